@@ -1,0 +1,14 @@
+"""Cloth and soft bodies under PBD, XPBD and VBD, with one material in SI units."""
+
+from drapelab.scenes.errors import DivergedError, SceneError
+from drapelab.scenes.scene import Scene, load_scene
+from drapelab.scenes.simulation import Simulation
+
+__all__ = ["DivergedError", "Scene", "SceneError", "Simulation", "load_scene", "show"]
+
+
+def show(simulation: Simulation) -> None:
+    """Open the window on a simulation, and return when it is closed."""
+    from drapelab.app.launch import open_window
+
+    open_window(simulation)

@@ -1,0 +1,3 @@
+from drapelab.app.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Panels and overlays, drawn with Dear ImGui."""

@@ -1,0 +1,1 @@
+"""Drawing a simulation with OpenGL 3.3."""

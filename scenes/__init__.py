@@ -1,0 +1,1 @@
+"""Scene files: their schema, their meshes, and the simulation built from them."""

@@ -1,0 +1,156 @@
+"""Turns a scene into the solver's model and its first state. Nothing here depends on the method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from drapelab.scenes import elements, meshes
+from drapelab.scenes.errors import SceneError
+from drapelab.scenes.schema import Cloth, Deformable, Rope, SceneData, Selection, Soft
+from drapelab.solver.model import Batch, Body, Model
+from drapelab.solver.parameters import rotation_matrix
+from drapelab.solver.state import State
+
+MAX_VALENCE = 500  # elements at one vertex: each needs a colour, and so a pass, of its own
+_FLAT = 1e-10  # measure over that of a cube on the longest edge, under which an element has no shape
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """A body's topology, numbered within the body."""
+
+    section: str
+    local: np.ndarray  # (V, 3) before `rotation` and `position`
+    cells: np.ndarray  # links, triangles or tets
+    triangles: np.ndarray  # what is drawn; none for a rope
+
+
+@dataclass(frozen=True)
+class Built:
+    model: Model
+    start: State
+    meshes: dict[str, Mesh]
+
+
+class _BodyError(Exception):
+    """Its message starts with the key."""
+
+
+def build(data: SceneData, source: str) -> Built:
+    bodies, pins, shapes, starts = [], [], {}, []
+    for name, entry in data.bodies.items():
+        try:
+            shapes[name] = mesh = _mesh(entry)
+            body, pinned = _body(name, entry, mesh)
+        except _BodyError as error:
+            raise SceneError(f"{source}: {name}.{error}") from None
+        bodies.append(body)
+        pins.append(pinned)
+        starts.append(_start(entry, body, pinned))
+    model = Model(bodies, data.collider, data.world)
+    x, v = (model.spread([np.pad(start[part], ((0, 0), (0, 1))) for start in starts]) for part in (0, 1))
+    return Built(model, State(x, v, x.copy(), model.spread(pins)), shapes)
+
+
+def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
+    """The points, the cells, and the key to blame for them."""
+    match entry:
+        case Cloth(vertices=None):
+            sheet = meshes.square_sheet if entry.model == "springs" else meshes.staggered_sheet
+            return *sheet(entry.size or (1.0, 1.0), entry.grid), "size"
+        case Cloth():
+            return np.array(entry.vertices, float).reshape(-1, 3), np.array(entry.triangles), "triangles"
+        case Soft(tets=None, shape="sphere"):
+            return *meshes.sphere(entry.radii[0], entry.grid), "resolution"
+        case Soft(tets=None, shape="torus"):
+            return *meshes.torus(*entry.radii, entry.grid), "resolution"
+        case Soft(tets=None, shape="tet"):
+            points, tets = meshes.tetrahedron(1.0)
+            return points * np.array(entry.size or 1.0), tets, "size"
+        case Soft(tets=None):
+            return *meshes.box(entry.size or (1.0, 1.0, 1.0), entry.grid), "size"
+        case Soft():
+            return np.array(entry.vertices, float).reshape(-1, 3), np.array(entry.tets), "tets"
+    assert isinstance(entry, Rope)
+    points = (
+        meshes.resample(np.array(entry.points), entry.segments) if entry.segments else np.array(entry.points)
+    )
+    return points, meshes.runs(len(points), 2), "points"
+
+
+def _mesh(entry: Deformable) -> Mesh:
+    points, cells, key = _generate(entry)
+    points = points * entry.scale
+    _check_indices(cells, len(points), key)
+    valence = np.bincount(cells.ravel(), minlength=len(points))
+    if not valence.all():
+        raise _BodyError(f"vertices[{valence.argmin()}]: no element uses this vertex; remove it")
+    if valence.max() > MAX_VALENCE:
+        raise _BodyError(
+            f"{key}: {valence.max()} meet at vertex {valence.argmax()}, past the limit of {MAX_VALENCE}"
+        )
+    measures, dimension = meshes.measures(points, cells), cells.shape[1] - 1
+    longest = np.linalg.norm(points[cells[:, 1:]] - points[cells[:, :1]], axis=2).max(axis=1)
+    if (flat := (np.abs(measures) <= _FLAT * longest**dimension) | (longest < 1e-9)).any():
+        what = ("length", "area", "volume")[dimension - 1]
+        raise _BodyError(
+            f"{key}: the element on vertices {cells[flat.argmax()].tolist()} has no {what}; move or remove one"
+        )
+    if dimension < 3:
+        return Mesh(entry.section, points, cells, cells if dimension == 2 else np.zeros((0, 3), int))
+    cells = np.where(measures[:, None] < 0, cells[:, [0, 1, 3, 2]], cells)
+    return Mesh(entry.section, points, cells, meshes.surface(cells))
+
+
+def _check_indices(indices: np.ndarray, count: int, key: str) -> None:
+    if indices.max() >= count:
+        raise _BodyError(f"{key}: there is no vertex {indices.max()}; the body has {count}, numbered from 0")
+
+
+def _select(selection: Selection, points: np.ndarray, key: str) -> np.ndarray:
+    chosen = np.zeros(len(points), bool)
+    if selection.vertices:
+        _check_indices(np.array(selection.vertices), len(points), f"{key}.vertices")
+        chosen[list(selection.vertices)] = True
+    if selection.box:
+        low, high = np.sort(selection.box, axis=0)
+        inside = ((points >= low - 1e-9) & (points <= high + 1e-9)).all(axis=1)
+        if not inside.any():
+            span = " to ".join(str(corner.round(4).tolist()) for corner in (points.min(0), points.max(0)))
+            raise _BodyError(f"{key}.box: no vertex is inside; the body spans {span}")
+        chosen |= inside
+    return chosen
+
+
+def _batches(entry: Deformable, points: np.ndarray, cells: np.ndarray, pinned: np.ndarray) -> list[Batch]:
+    match entry:
+        case Cloth(model="membrane"):
+            return elements.membrane_cloth(points, cells, pinned)
+        case Cloth(vertices=None):
+            return elements.spring_grid(points, entry.grid)
+        case Cloth():
+            return elements.spring_mesh(points, cells)
+        case Soft():
+            return elements.solid(points, cells)
+    return elements.rope(points, cells, pinned)
+
+
+def _body(name: str, entry: Deformable, mesh: Mesh) -> tuple[Body, np.ndarray]:
+    points, cells = mesh.local @ rotation_matrix(entry.rotation).T + entry.position, mesh.cells
+    pinned, added = np.zeros(len(points), bool), np.zeros(len(points))
+    for index, pin in enumerate(entry.pins):
+        pinned |= _select(pin, points, f"pins[{index}]")
+    for index, weight in enumerate(entry.weights):
+        added += weight.mass * _select(weight, points, f"weights[{index}]")
+    corners = cells.shape[1]
+    share = np.bincount(cells.ravel(), np.repeat(meshes.measures(points, cells) / corners, corners))
+    batches = [batch for batch in _batches(entry, points, cells, pinned) if len(batch.corners)]
+    return Body(name, entry.material, points, share, added, meshes.edges(cells), batches), pinned
+
+
+def _start(entry: Deformable, body: Body, pinned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    arms = body.rest - np.average(body.rest, axis=0, weights=body.mass)
+    positions = body.rest + arms * (np.array(entry.squash) - 1)
+    return positions, (entry.velocity + np.cross(entry.angular_velocity, arms * entry.squash)) * ~pinned[
+        :, None
+    ]

@@ -1,0 +1,99 @@
+"""Which elements a cloth, a soft body and a rope are made of, and how stiff their geometry makes each."""
+
+import numpy as np
+
+from drapelab.scenes import meshes
+from drapelab.solver.elements import Elbow, Hinge, Membrane, Spring, Tet
+from drapelab.solver.elements.membrane import membrane_moduli
+from drapelab.solver.materials import Fabric
+from drapelab.solver.model import Batch
+
+
+def _stretch(material: Fabric) -> tuple[float]:
+    return (material.stretch,)
+
+
+def _bend(material: Fabric) -> tuple[float]:
+    return (material.bend,)
+
+
+def _hinge_sizes(points: np.ndarray, hinges: np.ndarray, pinned: np.ndarray) -> np.ndarray:
+    """|e|²/(A1 + A2). A wholly pinned wing is a clamp: counting its area would lengthen the free part."""
+    wings = hinges[:, [0, 1, 2]], hinges[:, [0, 1, 3]]
+    areas = np.array([meshes.measures(points, wing) for wing in wings])
+    clamped = np.array([pinned[wing].all(axis=1) for wing in wings])
+    return meshes.measures(points, hinges[:, :2]) ** 2 / (areas * (~clamped | clamped.all(axis=0))).sum(
+        axis=0
+    )
+
+
+def membrane_cloth(points: np.ndarray, triangles: np.ndarray, pinned: np.ndarray) -> list[Batch]:
+    hinges = meshes.hinges(triangles)
+    return [
+        Batch(Membrane, triangles, meshes.measures(points, triangles), membrane_moduli),
+        Batch(Hinge, hinges, _hinge_sizes(points, hinges, pinned), _bend),
+    ]
+
+
+def _skip_links(points: np.ndarray, links: np.ndarray, width_over_length: np.ndarray) -> Batch:
+    """A link over two cells has no stiffness when flat. This k stores B's energy at a fold of one radian."""
+    return Batch(Spring, links, 16 * width_over_length / (meshes.measures(points, links) / 2) ** 2, _bend)
+
+
+def spring_grid(points: np.ndarray, counts: tuple[int, int]) -> list[Batch]:
+    """Structural, shear and skip-one links. On square cells they give the fabric's Y and ν along the grid."""
+    grid = np.arange(len(points)).reshape(counts[1], counts[0])
+
+    def links(*ends: np.ndarray) -> np.ndarray:
+        return np.column_stack([end.ravel() for end in ends])
+
+    def along_both_axes(reach: int) -> tuple[np.ndarray, np.ndarray]:
+        pairs, widths = [], []
+        for lines, ratio in ((grid, aspect), (grid.T, 1 / aspect)):
+            width = np.full(lines[:, reach:].shape, ratio)
+            width[[0, -1]] /= 2  # the border has cloth on one side only
+            pairs.append(links(lines[:, :-reach], lines[:, reach:]))
+            widths.append(width.ravel())
+        return np.concatenate(pairs), np.concatenate(widths)
+
+    aspect = np.linalg.norm(points[counts[0]] - points[0]) / np.linalg.norm(points[1] - points[0])
+    shear = np.concatenate([links(grid[:-1, :-1], grid[1:, 1:]), links(grid[:-1, 1:], grid[1:, :-1])])
+    return [
+        Batch(Spring, *along_both_axes(1), lambda fabric: (fabric.stretch / (1 + fabric.poisson),)),
+        Batch(
+            Spring,
+            shear,
+            np.ones(len(shear)),
+            lambda fabric: (fabric.stretch * fabric.poisson / (1 - fabric.poisson**2),),
+        ),
+        _skip_links(points, *along_both_axes(2)),
+    ]
+
+
+def spring_mesh(points: np.ndarray, triangles: np.ndarray) -> list[Batch]:
+    """A link along every edge and across every hinge. Equilateral triangles give the fabric's Y, and ν = ⅓."""
+    sides = triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
+    edges, which = np.unique(np.sort(sides, axis=1), axis=0, return_inverse=True)
+    areas = np.bincount(which.ravel(), np.repeat(meshes.measures(points, triangles), 3))
+    across = meshes.hinges(triangles)[:, 2:]
+    across = across[meshes.measures(points, across) > 0]
+    return [
+        Batch(Spring, edges, areas / meshes.measures(points, edges) ** 2, _stretch),
+        _skip_links(points, across, np.ones(len(across))),
+    ]
+
+
+def solid(points: np.ndarray, tets: np.ndarray) -> list[Batch]:
+    return [Batch(Tet, tets, meshes.measures(points, tets), lambda material: material.lame)]
+
+
+def rope(points: np.ndarray, links: np.ndarray, pinned: np.ndarray) -> list[Batch]:
+    lengths = meshes.measures(points, links)
+    halves = np.array([lengths[:-1], lengths[1:]]) / 2
+    clamped = pinned[links].all(axis=1)
+    free = ~np.array([clamped[:-1], clamped[1:]])
+    bent_length = (halves * (free | ~free.any(axis=0))).sum(axis=0)
+    return [
+        Batch(Spring, links, 1 / lengths, _stretch),
+        Batch(Elbow, meshes.runs(len(points), 3), 1 / bent_length, _bend),
+    ]

@@ -1,0 +1,145 @@
+"""Generated meshes, and the topology of any mesh."""
+
+import itertools
+
+import numpy as np
+
+
+def staggered_sheet(size: tuple[float, float], counts: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """A rectangle in xz of near-equilateral triangles. Each row has one half cell, at alternating ends."""
+    columns, rows = counts
+    row, column = np.indices((rows, columns))
+    across = np.clip(column - 0.5 * (row % 2), 0, columns - 1.5) / (columns - 1.5)
+    return _sheet(size, across, row / (rows - 1)), _split_cells(counts, row[:-1, :-1] % 2 == 1)
+
+
+def square_sheet(size: tuple[float, float], counts: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """A rectangle in xz on a square grid, with alternating diagonals."""
+    columns, rows = counts
+    row, column = np.indices((rows, columns))
+    return _sheet(size, column / (columns - 1), row / (rows - 1)), _split_cells(
+        counts, (row + column)[:-1, :-1] % 2 == 1
+    )
+
+
+def _sheet(size: tuple[float, float], u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    return np.stack([(u - 0.5) * size[0], np.zeros(u.shape), (v - 0.5) * size[1]], axis=-1).reshape(-1, 3)
+
+
+def _split_cells(counts: tuple[int, int], flipped: np.ndarray) -> np.ndarray:
+    grid = np.arange(counts[0] * counts[1]).reshape(counts[1], counts[0])
+    a, b, c, d = grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]
+    cells = np.where(flipped[..., None], np.stack([a, c, b, b, c, d], -1), np.stack([a, c, d, a, d, b], -1))
+    return cells.reshape(-1, 3)
+
+
+def _cube_tets(cells: tuple[int, ...], mirrored: list[np.ndarray], closed: bool = False) -> np.ndarray:
+    """Six tets a cell about its main diagonal. `mirrored` says, for each axis, which layers are reflected."""
+    origin = np.indices(cells).reshape(3, -1).T
+    flips = np.column_stack([layers[origin[:, axis]] for axis, layers in enumerate(mirrored)])
+    paths = np.array(
+        [
+            np.cumsum([[0, 0, 0], *np.eye(3, dtype=int)[list(order)]], 0)
+            for order in itertools.permutations(range(3))
+        ]
+    )
+    corners = origin[:, None, None] + (paths ^ flips[:, None, None])
+    points = (cells[0] + (not closed), cells[1] + 1, cells[2] + 1)
+    return np.ravel_multi_index(tuple(corners.reshape(-1, 3).T), points, mode="wrap").reshape(-1, 4)
+
+
+def _lattice(cells: tuple[int, ...]) -> np.ndarray:
+    """Points from −1 to 1."""
+    return np.indices([count + 1 for count in cells]).reshape(3, -1).T / np.array(cells) * 2 - 1
+
+
+def _round_off(points: np.ndarray) -> np.ndarray:
+    """Concentric squares or cubes become circles or spheres, with evenly spread points."""
+    shell = np.abs(points).max(axis=1, keepdims=True)
+    direction = np.tan(points / np.maximum(shell, 1e-12) * np.pi / 4)
+    return direction * shell / np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), 1e-12)
+
+
+def _alternate(count: int) -> np.ndarray:
+    return np.arange(count) % 2 == 1
+
+
+def _lower_half(count: int) -> np.ndarray:
+    """Mirroring these makes every diagonal point outwards, so no tet lies flat in the surface."""
+    return np.arange(count) < count / 2
+
+
+def box(size: tuple[float, ...], cells: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    return _lattice(cells) * np.array(size) / 2, _cube_tets(cells, [_alternate(count) for count in cells])
+
+
+def sphere(radius: float, cells: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    return _round_off(_lattice(cells)) * radius, _cube_tets(cells, [_lower_half(count) for count in cells])
+
+
+def torus(radius: float, tube_radius: float, cells: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """About the y axis. The cells go round the ring, then across the tube both ways."""
+    lattice = _lattice(cells)[: -(cells[1] + 1) * (cells[2] + 1)]
+    angle, (up, out) = np.pi * lattice[:, 0], _round_off(lattice[:, 1:]).T * tube_radius
+    points = np.column_stack([(radius + out) * np.cos(angle), up, (radius + out) * np.sin(angle)])
+    return points, _cube_tets(cells, [_alternate(cells[0]), *map(_lower_half, cells[1:])], closed=True)
+
+
+def tetrahedron(edge: float) -> tuple[np.ndarray, np.ndarray]:
+    """Regular, centred, and standing on a face."""
+    angles = np.radians([90, 210, 330])
+    base = np.column_stack([np.cos(angles) / 3**0.5, np.full(3, -(24**-0.5)), np.sin(angles) / 3**0.5])
+    return np.vstack([base, [0, 3 * 24**-0.5, 0]]) * edge, np.array([[0, 1, 2, 3]])
+
+
+def resample(points: np.ndarray, segments: int) -> np.ndarray:
+    """Points at equal distances along a polyline."""
+    along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
+    wanted = np.linspace(0, along[-1], segments + 1)
+    return np.column_stack([np.interp(wanted, along, axis) for axis in points.T])
+
+
+def runs(count: int, length: int) -> np.ndarray:
+    """Every `length` consecutive indices under `count`."""
+    return np.arange(max(count - length + 1, 0))[:, None] + np.arange(length)
+
+
+def measures(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Lengths, areas or signed volumes."""
+    edges = points[cells[:, 1:]] - points[cells[:, :1]]
+    if cells.shape[1] == 2:
+        return np.linalg.norm(edges[:, 0], axis=1)
+    normals = np.cross(edges[:, 0], edges[:, 1])
+    if cells.shape[1] == 3:
+        return np.linalg.norm(normals, axis=1) / 2
+    return np.einsum("ij,ij->i", normals, edges[:, 2]) / 6
+
+
+def _edge_keys(pairs: np.ndarray) -> np.ndarray:
+    return pairs.min(axis=1).astype(np.int64) << 32 | pairs.max(axis=1)
+
+
+def edges(cells: np.ndarray) -> np.ndarray:
+    keys = np.unique(
+        _edge_keys(cells[:, list(itertools.combinations(range(cells.shape[1]), 2))].reshape(-1, 2))
+    )
+    return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
+
+
+def hinges(triangles: np.ndarray) -> np.ndarray:
+    """An edge and its two wings. Where more than two triangles meet, each is hinged to the next."""
+    sides = triangles[:, [[0, 1, 2], [1, 2, 0], [2, 0, 1]]].reshape(-1, 3)
+    keys = _edge_keys(sides[:, :2])
+    order = np.argsort(keys, kind="stable")
+    shared = np.flatnonzero(np.diff(keys[order]) == 0)
+    found = np.column_stack([sides[order[shared]], sides[order[shared + 1], 2]])
+    return found[found[:, 2] != found[:, 3]]
+
+
+def surface(tets: np.ndarray) -> np.ndarray:
+    """The outward faces that belong to one positive tet only."""
+    faces = tets[:, [[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]]].reshape(-1, 3)
+    names = np.sort(faces, axis=1)
+    order = np.lexsort(names.T)
+    twin = np.concatenate([[False], (np.diff(names[order], axis=0) == 0).all(axis=1), [False]])
+    return faces[np.sort(order[~(twin[:-1] | twin[1:])])]

@@ -1,0 +1,8 @@
+"""Named materials."""
+
+import tomllib
+from importlib.resources import files
+
+PRESETS: dict[str, dict[str, dict[str, float]]] = tomllib.loads(
+    files("drapelab.assets").joinpath("materials.toml").read_text(encoding="utf-8")
+)

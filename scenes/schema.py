@@ -1,0 +1,299 @@
+"""What a scene file may contain. docs/scene-format.md describes it for users."""
+
+import math
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Union
+
+from pydantic import BeforeValidator, Field, create_model, field_validator, model_validator
+
+from drapelab.scenes.errors import unknown
+from drapelab.scenes.presets import PRESETS
+from drapelab.solver.colliders import SHAPES, Collider
+from drapelab.solver.materials import Cord, Fabric, Material, Solid
+from drapelab.solver.methods import METHODS
+from drapelab.solver.model import World
+from drapelab.solver.parameters import Colour, Length, Name, Parameters, Vector, quantity
+
+FORMAT = 1
+MAX_VERTICES = 1_200_000  # in a scene
+MAX_TETS = 3_000_000
+SECTIONS = ("world", "solver", "camera")
+
+VertexIndex = Annotated[int, Field(ge=0, lt=MAX_VERTICES, strict=True)]
+Count = Annotated[int, Field(ge=1, strict=True)]
+SideCount = Annotated[int, Field(ge=2, strict=True)]
+Share = Annotated[float, Field(ge=0, le=1e3, strict=True)]
+
+
+def _each_axis(count: int) -> BeforeValidator:
+    return BeforeValidator(lambda value: (value,) * count if isinstance(value, int | float) else value)
+
+
+def _substeps(default: int | None) -> Any:
+    text = "Steps in a frame. Time grows in proportion, and the error falls with its square."
+    return quantity(default, "/frame", text, (1, 10_000), (1, 200), log=True)
+
+
+def _iterations(default: int | None) -> Any:
+    text = "Sweeps in a substep. Time grows in proportion."
+    return quantity(default, "/substep", text, (1, 10_000), (1, 100), log=True)
+
+
+def _known_method(name: object) -> object:
+    if not isinstance(name, str) or name.lower() not in METHODS:
+        raise ValueError(unknown("method", name, METHODS))
+    return name.lower()
+
+
+class CommonSolver(Parameters):
+    method: Annotated[str, BeforeValidator(_known_method)] = "xpbd"
+    fps: float = quantity(60.0, "1/s", "Frames in a simulated second.", (0.01, 1e6))
+    substeps: int = _substeps(30)
+    iterations: int = _iterations(1)
+
+
+def _method_table(options: type[Parameters]) -> tuple[type[Parameters], Any]:
+    budget: dict[str, Any] = {
+        "substeps": (int | None, _substeps(None)),
+        "iterations": (int | None, _iterations(None)),
+    }
+    table = create_model(options.__name__, __base__=options, **budget)
+    return table, Field(default_factory=table)
+
+
+if TYPE_CHECKING:
+    Solver, AnyCollider = CommonSolver, Collider
+else:
+    Solver = create_model(
+        "Solver",
+        __base__=CommonSolver,
+        **{name: _method_table(method.Options) for name, method in METHODS.items()},
+    )
+    AnyCollider = Annotated[Union[SHAPES], Field(discriminator="shape")]  # noqa: UP007
+
+
+class Camera(Parameters):
+    """Without `target` and `radius`, the view takes in the bodies and the colliders."""
+
+    yaw: float = quantity(30.0, "°", "Round from the +z axis.", (-360, 360))
+    pitch: float = quantity(20.0, "°", "Above the horizon.", (-89, 89))
+    target: Vector | None = None
+    radius: Length | None = None
+
+
+class Selection(Parameters):
+    vertices: tuple[VertexIndex, ...] | None = None
+    box: tuple[Vector, Vector] | None = None
+
+    @model_validator(mode="after")
+    def _selects(self) -> Self:
+        if not self.vertices and self.box is None:
+            raise ValueError("give `vertices` or `box`")
+        return self
+
+
+class Weight(Selection):
+    mass: Annotated[float, Field(ge=0, le=1e12, strict=True)]
+
+
+class Deformable(Parameters):
+    section: ClassVar[str]
+
+    name: Name | None = None
+    material: Material
+    position: Vector = (0.0, 0.0, 0.0)
+    rotation: Vector = (0.0, 0.0, 0.0)
+    scale: Annotated[tuple[Length, Length, Length], _each_axis(3)] = (1.0, 1.0, 1.0)
+    squash: Annotated[tuple[Share, Share, Share], _each_axis(3)] = (1.0, 1.0, 1.0)
+    velocity: Vector = (0.0, 0.0, 0.0)
+    angular_velocity: Vector = (0.0, 0.0, 0.0)
+    pins: tuple[Selection, ...] = ()
+    weights: tuple[Weight, ...] = ()
+    colour: Colour | None = None
+
+    @field_validator("material", mode="before")
+    @classmethod
+    def _apply_preset(cls, value: Any) -> Any:
+        value = {"preset": value} if isinstance(value, str) else value
+        if not isinstance(value, dict) or (preset := value.get("preset")) is None:
+            return value
+        if not isinstance(preset, str) or preset not in PRESETS[cls.section]:
+            raise ValueError(unknown("preset", preset, PRESETS[cls.section]))
+        return PRESETS[cls.section][preset] | value
+
+    @property
+    def vertex_count(self) -> int:
+        raise NotImplementedError
+
+    def _refuse(self, keys: set[str], reason: str) -> None:
+        if given := sorted(key for key in keys if getattr(self, key) is not None):
+            raise ValueError(f"`{given[0]}` does not apply to {reason}; remove it")
+
+    def _is_inline(self, cells: str) -> bool:
+        if (getattr(self, "vertices") is None) != (getattr(self, cells) is None):  # noqa: B009
+            raise ValueError(f"give `vertices` and `{cells}` together")
+        return getattr(self, cells) is not None
+
+
+class Cloth(Deformable):
+    section = "cloth"
+
+    material: Fabric = Field(default_factory=Fabric)
+    model: Literal["membrane", "springs"] = "membrane"
+    size: Annotated[tuple[Length, Length], _each_axis(2)] | None = None
+    resolution: Annotated[tuple[SideCount, SideCount], _each_axis(2)] | None = None
+    vertices: tuple[Vector, ...] | None = None
+    triangles: (
+        Annotated[tuple[tuple[VertexIndex, VertexIndex, VertexIndex], ...], Field(min_length=1)] | None
+    ) = None
+    self_collision: Annotated[bool, Field(strict=True)] = False
+
+    @field_validator("self_collision")
+    @classmethod
+    def _no_self_collision(cls, wanted: bool) -> bool:
+        if wanted:
+            raise ValueError("this version has no self-collision; set it to false")
+        return wanted
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self._is_inline("triangles"):
+            self._refuse({"size", "resolution"}, "inline vertices")
+        return self
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        return self.resolution or (32, 32)
+
+    @property
+    def vertex_count(self) -> int:
+        return math.prod(self.grid) if self.vertices is None else len(self.vertices)
+
+
+_SHAPE_KEYS = {
+    "box": {"size", "resolution"},
+    "sphere": {"radius", "resolution"},
+    "torus": {"radius", "tube_radius", "resolution"},
+    "tet": {"size"},
+}
+
+
+class Soft(Deformable):
+    section = "soft"
+
+    material: Solid = Field(default_factory=Solid)
+    shape: Literal["box", "sphere", "torus", "tet"] | None = None
+    size: Annotated[tuple[Length, Length, Length], _each_axis(3)] | None = None
+    radius: Length | None = None
+    tube_radius: Length | None = None
+    resolution: Annotated[tuple[Count, Count, Count], _each_axis(3)] | None = None
+    vertices: tuple[Vector, ...] | None = None
+    tets: (
+        Annotated[tuple[tuple[VertexIndex, VertexIndex, VertexIndex, VertexIndex], ...], Field(min_length=1)]
+        | None
+    ) = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        generated = set().union(*_SHAPE_KEYS.values())
+        if self._is_inline("tets"):
+            self._refuse(generated | {"shape"}, "inline vertices")
+            return self
+        self._refuse(generated - _SHAPE_KEYS[self.shape or "box"], f"a {self.shape or 'box'}")
+        if self.shape == "sphere" and min(self.grid) < 2:
+            raise ValueError("a sphere's `resolution` must be at least 2")
+        if self.shape == "torus" and (self.grid[0] < 3 or min(self.grid) < 2):
+            raise ValueError("a torus's `resolution` must be at least [3, 2, 2]")
+        if self.shape == "torus" and self.radii[1] >= self.radii[0]:
+            raise ValueError("`tube_radius` must be less than `radius`")
+        return self
+
+    @property
+    def radii(self) -> tuple[float, float]:
+        radius = self.radius or 0.5
+        return radius, self.tube_radius or radius * 0.4
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        return self.resolution or {"torus": (24, 4, 4), "tet": (1, 1, 1)}.get(self.shape or "", (6, 6, 6))
+
+    @property
+    def vertex_count(self) -> int:
+        return math.prod(cells + 1 for cells in self.grid) if self.vertices is None else len(self.vertices)
+
+    @property
+    def tet_count(self) -> int:
+        return 6 * math.prod(self.grid) if self.tets is None else len(self.tets)
+
+
+class Rope(Deformable):
+    section = "rope"
+
+    material: Cord = Field(default_factory=Cord)
+    points: Annotated[tuple[Vector, ...], Field(min_length=2)]
+    segments: Count | None = None
+
+    @property
+    def vertex_count(self) -> int:
+        return self.segments + 1 if self.segments else len(self.points)
+
+
+class SceneData(Parameters):
+    format: Annotated[int, Field(ge=1, strict=True)] = FORMAT
+    title: Annotated[str, Field(max_length=200)] = ""
+    description: Annotated[str, Field(max_length=4000)] = ""
+    world: World = Field(default_factory=World)
+    solver: Solver = Field(default_factory=Solver)
+    camera: Camera = Field(default_factory=Camera)
+    cloth: tuple[Cloth, ...] = ()
+    soft: tuple[Soft, ...] = ()
+    rope: tuple[Rope, ...] = ()
+    collider: tuple[AnyCollider, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _readable(cls, data: Any) -> Any:
+        if isinstance(version := data.get("format"), int) and version > FORMAT:
+            raise ValueError(
+                f"format: {version} is newer than the {FORMAT} that this version reads; upgrade Drapelab"
+            )
+        return data
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if not self.bodies:
+            raise ValueError("there is nothing to simulate; add a [[cloth]], [[soft]] or [[rope]]")
+        sizes = {
+            "vertices": (MAX_VERTICES, {name: body.vertex_count for name, body in self.bodies.items()}),
+            "tets": (
+                MAX_TETS,
+                {name: body.tet_count for name, body in self.bodies.items() if isinstance(body, Soft)},
+            ),
+        }
+        for what, (limit, counts) in sizes.items():
+            if (count := sum(counts.values())) > limit:
+                largest = max(counts, key=lambda name: counts[name])
+                key = "segments" if isinstance(self.bodies[largest], Rope) else "resolution"
+                raise ValueError(
+                    f"{largest}.{key}: {count:,} {what} is past the limit of {limit:,} for a scene; lower it"
+                )
+        return self
+
+    @property
+    def places(self) -> dict[str, tuple[str, int]]:
+        """The section and index of each body and collider, by name. Unnamed ones are cloth, cloth2, ..."""
+        places: dict[str, tuple[str, int]] = {}
+        for section in ("cloth", "soft", "rope", "collider"):
+            for index, entry in enumerate(getattr(self, section)):
+                name = entry.name or section + (str(index + 1) if index else "")
+                if name in places or name in SECTIONS or not name.isprintable() or set(name) & set("./\\="):
+                    raise ValueError(
+                        f"{section}[{index}].name: {name!r} cannot be used; a name is unique, has none of . / \\ = "
+                        f"and is not {', '.join(SECTIONS)}"
+                    )
+                places[name] = section, index
+        return places
+
+    @property
+    def bodies(self) -> dict[str, Deformable]:
+        entries = {name: getattr(self, section)[index] for name, (section, index) in self.places.items()}
+        return {name: entry for name, entry in entries.items() if isinstance(entry, Deformable)}

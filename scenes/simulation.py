@@ -1,0 +1,247 @@
+"""The public face of a running scene."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drapelab.scenes.build import Mesh, build
+from drapelab.scenes.errors import DivergedError, SceneError, unknown
+from drapelab.scenes.scene import Scene, data_of, read_key, source_of, with_keys
+from drapelab.scenes.schema import CommonSolver, SceneData
+from drapelab.solver import model
+from drapelab.solver.engine import Engine, Plan
+from drapelab.solver.methods.base import Budget
+
+
+def budget_of(solver: CommonSolver, method: str) -> Budget:
+    own = getattr(solver, method)
+    return Budget(solver.fps, own.substeps or solver.substeps, own.iterations or solver.iterations)
+
+
+def _geometry(data: SceneData) -> dict[str, dict[str, Any]]:
+    """What cannot change without building the model again."""
+    return {name: vars(body) | {"material": None, "colour": None} for name, body in data.bodies.items()}
+
+
+class Simulation:
+    """A scene in motion. `substeps` and `iterations` replace the scene's budget under every method."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        solver: str | None = None,
+        substeps: int | None = None,
+        iterations: int | None = None,
+    ) -> None:
+        if not isinstance(scene, Scene):
+            raise TypeError("Simulation takes a Scene; make one with drapelab.load_scene(name_or_path).")
+        self._written = data_of(scene).solver
+        flags = {"solver.method": solver, "solver.substeps": substeps, "solver.iterations": iterations}
+        self._rebuild(with_keys(scene, {key: value for key, value in flags.items() if value is not None}))
+
+    def _rebuild(self, scene: Scene) -> None:
+        self._built = build(data_of(scene), source_of(scene))
+        self._scene = scene
+        self._engine = Engine(self._built.model, self._built.start.copy(), self._plan())
+
+    def _plan(self) -> Plan:
+        solver = data_of(self._scene).solver
+        method = solver.method
+        return Plan(
+            method, getattr(solver, method), budget_of(solver, method), budget_of(self._written, method)
+        )
+
+    def _apply(self, changes: dict[str, Any]) -> None:
+        scene = with_keys(self._scene, changes)
+        data = data_of(scene)
+        if _geometry(data) != _geometry(data_of(self._scene)):
+            self._rebuild(scene)
+            return
+        self._scene, live = scene, self._engine.model
+        live.world, live.colliders = data.world, data.collider
+        for body, entry in zip(live.bodies, data.bodies.values(), strict=True):
+            body.material = entry.material
+        self._engine.replan(self._plan())
+
+    def set(self, key: str, value: Any) -> None:
+        """Change a key such as "sheet.material.stretch". The motion goes on, unless a body's geometry changes."""
+        self._apply({key: value})
+
+    def get(self, key: str) -> Any:
+        return read_key(self._scene, key)
+
+    @property
+    def solver(self) -> str:
+        """The method. Setting it keeps positions and velocities."""
+        return self._engine.plan.method
+
+    @solver.setter
+    def solver(self, method: str) -> None:
+        self.set("solver.method", method)
+
+    @property
+    def substeps(self) -> int:
+        return self._engine.plan.budget.substeps
+
+    @substeps.setter
+    def substeps(self, count: int) -> None:
+        self.set("solver.substeps", count)
+
+    @property
+    def iterations(self) -> int:
+        return self._engine.plan.budget.iterations
+
+    @iterations.setter
+    def iterations(self, count: int) -> None:
+        self.set("solver.iterations", count)
+
+    @property
+    def frame(self) -> int:
+        return self._engine.state.frame
+
+    @property
+    def time(self) -> float:
+        """Simulated seconds."""
+        return self._engine.state.time
+
+    def step(self, frames: int = 1) -> None:
+        """Advance. Raises DivergedError, and stays at the last good frame, if one blows up."""
+        if frames < 0:
+            raise ValueError(f"frames must not be negative, but is {frames}")
+        for _ in range(frames):
+            if not self._engine.step():
+                advice = "Raise the substeps, or make the material softer."
+                if getattr(self._engine.plan.options, "chebyshev", False):
+                    advice = f"Lower Chebyshev's spectral radius, or r{advice[1:]}"
+                budget = f"{self.substeps}×{self.iterations}"
+                raise DivergedError(
+                    f"{self.solver.upper()} at {budget} diverged after frame {self.frame}. {advice}"
+                )
+
+    def reset(self) -> None:
+        """Back to the first frame, with the current settings."""
+        self._engine.restore(self._built.start)
+
+    @property
+    def bodies(self) -> list[str]:
+        """The bodies' names."""
+        return list(self._built.meshes)
+
+    def body(self, name: str) -> "Body":
+        if name not in self._built.meshes:
+            raise SceneError(f"{source_of(self._scene)}: {unknown('body', name, self.bodies)}")
+        return Body(self, name)
+
+    def release(self) -> None:
+        """Let go of whatever `Body.grab` holds."""
+        self._engine.release()
+
+    @property
+    def grab_force(self) -> np.ndarray:
+        """(3,) newtons with which the hand pulls."""
+        return self._engine.grab_force()
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    """A copy that refuses writes, which would otherwise be lost without a word."""
+    copy = array.copy()
+    copy.flags.writeable = False
+    return copy
+
+
+class Body:
+    """One body of a simulation. Its arrays are read-only copies; assign a whole array to change one."""
+
+    def __init__(self, simulation: Simulation, name: str) -> None:
+        self._simulation, self.name = simulation, name
+
+    @property
+    def _engine(self) -> Engine:
+        return self._simulation._engine
+
+    @property
+    def _body(self) -> model.Body:
+        return next(body for body in self._engine.model.bodies if body.name == self.name)
+
+    @property
+    def _mesh(self) -> Mesh:
+        return self._simulation._built.meshes[self.name]
+
+    def _finite(self, values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:
+        array = np.asarray(values, float)
+        if array.shape != shape or not np.isfinite(array).all():
+            raise SceneError(f"{self.name}: {what} must be finite and of shape {shape}")
+        return array
+
+    def _rows(self, vertices: int | Sequence[int]) -> np.ndarray:
+        indices, count = np.asarray(vertices), len(self._body.rest)
+        if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= count):
+            raise SceneError(f"{self.name}: vertices are whole numbers from 0 to {count - 1}")
+        return indices.astype(int) + self._body.first
+
+    @property
+    def positions(self) -> np.ndarray:
+        """(V, 3) m"""
+        return _frozen(self._engine.state.x[self._body.rows, :3])
+
+    @positions.setter
+    def positions(self, values: ArrayLike) -> None:
+        state, rows = self._engine.state, self._body.rows
+        state.x[rows, :3] = state.before[rows, :3] = self._finite(values, self._body.rest.shape, "positions")
+
+    @property
+    def velocities(self) -> np.ndarray:
+        """(V, 3) m/s. Pinned vertices stay at rest."""
+        return _frozen(self._engine.state.v[self._body.rows, :3])
+
+    @velocities.setter
+    def velocities(self, values: ArrayLike) -> None:
+        velocities = self._finite(values, self._body.rest.shape, "velocities")
+        self._engine.state.v[self._body.rows, :3] = velocities * ~self.pinned[:, None]
+
+    @property
+    def mass(self) -> np.ndarray:
+        """(V,) kg, pinned vertices included."""
+        return _frozen(self._body.mass)
+
+    @property
+    def pinned(self) -> np.ndarray:
+        """(V,) bool"""
+        return _frozen(self._engine.state.pinned[self._body.rows])
+
+    @property
+    def edges(self) -> np.ndarray:
+        return _frozen(self._body.edges)
+
+    @property
+    def triangles(self) -> np.ndarray:
+        """A cloth's triangles or a solid's surface; empty for a rope."""
+        return _frozen(self._mesh.triangles)
+
+    @property
+    def tets(self) -> np.ndarray:
+        """Empty unless the body is a solid."""
+        return _frozen(self._mesh.cells if self._mesh.section == "soft" else np.zeros((0, 4), int))
+
+    @property
+    def forces(self) -> np.ndarray:
+        """(V, 3) newtons from the body's own elements in the latest substep. At a pin, that is the load on it."""
+        return _frozen(self._engine.forces(self._body)[self._body.rows])
+
+    @property
+    def tensions(self) -> np.ndarray:
+        """(V − 1,) newtons in a rope's links in the latest substep."""
+        links = self._body.batches[0]
+        if self._mesh.section != "rope":
+            raise SceneError(f"{self.name}: only a rope has tensions; use `forces`")
+        return _frozen(np.sum([load.force for load in self._engine.loads(self._body, links)], axis=0))
+
+    def pin(self, vertices: int | Sequence[int], pinned: bool = True) -> None:
+        """Hold vertices where they are, or free them."""
+        self._engine.set_pinned(self._rows(vertices), pinned)
+
+    def grab(self, vertex: int, target: ArrayLike) -> None:
+        """Pull a vertex towards a point until `Simulation.release`. Call it again to move the hand."""
+        self._engine.grab(int(self._rows(vertex)), self._finite(target, (3,), "the target"))

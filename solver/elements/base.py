@@ -1,0 +1,113 @@
+"""What a kind of element provides. Its formulas run unchanged on numpy arrays and in SIMD kernels."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from drapelab.solver.algebra import Real, Sym, Vec, combine, total
+
+Corners = Sequence[Vec]
+Reals = Sequence[Real]
+
+
+class Constraint(NamedTuple):
+    """A term of the energy: ½ · size · modulus · value²."""
+
+    value: Real
+    gradients: Corners
+    modulus: Real
+
+
+class Element:
+    """A kind is a class, never instantiated, that supplies `rest` and `constraints`.
+
+    The energy, the projection of PBD and XPBD, and VBD's vertex block all follow from those two. The other
+    methods are defaults that a kind may improve on. Energies, forces and blocks are per unit of size.
+    """
+
+    # For each corner: the corner it becomes, and the reordering that takes it there without changing the
+    # energy. VBD needs a kernel for each distinct target, so symmetric kinds send every corner to 0.
+    symmetries: ClassVar[tuple[tuple[int, tuple[int, ...]], ...]]
+
+    @staticmethod
+    def rest(x: Corners) -> Reals:
+        """The numbers that describe an element at rest."""
+        raise NotImplementedError
+
+    @staticmethod
+    def constraints(x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
+        """Terms that vanish at rest."""
+        raise NotImplementedError
+
+    @staticmethod
+    def change(now: Real, before: Real) -> Real:
+        """How far a constraint's value has moved."""
+        return now - before
+
+    @staticmethod
+    def geometric_stiffness(x: Corners, rest: Reals, terms: Sequence[Constraint], corner: int) -> Sym:
+        """A positive semi-definite stand-in for Σ k C ∇²C at a corner."""
+        return Sym.identity(-0.0)
+
+    # Kinds whose constraints do not see every deformation name others for damping to act on.
+    has_own_damping: ClassVar[bool] = False
+
+    @classmethod
+    def damped_strains(cls, x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
+        return cls.constraints(x, rest, moduli)
+
+    @staticmethod
+    def small_step_form() -> "SmallStepForm | None":
+        return None
+
+    @classmethod
+    def mobilities(cls, x: Corners, w: Reals, rest: Reals, moduli: Reals) -> Reals:
+        """Σ w |∇C|² of each constraint near rest, from which PBD takes its k."""
+        return [coupling(term, term, w) for term in cls.constraints(x, rest, moduli)]
+
+    @classmethod
+    def energy(cls, x: Corners, rest: Reals, moduli: Reals) -> Real:
+        return energy_of(cls.constraints(x, rest, moduli))
+
+    @classmethod
+    def block(cls, x: Corners, rest: Reals, moduli: Reals, corner: int) -> tuple[Vec, Sym]:
+        """The energy's gradient at one corner, and its Hessian there made positive semi-definite."""
+        terms = cls.constraints(x, rest, moduli)
+        gradient, hessian = gauss_newton(terms, corner)
+        return gradient, hessian + cls.geometric_stiffness(x, rest, terms, corner)
+
+    @classmethod
+    def viscous_terms(
+        cls, x: Corners, before: Corners, rest: Reals, moduli: Reals, rate: Real
+    ) -> list[Constraint]:
+        """Damping over a substep is the energy ½ (τ/h) k (C − C_before)², with `rate` = τ/h."""
+        pairs = zip(
+            cls.damped_strains(x, rest, moduli), cls.damped_strains(before, rest, moduli), strict=True
+        )
+        return [Constraint(cls.change(a.value, b.value), a.gradients, rate * a.modulus) for a, b in pairs]
+
+
+class SmallStepForm(NamedTuple):
+    """The same energy in constraints that XPBD solves better, while h² k Σ w|∇C|² is within the limit."""
+
+    kind: type[Element]
+    limit: float
+
+
+def energy_of(terms: Sequence[Constraint]) -> Real:
+    return 0.5 * total(term.modulus * term.value * term.value for term in terms)
+
+
+def coupling(a: Constraint, b: Constraint, w: Reals) -> Real:
+    """Σ w ∇Ca·∇Cb over the corners."""
+    return total(wi * (ga @ gb) for wi, ga, gb in zip(w, a.gradients, b.gradients, strict=True))
+
+
+def gauss_newton(terms: Sequence[Constraint], corner: int) -> tuple[Vec, Sym]:
+    """Σ k C ∇C and Σ k ∇C⊗∇C at one corner."""
+    gradient = combine((t.modulus * t.value for t in terms), (t.gradients[corner] for t in terms))
+    return gradient, total(Sym.outer(t.gradients[corner], t.modulus) for t in terms)
+
+
+def balanced(*gradients: Vec) -> list[Vec]:
+    """The given gradients, preceded by the one at corner 0 that makes them sum to zero."""
+    return [-total(gradients), *gradients]

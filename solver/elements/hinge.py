@@ -1,0 +1,39 @@
+"""Signed dihedral bending about edge 0→1, with wings 2 and 3. Size: |e|²/(A1 + A2). Moduli: B, N·m.
+
+The PBD paper's acos(n1·n2) has no sign and no gradient when flat, so the angle comes from atan2.
+"""
+
+from drapelab.solver.algebra import TINY, Real, atan2, select, wrap_angle
+from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
+
+_SLIVER = 1e-12  # (height / edge)² under which a wing has no usable normal
+
+
+def _dihedral(x: Corners) -> tuple[Real, Corners]:
+    edge, wing2, wing3 = x[1] - x[0], x[2] - x[0], x[3] - x[0]
+    n2, n3 = edge.cross(wing2), wing3.cross(edge)
+    edge_squared, n2_squared, n3_squared, length = edge @ edge + TINY, n2 @ n2, n3 @ n3, edge.length()
+    angle = atan2(-length * (n2 @ wing3), n2 @ n3)  # (n2×n3)·e = −|e|² n2·wing3
+
+    least = _SLIVER * edge_squared * edge_squared
+    scale = select((n2_squared > least) & (n3_squared > least), -length, 0.0)
+    g2, g3 = n2 * (scale / (n2_squared + TINY)), n3 * (scale / (n3_squared + TINY))
+    per_edge = -1 / edge_squared
+    return angle, balanced(g2 * (per_edge * (wing2 @ edge)) + g3 * (per_edge * (wing3 @ edge)), g2, g3)
+
+
+class Hinge(Element):
+    symmetries = ((0, (0, 1, 2, 3)), (0, (1, 0, 3, 2)), (2, (0, 1, 2, 3)), (2, (1, 0, 3, 2)))
+
+    @staticmethod
+    def rest(x: Corners) -> Reals:
+        return [_dihedral(x)[0]]
+
+    @staticmethod
+    def constraints(x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
+        angle, gradients = _dihedral(x)
+        return [Constraint(wrap_angle(angle - rest[0]), gradients, moduli[0])]
+
+    @staticmethod
+    def change(now: Real, before: Real) -> Real:
+        return wrap_angle(now - before)

@@ -1,0 +1,131 @@
+"""A stable neo-Hookean tetrahedron (Smith et al. 2018). Size: rest volume. Moduli: Lamé's μ and λ, Pa.
+
+    ψ = ½μ(|F|² − 3) − μ(J − 1) + ½(λ + μ)(J − 1)²
+
+The last coefficient is λ + μ: with λ alone, the body's Poisson's ratio and modulus would come out wrong.
+"""
+
+from drapelab.solver.algebra import Real, Sym, Vec, combine, maximum, select, sqrt, total
+from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, SmallStepForm, balanced
+
+# Largest h² μ V Σ w|∇C|² at which XPBD may use PrestressedTet; docs/methods.md has the measurement.
+PRESTRESS_LIMIT = 0.35
+_ROUNDING = 1e-14  # 2ψ/μ under this is noise, and its square root has no gradient
+
+
+class _Deformation:
+    """F = [f0 f1 f2], in rest axes that make the shape gradients triangular."""
+
+    def __init__(self, x: Corners, rest: Reals) -> None:
+        self.shape = [rest[0:3], rest[3:5], rest[5:6]]  # corners 1, 2, 3, without their leading zeros
+        edges = [corner - x[0] for corner in x[1:]]
+        self.f = [
+            combine([b[axis - i] for i, b in enumerate(self.shape[: axis + 1])], edges[: axis + 1])
+            for axis in range(3)
+        ]
+        f0, f1, f2 = self.f
+        self.cofactor = [f1.cross(f2), f2.cross(f0), f0.cross(f1)]
+        self.volume_ratio = f0 @ self.cofactor[0]
+        self.norm_squared = total(column @ column for column in self.f)
+
+    def gradients(self, columns: Corners) -> Corners:
+        """Turn a derivative with respect to F into one at each corner."""
+        return balanced(*(combine(b, columns[i:]) for i, b in enumerate(self.shape)))
+
+
+def _shape_vectors(rest: Reals) -> Corners:
+    return balanced(Vec(*rest[0:3]), Vec(-0.0, *rest[3:5]), Vec(-0.0, -0.0, rest[5]))
+
+
+def _bulk_like(moduli: Reals) -> Real:
+    """λ, kept above zero so that its compliance is finite."""
+    return moduli[1] + 1e-9 * moduli[0]
+
+
+class Tet(Element):
+    """Two constraints that vanish at rest: ψ = ½μ S² + ½λ(J − 1)². Soft when under-solved, but never unstable."""
+
+    symmetries = ((0, (0, 1, 2, 3)), (0, (1, 0, 3, 2)), (0, (2, 3, 0, 1)), (0, (3, 2, 1, 0)))
+    has_own_damping = True
+
+    @staticmethod
+    def rest(x: Corners) -> Reals:
+        """The upper triangle of Dm⁻¹, where Dm = [[a, b, c], [0, d, e], [0, 0, f]] holds the rest edges."""
+        e1, e2, e3 = (corner - x[0] for corner in x[1:])
+        u, normal = e1.unit(), e1.cross(e2).unit()
+        v = normal.cross(u)
+        a, b, c, d, e, f = e1 @ u, e2 @ u, e3 @ u, e2 @ v, e3 @ v, e3 @ normal
+        return [1 / a, -b / (a * d), (b * e - c * d) / (a * d * f), 1 / d, -e / (d * f), 1 / f]
+
+    @staticmethod
+    def constraints(x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
+        state = _Deformation(x, rest)
+        swell = state.volume_ratio - 1
+        squared = state.norm_squared - 3 + swell * (swell - 2)
+        strain = sqrt(maximum(squared, _ROUNDING))
+        scale = select(squared > _ROUNDING, 1 / strain, 0.0)
+        columns = [(f + c * (swell - 1)) * scale for f, c in zip(state.f, state.cofactor, strict=True)]
+        return [
+            Constraint(strain, state.gradients(columns), moduli[0]),
+            Constraint(swell, state.gradients(state.cofactor), _bulk_like(moduli)),
+        ]
+
+    @classmethod
+    def block(cls, x: Corners, rest: Reals, moduli: Reals, corner: int) -> tuple[Vec, Sym]:
+        """Exact and never indefinite, even when inverted, because J is linear in any one corner."""
+        mu, stiff = moduli[0], moduli[0] + _bulk_like(moduli)
+        state, b = _Deformation(x, rest), _shape_vectors(rest)[corner]
+        a = combine(b, state.cofactor)
+        gradient = combine(b, state.f) * mu + a * (stiff * (state.volume_ratio - 1) - mu)
+        return gradient, Sym.identity(mu * (b @ b)) + Sym.outer(a, stiff)
+
+    @classmethod
+    def damped_strains(cls, x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
+        """Green's strain in six orthogonal parts, with the moduli of linear elasticity. J and S miss shear rates."""
+        mu, lam = moduli
+        state = _Deformation(x, rest)
+        f, b = state.f, [list(vector) for vector in _shape_vectors(rest)]
+
+        def stretch(weights: Reals, modulus: Real) -> Constraint:
+            value = 0.5 * total(w * (column @ column) for w, column in zip(weights, f, strict=True))
+            return Constraint(
+                value, state.gradients([c * w for w, c in zip(weights, f, strict=True)]), modulus
+            )
+
+        def shear(i: int, j: int) -> Constraint:
+            return Constraint(f[i] @ f[j], balanced(*(f[i] * bk[j] + f[j] * bk[i] for bk in b[1:])), mu)
+
+        return [
+            stretch((1, 1, 1), lam + mu * (2 / 3)),
+            stretch((1, -1, 0), mu),
+            stretch((1, 1, -2), mu * (1 / 3)),
+            *(shear(i, j) for i, j in ((0, 1), (0, 2), (1, 2))),
+        ]
+
+    @classmethod
+    def mobilities(cls, x: Corners, w: Reals, rest: Reals, moduli: Reals) -> Reals:
+        # ∇S has no direction at rest; averaged over all directions its mobility is ⅔ that of J.
+        volume = total(wi * (b @ b) for wi, b in zip(w, _shape_vectors(rest), strict=True))
+        return [volume * (2 / 3), volume]
+
+    @staticmethod
+    def small_step_form() -> SmallStepForm:
+        return SmallStepForm(PrestressedTet, PRESTRESS_LIMIT)
+
+
+class PrestressedTet(Tet):
+    """ψ + const = ½μ|F|² + ½(λ + μ)(J − γ)², solved as one 2×2 block (Ton-That et al. 2023).
+
+    The two forces cancel at rest, and shear stiffness comes from the Hessian that XPBD drops. So it is
+    accurate at small steps and unstable at large ones.
+    """
+
+    @staticmethod
+    def constraints(x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
+        mu, stiff = moduli[0], moduli[0] + _bulk_like(moduli)
+        state = _Deformation(x, rest)
+        norm = sqrt(state.norm_squared + _ROUNDING**2)
+        return [
+            Constraint(norm, state.gradients([column * (1 / norm) for column in state.f]), mu),
+            Constraint(state.volume_ratio - (1 + mu / stiff), state.gradients(state.cofactor), stiff),
+        ]

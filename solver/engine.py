@@ -1,0 +1,165 @@
+"""Steps a model with a method, a frame at a time."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from drapelab.solver.elements.attachment import Attachment
+from drapelab.solver.lanes.kernel import native_width
+from drapelab.solver.lanes.memory import allocate
+from drapelab.solver.lanes.program import Program
+from drapelab.solver.materials import Cord
+from drapelab.solver.methods import METHODS
+from drapelab.solver.methods.base import Budget, Load, Method, Substep
+from drapelab.solver.model import Batch, Body, Model
+from drapelab.solver.parameters import Parameters
+from drapelab.solver.state import Grab, State
+from drapelab.solver.strain import EdgeStrain, Strain
+
+# An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
+DIVERGED = Strain(largest=1e4, mean=20.0)
+GRAB_FREQUENCY = 40.0  # rad/s at which a whole body would bounce on the hand's spring
+GRAB_REACH = 0.15  # of a body's size: the hand runs no further ahead, which caps its force
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to step."""
+
+    method: str
+    options: Parameters
+    budget: Budget
+    written_budget: Budget
+
+
+class Engine:
+    """After changing the model's materials, colliders or world, call `invalidate`."""
+
+    def __init__(self, model: Model, state: State, plan: Plan, width: int | None = None) -> None:
+        self.model, self.state, self.plan = model, state, plan
+        self.width = width or native_width()
+        self.on_kernel: Callable[[str], None] | None = None  # told the name of each kernel as it is readied
+        self.strain = EdgeStrain(model, self.width)
+        self.step_seconds = 0.0  # wall time of the latest frame, without compiling
+        self._methods: dict[str, Method] = {}
+        self._recorded: tuple[Program, Substep] | None = None
+
+    @property
+    def method(self) -> Method:
+        if self.plan.method not in self._methods:
+            self._methods[self.plan.method] = METHODS[self.plan.method](self.model, self.width)
+        return self._methods[self.plan.method]
+
+    def invalidate(self) -> None:
+        self._recorded = None
+
+    def replan(self, plan: Plan) -> None:
+        if plan.method != self.plan.method:
+            self.state.history.clear()
+        self.plan = plan
+        self.invalidate()
+
+    def restore(self, snapshot: State) -> None:
+        self.state = snapshot.copy()
+        self.invalidate()
+
+    def prepare(self) -> Substep:
+        """Record the substep for the current settings, compiling any kernel that is new."""
+        return self._record()[1]
+
+    def _record(self) -> tuple[Program, Substep]:
+        if self._recorded is None:
+            model, state = self.model, self.state
+            mass = model.spread([body.mass for body in model.bodies])
+            state.x[:, 3] = np.divide(1, mass, out=np.zeros_like(mass), where=(mass > 0) & ~state.pinned)
+            surface = allocate(state.x.shape)
+            for body in model.bodies:
+                surface[body.rows, :2] = body.material.thickness / 2, body.material.friction**0.5
+            self._tie_hand()
+            program = Program(self.width, self.on_kernel)
+            step = Substep(state, surface, self.plan.budget, self.plan.written_budget, self.plan.options)
+            self.method.record(program, step)
+            program.run(0)  # loads the replay loop, so that the first frame is timed without it
+            self._recorded = program, step
+        return self._recorded
+
+    def step(self) -> bool:
+        """Advance one frame. If it diverges, keep the frame before and return False."""
+        program, _ = self._record()
+        state, budget, good = self.state, self.plan.budget, self.state.copy()
+        self._steer_hand()
+        started = time.perf_counter()
+        program.run(budget.substeps)
+        self.step_seconds = time.perf_counter() - started
+        strain = self.strain.measure(state.x)
+        if not (strain.largest < DIVERGED.largest and strain.mean < DIVERGED.mean):
+            self.restore(good)
+            return False
+        state.frame, state.time = state.frame + 1, state.time + 1 / budget.fps
+        return True
+
+    def body_of(self, particle: int) -> Body:
+        return next(body for body in self.model.bodies if particle < body.rows.stop)
+
+    def set_pinned(self, particles: np.ndarray | int, pinned: bool) -> None:
+        self.state.pinned[particles] = pinned
+        self.state.v[self.state.pinned] = 0
+        self.invalidate()
+
+    def grab(self, particle: int, target: np.ndarray) -> None:
+        """Take hold of a particle, or move the hand that holds it."""
+        state = self.state
+        if state.grab is None or state.grab.particle != particle:
+            self.release()
+            state.x[self.model.hand.first, :3] = state.x[particle, :3]
+        state.grab = Grab(particle, np.array(target, float))
+
+    def release(self) -> None:
+        self.state.grab = None
+        self.state.v[self.state.pinned] = self.state.v[self.model.hand.first] = 0
+        self.invalidate()
+
+    def _tie_hand(self) -> None:
+        hand, grab = self.model.hand, self.state.grab
+        hand.batches = []
+        if grab and not self.state.pinned[grab.particle]:
+            stiffness = float(self.body_of(grab.particle).mass.sum()) * GRAB_FREQUENCY**2
+            hand.material = Cord.model_construct(stretch=stiffness, damping=1 / GRAB_FREQUENCY)
+            corners = np.array([[grab.particle, hand.first]], np.int32)
+            hand.batches = [Batch(Attachment, corners, np.ones(1), lambda cord: (cord.stretch,))]
+
+    def _steer_hand(self) -> None:
+        """Give the hand the velocity that takes it to its target in one frame. A pin is carried directly."""
+        if grab := self.state.grab:
+            held = self.state.x[grab.particle, :3]
+            reach = GRAB_REACH * np.linalg.norm(np.ptp(self.body_of(grab.particle).rest, axis=0))
+            goal = held + (grab.target - held) * reach / max(np.linalg.norm(grab.target - held), reach)
+            mover = grab.particle if self.state.pinned[grab.particle] else self.model.hand.first
+            self.state.v[mover, :3] = (goal - self.state.x[mover, :3]) * self.plan.budget.fps
+
+    def loads(self, body: Body, batch: Batch) -> list[Load]:
+        if not any(batch.moduli(body.material)):
+            return []
+        return self.method.loads(batch, body.material, self.prepare())
+
+    def forces(self, body: Body) -> np.ndarray:
+        """(particles, 3) newtons that the body's elements exerted over the latest substep."""
+        forces = np.zeros((self.model.particle_count, 3))
+        self.prepare()
+        for batch in body.batches:
+            for force, term in self.loads(body, batch):
+                for rows, gradient in zip(batch.corners.T, term.gradients, strict=True):
+                    np.subtract.at(forces, rows, np.column_stack(list(gradient * force)))
+        return forces
+
+    def grab_force(self) -> np.ndarray:
+        """(3,) newtons with which the hand pulls."""
+        if (grab := self.state.grab) is None:
+            return np.zeros(3)
+        if self.state.pinned[grab.particle]:
+            body = self.body_of(grab.particle)
+            weight = body.mass[grab.particle - body.first] * np.array(self.model.world.gravity)
+            return -self.forces(body)[grab.particle] - weight
+        return self.forces(self.model.hand)[grab.particle]

@@ -1,0 +1,1 @@
+"""Turns plain Python formulas into SIMD machine code; docs/architecture.md explains how."""

@@ -1,0 +1,96 @@
+"""What a method provides, and the first and last stage of a substep, which all methods share."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from drapelab.solver.algebra import Real, Vec
+from drapelab.solver.elements.base import Constraint
+from drapelab.solver.lanes.memory import Rows
+from drapelab.solver.lanes.program import Program
+from drapelab.solver.materials import Material
+from drapelab.solver.model import Batch, Body, Model
+from drapelab.solver.parameters import Parameters
+from drapelab.solver.state import State
+
+
+class Budget(NamedTuple):
+    fps: float
+    substeps: int
+    iterations: int
+
+    @property
+    def h(self) -> float:
+        """The substep, s."""
+        return 1 / (self.fps * self.substeps)
+
+
+@dataclass(frozen=True)
+class Substep:
+    """What a method records its kernel calls against."""
+
+    state: State
+    surface: np.ndarray  # (n, 4) half thickness, and the square root of friction
+    budget: Budget
+    written_budget: Budget  # the scene's own, whatever flags and sliders have done since
+    options: Any
+
+
+class Load(NamedTuple):
+    """One constraint of every element of a batch, and the force k·C that it carries."""
+
+    force: np.ndarray
+    term: Constraint
+
+
+class Method:
+    name: ClassVar[str]
+    colour: ClassVar[str]
+    summary: ClassVar[str]
+    Options: ClassVar[type[Parameters]] = Parameters
+
+    def __init__(self, model: Model, width: int) -> None:
+        self.model, self.width = model, width
+
+    def record(self, program: Program, step: Substep) -> None:
+        """Append the calls of one substep. Python runs this once for each change of settings."""
+        raise NotImplementedError
+
+    def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
+        """The forces in a batch over the latest substep."""
+        raise NotImplementedError
+
+    def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
+        """The rows (n, corners) that make up each of the things this method colours, and their colours (n,)."""
+        raise NotImplementedError
+
+    def remark(self, step: Substep) -> str:
+        """Anything about the current settings that the user should know."""
+        return ""
+
+    def predict(self, program: Program, step: Substep) -> None:
+        h, world, state = step.budget.h, self.model.world, step.state
+        program.add(
+            _predict, state.x, state.v, state.before, Vec(*world.gravity), math.exp(-world.drag * h), h
+        )
+
+    def update_velocities(self, program: Program, step: Substep) -> None:
+        program.add(_update_velocities, step.state.x, step.state.v, step.state.before, 1 / step.budget.h)
+
+
+def _predict(x: Rows, v: Rows, before: Rows, gravity: Vec, decay: Real, h: Real) -> None:
+    """y = x + h v + h² g"""
+    for group in x.groups():
+        rows = x.consecutive(group)
+        before[rows] = *position, w = x[rows]
+        velocity = Vec.of(v[rows])
+        velocity = (velocity * decay + gravity * h).where(w > 0, velocity)
+        x[rows] = *(Vec(*position) + velocity * h), w
+
+
+def _update_velocities(x: Rows, v: Rows, before: Rows, per_second: Real) -> None:
+    for group in x.groups():
+        rows = x.consecutive(group)
+        v[rows] = *((Vec.of(x[rows]) - Vec.of(before[rows])) * per_second), 0.0

@@ -1,0 +1,124 @@
+"""Position based dynamics (Müller, Heidelberger, Hennix and Ratcliff 2006), Section 3."""
+
+import math
+
+import numpy as np
+
+from drapelab.solver.algebra import TINY, Real, Sym, Vec, select
+from drapelab.solver.elements.base import coupling
+from drapelab.solver.lanes.memory import Rows, Table
+from drapelab.solver.lanes.program import Program
+from drapelab.solver.lanes.values import Sums
+from drapelab.solver.materials import Material
+from drapelab.solver.methods.base import Substep
+from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod
+from drapelab.solver.model import Batch
+from drapelab.solver.parameters import Parameters, quantity, switch
+
+
+class PBDOptions(Parameters):
+    iteration_correction: bool = switch(
+        True,
+        "Use k' = 1 − (1 − k)^(1/n), so that more iterations stiffen less. It cannot undo a change of substeps.",
+    )
+    damping_frequency: float = quantity(
+        6.0,
+        "Hz",
+        "PBD damps all deformation alike: as much as the material's damping time would damp this frequency.",
+        (0, 1e4),
+        (0.5, 100),
+        log=True,
+    )
+
+
+class PBD(ProjectionMethod):
+    name = "pbd"
+    colour = "#f5a142"
+    summary = "Projects constraints by a fraction k. Its stiffness drifts with the budget."
+    Options = PBDOptions
+
+    def record(self, program: Program, step: Substep) -> None:
+        super().record(program, step)
+        state = step.state
+        projections = [
+            (
+                _project,
+                self.plan(batch, Law(batch.kind, "elastic", batch.moduli(material))),
+                self._fractions(batch, material, step),
+                state.x,
+                state.before,
+            )
+            for batch, material in self.model.stiff_batches()
+        ]
+        for body in self.model.bodies:
+            if rate := body.material.damping * (math.tau * step.options.damping_frequency) ** 2:
+                rows = body.padded_rows
+                program.add(_damp, state.x[rows], state.v[rows], -math.expm1(-rate * step.budget.h))
+        self.predict(program, step)
+        self.iterate(program, step, projections)
+        self.update_velocities(program, step)
+
+    def _fractions(self, batch: Batch, material: Material, step: Substep) -> np.ndarray:
+        """k = W/(W + α/h²) matches the material at the scene's own substep, and is held at any other."""
+        x, rest, moduli = batch.points(self.model.rest), batch.rest(self.model.rest), batch.moduli(material)
+        mobilities = batch.kind.mobilities(x, list(step.state.x[batch.corners, 3].T), rest, moduli)
+        root = 1 / step.budget.iterations if step.options.iteration_correction else 1.0
+        return self.groups(batch).table(
+            [
+                -np.expm1(-root * np.log1p(mobility * batch.size * term.modulus * step.written_budget.h**2))
+                for mobility, term in zip(mobilities, batch.kind.constraints(x, rest, moduli), strict=True)
+            ]
+        )
+
+    def remark(self, step: Substep) -> str:
+        if step.budget == (written := step.written_budget):
+            return ""
+        return (
+            f"k is held as derived at {written.substeps}×{written.iterations}, so the material has drifted."
+        )
+
+
+def _project(sweep: Pass, fractions: Table, x: Rows, before: Rows, iteration: Real) -> None:
+    """Δx = −k' w ∇C · C / Σ w|∇C|² (Eq. 8, 9), for the constraints of one element in turn."""
+    for index in sweep.corners.groups():
+        group, steps = sweep.gather(index, x, before), []  # type: ignore[var-annotated]
+        for term, fraction in zip(group.terms, fractions[index], strict=True):
+            value = term.value
+            for earlier, change in zip(group.terms, steps, strict=False):
+                value = value + coupling(term, earlier, group.w) * change
+            mobility = coupling(term, term, group.w)
+            steps.append(value * select(mobility > TINY**0.5, -fraction / mobility, 0.0))
+        totals = sweep.totals(index, iteration)
+        sweep.multipliers[index] = [total + change for total, change in zip(totals, steps, strict=True)]
+        group.move(x, steps)
+
+
+def _damp(x: Rows, v: Rows, fraction: Real) -> None:
+    """Move each velocity towards the body's rigid motion (Section 3.5). Pinned vertices take no part."""
+    moments = Sums(x.trace, [0.0] * 16)
+    for group in x.groups():
+        rows = x.consecutive(group)
+        *position, w = x[rows]
+        point, velocity, mass = Vec(*position), Vec.of(v[rows]), select(w > 0, 1 / w, 0.0)
+        moments.add(
+            [
+                mass,
+                *(point * mass),
+                *(velocity * mass),
+                *(point.cross(velocity) * mass),
+                *Sym.outer(point, mass),
+            ]
+        )
+    mass, *sums = (value.total() for value in moments.values)
+    centre, drift = Vec(*sums[0:3]) * (1 / (mass + TINY)), Vec(*sums[3:6]) * (1 / (mass + TINY))
+    momentum = Vec(*sums[6:9]) - centre.cross(drift) * mass
+    spread = Sym(*sums[9:]) + Sym.outer(centre, -mass)
+    # The small excess keeps the inertia of a straight rope invertible.
+    inertia = Sym(*(-entry for entry in spread)) + Sym.identity(spread.trace() * (1 + 1e-10))
+    spin = inertia.solve(momentum, 0.0)
+
+    for group in x.groups():
+        rows = x.consecutive(group)
+        *position, w = x[rows]
+        velocity, rigid = Vec.of(v[rows]), drift + spin.cross(Vec(*position) - centre)
+        v[rows] = *(velocity + (rigid - velocity) * select(w > 0, fraction, 0.0)), 0.0

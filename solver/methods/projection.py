@@ -1,0 +1,156 @@
+"""What PBD and XPBD share: coloured Gauss–Seidel sweeps over constraints, followed by contacts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from drapelab.solver import contact
+from drapelab.solver.algebra import ZERO, Real, Vec, combine, select
+from drapelab.solver.elements.base import Constraint, Corners, Element, Reals
+from drapelab.solver.lanes.memory import IndexTable, Rows, Table, allocate
+from drapelab.solver.lanes.program import Program
+from drapelab.solver.lanes.values import Index
+from drapelab.solver.layout import ElementGroups
+from drapelab.solver.materials import Material
+from drapelab.solver.methods.base import Load, Method, Substep
+from drapelab.solver.model import Batch, Body, Model
+
+
+@dataclass(frozen=True)
+class Law:
+    """Which terms a pass over a batch projects."""
+
+    kind: type[Element]
+    part: Literal["elastic", "viscous", "both"]
+    moduli: Reals
+    rate: Real = 0.0  # τ/h
+
+    def terms(self, x: Corners, before: Corners, rest: Reals) -> list[Constraint]:
+        if self.part == "elastic":
+            return self.kind.constraints(x, rest, self.moduli)
+        viscous = self.kind.viscous_terms(x, before, rest, self.moduli, self.rate)
+        if self.part == "viscous":
+            return viscous
+        # Two squares with one gradient add up to one square: Eq. 26 of the XPBD paper, rearranged.
+        share = 1 / (1 + self.rate)
+        return [
+            Constraint((e.value + self.rate * v.value) * share, e.gradients, e.modulus + v.modulus)
+            for e, v in zip(self.kind.constraints(x, rest, self.moduli), viscous, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One sweep over a batch, as its kernel sees it."""
+
+    law: Law
+    corners: IndexTable
+    data: Table
+    multipliers: Table  # λ, kg·m per unit of C
+
+    def gather(self, group: Index, x: Rows, before: Rows) -> "Group":
+        rows = self.corners[group]
+        particles = [x[corner] for corner in rows]
+        points = [Vec.of(particle) for particle in particles]
+        per_size, *rest = self.data[group]
+        terms = self.law.terms(points, [Vec.of(before[corner]) for corner in rows], rest)
+        return Group(rows, points, [particle[3] for particle in particles], terms, per_size)
+
+    def totals(self, group: Index, iteration: Real) -> Reals:
+        """The multipliers so far. They start each substep at zero."""
+        return [select(iteration > 0, total, 0.0) for total in self.multipliers[group]]
+
+
+@dataclass(frozen=True)
+class Group:
+    rows: Sequence[Sequence[Index]]
+    points: Corners
+    w: Reals
+    terms: Sequence[Constraint]
+    per_size: Real
+
+    def move(self, x: Rows, steps: Reals) -> None:
+        """Δx = w Σ ∇C Δλ"""
+        for corner, (rows, point, w) in enumerate(zip(self.rows, self.points, self.w, strict=True)):
+            x[rows] = *(point + combine(steps, (term.gradients[corner] for term in self.terms)) * w), w
+
+
+class ProjectionMethod(Method):
+    def __init__(self, model: Model, width: int) -> None:
+        super().__init__(model, width)
+        self._groups: WeakKeyDictionary[Batch, ElementGroups] = WeakKeyDictionary()
+        self._passes: dict[Batch, list[tuple[Law, np.ndarray]]] = {}
+
+    def groups(self, batch: Batch) -> ElementGroups:
+        if batch not in self._groups:
+            self._groups[batch] = ElementGroups(batch, self.model, self.width)
+        return self._groups[batch]
+
+    def plan(self, batch: Batch, law: Law) -> Pass:
+        """A pass with fresh multipliers."""
+        groups = self.groups(batch)
+        sample = [Vec.of(point) for point in self.model.rest[batch.corners[0]]]
+        count = len(law.terms(sample, sample, batch.kind.rest(sample)))
+        multipliers = allocate((len(groups.corners), count, self.width))
+        self._passes.setdefault(batch, []).append((law, multipliers))
+        return Pass(law, groups.corners, groups.data, multipliers)  # type: ignore[arg-type]
+
+    def record(self, program: Program, step: Substep) -> None:
+        self._passes = {}
+
+    def iterate(self, program: Program, step: Substep, calls: Sequence[tuple]) -> None:
+        """Sweep the calls, each given the iteration as a last argument, and then the colliders."""
+        state, shape = step.state, (self.model.particle_count // self.width, 4, self.width)
+        contacts = [
+            (
+                _collide,
+                contact.Obstacle.of(collider),
+                allocate(shape),
+                state.x,
+                state.before,
+                step.surface,
+                step.budget.h,
+            )
+            for collider in self.model.colliders
+        ]
+        first, later = program.part(), program.part()
+        for call in [*calls, *contacts]:
+            first.add(*call, 0.0)
+            later.add(*call, 1.0)
+        for iteration in range(step.budget.iterations):
+            program.extend(later if iteration else first)
+
+    def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
+        x, before, rest = (
+            batch.points(step.state.x),
+            batch.points(step.state.before),
+            batch.rest(self.model.rest),
+        )
+        return [
+            Load(-total / step.budget.h**2, term)  # force = λ/h²
+            for law, multipliers in self._passes[batch]
+            for total, term in zip(
+                self.groups(batch).columns(multipliers), law.terms(x, before, rest), strict=True
+            )
+        ]
+
+    def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
+        return body.batches[0].corners, self.groups(body.batches[0]).colours
+
+
+def _collide(
+    obstacle: contact.Obstacle, totals: Table, x: Rows, before: Rows, surface: Rows, h: Real, iteration: Real
+) -> None:
+    for group in x.groups():
+        rows = x.consecutive(group)
+        *position, w = x[rows]
+        touch = contact.touch(obstacle, Vec(*position), Vec.of(before[rows]), surface[rows], h)
+        pushed, *held = totals[group]
+        with ((touch.gap < 0) | (pushed > 0)).if_any():
+            pushed, so_far = select(iteration > 0, pushed, 0.0), Vec(*held).where(iteration > 0, ZERO)
+            correction, push, hold = contact.project(touch, pushed, so_far)
+            totals[group] = push, *hold
+            x[rows] = *(Vec(*position) + correction.where(w > 0, ZERO)), w

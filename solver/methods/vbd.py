@@ -1,0 +1,151 @@
+"""Vertex block descent (Chen, Liu, Yang and Yuksel 2024), Algorithm 1."""
+
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from pydantic import Field
+
+from drapelab.solver.algebra import Vec
+from drapelab.solver.contact import Obstacle
+from drapelab.solver.lanes.memory import allocate
+from drapelab.solver.lanes.program import Program
+from drapelab.solver.layout import VertexGroups, Visits, plan_visits
+from drapelab.solver.materials import Material
+from drapelab.solver.methods import vbd_kernels as kernels
+from drapelab.solver.methods import vbd_line_search as line_search
+from drapelab.solver.methods.base import Load, Method, Substep
+from drapelab.solver.model import Batch, Body, Model
+from drapelab.solver.parameters import Parameters, quantity, switch
+
+
+class VBDOptions(Parameters):
+    adaptive_start: bool = switch(
+        True,
+        "Start each substep with only the share of gravity that a vertex has been feeling. It holds resting shapes.",
+    )
+    chebyshev: bool = switch(False, "Extrapolate between iterations. It needs two or more, and can diverge.")
+    spectral_radius: float = quantity(
+        0.8, "", "Chebyshev's ρ. Higher converges faster, until it overshoots.", (0, 0.999), (0, 0.99)
+    )
+    line_search: bool = switch(
+        False, "Shorten any step that raises a vertex's energy. It about triples the cost."
+    )
+    contact: Literal["hard", "penalty"] = Field(
+        "hard", description="Hard contact sticks and leaves no overlap. The paper's penalty contact creeps."
+    )
+    contact_stiffness: float = quantity(
+        1e6,
+        "N/m/kg",
+        "Penalty contact's spring, per mass of a vertex. Softer sinks in; stiffer chatters.",
+        (1, 1e15),
+        (1e4, 1e9),
+        log=True,
+    )
+    creep_speed: float = quantity(
+        0.01,
+        "m/s",
+        "Penalty contact's friction is smoothed under this speed, ε_v.",
+        (1e-9, 100),
+        (1e-4, 0.1),
+        log=True,
+    )
+
+
+class VBD(Method):
+    name = "vbd"
+    colour = "#6fd68a"
+    summary = "Takes a Newton step for each vertex in turn. Short of iterations, it is sluggish."
+    Options = VBDOptions
+
+    def __init__(self, model: Model, width: int) -> None:
+        super().__init__(model, width)
+        self._groups = VertexGroups(model, width)
+        self._visits: WeakKeyDictionary[Batch, dict[int, Visits]] = WeakKeyDictionary()
+
+    def record(self, program: Program, step: Substep) -> None:
+        options, state, h = step.options, step.state, step.budget.h
+        lanes = kernels.Vertices(self._groups.vertices, self._table(4), self._table(1), state.x, state.before)  # type: ignore[arg-type]
+        fall = Vec(*self.model.world.gravity) * h**2
+        if "vbd.gravity_share" not in state.history:
+            state.history["vbd.gravity_share"] = (
+                self._table(1) + 1
+            )  # or a stiff body is slow to start falling
+        share, iterates = state.history["vbd.gravity_share"], self._table(6)
+        sweep = program.part()
+        for colour in self._groups.ranges:
+            self._record_colour(sweep, step, lanes, colour)
+
+        self.predict(program, step)
+        program.add(kernels.start, lanes, share, fall if options.adaptive_start else fall * 0.0, 1 / h**2)
+        omega, rho = 1.0, options.spectral_radius
+        for iteration in range(step.budget.iterations):
+            if options.chebyshev and iteration == 0:
+                program.add(kernels.extrapolate, lanes, iterates, 1.0)  # notes the initial guess
+            program.extend(sweep)
+            if options.chebyshev:
+                program.add(kernels.extrapolate, lanes, iterates, omega)
+                omega = 4 / (4 - rho**2 * omega) if iteration else 2 / (2 - rho**2)  # Eq. 19
+        program.add(kernels.measure_gravity_share, lanes, share, fall)
+        self.update_velocities(program, step)
+
+    def _record_colour(
+        self, program: Program, step: Substep, everything: kernels.Vertices, colour: slice
+    ) -> None:
+        """All blocks of a colour are summed before any vertex moves, as with the paper's auxiliary buffer."""
+        options, h, lanes = step.options, step.budget.h, everything.within(colour)
+        blocks = allocate((colour.stop - colour.start, 9, self.width))
+        neighbourhoods = [
+            kernels.Neighbourhood(
+                batch.kind,
+                str(corner),
+                material.damping > 0,
+                local,
+                batch.moduli(material),
+                material.damping / h,
+            )
+            for batch, material in self.model.stiff_batches()
+            for corner, visits in self._visits_of(batch).items()
+            if len((local := visits.within(colour)).spans)
+        ]
+        program.add(kernels.add_inertia, lanes, blocks)
+        for neighbourhood in neighbourhoods:
+            program.add(kernels.add_elements, neighbourhood, lanes, blocks)
+        penalty = (options.contact_stiffness, options.creep_speed) if options.contact == "penalty" else None
+        for collider in self.model.colliders:
+            program.add(kernels.add_contact, Obstacle.of(collider), penalty, lanes, blocks, step.surface, h)
+        move = program.part()
+        move.add(kernels.newton_step, lanes, blocks)
+        if options.line_search:
+            line_search.record(program, move, neighbourhoods, lanes, len(blocks))
+        else:
+            program.extend(move)
+
+    def _table(self, fields: int) -> np.ndarray:
+        return allocate((len(self._groups.vertices), fields, self.width))
+
+    def _visits_of(self, batch: Batch) -> dict[int, Visits]:
+        if batch not in self._visits:
+            corners = sorted({corner for corner, _ in batch.kind.symmetries})
+            self._visits[batch] = {c: plan_visits(batch, c, self.model, self._groups) for c in corners}
+        return self._visits[batch]
+
+    def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
+        x, before, rest = (
+            batch.points(step.state.x),
+            batch.points(step.state.before),
+            batch.rest(self.model.rest),
+        )
+        moduli = batch.moduli(material)
+        terms = batch.kind.constraints(x, rest, moduli)
+        if material.damping:
+            terms += batch.kind.viscous_terms(x, before, rest, moduli, material.damping / step.budget.h)
+        return [Load(batch.size * term.modulus * term.value, term) for term in terms]
+
+    def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
+        return np.arange(body.rows.start, body.rows.stop)[:, None], self._groups.colours[body.rows]
+
+    def remark(self, step: Substep) -> str:
+        if step.options.chebyshev and step.budget.iterations == 1:
+            return "Chebyshev acceleration does nothing at one iteration."
+        return ""

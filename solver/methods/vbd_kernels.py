@@ -1,0 +1,148 @@
+"""The stages of a VBD substep. A lane is a vertex, and a block is its force and its 3×3 Hessian."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from drapelab.solver import contact
+from drapelab.solver.algebra import TINY, ZERO, Real, Sym, Vec, maximum, minimum, select
+from drapelab.solver.elements.base import Corners, Element, Reals, gauss_newton
+from drapelab.solver.lanes.memory import IndexTable, Rows, Table
+from drapelab.solver.lanes.values import Index, Sums, loop
+
+
+@dataclass(frozen=True)
+class Vertices:
+    rows: IndexTable
+    inertia: Table  # the inertial target y, and m/h²
+    touched: Table  # 1 once a vertex has met a collider in this substep
+    x: Rows
+    before: Rows
+
+    def within(self: Any, groups: slice) -> "Vertices":
+        return Vertices(self.rows[groups], self.inertia[groups], self.touched[groups], self.x, self.before)
+
+    def position(self, group: Index) -> Vec:
+        return Vec.of(self.x[self.rows[group][0]])
+
+    def position_before(self, group: Index) -> Vec:
+        return Vec.of(self.before[self.rows[group][0]])
+
+    def move(self, group: Index, step: Vec) -> None:
+        """Pinned vertices stay where they are."""
+        (rows,) = self.rows[group]
+        *position, w = self.x[rows]
+        self.x[rows] = *(Vec(*position) + step.where(w > 0, ZERO)), w
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """The elements of one batch around the vertices of one colour."""
+
+    kind: type[Element]
+    role: str  # the corner that the vertex takes; as text, because it is a constant of the kernel
+    damped: bool
+    visits: Any  # layout.Visits
+    moduli: Reals
+    rate: Real  # τ/h
+
+    @property
+    def corner(self) -> int:
+        return int(self.role)
+
+    def groups(self) -> Iterator[list[Index]]:
+        return (self.visits.spans[span] for span in self.visits.spans.groups())
+
+    def elements(
+        self, span: list[Index], vertices: Vertices
+    ) -> Iterator[tuple[Real, Corners, Corners, Reals]]:
+        """Each element's size, its corners now and before the substep, and its rest data."""
+        group, first, stop = span
+        own, own_before = vertices.position(group), vertices.position_before(group)
+        for slot in loop(stop, first):
+            others = self.visits.others[slot]
+            x, before = (
+                [Vec.of(source[rows]) for rows in others] for source in (vertices.x, vertices.before)
+            )
+            x.insert(self.corner, own)
+            before.insert(self.corner, own_before)
+            size, *rest = self.visits.data[slot]
+            yield size, x, before, rest
+
+
+def start(vertices: Vertices, gravity_share: Table, fall: Vec, per_h_squared: Real) -> None:
+    """Note y, and back off from it by the share of gravity that something has been holding up (Eq. 17)."""
+    for group in vertices.rows.groups():
+        *target, w = vertices.x[vertices.rows[group][0]]
+        vertices.inertia[group] = *target, select(w > 0, per_h_squared / w, 0.0)
+        vertices.touched[group] = [0.0]
+        vertices.move(group, fall * (gravity_share[group][0] - 1))
+
+
+def measure_gravity_share(vertices: Vertices, gravity_share: Table, fall: Vec) -> None:
+    """The substep's acceleration along gravity, over g. It is 1 + (x − y)·g/(h²|g|²)."""
+    for group in vertices.rows.groups():
+        held = (vertices.position(group) - Vec.of(vertices.inertia[group])) @ fall
+        gravity_share[group] = [minimum(maximum(1 + held * (1 / (fall @ fall + TINY)), 0.0), 1.0)]
+
+
+def add_inertia(vertices: Vertices, blocks: Table) -> None:
+    for group in vertices.rows.groups():
+        *target, weight = vertices.inertia[group]
+        blocks[group] = *((Vec(*target) - vertices.position(group)) * weight), *Sym.identity(weight)
+
+
+def add_elements(around: Neighbourhood, vertices: Vertices, blocks: Table) -> None:
+    """Eq. 8 and 9. Damping acts on strain rates: the paper's own would also slow a falling body."""
+    for span in around.groups():
+        block = Sums(blocks.trace, blocks[span[0]])
+        for size, x, before, rest in around.elements(span, vertices):
+            moduli = [size * modulus for modulus in around.moduli]
+            gradient, hessian = around.kind.block(x, rest, moduli, around.corner)
+            if around.damped:
+                terms = around.kind.viscous_terms(x, before, rest, moduli, around.rate)
+                viscous_gradient, viscous_hessian = gauss_newton(terms, around.corner)
+                gradient, hessian = gradient + viscous_gradient, hessian + viscous_hessian
+            block.add([*-gradient, *hessian])
+        blocks[span[0]] = block.values
+
+
+def add_contact(
+    obstacle: contact.Obstacle,
+    penalty: Reals | None,
+    vertices: Vertices,
+    blocks: Table,
+    surface: Rows,
+    h: Real,
+) -> None:
+    for group in vertices.rows.groups():
+        skin = surface[vertices.rows[group][0]]
+        touch = contact.touch(obstacle, vertices.position(group), vertices.position_before(group), skin, h)
+        block = blocks[group]
+        force, hessian = Vec(*block[:3]), Sym(*block[3:])
+        if penalty:
+            stiffness = penalty[0] * vertices.inertia[group][3] * (h * h)
+            pressed, new_force, new_hessian = contact.penalty_block(
+                touch, force, hessian, stiffness, penalty[1] * h
+            )
+        else:
+            pressed, new_force, new_hessian = contact.hard_block(touch, force, hessian)
+        with pressed.if_any():
+            blocks[group] = *new_force.where(pressed, force), *new_hessian.where(pressed, hessian)
+            vertices.touched[group] = [select(pressed, 1.0, vertices.touched[group][0])]
+
+
+def newton_step(vertices: Vertices, blocks: Table) -> None:
+    """Δx = H⁻¹ f (Eq. 7). H is at least m/h², so a pivot under half of that means rounding or NaN: skip it."""
+    for group in vertices.rows.groups():
+        block = blocks[group]
+        vertices.move(group, Sym(*block[3:]).solve(Vec(*block[:3]), 0.5 * vertices.inertia[group][3]))
+
+
+def extrapolate(vertices: Vertices, iterates: Table, omega: Real) -> None:
+    """Chebyshev: x(j) = ω (x̄ − x(j−2)) + x(j−2) (Eq. 18), for vertices that have not collided."""
+    for group in vertices.rows.groups():
+        earlier = iterates[group]
+        step = (vertices.position(group) - Vec(*earlier[3:])) * (omega - 1)
+        vertices.move(group, step.where((omega > 1) & (vertices.touched[group][0] < 1), ZERO))
+        iterates[group] = *vertices.position(group), *earlier[:3]

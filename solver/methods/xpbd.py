@@ -1,0 +1,90 @@
+"""Extended position based dynamics (Macklin, Müller and Chentanez 2016), Algorithm 1."""
+
+import numpy as np
+
+from drapelab.solver.algebra import Real, solve_symmetric
+from drapelab.solver.elements.base import Element, coupling
+from drapelab.solver.lanes.memory import Rows
+from drapelab.solver.lanes.program import Program
+from drapelab.solver.materials import Material
+from drapelab.solver.methods.base import Substep
+from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod
+from drapelab.solver.model import Batch
+
+_ROUNDING = 1 + 1e-12  # keeps a block of dependent, nearly rigid constraints positive definite
+
+
+class XPBD(ProjectionMethod):
+    name = "xpbd"
+    colour = "#4cb8f5"
+    summary = "Projects constraints with real compliance. Short of substeps, it stretches."
+
+    def record(self, program: Program, step: Substep) -> None:
+        super().record(program, step)
+        state, h = step.state, step.budget.h
+        projections = [
+            (_project, self.plan(batch, law), state.x, state.before, 1 / h**2)
+            for batch, material in self.model.stiff_batches()
+            for law in self._laws(batch, material, step)
+        ]
+        self.predict(program, step)
+        self.iterate(program, step, projections)
+        self.update_velocities(program, step)
+
+    def _laws(self, batch: Batch, material: Material, step: Substep) -> list[Law]:
+        form, moduli, rate = (
+            self._form(batch, material, step),
+            batch.moduli(material),
+            material.damping / step.budget.h,
+        )
+        if not rate:
+            return [Law(form, "elastic", moduli)]
+        if form.has_own_damping:
+            return [Law(form, "elastic", moduli), Law(batch.kind, "viscous", moduli, rate)]
+        return [Law(form, "both", moduli, rate)]
+
+    def _step_ratio(self, batch: Batch, material: Material, step: Substep) -> float:
+        """The largest h² k Σ w|∇C|² of the batch's first constraint."""
+        moduli, w = batch.moduli(material), list(step.state.x[batch.corners, 3].T)
+        mobility = batch.kind.mobilities(
+            batch.points(self.model.rest), w, batch.rest(self.model.rest), moduli
+        )[0]
+        return float(np.max(batch.size * mobility)) * moduli[0] * step.budget.h**2
+
+    def _form(self, batch: Batch, material: Material, step: Substep) -> type[Element]:
+        small_step = batch.kind.small_step_form()
+        return (
+            small_step.kind
+            if small_step and self._step_ratio(batch, material, step) <= small_step.limit
+            else batch.kind
+        )
+
+    def remark(self, step: Substep) -> str:
+        excess = [
+            self._step_ratio(batch, material, step) / small_step.limit
+            for batch, material in self.model.stiff_batches()
+            if (small_step := batch.kind.small_step_form())
+        ]
+        if max(excess, default=0) <= 1:
+            return ""
+        needed = int(np.ceil(step.budget.substeps * max(excess) ** 0.5))
+        return (
+            f"Under {needed} substeps, XPBD solves these tets in a safe form that is softer than asked for."
+        )
+
+
+def _project(sweep: Pass, x: Rows, before: Rows, per_h_squared: Real, iteration: Real) -> None:
+    """(∇C W ∇Cᵀ + α~) Δλ = −C − α~ λ (Eq. 16), over the constraints of one element together."""
+    for index in sweep.corners.groups():
+        group, totals = sweep.gather(index, x, before), sweep.totals(index, iteration)
+        terms = group.terms
+        compliances = [group.per_size * (per_h_squared / term.modulus) for term in terms]
+        matrix = [[coupling(a, b, group.w) for b in terms[: row + 1]] for row, a in enumerate(terms)]
+        for row, compliance in zip(matrix, compliances, strict=True):
+            row[-1] = row[-1] * _ROUNDING + compliance
+        residuals = [
+            -term.value - a * total for term, a, total in zip(terms, compliances, totals, strict=True)
+        ]
+        steps, _ = solve_symmetric(matrix, residuals)
+        sweep.multipliers[index] = [total + change for total, change in zip(totals, steps, strict=True)]
+        group.move(x, steps)

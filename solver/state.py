@@ -1,0 +1,33 @@
+"""Everything that a step changes. A snapshot is a copy of it."""
+
+import copy
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass
+class Grab:
+    particle: int
+    target: np.ndarray  # (3,) m
+
+
+@dataclass
+class State:
+    x: np.ndarray  # (n, 4) position, and inverse mass: zero where only the velocity moves a particle
+    v: np.ndarray  # (n, 4) velocity, and an unused column
+    before: np.ndarray  # (n, 4) x at the start of the latest substep
+    pinned: np.ndarray  # (n,) bool
+    frame: int = 0
+    time: float = 0.0
+    grab: Grab | None = None
+    history: dict[str, np.ndarray] = field(default_factory=dict)  # what a method carries between substeps
+
+    def copy(self) -> "State":
+        return copy.deepcopy(self)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(
+            array.nbytes for array in (self.x, self.v, self.before, self.pinned, *self.history.values())
+        )
