@@ -6,23 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drapelab.scenes.build import Mesh, build
-from drapelab.scenes.errors import DivergedError, SceneError, unknown
-from drapelab.scenes.scene import Scene, data_of, read_key, source_of, with_keys
-from drapelab.scenes.schema import CommonSolver, SceneData
+from drapelab.scenes.build import Mesh
+from drapelab.scenes.errors import SceneError, unknown
+from drapelab.scenes.run import Run
+from drapelab.scenes.scene import Scene, read_key, source_of
 from drapelab.solver import model
-from drapelab.solver.engine import Engine, Plan
-from drapelab.solver.methods.base import Budget
-
-
-def budget_of(solver: CommonSolver, method: str) -> Budget:
-    own = getattr(solver, method)
-    return Budget(solver.fps, own.substeps or solver.substeps, own.iterations or solver.iterations)
-
-
-def _geometry(data: SceneData) -> dict[str, dict[str, Any]]:
-    """What cannot change without building the model again."""
-    return {name: vars(body) | {"material": None, "colour": None} for name, body in data.bodies.items()}
+from drapelab.solver.engine import Engine
 
 
 class Simulation:
@@ -37,40 +26,19 @@ class Simulation:
     ) -> None:
         if not isinstance(scene, Scene):
             raise TypeError("Simulation takes a Scene; make one with drapelab.load_scene(name_or_path).")
-        self._written = data_of(scene).solver
         flags = {"solver.method": solver, "solver.substeps": substeps, "solver.iterations": iterations}
-        self._rebuild(with_keys(scene, {key: value for key, value in flags.items() if value is not None}))
+        self._run = Run(scene, {key: value for key, value in flags.items() if value is not None})
 
-    def _rebuild(self, scene: Scene) -> None:
-        self._built = build(data_of(scene), source_of(scene))
-        self._scene = scene
-        self._engine = Engine(self._built.model, self._built.start.copy(), self._plan())
-
-    def _plan(self) -> Plan:
-        solver = data_of(self._scene).solver
-        method = solver.method
-        return Plan(
-            method, getattr(solver, method), budget_of(solver, method), budget_of(self._written, method)
-        )
-
-    def _apply(self, changes: dict[str, Any]) -> None:
-        scene = with_keys(self._scene, changes)
-        data = data_of(scene)
-        if _geometry(data) != _geometry(data_of(self._scene)):
-            self._rebuild(scene)
-            return
-        self._scene, live = scene, self._engine.model
-        live.world, live.colliders = data.world, data.collider
-        for body, entry in zip(live.bodies, data.bodies.values(), strict=True):
-            body.material = entry.material
-        self._engine.replan(self._plan())
+    @property
+    def _engine(self) -> Engine:
+        return self._run.engine
 
     def set(self, key: str, value: Any) -> None:
         """Change a key such as "sheet.material.stretch". The motion goes on, unless a body's geometry changes."""
-        self._apply({key: value})
+        self._run.change({key: value})
 
     def get(self, key: str) -> Any:
-        return read_key(self._scene, key)
+        return read_key(self._run.scene, key)
 
     @property
     def solver(self) -> str:
@@ -111,27 +79,20 @@ class Simulation:
         if frames < 0:
             raise ValueError(f"frames must not be negative, but is {frames}")
         for _ in range(frames):
-            if not self._engine.step():
-                advice = "Raise the substeps, or make the material softer."
-                if getattr(self._engine.plan.options, "chebyshev", False):
-                    advice = f"Lower Chebyshev's spectral radius, or r{advice[1:]}"
-                budget = f"{self.substeps}×{self.iterations}"
-                raise DivergedError(
-                    f"{self.solver.upper()} at {budget} diverged after frame {self.frame}. {advice}"
-                )
+            self._run.step()
 
     def reset(self) -> None:
         """Back to the first frame, with the current settings."""
-        self._engine.restore(self._built.start)
+        self._run.reset()
 
     @property
     def bodies(self) -> list[str]:
         """The bodies' names."""
-        return list(self._built.meshes)
+        return list(self._run.built.meshes)
 
     def body(self, name: str) -> "Body":
-        if name not in self._built.meshes:
-            raise SceneError(f"{source_of(self._scene)}: {unknown('body', name, self.bodies)}")
+        if name not in self._run.built.meshes:
+            raise SceneError(f"{source_of(self._run.scene)}: {unknown('body', name, self.bodies)}")
         return Body(self, name)
 
     def release(self) -> None:
@@ -142,6 +103,10 @@ class Simulation:
     def grab_force(self) -> np.ndarray:
         """(3,) newtons with which the hand pulls."""
         return self._engine.grab_force()
+
+
+def run_of(simulation: Simulation) -> Run:
+    return simulation._run
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:
@@ -167,7 +132,7 @@ class Body:
 
     @property
     def _mesh(self) -> Mesh:
-        return self._simulation._built.meshes[self.name]
+        return self._simulation._run.built.meshes[self.name]
 
     def _finite(self, values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:
         array = np.asarray(values, float)
