@@ -1,5 +1,6 @@
 """Turns a scene into the solver's model and its first state. Nothing here depends on the method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,8 @@ from drapelab.solver.state import State
 
 MAX_VALENCE = 500  # elements at one vertex: each needs a colour, and so a pass, of its own
 _FLAT = 1e-10  # measure over that of a cube on the longest edge, under which an element has no shape
+_SHORTEST = 1e-9  # m
+_BOX_MARGIN = 1e-9  # m: a vertex on the face of a selecting box is inside, despite rounding
 
 
 @dataclass(frozen=True)
@@ -37,19 +40,24 @@ class _BodyError(Exception):
 
 
 def build(data: SceneData, source: str) -> Built:
-    bodies, pins, shapes, starts = [], [], {}, []
+    bodies, pins, shapes = [], [], {}
     for name, entry in data.bodies.items():
         try:
-            shapes[name] = mesh = _mesh(entry)
-            body, pinned = _body(name, entry, mesh)
+            shapes[name] = _mesh(entry)
+            body, pinned = _body(name, entry, shapes[name])
         except _BodyError as error:
             raise SceneError(f"{source}: {name}.{error}") from None
         bodies.append(body)
         pins.append(pinned)
-        starts.append(_start(entry, body, pinned))
+    positions, velocities = zip(*map(_start, data.bodies.values(), bodies, pins), strict=True)
     model = Model(bodies, data.collider, data.world)
-    x, v = (model.spread([np.pad(start[part], ((0, 0), (0, 1))) for start in starts]) for part in (0, 1))
+    x, v = _state_rows(model, positions), _state_rows(model, velocities)
     return Built(model, State(x, v, x.copy(), model.spread(pins)), shapes)
+
+
+def _state_rows(model: Model, vectors: Sequence[np.ndarray]) -> np.ndarray:
+    """The state's rows have a fourth column."""
+    return model.spread([np.pad(of_body, ((0, 0), (0, 1))) for of_body in vectors])
 
 
 def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
@@ -72,9 +80,9 @@ def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
         case Soft():
             return np.array(entry.vertices, float).reshape(-1, 3), np.array(entry.tets), "tets"
     assert isinstance(entry, Rope)
-    points = (
-        meshes.resample(np.array(entry.points), entry.segments) if entry.segments else np.array(entry.points)
-    )
+    points = np.array(entry.points)
+    if entry.segments:
+        points = meshes.resample(points, entry.segments)
     return points, meshes.runs(len(points), 2), "points"
 
 
@@ -82,24 +90,41 @@ def _mesh(entry: Deformable) -> Mesh:
     points, cells, key = _generate(entry)
     points = points * entry.scale
     _check_indices(cells, len(points), key)
-    valence = np.bincount(cells.ravel(), minlength=len(points))
+    _check_shapes(points, cells, key)
+    _check_valence(cells, len(points), key)
+    if key in ("triangles", "tets"):
+        _check_repeats(cells, key)
+    if isinstance(entry, Soft):
+        inside_out = meshes.measures(points, cells) < 0
+        cells = np.where(inside_out[:, None], cells[:, [0, 1, 3, 2]], cells)
+        return Mesh(entry.section, points, cells, meshes.surface(cells))
+    triangles = cells if isinstance(entry, Cloth) else np.zeros((0, 3), int)
+    return Mesh(entry.section, points, cells, triangles)
+
+
+def _check_shapes(points: np.ndarray, cells: np.ndarray, key: str) -> None:
+    dimension = cells.shape[1] - 1
+    longest = np.linalg.norm(points[cells[:, 1:]] - points[cells[:, :1]], axis=2).max(axis=1)
+    flat = (np.abs(meshes.measures(points, cells)) <= _FLAT * longest**dimension) | (longest < _SHORTEST)
+    if flat.any():
+        corners, measure = cells[flat.argmax()].tolist(), ("length", "area", "volume")[dimension - 1]
+        raise _BodyError(f"{key}: the element on vertices {corners} has no {measure}; spread them apart")
+
+
+def _check_valence(cells: np.ndarray, count: int, key: str) -> None:
+    valence = np.bincount(cells.ravel(), minlength=count)
     if not valence.all():
         raise _BodyError(f"vertices[{valence.argmin()}]: no element uses this vertex; remove it")
-    if valence.max() > MAX_VALENCE:
-        raise _BodyError(
-            f"{key}: {valence.max()} meet at vertex {valence.argmax()}, past the limit of {MAX_VALENCE}"
-        )
-    measures, dimension = meshes.measures(points, cells), cells.shape[1] - 1
-    longest = np.linalg.norm(points[cells[:, 1:]] - points[cells[:, :1]], axis=2).max(axis=1)
-    if (flat := (np.abs(measures) <= _FLAT * longest**dimension) | (longest < 1e-9)).any():
-        what = ("length", "area", "volume")[dimension - 1]
-        raise _BodyError(
-            f"{key}: the element on vertices {cells[flat.argmax()].tolist()} has no {what}; move or remove one"
-        )
-    if dimension < 3:
-        return Mesh(entry.section, points, cells, cells if dimension == 2 else np.zeros((0, 3), int))
-    cells = np.where(measures[:, None] < 0, cells[:, [0, 1, 3, 2]], cells)
-    return Mesh(entry.section, points, cells, meshes.surface(cells))
+    if (most := valence.max()) > MAX_VALENCE:
+        raise _BodyError(f"{key}: {most} meet at vertex {valence.argmax()}, past the limit of {MAX_VALENCE}")
+
+
+def _check_repeats(cells: np.ndarray, key: str) -> None:
+    """A repeated element would double the mass and the stiffness there."""
+    distinct, counts = np.unique(np.sort(cells, axis=1), axis=0, return_counts=True)
+    if counts.max() > 1:
+        corners = distinct[counts.argmax()].tolist()
+        raise _BodyError(f"{key}: the element on vertices {corners} is listed more than once; keep one")
 
 
 def _check_indices(indices: np.ndarray, count: int, key: str) -> None:
@@ -114,7 +139,7 @@ def _select(selection: Selection, points: np.ndarray, key: str) -> np.ndarray:
         chosen[list(selection.vertices)] = True
     if selection.box:
         low, high = np.sort(selection.box, axis=0)
-        inside = ((points >= low - 1e-9) & (points <= high + 1e-9)).all(axis=1)
+        inside = ((points >= low - _BOX_MARGIN) & (points <= high + _BOX_MARGIN)).all(axis=1)
         if not inside.any():
             span = " to ".join(str(corner.round(4).tolist()) for corner in (points.min(0), points.max(0)))
             raise _BodyError(f"{key}.box: no vertex is inside; the body spans {span}")
@@ -151,6 +176,6 @@ def _body(name: str, entry: Deformable, mesh: Mesh) -> tuple[Body, np.ndarray]:
 def _start(entry: Deformable, body: Body, pinned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     arms = body.rest - np.average(body.rest, axis=0, weights=body.mass)
     positions = body.rest + arms * (np.array(entry.squash) - 1)
-    return positions, (entry.velocity + np.cross(entry.angular_velocity, arms * entry.squash)) * ~pinned[
-        :, None
-    ]
+    velocities = entry.velocity + np.cross(entry.angular_velocity, arms * entry.squash)
+    velocities[pinned] = 0
+    return positions, velocities

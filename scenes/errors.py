@@ -1,7 +1,12 @@
 """Errors that users are meant to read."""
 
 import difflib
+import reprlib
 from collections.abc import Iterable
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 90
+_BRIEF.maxlevel = 2
 
 
 class SceneError(ValueError):
@@ -12,8 +17,30 @@ class DivergedError(ArithmeticError):
     """A frame blew up. The simulation is left at the frame before."""
 
 
+def shown(value: object) -> str:
+    """A value as a message quotes it: on one short line."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    try:
+        return _BRIEF.repr(value)
+    except ValueError:  # Python refuses to print an integer of thousands of digits
+        return "an enormous number"
+
+
+def closest(word: object, choices: Iterable[str]) -> str | None:
+    if not isinstance(word, str):
+        return None
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
 def unknown(what: str, word: object, choices: Iterable[str]) -> str:
     names = list(choices)
-    close = difflib.get_close_matches(str(word).lower(), names, n=1)
-    remedy = f"did you mean {close[0]!r}?" if close else f"the choices are {', '.join(names)}"
-    return f"unknown {what} {word!r}; {remedy}"
+    guess = closest(word, names)
+    remedy = f"did you mean {guess!r}?" if guess else f"the choices are {', '.join(names)}"
+    return f"unknown {what} {shown(word)}; {remedy}"
+
+
+def lacking(feature: str, remedy: str) -> str:
+    return f"this version has no {feature}; {remedy}"

@@ -1,30 +1,40 @@
 """A checked scene: read from a file, built in code, or derived from another by changing one key."""
 
+import os
+import re
 import tomllib
 from importlib.resources import files
-from os import PathLike
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-from drapelab.scenes.errors import SceneError, unknown
+from pydantic import BaseModel
+
+from drapelab.scenes.errors import SceneError, lacking, shown, unknown
 from drapelab.scenes.presets import PRESETS
-from drapelab.scenes.schema import SECTIONS, SceneData
-from drapelab.scenes.validation import plain, validate
+from drapelab.scenes.schema import TOP_KEYS, SceneData
+from drapelab.scenes.validation import plain, unknown_key, validate
 from drapelab.solver.methods import METHODS
 
 MAX_FILE_BYTES = 64 << 20
 _BUNDLED = files("drapelab.scenes") / "bundled"
+_MESH_SUFFIXES = (".obj", ".stl", ".ply", ".glb", ".gltf", ".msh", ".vtk", ".node", ".ele")
+
+KeyPath = list[str | int]
 
 
 class Scene:
     """The keyword arguments are the keys of a scene file, such as `cloth=[{"name": "sheet"}]`."""
 
-    def __init__(self, **keys: Any) -> None:
+    def __init__(self, /, **keys: Any) -> None:
         self._adopt(plain(keys), "scene")
 
     def _adopt(self, raw: dict[str, Any], source: str) -> "Scene":
         self._raw, self._source, self._data = raw, source, validate(raw, source)
         return self
+
+    def __repr__(self) -> str:
+        return f"<Scene {self.title!r}: {', '.join(self._data.bodies)}>"
 
     @property
     def title(self) -> str:
@@ -52,77 +62,146 @@ def bundled_names() -> list[str]:
     return list(_bundled_files())
 
 
-def _bundled_files() -> dict[str, Any]:
-    found = sorted(
-        (file for file in _BUNDLED.iterdir() if file.name.endswith(".toml")), key=lambda file: file.name
-    )
-    return {file.name.removesuffix(".toml").partition("-")[2]: file for file in found}
+def _bundled_files() -> dict[str, Traversable]:
+    names = sorted(file.name for file in _BUNDLED.iterdir() if file.name.endswith(".toml"))
+    return {name.removesuffix(".toml").partition("-")[2]: _BUNDLED / name for name in names}
 
 
-def load_scene(scene: str | PathLike[str]) -> Scene:
+def load_scene(scene: str | os.PathLike[str]) -> Scene:
     """Read a bundled scene by name, or a TOML file by path."""
-    source, bundled = str(scene), _bundled_files()
-    path = Path(source).expanduser()
-    if source not in bundled and not path.suffix and len(path.parts) <= 1 and not path.is_file():
-        raise SceneError(unknown("scene", source, bundled))
+    if not isinstance(scene, str | os.PathLike):
+        raise SceneError(f"load_scene takes a bundled scene's name or a path, not {shown(scene)}")
+    source, bundled = os.fsdecode(scene), _bundled_files()
+    file = bundled[scene] if isinstance(scene, str) and scene in bundled else _scene_file(source)
+    return _make(_parse(_read_text(file, source), source), source)
+
+
+def _scene_file(source: str) -> Path:
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's raises on an unknown ~user)
+    if path.suffix.lower() in _MESH_SUFFIXES:
+        raise SceneError(f"{source}: {lacking('mesh files', 'give a .toml scene')}")
+    is_bare_name = not path.suffix and path.name == source
+    if is_bare_name and not os.path.lexists(source):
+        raise SceneError(unknown("scene", source, bundled_names()))
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib's raises on an overlong name)
+        raise SceneError(f"{source}: is a folder; give a .toml file or a scene's name")
+    return path
+
+
+def _read_text(file: Traversable, source: str) -> str:
     try:
-        with (bundled[source] if isinstance(scene, str) and source in bundled else path).open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise SceneError(f"{source}: the file is past the limit of {MAX_FILE_BYTES >> 20} MB")
-        raw = tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise SceneError(f"{source}: cannot be read: {error.strerror}") from None
+        with file.open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise SceneError(f"{source}: cannot be read: {getattr(error, 'strerror', error)}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise SceneError(f"{source}: the file is past the limit of {MAX_FILE_BYTES >> 20} MB")
+    try:
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise SceneError(f"{source}: not UTF-8 text; save the scene as a UTF-8 .toml file") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SceneError(f"{source}: not valid TOML: {error}") from None
-    return _make(raw, source)
 
 
-def _path(scene: Scene, key: str) -> list[str | int]:
+def _parse(text: str, source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise SceneError(f"{source}: not valid TOML: {error}: {_quote_line(text, error)}") from None
+    except ValueError:
+        raise SceneError(f"{source}: a number has thousands of digits; shorten it") from None
+    except RecursionError:
+        raise SceneError(f"{source}: not valid TOML: brackets are nested too deeply") from None
+
+
+def _quote_line(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """The line shows the key, and escapes any invisible character. tomllib has its number only in words."""
+    number = re.search(r"at line (\d+), column \d+\)$", str(error))
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    return shown(line.removesuffix("\r"))
+
+
+def _key_error(scene: Scene, key: str, problem: str) -> SceneError:
+    return SceneError(f"{source_of(scene)}: {key}: {problem}")
+
+
+def _path(scene: Scene, key: str) -> KeyPath:
+    if not isinstance(key, str):
+        raise _key_error(scene, shown(key), 'a key is text, such as "world.drag"')
+    if "[" in key:
+        raise _key_error(scene, key, f"a list is set as a whole; use {key.partition('[')[0]}")
     head, *rest = key.split(".")
     places = data_of(scene).places
-    if head not in (*SECTIONS, *places, "title", "description"):
-        raise SceneError(f"{source_of(scene)}: {key}: {unknown('name', head, [*SECTIONS, *places])}")
+    if head not in (*TOP_KEYS, *places):
+        raise _key_error(scene, key, unknown("name", head, [*TOP_KEYS, *places]))
     return [*places.get(head, (head,)), *rest]
 
 
-def read_key(scene: Scene, key: str) -> Any:
+def _follow(scene: Scene, key: str, path: KeyPath) -> Any:
     value: Any = data_of(scene)
-    for part in _path(scene, key):
-        fields = getattr(type(value), "model_fields", {})
-        if isinstance(part, str) and part not in fields:
-            raise SceneError(f"{source_of(scene)}: {key}: {unknown('key', part, fields)}")
-        value = value[part] if isinstance(part, int) else getattr(value, part)
-    return value.model_dump() if hasattr(value, "model_dump") else value
+    for depth, part in enumerate(path):
+        if isinstance(part, int):
+            value = value[part]
+        elif not isinstance(value, BaseModel):
+            raise _not_a_table(scene, key, path[depth - 1])
+        elif part in type(value).model_fields:
+            value = getattr(value, part)
+        else:
+            raise _key_error(scene, key, unknown_key(type(value), part))
+    return value
+
+
+def _not_a_table(scene: Scene, key: str, part: str | int) -> SceneError:
+    return _key_error(scene, key, f"`{part}` has no keys inside it; set it as a whole")
+
+
+def read_key(scene: Scene, key: str) -> Any:
+    value = _follow(scene, key, _path(scene, key))
+    if isinstance(value, tuple):
+        return tuple(item.model_dump() if isinstance(item, BaseModel) else item for item in value)
+    return value.model_dump() if isinstance(value, BaseModel) else value
 
 
 def with_keys(scene: Scene, changes: dict[str, Any]) -> Scene:
-    """A copy in which dotted keys, such as "sheet.material.bend", have new values. They beat the file."""
+    """A copy in which dotted keys, such as "sheet.material.bend", have new values. None removes a key."""
+    paths = {key: _path(scene, key) for key in changes}
+    values = plain(changes)
     raw = scene._raw
-    for key, value in changes.items():
-        path = _path(scene, key)
-        if path[-2:] == ["material", "preset"]:
-            for overridden in next(iter(PRESETS.get(str(path[0]), {"": {}}).values())):
-                raw = _replace(raw, [*path[:-1], overridden], None)
-        if path in (["solver", "substeps"], ["solver", "iterations"]):
-            for method in METHODS:
-                raw = _replace(raw, ["solver", method, path[1]], None)
-        raw = _replace(raw, path, plain(value))
+    # First, so that one change never undoes another.
+    for key, path in paths.items():
+        for beaten in _beaten_by(path, values[key]):
+            raw = _replace(raw, beaten, None)
+    # Tables before the keys inside them, for the same reason.
+    for key, path in sorted(paths.items(), key=lambda item: len(item[1])):
+        if not isinstance(_follow(scene, key, path[:-1]), BaseModel) and isinstance(path[-1], str):
+            raise _not_a_table(scene, key, path[-2])
+        if values[key] is None:
+            _follow(scene, key, path)  # validation would never see a misspelt key
+        raw = _replace(raw, path, values[key])
     return _make(raw, source_of(scene))
 
 
-def _replace(container: Any, path: list[str | int], value: Any) -> Any:
+def _beaten_by(path: KeyPath, value: Any) -> list[KeyPath]:
+    """The scene's own values that would hide a change."""
+    match path, value:
+        case [str(section), int(), "material", "preset"], str(preset):
+            return [[*path[:-1], key] for key in PRESETS.get(section, {}).get(preset, ())]
+        case ["solver", "substeps" | "iterations" as key], int():
+            return [["solver", method, key] for method in METHODS]
+    return []
+
+
+def _replace(container: Any, path: KeyPath, value: Any) -> Any:
     """Copies only the containers along the path. None removes the key."""
     if not path:
         return value
     key, *rest = path
     if isinstance(key, int):
         return [_replace(item, rest, value) if index == key else item for index, item in enumerate(container)]
-    table = dict(container) if isinstance(container, dict) else {}
+    if not isinstance(container, dict | None):
+        return container  # another change put it there, and validation will refuse it
+    table = dict(container or {})
     inner = table.pop(key, None)
-    inner = _replace(
-        {"preset": inner} if key == "material" and isinstance(inner, str) else inner, rest, value
-    )
+    if key == "material" and isinstance(inner, str):
+        inner = {"preset": inner}
+    inner = _replace(inner, rest, value)
     return table if inner is None else table | {key: inner}

@@ -1,11 +1,14 @@
 """What a scene file may contain. docs/scene-format.md describes it for users."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Union
+import operator
+from collections.abc import Container
+from functools import reduce
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, create_model, field_validator, model_validator
 
-from drapelab.scenes.errors import unknown
+from drapelab.scenes.errors import lacking, shown, unknown
 from drapelab.scenes.presets import PRESETS
 from drapelab.solver.colliders import SHAPES, Collider
 from drapelab.solver.materials import Cord, Fabric, Material, Solid
@@ -17,14 +20,19 @@ FORMAT = 1
 MAX_VERTICES = 1_200_000  # in a scene
 MAX_TETS = 3_000_000
 SECTIONS = ("world", "solver", "camera")
+TOP_KEYS = (*SECTIONS, "title", "description")  # a dotted key starts with one of these, or with a name
+COLLIDERS = {shape.model_fields["shape"].default: shape for shape in SHAPES}
 
 VertexIndex = Annotated[int, Field(ge=0, lt=MAX_VERTICES, strict=True)]
-Count = Annotated[int, Field(ge=1, strict=True)]
-SideCount = Annotated[int, Field(ge=2, strict=True)]
-Share = Annotated[float, Field(ge=0, le=1e3, strict=True)]
+Count = Annotated[int, Field(ge=1, le=10**9, strict=True)]
+SideCount = Annotated[int, Field(ge=2, le=10**9, strict=True)]
+Share = Annotated[float, Field(ge=0, le=10, strict=True)]
+Triangle = tuple[VertexIndex, VertexIndex, VertexIndex]
+Tetrahedron = tuple[VertexIndex, VertexIndex, VertexIndex, VertexIndex]
 
 
 def _each_axis(count: int) -> BeforeValidator:
+    """Lets one number stand for every axis."""
     return BeforeValidator(lambda value: (value,) * count if isinstance(value, int | float) else value)
 
 
@@ -39,9 +47,24 @@ def _iterations(default: int | None) -> Any:
 
 
 def _known_method(name: object) -> object:
+    if isinstance(name, str) and name.lower() == "reference":
+        raise ValueError(lacking("reference method", f"the choices are {', '.join(METHODS)}"))
     if not isinstance(name, str) or name.lower() not in METHODS:
         raise ValueError(unknown("method", name, METHODS))
     return name.lower()
+
+
+def _known_shape(collider: object) -> object:
+    if not isinstance(collider, dict):
+        raise ValueError(f"should be a table of keys, not {shown(collider)}")
+    shape, choices = collider.get("shape"), f"the choices are {', '.join(COLLIDERS)}"
+    if shape is None:
+        raise ValueError(f"needs a `shape`; {choices}")
+    if shape in ("capsule", "torus", "mesh"):
+        raise ValueError(lacking(f"{shape} colliders", choices))
+    if not isinstance(shape, str) or shape not in COLLIDERS:
+        raise ValueError(unknown("shape", shape, COLLIDERS))
+    return collider
 
 
 class CommonSolver(Parameters):
@@ -61,14 +84,17 @@ def _method_table(options: type[Parameters]) -> tuple[type[Parameters], Any]:
 
 
 if TYPE_CHECKING:
-    Solver, AnyCollider = CommonSolver, Collider
+    Solver = CommonSolver
+    AnyCollider = Collider
 else:
     Solver = create_model(
         "Solver",
         __base__=CommonSolver,
         **{name: _method_table(method.Options) for name, method in METHODS.items()},
     )
-    AnyCollider = Annotated[Union[SHAPES], Field(discriminator="shape")]  # noqa: UP007
+    AnyCollider = Annotated[
+        reduce(operator.or_, SHAPES), Field(discriminator="shape"), BeforeValidator(_known_shape)
+    ]
 
 
 class Camera(Parameters):
@@ -95,6 +121,17 @@ class Weight(Selection):
     mass: Annotated[float, Field(ge=0, le=1e12, strict=True)]
 
 
+def _preset_values(section: str, preset: object) -> dict[str, float]:
+    choices = PRESETS[section]
+    if isinstance(preset, str):
+        if preset in choices:
+            return choices[preset]
+        for other, presets in PRESETS.items():
+            if preset in presets:
+                raise ValueError(f"{preset!r} is a preset for [[{other}]]; choose from {', '.join(choices)}")
+    raise ValueError(unknown("preset", preset, choices))
+
+
 class Deformable(Parameters):
     section: ClassVar[str]
 
@@ -114,24 +151,30 @@ class Deformable(Parameters):
     @classmethod
     def _apply_preset(cls, value: Any) -> Any:
         value = {"preset": value} if isinstance(value, str) else value
-        if not isinstance(value, dict) or (preset := value.get("preset")) is None:
+        if not isinstance(value, dict):
+            raise ValueError(f"should be a preset's name or a table of keys, not {shown(value)}")
+        if (preset := value.get("preset")) is None:
             return value
-        if not isinstance(preset, str) or preset not in PRESETS[cls.section]:
-            raise ValueError(unknown("preset", preset, PRESETS[cls.section]))
-        return PRESETS[cls.section][preset] | value
+        return _preset_values(cls.section, preset) | value
 
     @property
     def vertex_count(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def count_key(self) -> str:
+        """The key that sets how many vertices there are."""
         raise NotImplementedError
 
     def _refuse(self, keys: set[str], reason: str) -> None:
         if given := sorted(key for key in keys if getattr(self, key) is not None):
             raise ValueError(f"`{given[0]}` does not apply to {reason}; remove it")
 
-    def _is_inline(self, cells: str) -> bool:
-        if (getattr(self, "vertices") is None) != (getattr(self, cells) is None):  # noqa: B009
-            raise ValueError(f"give `vertices` and `{cells}` together")
-        return getattr(self, cells) is not None
+
+def _is_inline(vertices: object, cells: object, cells_key: str) -> bool:
+    if (vertices is None) != (cells is None):
+        raise ValueError(f"give `vertices` and `{cells_key}` together")
+    return cells is not None
 
 
 class Cloth(Deformable):
@@ -142,21 +185,19 @@ class Cloth(Deformable):
     size: Annotated[tuple[Length, Length], _each_axis(2)] | None = None
     resolution: Annotated[tuple[SideCount, SideCount], _each_axis(2)] | None = None
     vertices: tuple[Vector, ...] | None = None
-    triangles: (
-        Annotated[tuple[tuple[VertexIndex, VertexIndex, VertexIndex], ...], Field(min_length=1)] | None
-    ) = None
+    triangles: Annotated[tuple[Triangle, ...], Field(min_length=1)] | None = None
     self_collision: Annotated[bool, Field(strict=True)] = False
 
     @field_validator("self_collision")
     @classmethod
     def _no_self_collision(cls, wanted: bool) -> bool:
         if wanted:
-            raise ValueError("this version has no self-collision; set it to false")
+            raise ValueError(lacking("self-collision", "set it to false"))
         return wanted
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self._is_inline("triangles"):
+        if _is_inline(self.vertices, self.triangles, "triangles"):
             self._refuse({"size", "resolution"}, "inline vertices")
         return self
 
@@ -167,6 +208,10 @@ class Cloth(Deformable):
     @property
     def vertex_count(self) -> int:
         return math.prod(self.grid) if self.vertices is None else len(self.vertices)
+
+    @property
+    def count_key(self) -> str:
+        return "resolution" if self.vertices is None else "vertices"
 
 
 _SHAPE_KEYS = {
@@ -187,15 +232,12 @@ class Soft(Deformable):
     tube_radius: Length | None = None
     resolution: Annotated[tuple[Count, Count, Count], _each_axis(3)] | None = None
     vertices: tuple[Vector, ...] | None = None
-    tets: (
-        Annotated[tuple[tuple[VertexIndex, VertexIndex, VertexIndex, VertexIndex], ...], Field(min_length=1)]
-        | None
-    ) = None
+    tets: Annotated[tuple[Tetrahedron, ...], Field(min_length=1)] | None = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         generated = set().union(*_SHAPE_KEYS.values())
-        if self._is_inline("tets"):
+        if _is_inline(self.vertices, self.tets, "tets"):
             self._refuse(generated | {"shape"}, "inline vertices")
             return self
         self._refuse(generated - _SHAPE_KEYS[self.shape or "box"], f"a {self.shape or 'box'}")
@@ -214,15 +256,27 @@ class Soft(Deformable):
 
     @property
     def grid(self) -> tuple[int, int, int]:
-        return self.resolution or {"torus": (24, 4, 4), "tet": (1, 1, 1)}.get(self.shape or "", (6, 6, 6))
+        return self.resolution or ((24, 4, 4) if self.shape == "torus" else (6, 6, 6))
 
     @property
     def vertex_count(self) -> int:
-        return math.prod(cells + 1 for cells in self.grid) if self.vertices is None else len(self.vertices)
+        if self.vertices is not None:
+            return len(self.vertices)
+        if self.shape == "tet":
+            return 4
+        along, up, across = self.grid
+        layers = along if self.shape == "torus" else along + 1
+        return layers * (up + 1) * (across + 1)
 
     @property
     def tet_count(self) -> int:
-        return 6 * math.prod(self.grid) if self.tets is None else len(self.tets)
+        if self.tets is not None:
+            return len(self.tets)
+        return 1 if self.shape == "tet" else 6 * math.prod(self.grid)
+
+    @property
+    def count_key(self) -> str:
+        return "resolution" if self.vertices is None else "vertices"
 
 
 class Rope(Deformable):
@@ -235,6 +289,21 @@ class Rope(Deformable):
     @property
     def vertex_count(self) -> int:
         return self.segments + 1 if self.segments else len(self.points)
+
+    @property
+    def count_key(self) -> str:
+        return "segments" if self.segments else "points"
+
+
+def _name_problem(name: str, taken: Container[str]) -> str | None:
+    """A name has to work in dotted keys, in `--set KEY=VALUE`, and in a result file's paths."""
+    if name in taken:
+        return "is used twice"
+    if name in TOP_KEYS:
+        return "is a key of the scene"
+    if not name.isprintable() or set(name) & set("./\\=["):
+        return "has an unprintable character or one of . / \\ = ["
+    return None
 
 
 class SceneData(Parameters):
@@ -253,29 +322,21 @@ class SceneData(Parameters):
     @classmethod
     def _readable(cls, data: Any) -> Any:
         if isinstance(version := data.get("format"), int) and version > FORMAT:
-            raise ValueError(
-                f"format: {version} is newer than the {FORMAT} that this version reads; upgrade Drapelab"
-            )
+            raise ValueError(f"format: this version reads {FORMAT}, not {shown(version)}; upgrade Drapelab")
         return data
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        if not self.bodies:
+        bodies = self.bodies
+        if not bodies:
             raise ValueError("there is nothing to simulate; add a [[cloth]], [[soft]] or [[rope]]")
-        sizes = {
-            "vertices": (MAX_VERTICES, {name: body.vertex_count for name, body in self.bodies.items()}),
-            "tets": (
-                MAX_TETS,
-                {name: body.tet_count for name, body in self.bodies.items() if isinstance(body, Soft)},
-            ),
-        }
-        for what, (limit, counts) in sizes.items():
-            if (count := sum(counts.values())) > limit:
-                largest = max(counts, key=lambda name: counts[name])
-                key = "segments" if isinstance(self.bodies[largest], Rope) else "resolution"
-                raise ValueError(
-                    f"{largest}.{key}: {count:,} {what} is past the limit of {limit:,} for a scene; lower it"
-                )
+        vertices = {name: body.vertex_count for name, body in bodies.items()}
+        tets = {name: body.tet_count for name, body in bodies.items() if isinstance(body, Soft)}
+        for what, counts, limit in (("vertices", vertices, MAX_VERTICES), ("tets", tets, MAX_TETS)):
+            if (total := sum(counts.values())) > limit:
+                largest = max(counts, key=counts.__getitem__)
+                key = f"{largest}.{bodies[largest].count_key}"
+                raise ValueError(f"{key}: {total:,} {what} is past a scene's limit of {limit:,}; use fewer")
         return self
 
     @property
@@ -285,11 +346,8 @@ class SceneData(Parameters):
         for section in ("cloth", "soft", "rope", "collider"):
             for index, entry in enumerate(getattr(self, section)):
                 name = entry.name or section + (str(index + 1) if index else "")
-                if name in places or name in SECTIONS or not name.isprintable() or set(name) & set("./\\="):
-                    raise ValueError(
-                        f"{section}[{index}].name: {name!r} cannot be used; a name is unique, has none of . / \\ = "
-                        f"and is not {', '.join(SECTIONS)}"
-                    )
+                if problem := _name_problem(name, places):
+                    raise ValueError(f"{section}[{index}].name: {name!r} {problem}; choose another name")
                 places[name] = section, index
         return places
 

@@ -1,96 +1,176 @@
 """Checks raw scene data against the schema, and words what is wrong with it."""
 
-import reprlib
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from drapelab.scenes.errors import SceneError, unknown
-from drapelab.scenes.schema import SceneData
-from drapelab.solver.colliders import SHAPES
+from drapelab.scenes.errors import SceneError, closest, lacking, shown, unknown
+from drapelab.scenes.schema import COLLIDERS, Cloth, CommonSolver, SceneData, Soft
+from drapelab.solver.model import World
 
 MAX_REPORTED = 8
-_SHAPES = {shape.model_fields["shape"].default: shape for shape in SHAPES}
+_DEEPEST = 10  # levels: more than any scene has, and an end to a list that contains itself
+
+Location = tuple[int | str, ...]
+
+# Keys kept for features that this version lacks: the tables they go in, the feature and the remedy.
+_LACKING_KEYS: dict[str, tuple[Any, str, str]] = {
+    "rigid": (SceneData, "rigid bodies", "use a stiff [[soft]] body or a fixed [[collider]]"),
+    "air": (World, "air or wind", "remove it, or slow the motion with `drag`"),
+    "reference": (CommonSolver, "reference method", "remove it"),
+    "mesh": ((Cloth, Soft), "mesh files", "give `vertices` with `triangles` or `tets`"),
+    "inflate": (Cloth, "inflated cloth", "remove it"),
+    "restitution": (BaseModel, "restitution", "remove it"),
+    "layers": (BaseModel, "contact between bodies", "remove it"),
+}
+_EXPECTED = {
+    "bool_type": "true or false",
+    "finite_number": "a finite number",
+    "float_type": "a number",
+    "int_type": "a whole number",
+    "model_type": "a table of keys",
+    "string_pattern_mismatch": 'a colour such as "#c8503c"',
+    "string_type": "text in quotes",
+    "tuple_type": "a list in square brackets",
+}
+_BOUNDS = {
+    "greater_than": "above",
+    "greater_than_equal": "at least",
+    "less_than": "under",
+    "less_than_equal": "at most",
+}
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, depth: int = 0) -> Any:
     """A copy made of dicts, lists and Python numbers, as TOML would give."""
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if depth > _DEEPEST or isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        return value
+    if isinstance(value, Mapping):
+        return {key: plain(item, depth + 1) for key, item in value.items()}
+    return [plain(item, depth + 1) for item in value]
 
 
 def validate(raw: dict[str, Any], source: str) -> SceneData:
     try:
         return SceneData.model_validate(raw)
     except ValidationError as failure:
-        errors = failure.errors()
-    # A list whose items failed is also reported as too short, and a misspelt key also as missing.
-    parents = {error["loc"][:depth] for error in errors for depth in range(len(error["loc"]))}
-    errors = [error for error in errors if error["loc"] not in parents]
-    lines = [f"{source}: {_key(error['loc'], raw)}{_problem(error)}" for error in errors[:MAX_REPORTED]]
+        errors = _causes(failure.errors(include_url=False))
+    lines = dict.fromkeys(_line(error, raw, source) for error in errors[:MAX_REPORTED])
     if len(errors) > MAX_REPORTED:
-        lines.append(f"... and {len(errors) - MAX_REPORTED} more")
+        lines[f"... and {len(errors) - MAX_REPORTED} more"] = None
     raise SceneError("\n".join(lines))
 
 
-def _key(location: tuple[int | str, ...], raw: dict[str, Any]) -> str:
-    parts = [part for depth, part in enumerate(location) if not (location[0] == "collider" and depth == 2)]
-    if len(parts) > 1 and isinstance(parts[0], str) and isinstance(parts[1], int):
-        entry = raw[parts[0]][parts[1]]
-        if isinstance(entry, dict) and isinstance(entry.get("name"), str) and entry["name"]:
-            parts[:2] = [entry["name"]]
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)
-    return f"{key[1:]}: " if key else ""
+def unknown_key(table: type[BaseModel], key: object) -> str:
+    """Why a table has no such key."""
+    if key in _LACKING_KEYS:
+        tables, feature, remedy = _LACKING_KEYS[str(key)]
+        if issubclass(table, tables):
+            return lacking(feature, remedy)
+    for name, field in table.model_fields.items():
+        if key in getattr(field.annotation, "model_fields", {}):
+            return f"this key belongs inside `{name}`"
+    return unknown("key", key, table.model_fields)
 
 
-def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+def _causes(errors: list[ErrorDetails]) -> list[ErrorDetails]:
+    """A list whose items failed is also reported as too short, and a misspelt key also as missing."""
+    echoes = {error["loc"][:depth] for error in errors for depth in range(len(error["loc"]))}
+    misspelt = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
+    for *table, key in misspelt[:MAX_REPORTED]:
+        guess = closest(key, _table_at(tuple(table)).model_fields)
+        echoes |= {error["loc"] for error in errors if _is_missing(error, (*table, guess))}
+    return [error for error in errors if error["loc"] not in echoes]
+
+
+def _is_missing(error: ErrorDetails, location: tuple[object, ...]) -> bool:
+    return error["type"] == "missing" and error["loc"] == location
+
+
+def _line(error: ErrorDetails, raw: dict[str, Any], source: str) -> str:
+    key = _key(error["loc"], raw)
+    return f"{source}: {key}: {_problem(error)}" if key else f"{source}: {_problem(error)}"
+
+
+def _is_shape_tag(location: Location, depth: int) -> bool:
+    """Pydantic puts a collider's shape into the location, after its index."""
+    return location[0] == "collider" and depth == 2
+
+
+def _key(location: Location, raw: dict[str, Any]) -> str:
+    """The place as the user wrote it, such as sheet.pins[0].box."""
+    key = ""
+    value: Any = raw
+    for depth, part in enumerate(location):
+        if _is_shape_tag(location, depth):
+            continue
+        if isinstance(part, str) or isinstance(value, dict):
+            key += f".{part}" if str(part).isidentifier() else f".{shown(part)}"
+            value = value.get(part) if isinstance(value, dict) else None
+        elif isinstance(value, list) and part < len(value):  # not a short list, or one number for all axes
+            value = value[part]
+            name = value.get("name") if depth == 1 and isinstance(value, dict) else None
+            is_named = isinstance(name, str) and name and name.isprintable() and location[-1] != "name"
+            key = f".{name}" if is_named else f"{key}[{part}]"
+    return key.removeprefix(".")
+
+
+def _tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from _models(argument)
+        yield from _tables_in(argument)
 
 
-def _model_at(location: tuple[int | str, ...]) -> type[BaseModel]:
-    model: type[BaseModel] = SceneData
+def _table_at(location: Location) -> type[BaseModel]:
+    table: type[BaseModel] = SceneData
     for depth, part in enumerate(location):
-        if location[0] == "collider" and depth == 2:
-            model = _SHAPES[part]
+        if _is_shape_tag(location, depth):
+            table = COLLIDERS[part]
         elif isinstance(part, str):
-            model = next(_models(model.model_fields[part].annotation))
-    return model
+            table = next(_tables_in(table.model_fields[part].annotation))
+    return table
 
 
 def _problem(error: ErrorDetails) -> str:
-    location, context, given = error["loc"], error.get("ctx", {}), error["input"]
-    match error["type"]:
-        case "extra_forbidden":
-            return unknown("key", location[-1], _model_at(location[:-1]).model_fields)
-        case "literal_error":
-            return unknown(
-                "value", given, context["expected"].replace("'", "").replace(" or", ",").split(", ")
-            )
-        case "union_tag_invalid":
-            return unknown("shape", context["tag"], _SHAPES)
-        case "union_tag_not_found":
-            return f"needs a `shape`: {', '.join(_SHAPES)}"
+    kind, location, context, given = error["type"], error["loc"], error.get("ctx", {}), error["input"]
+    match kind:
         case "value_error":
             return str(context["error"])
+        case "extra_forbidden":
+            return unknown_key(_table_at(location[:-1]), location[-1])
+        case "literal_error":
+            return unknown("value", given, context["expected"].split("'")[1::2])
+        case "missing" if isinstance(location[-1], int):
+            return f"too few values in {shown(given)}"
         case "missing":
             return "is missing"
+        case "too_short":
+            return f"should have {context['min_length']} or more entries, not {shown(given)}"
+        case "too_long":
+            return f"should have {context['max_length']} values, not {shown(given)}"
         case "tuple_type" if len(location) == 1:
-            return f"write each one under [[{location[0]}]], with double brackets"
-        case "string_pattern_mismatch":
-            return f'should be a colour such as "#c8503c", not {reprlib.repr(given)}'
-        case "model_type" | "model_attributes_type":
-            return f"should be a table of keys, not {reprlib.repr(given)}"
-    message = error["msg"].removeprefix("Input ").replace("a valid tuple", "a list").replace("Tuple ", "")
-    return message.replace(" after validation", "") + (
-        "" if "after validation" in message else f", not {reprlib.repr(given)}"
-    )
+            return f"write each one under [[{location[0]}]], with double brackets (in Python, in a list)"
+    return f"{_requirement(error)}, not {shown(given)}"
+
+
+def _requirement(error: ErrorDetails) -> str:
+    kind, given = error["type"], error["input"]
+    if kind in _BOUNDS:
+        (bound,) = error["ctx"].values()
+        return f"should be {_BOUNDS[kind]} {bound:{',' if isinstance(bound, int) else 'g'}}"
+    if kind == "float_type" and type(given) is int:
+        return "should be a number of ordinary size"
+    if kind == "int_type" and isinstance(given, float):
+        return "should be a whole number without a decimal point"
+    if kind in ("bool_type", "float_type", "int_type") and isinstance(given, str):
+        return f"should be {_EXPECTED[kind]} without quotes"
+    if kind in _EXPECTED:
+        return f"should be {_EXPECTED[kind]}"
+    return error["msg"].removeprefix("Input ").removeprefix("String ")
