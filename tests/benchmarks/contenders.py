@@ -1,0 +1,128 @@
+"""Each side of a race has `advance`, which steps one frame, and `positions`."""
+
+import numpy as np
+from workloads import FABRIC, FPS, ITERATIONS, SOLID, SUBSTEPS
+
+from drapelab import Simulation
+from drapelab.solver.materials import Solid
+
+
+class Drapelab:
+    def __init__(self, scene, method):
+        simulation = Simulation(scene, solver=method)
+        self.body = simulation.body(simulation.bodies[0])
+        self.advance = simulation.step
+
+    def positions(self):
+        return self.body.positions
+
+
+class PypbdXPBD:
+    """Edge springs with isometric bending, which is its only XPBD bending, or St Venant-Kirchhoff tets."""
+
+    # pypbd selects its constraints by number.
+    XPBD_DISTANCE, XPBD_ISOMETRIC, XPBD_FEM = 4, 3, 3
+    ISOMETRIC_STIFFNESS = 0.01  # not a bending rigidity; its value does not change the cost
+
+    def __init__(self, body):
+        import pypbd
+
+        world = pypbd.Simulation.getCurrent()
+        world.initDefault()
+        self.model, self.controller = world.getModel(), world.getTimeStep()
+        if len(body.tets):
+            self._add_solid(body)
+        else:
+            self._add_cloth(body)
+        pypbd.TimeManager.getCurrent().setTimeStepSize(1 / FPS)
+        # No constraint here acts on velocities, so that loop would only waste the peer's time.
+        counts = {"NUM_SUB_STEPS": SUBSTEPS, "MAX_ITERATIONS": ITERATIONS, "MAX_ITERATIONS_V": 0}
+        for name, count in counts.items():
+            self.controller.setValueUInt(getattr(pypbd.TimeStepController, name), count)
+
+    def _add_solid(self, body):
+        solid = self.model.addTetModel(body.positions.tolist(), body.tets.flatten().tolist())
+        self._copy_masses(body)
+        elasticity = SOLID["young"], SOLID["poisson"]
+        self.model.addSolidConstraints(solid, self.XPBD_FEM, *elasticity, 1.0, False, False)
+
+    def _add_cloth(self, body):
+        cloth = self.model.addTriangleModel(body.positions.tolist(), body.triangles.flatten().tolist())
+        self._copy_masses(body)
+        unused = 1.0, 1.0, 1.0, 0.0, 0.0, False, False  # for its other cloth models
+        self.model.addClothConstraints(cloth, self.XPBD_DISTANCE, FABRIC["stretch"], *unused)
+        self.model.addBendingConstraints(cloth, self.XPBD_ISOMETRIC, self.ISOMETRIC_STIFFNESS)
+
+    def _copy_masses(self, body):
+        for vertex, mass in enumerate(np.where(body.pinned, 0, body.mass)):
+            self.model.getParticles().setMass(vertex, mass)
+
+    def advance(self):
+        self.controller.step(self.model)
+
+    def positions(self):
+        return np.array(self.model.getParticles().getVertices())
+
+
+class NewtonVBD:
+    """On Warp's CPU device. A frame is replayed as a graph, so Python's launch cost is not counted."""
+
+    def __init__(self, body):
+        import warp
+
+        warp.config.log_level = warp.LOG_WARNING
+        warp.config.enable_backward = False
+        warp.set_device("cpu")
+        import newton
+
+        builder = newton.ModelBuilder(up_axis=newton.Axis.Y)
+        placed = {"pos": (0, 0, 0), "rot": warp.quat_identity(), "scale": 1.0, "vel": (0, 0, 0)}
+        shared = placed | {"vertices": body.positions.tolist(), "particle_radius": 0.0}
+        if len(body.tets):
+            builder.add_soft_mesh(**shared, **self._solid(body))
+        else:
+            builder.add_cloth_mesh(**shared, **self._cloth(body))
+        for vertex in np.flatnonzero(body.pinned):
+            builder.particle_mass[vertex] = 0.0
+            builder.particle_flags[vertex] &= ~newton.ParticleFlags.ACTIVE
+        builder.color(include_bending=True)
+
+        # The graph points into all of these, so they are kept.
+        self.model = builder.finalize()
+        self.solver = newton.solvers.SolverVBD(self.model, iterations=ITERATIONS)
+        self.states, self.control = (self.model.state(), self.model.state()), self.model.control()
+        assert SUBSTEPS % 2 == 0, "a frame must end in the state that the next one reads"
+        with warp.ScopedCapture() as recording:
+            for substep in range(SUBSTEPS):
+                source, target = self.states[substep % 2], self.states[1 - substep % 2]
+                self.solver.step(source, target, self.control, None, 1 / (FPS * SUBSTEPS))
+        self.advance = lambda: warp.capture_launch(recording.graph)
+
+    @staticmethod
+    def _solid(body):
+        mu, lame_lambda = Solid(**SOLID).lame
+        return {
+            "indices": body.tets.flatten().tolist(),
+            "density": SOLID["density"],
+            "k_mu": mu,
+            "k_lambda": lame_lambda,
+            "k_damp": 0.0,
+            "add_surface_mesh_edges": False,
+        }
+
+    @staticmethod
+    def _cloth(body):
+        stretch, poisson = FABRIC["stretch"], FABRIC["poisson"]
+        spacing = np.linalg.norm(body.positions[1] - body.positions[0])
+        return {
+            "indices": body.triangles.flatten().tolist(),
+            "density": FABRIC["density"],
+            "tri_ke": stretch / (2 * (1 + poisson)),  # μ and λ in plane stress
+            "tri_ka": stretch * poisson / (1 - poisson**2),
+            "tri_kd": 0.0,
+            "edge_ke": FABRIC["bend"] / spacing,  # Newton multiplies it by the hinge's length
+            "edge_kd": 0.0,
+        }
+
+    def positions(self):
+        return self.states[0].particle_q.numpy().astype(float)

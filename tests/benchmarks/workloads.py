@@ -1,0 +1,48 @@
+"""The benchmark's scenes. The peers copy their mesh, masses and pins from the body that Drapelab builds."""
+
+import itertools
+
+import numpy as np
+
+from drapelab import Scene
+from drapelab.scenes import meshes
+
+FPS, SUBSTEPS, ITERATIONS = 60, 10, 1
+BUDGET = {"fps": FPS, "substeps": SUBSTEPS, "iterations": ITERATIONS}
+FABRIC = {"density": 0.2, "stretch": 1000.0, "poisson": 0.3, "bend": 1e-5}
+SOLID = {"density": 1000.0, "young": 1e6, "poisson": 0.3}
+
+
+def hanging_cloth(side):
+    """A square metre of side × side vertices, let go level and held by two neighbouring corners."""
+    vertices, triangles = meshes.square_sheet((1.0, 1.0), (side, side))
+    cloth = {"vertices": vertices, "triangles": triangles, "pins": [{"vertices": [0, side - 1]}]}
+    return Scene(solver=BUDGET, cloth=[cloth | {"material": FABRIC}])
+
+
+def cantilever(length_in_cells):
+    """A 1 × 0.2 × 0.2 m bar of cubes, clamped at x = 0."""
+    cells = (length_in_cells, length_in_cells // 5, length_in_cells // 5)
+    nodes = itertools.product(*(range(count + 1) for count in cells))
+    numbers = {node: number for number, node in enumerate(nodes)}
+    cubes = itertools.product(*map(range, cells))
+    bar = {
+        "vertices": list(numbers),
+        "tets": [[numbers[node] for node in tet] for cube in cubes for tet in five_tets(cube)],
+        "scale": 1 / length_in_cells,
+        "pins": [{"box": [[0, 0, 0], [0, 1, 1]]}],
+    }
+    return Scene(solver=BUDGET, soft=[bar | {"material": SOLID}])
+
+
+def five_tets(cube):
+    """On a chessboard lattice, the black corners make one tet and each white one caps a face of it."""
+    corners = list(itertools.product(*((low, low + 1) for low in cube)))
+    black = [corner for corner in corners if sum(corner) % 2 == 0]
+    yield black
+    for white in corners:
+        if white not in black:
+            yield [white, *(corner for corner in black if np.abs(np.subtract(corner, white)).sum() == 1)]
+
+
+WORKLOADS = {"cloth 64": lambda: hanging_cloth(64), "beam 40": lambda: cantilever(40)}
