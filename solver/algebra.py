@@ -26,7 +26,11 @@ def total(terms: Iterable[Term]) -> Term:
 
 
 def select(condition: Truth, yes: Real, no: Real) -> Real:
-    return condition.select(yes, no) if isinstance(condition, Mask) else np.where(condition, yes, no)
+    if isinstance(condition, Mask):
+        return condition.select(yes, no)
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, yes, no)
+    return yes if condition else no
 
 
 def sqrt(x: Real) -> Real:

@@ -87,7 +87,7 @@ class Element:
 
 
 class SmallStepForm(NamedTuple):
-    """The same energy in constraints that XPBD solves better, while h² k Σ w|∇C|² is within the limit."""
+    """The same energy in a form that one XPBD iteration solves better, up to a limit on h² k Σ w|∇C|²."""
 
     kind: type[Element]
     limit: float

@@ -8,8 +8,9 @@ The last coefficient is λ + μ: with λ alone, the body's Poisson's ratio and m
 from drapelab.solver.algebra import Real, Sym, Vec, combine, maximum, select, sqrt, total
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, SmallStepForm, balanced
 
-# Largest h² μ V Σ w|∇C|² at which XPBD may use PrestressedTet; docs/methods.md has the measurement.
-PRESTRESS_LIMIT = 0.35
+# Largest h² μ V Σ w|∇C|² at which XPBD uses PrestressedTet. Up to here it is the more accurate form at one
+# iteration, and by 1.4 it is not; docs/methods.md has the measurement.
+PRESTRESS_LIMIT = 1.0
 _ROUNDING = 1e-14  # 2ψ/μ under this is noise, and its square root has no gradient
 
 
@@ -43,7 +44,7 @@ def _bulk_like(moduli: Reals) -> Real:
 
 
 class Tet(Element):
-    """Two constraints that vanish at rest: ψ = ½μ S² + ½λ(J − 1)². Soft when under-solved, but never unstable."""
+    """Two constraints that vanish at rest: ψ = ½μ S² + ½λ(J − 1)². Soft when under-solved, but stable."""
 
     symmetries = ((0, (0, 1, 2, 3)), (0, (1, 0, 3, 2)), (0, (2, 3, 0, 1)), (0, (3, 2, 1, 0)))
     has_own_damping = True
@@ -81,16 +82,15 @@ class Tet(Element):
 
     @classmethod
     def damped_strains(cls, x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
-        """Green's strain in six orthogonal parts, with the moduli of linear elasticity. J and S miss shear rates."""
+        """Green's strain in six orthogonal parts, with linear elasticity's moduli. J and S miss shear."""
         mu, lam = moduli
         state = _Deformation(x, rest)
         f, b = state.f, [list(vector) for vector in _shape_vectors(rest)]
 
         def stretch(weights: Reals, modulus: Real) -> Constraint:
             value = 0.5 * total(w * (column @ column) for w, column in zip(weights, f, strict=True))
-            return Constraint(
-                value, state.gradients([c * w for w, c in zip(weights, f, strict=True)]), modulus
-            )
+            columns = [column * w for w, column in zip(weights, f, strict=True)]
+            return Constraint(value, state.gradients(columns), modulus)
 
         def shear(i: int, j: int) -> Constraint:
             return Constraint(f[i] @ f[j], balanced(*(f[i] * bk[j] + f[j] * bk[i] for bk in b[1:])), mu)
@@ -117,7 +117,7 @@ class PrestressedTet(Tet):
     """ψ + const = ½μ|F|² + ½(λ + μ)(J − γ)², solved as one 2×2 block (Ton-That et al. 2023).
 
     The two forces cancel at rest, and shear stiffness comes from the Hessian that XPBD drops. So it is
-    accurate at small steps and unstable at large ones.
+    accurate at small steps, unstable at large ones, and gains nothing from a second iteration.
     """
 
     @staticmethod

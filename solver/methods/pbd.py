@@ -19,7 +19,8 @@ from drapelab.solver.parameters import Parameters, quantity, switch
 class PBDOptions(Parameters):
     iteration_correction: bool = switch(
         True,
-        "Use k' = 1 − (1 − k)^(1/n), so that more iterations stiffen less. It cannot undo a change of substeps.",
+        "Use k' = 1 − (1 − k)^(1/n), so that more iterations stiffen less. "
+        "It cannot undo a change of substeps.",
     )
     damping_frequency: float = quantity(
         6.0,
@@ -40,16 +41,11 @@ class PBD(ProjectionMethod):
     def record(self, program: Program, step: Substep) -> None:
         super().record(program, step)
         state = step.state
-        projections = [
-            (
-                _project,
-                self.plan(batch, Law(batch.kind, "elastic", batch.moduli(material))),
-                self._fractions(batch, material, step),
-                state.x,
-                state.before,
-            )
-            for batch, material in self.model.stiff_batches()
-        ]
+        projections = []
+        for batch, material in self.model.stiff_batches():
+            sweep = self.plan(batch, Law(batch.kind, "elastic", batch.moduli(material)))
+            stiffness = self._stiffness(batch, material, step)
+            projections.append((_project, sweep, *stiffness, state.x, state.before))
         for body in self.model.bodies:
             if rate := body.material.damping * (math.tau * step.options.damping_frequency) ** 2:
                 rows = body.padded_rows
@@ -58,35 +54,46 @@ class PBD(ProjectionMethod):
         self.iterate(program, step, projections)
         self.update_velocities(program, step)
 
-    def _fractions(self, batch: Batch, material: Material, step: Substep) -> np.ndarray:
-        """k = W/(W + α/h²) matches the material at the scene's own substep, and is held at any other."""
+    def _stiffness(self, batch: Batch, material: Material, step: Substep) -> tuple[np.ndarray, np.ndarray]:
+        """Tables of k' and of W = Σ w|∇C|² at rest.
+
+        k = W/(W + α/h²) matches the material at the scene's own substep, and is held at any other.
+        """
         x, rest, moduli = batch.points(self.model.rest), batch.rest(self.model.rest), batch.moduli(material)
         mobilities = batch.kind.mobilities(x, list(step.state.x[batch.corners, 3].T), rest, moduli)
         root = 1 / step.budget.iterations if step.options.iteration_correction else 1.0
-        return self.groups(batch).table(
-            [
-                -np.expm1(-root * np.log1p(mobility * batch.size * term.modulus * step.written_budget.h**2))
-                for mobility, term in zip(mobilities, batch.kind.constraints(x, rest, moduli), strict=True)
-            ]
-        )
+        fractions = []
+        for mobility, term in zip(mobilities, batch.kind.constraints(x, rest, moduli), strict=True):
+            odds = mobility * batch.size * term.modulus * step.written_budget.h**2  # k/(1 − k)
+            fractions.append(-np.expm1(-root * np.log1p(odds)))
+        groups = self.groups(batch)
+        return groups.table(fractions), groups.table(list(mobilities))
 
     def remark(self, step: Substep) -> str:
-        if step.budget == (written := step.written_budget):
+        if step.budget == step.written_budget:
             return ""
-        return (
-            f"k is held as derived at {written.substeps}×{written.iterations}, so the material has drifted."
-        )
+        _, substeps, iterations = step.written_budget
+        return f"k is held as derived at {substeps}×{iterations}, so the material has drifted."
 
 
-def _project(sweep: Pass, fractions: Table, x: Rows, before: Rows, iteration: Real) -> None:
-    """Δx = −k' w ∇C · C / Σ w|∇C|² (Eq. 8, 9), for the constraints of one element in turn."""
+def _project(
+    sweep: Pass, fractions: Table, rest_mobilities: Table, x: Rows, before: Rows, iteration: Real
+) -> None:
+    """Δx = −k' w ∇C · C / W, with W = Σ w|∇C|² (Eq. 8, 9), for the constraints of one element in turn.
+
+    The paper's W is the current one, which vanishes in a crushed triangle and flings its corners away. So
+    a soft constraint leans on its W at rest. For a spring, or at k = 1, that changes nothing.
+    """
     for index in sweep.corners.groups():
-        group, steps = sweep.gather(index, x, before), []  # type: ignore[var-annotated]
-        for term, fraction in zip(group.terms, fractions[index], strict=True):
+        group = sweep.gather(index, x, before)
+        steps: list[Real] = []
+        for term, fraction, at_rest in zip(
+            group.terms, fractions[index], rest_mobilities[index], strict=True
+        ):
             value = term.value
             for earlier, change in zip(group.terms, steps, strict=False):
                 value = value + coupling(term, earlier, group.w) * change
-            mobility = coupling(term, term, group.w)
+            mobility = at_rest + fraction * (coupling(term, term, group.w) - at_rest)
             steps.append(value * select(mobility > TINY**0.5, -fraction / mobility, 0.0))
         totals = sweep.totals(index, iteration)
         sweep.multipliers[index] = [total + change for total, change in zip(totals, steps, strict=True)]
@@ -100,15 +107,8 @@ def _damp(x: Rows, v: Rows, fraction: Real) -> None:
         rows = x.consecutive(group)
         *position, w = x[rows]
         point, velocity, mass = Vec(*position), Vec.of(v[rows]), select(w > 0, 1 / w, 0.0)
-        moments.add(
-            [
-                mass,
-                *(point * mass),
-                *(velocity * mass),
-                *(point.cross(velocity) * mass),
-                *Sym.outer(point, mass),
-            ]
-        )
+        moment = point * mass
+        moments.add([mass, *moment, *(velocity * mass), *moment.cross(velocity), *Sym.outer(point, mass)])
     mass, *sums = (value.total() for value in moments.values)
     centre, drift = Vec(*sums[0:3]) * (1 / (mass + TINY)), Vec(*sums[3:6]) * (1 / (mass + TINY))
     momentum = Vec(*sums[6:9]) - centre.cross(drift) * mass

@@ -1,6 +1,6 @@
 """Vertex block descent (Chen, Liu, Yang and Yuksel 2024), Algorithm 1."""
 
-from typing import Literal
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,7 +22,8 @@ from drapelab.solver.parameters import Parameters, quantity, switch
 class VBDOptions(Parameters):
     adaptive_start: bool = switch(
         True,
-        "Start each substep with only the share of gravity that a vertex has been feeling. It holds resting shapes.",
+        "Start each substep with only the share of gravity that a vertex has been feeling. "
+        "It holds resting shapes.",
     )
     chebyshev: bool = switch(False, "Extrapolate between iterations. It needs two or more, and can diverge.")
     spectral_radius: float = quantity(
@@ -65,13 +66,13 @@ class VBD(Method):
 
     def record(self, program: Program, step: Substep) -> None:
         options, state, h = step.options, step.state, step.budget.h
-        lanes = kernels.Vertices(self._groups.vertices, self._table(4), self._table(1), state.x, state.before)  # type: ignore[arg-type]
+        tables = self._table(4), self._table(1), self._table(1)
+        arrays: list[Any] = [self._groups.vertices, *tables, state.x, state.before]
+        lanes = kernels.Vertices(*arrays)
         fall = Vec(*self.model.world.gravity) * h**2
-        if "vbd.gravity_share" not in state.history:
-            state.history["vbd.gravity_share"] = (
-                self._table(1) + 1
-            )  # or a stiff body is slow to start falling
-        share, iterates = state.history["vbd.gravity_share"], self._table(6)
+        # The share starts whole, or a stiff body would be slow to start falling.
+        share = state.history.setdefault("vbd.gravity_share", self._table(1) + 1)
+        iterates = self._table(6)
         sweep = program.part()
         for colour in self._groups.ranges:
             self._record_colour(sweep, step, lanes, colour)
@@ -86,7 +87,7 @@ class VBD(Method):
             if options.chebyshev:
                 program.add(kernels.extrapolate, lanes, iterates, omega)
                 omega = 4 / (4 - rho**2 * omega) if iteration else 2 / (2 - rho**2)  # Eq. 19
-        program.add(kernels.measure_gravity_share, lanes, share, fall)
+        program.add(kernels.measure_gravity_share, lanes, share, fall, float(step.budget.iterations))
         self.update_velocities(program, step)
 
     def _record_colour(
@@ -108,9 +109,9 @@ class VBD(Method):
             for corner, visits in self._visits_of(batch).items()
             if len((local := visits.within(colour)).spans)
         ]
-        program.add(kernels.add_inertia, lanes, blocks)
         for neighbourhood in neighbourhoods:
             program.add(kernels.add_elements, neighbourhood, lanes, blocks)
+        program.add(kernels.add_inertia, lanes, blocks, float(step.budget.iterations))
         penalty = (options.contact_stiffness, options.creep_speed) if options.contact == "penalty" else None
         for collider in self.model.colliders:
             program.add(kernels.add_contact, Obstacle.of(collider), penalty, lanes, blocks, step.surface, h)
@@ -131,12 +132,8 @@ class VBD(Method):
         return self._visits[batch]
 
     def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
-        x, before, rest = (
-            batch.points(step.state.x),
-            batch.points(step.state.before),
-            batch.rest(self.model.rest),
-        )
-        moduli = batch.moduli(material)
+        x, before = batch.points(step.state.x), batch.points(step.state.before)
+        rest, moduli = batch.rest(self.model.rest), batch.moduli(material)
         terms = batch.kind.constraints(x, rest, moduli)
         if material.damping:
             terms += batch.kind.viscous_terms(x, before, rest, moduli, material.damping / step.budget.h)

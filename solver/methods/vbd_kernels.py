@@ -10,17 +10,27 @@ from drapelab.solver.elements.base import Corners, Element, Reals, gauss_newton
 from drapelab.solver.lanes.memory import IndexTable, Rows, Table
 from drapelab.solver.lanes.values import Index, Sums, loop
 
+# Two departures from the paper keep a stiff body still when it has few iterations. They set in where a
+# vertex's elastic stiffness, tr K, passes these multiples of n·m/h², and neither moves the converged answer.
+_BRAKE_ONSET = 3.0
+_BALLAST_ONSET = 30.0
+_BRAKE = 0.15  # share of gravity for each g·h of upward speed; more makes a sagging body slow to recover
+_BALLAST = 0.1  # of the excess stiffness, over n; less lets stiff cloth and ν = 0.49 flutter
+
 
 @dataclass(frozen=True)
 class Vertices:
     rows: IndexTable
     inertia: Table  # the inertial target y, and m/h²
+    stiffness: Table  # tr K of the elements around a vertex, N/m
     touched: Table  # 1 once a vertex has met a collider in this substep
     x: Rows
     before: Rows
 
     def within(self: Any, groups: slice) -> "Vertices":
-        return Vertices(self.rows[groups], self.inertia[groups], self.touched[groups], self.x, self.before)
+        tables = self.rows, self.inertia, self.stiffness, self.touched
+        rows, inertia, stiffness, touched = (table[groups] for table in tables)
+        return Vertices(rows, inertia, stiffness, touched, self.x, self.before)
 
     def position(self, group: Index) -> Vec:
         return Vec.of(self.x[self.rows[group][0]])
@@ -61,9 +71,8 @@ class Neighbourhood:
         own, own_before = vertices.position(group), vertices.position_before(group)
         for slot in loop(stop, first):
             others = self.visits.others[slot]
-            x, before = (
-                [Vec.of(source[rows]) for rows in others] for source in (vertices.x, vertices.before)
-            )
+            x = [Vec.of(vertices.x[rows]) for rows in others]
+            before = [Vec.of(vertices.before[rows]) for rows in others]
             x.insert(self.corner, own)
             before.insert(self.corner, own_before)
             size, *rest = self.visits.data[slot]
@@ -79,17 +88,24 @@ def start(vertices: Vertices, gravity_share: Table, fall: Vec, per_h_squared: Re
         vertices.move(group, fall * (gravity_share[group][0] - 1))
 
 
-def measure_gravity_share(vertices: Vertices, gravity_share: Table, fall: Vec) -> None:
-    """The substep's acceleration along gravity, over g. It is 1 + (x − y)·g/(h²|g|²)."""
-    for group in vertices.rows.groups():
-        held = (vertices.position(group) - Vec.of(vertices.inertia[group])) @ fall
-        gravity_share[group] = [minimum(maximum(1 + held * (1 / (fall @ fall + TINY)), 0.0), 1.0)]
+def _within_unit(value: Real) -> Real:
+    return minimum(maximum(value, 0.0), 1.0)
 
 
-def add_inertia(vertices: Vertices, blocks: Table) -> None:
+def measure_gravity_share(vertices: Vertices, gravity_share: Table, fall: Vec, iterations: Real) -> None:
+    """The substep's acceleration along gravity, over g. It is 1 + (x − y)·g/(h²|g|²).
+
+    What the sweeps leave of the guess acts as a force. The share lags the motion, so that force feeds any
+    vibration. The brake takes the energy back, by giving a rising vertex more gravity than a falling one.
+    """
+    downward = fall * (1 / (fall @ fall + TINY))
     for group in vertices.rows.groups():
-        *target, weight = vertices.inertia[group]
-        blocks[group] = *((Vec(*target) - vertices.position(group)) * weight), *Sym.identity(weight)
+        position, (*target, weight) = vertices.position(group), vertices.inertia[group]
+        felt = 1 + (position - Vec(*target)) @ downward
+        rise = (vertices.position_before(group) - position) @ downward
+        unsolved = vertices.stiffness[group][0] / (_BRAKE_ONSET * iterations * weight + TINY) - 1
+        brake = _within_unit(unsolved) * _within_unit(_BRAKE * rise)
+        gravity_share[group] = [_within_unit(maximum(felt, brake))]
 
 
 def add_elements(around: Neighbourhood, vertices: Vertices, blocks: Table) -> None:
@@ -107,6 +123,21 @@ def add_elements(around: Neighbourhood, vertices: Vertices, blocks: Table) -> No
         blocks[span[0]] = block.values
 
 
+def add_inertia(vertices: Vertices, blocks: Table, iterations: Real) -> None:
+    """Complete the elements' blocks. Ballast, Levenberg's multiple of the identity, shortens stiff steps.
+
+    Without it a vertex overshoots in its soft directions, and the next guess carries that on as velocity.
+    """
+    ballast_share = _BALLAST / iterations
+    for group in vertices.rows.groups():
+        block, (*target, weight) = blocks[group], vertices.inertia[group]
+        force, hessian = Vec(*block[:3]), Sym(*block[3:])
+        force += (Vec(*target) - vertices.position(group)) * weight
+        ballast = ballast_share * maximum(hessian.trace() - _BALLAST_ONSET * iterations * weight, 0.0)
+        vertices.stiffness[group] = [hessian.trace()]
+        blocks[group] = *force, *(hessian + Sym.identity(weight + ballast))
+
+
 def add_contact(
     obstacle: contact.Obstacle,
     penalty: Reals | None,
@@ -122,9 +153,8 @@ def add_contact(
         force, hessian = Vec(*block[:3]), Sym(*block[3:])
         if penalty:
             stiffness = penalty[0] * vertices.inertia[group][3] * (h * h)
-            pressed, new_force, new_hessian = contact.penalty_block(
-                touch, force, hessian, stiffness, penalty[1] * h
-            )
+            creep = penalty[1] * h
+            pressed, new_force, new_hessian = contact.penalty_block(touch, force, hessian, stiffness, creep)
         else:
             pressed, new_force, new_hessian = contact.hard_block(touch, force, hessian)
         with pressed.if_any():
@@ -133,9 +163,13 @@ def add_contact(
 
 
 def newton_step(vertices: Vertices, blocks: Table) -> None:
-    """Δx = H⁻¹ f (Eq. 7). H is at least m/h², so a pivot under half of that means rounding or NaN: skip it."""
+    """Δx = H⁻¹ f (Eq. 7), leaving the blocks empty for the next sweep.
+
+    H is at least m/h², so a pivot under half of that means rounding or NaN, and the vertex is skipped.
+    """
     for group in vertices.rows.groups():
         block = blocks[group]
+        blocks[group] = [0.0] * len(block)
         vertices.move(group, Sym(*block[3:]).solve(Vec(*block[:3]), 0.5 * vertices.inertia[group][3]))
 
 

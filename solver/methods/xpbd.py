@@ -32,11 +32,8 @@ class XPBD(ProjectionMethod):
         self.update_velocities(program, step)
 
     def _laws(self, batch: Batch, material: Material, step: Substep) -> list[Law]:
-        form, moduli, rate = (
-            self._form(batch, material, step),
-            batch.moduli(material),
-            material.damping / step.budget.h,
-        )
+        form = self._form(batch, material, step)
+        moduli, rate = batch.moduli(material), material.damping / step.budget.h
         if not rate:
             return [Law(form, "elastic", moduli)]
         if form.has_own_damping:
@@ -45,19 +42,15 @@ class XPBD(ProjectionMethod):
 
     def _step_ratio(self, batch: Batch, material: Material, step: Substep) -> float:
         """The largest h² k Σ w|∇C|² of the batch's first constraint."""
-        moduli, w = batch.moduli(material), list(step.state.x[batch.corners, 3].T)
-        mobility = batch.kind.mobilities(
-            batch.points(self.model.rest), w, batch.rest(self.model.rest), moduli
-        )[0]
+        x, rest, moduli = batch.points(self.model.rest), batch.rest(self.model.rest), batch.moduli(material)
+        mobility = batch.kind.mobilities(x, list(step.state.x[batch.corners, 3].T), rest, moduli)[0]
         return float(np.max(batch.size * mobility)) * moduli[0] * step.budget.h**2
 
     def _form(self, batch: Batch, material: Material, step: Substep) -> type[Element]:
         small_step = batch.kind.small_step_form()
-        return (
-            small_step.kind
-            if small_step and self._step_ratio(batch, material, step) <= small_step.limit
-            else batch.kind
-        )
+        if small_step is None or step.budget.iterations > 1:
+            return batch.kind
+        return small_step.kind if self._step_ratio(batch, material, step) <= small_step.limit else batch.kind
 
     def remark(self, step: Substep) -> str:
         excess = [
@@ -65,12 +58,10 @@ class XPBD(ProjectionMethod):
             for batch, material in self.model.stiff_batches()
             if (small_step := batch.kind.small_step_form())
         ]
-        if max(excess, default=0) <= 1:
+        if max(excess, default=0) <= 1 or step.budget.iterations > 1:
             return ""
         needed = int(np.ceil(step.budget.substeps * max(excess) ** 0.5))
-        return (
-            f"Under {needed} substeps, XPBD solves these tets in a safe form that is softer than asked for."
-        )
+        return f"Under {needed} substeps, XPBD solves these tets in a safe form that is softer than asked."
 
 
 def _project(sweep: Pass, x: Rows, before: Rows, per_h_squared: Real, iteration: Real) -> None:
