@@ -1,0 +1,80 @@
+"""The manual keeps up with the code, and its examples work."""
+
+import re
+import tomllib
+import typing
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+import drapelab
+from drapelab.scenes.presets import PRESETS
+from drapelab.scenes.scene import with_keys
+from drapelab.scenes.schema import SceneData
+
+
+def page(name):
+    return (Path(__file__).parents[2] / "docs" / f"{name}.md").read_text(encoding="utf-8")
+
+
+def examples(name, language):
+    found = re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+    assert found
+    return found
+
+
+def schema_keys(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for key, field in annotation.model_fields.items():
+            yield key
+            yield from schema_keys(field.annotation)
+    for argument in typing.get_args(annotation):
+        yield from schema_keys(argument)
+
+
+def test_every_key_is_documented():
+    keys = set(schema_keys(SceneData))
+    assert {"rounding", "mass", "chebyshev", "young"} <= keys
+    assert keys - set(re.findall(r"`(\w+)`", page("scene-format"))) == set()
+
+
+@pytest.mark.parametrize("text", examples("scene-format", "toml"), ids=lambda text: text.split()[0])
+def test_the_scene_examples_build(text):
+    assert drapelab.Simulation(drapelab.Scene(**tomllib.loads(text))).bodies
+
+
+def test_the_set_examples_apply():
+    napkin = drapelab.Scene(**tomllib.loads(examples("scene-format", "toml")[0]))
+    changes = {
+        key: tomllib.loads(f"value = {value}")["value"]
+        for key, value in re.findall(r"--set ([a-z_.]+)=(\S+)", page("scene-format"))
+    }
+    assert changes
+    sim = drapelab.Simulation(with_keys(napkin, changes))
+    assert {key: sim.get(key) for key in changes} == changes
+
+
+@pytest.mark.parametrize(("section", "heading"), [("cloth", "Cloth"), ("soft", "Solids"), ("rope", "Ropes")])
+def test_the_preset_tables_hold_the_presets(section, heading):
+    text = page("materials").split(f"## {heading}\n")[1].split("\n## ")[0]
+    header, _, *rows = [line for line in text.splitlines() if line.startswith("|")]
+    keys = re.findall(r"`(\w+)`", header)
+    listed = {}
+    for row in rows:
+        name, *cells = (cell.strip(" `") for cell in row.strip("|").split("|"))
+        listed[name] = {key: float(cell) for key, cell in zip(keys, cells, strict=False)}
+    assert listed == PRESETS[section]
+
+
+def test_the_python_example_prints_what_its_comments_say(capsys):
+    (code,) = examples("python", "python")
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
+def test_every_public_name_is_documented():
+    sim = drapelab.Simulation(drapelab.Scene(soft=[{"shape": "tet"}]))
+    members = [*dir(drapelab.Scene), *dir(sim), *dir(sim.body("soft"))]
+    public = {name for name in [*drapelab.__all__, *members] if not name.startswith("_")}
+    assert public - set(re.findall(r"`(\w+)[`(]", page("python"))) == set()
