@@ -17,14 +17,21 @@ def _bend(material: Fabric) -> tuple[float]:
     return (material.bend,)
 
 
+def _structural(material: Fabric) -> tuple[float]:
+    return (material.stretch / (1 + material.poisson),)
+
+
+def _shear(material: Fabric) -> tuple[float]:
+    return (material.stretch * material.poisson / (1 - material.poisson**2),)
+
+
 def _hinge_sizes(points: np.ndarray, hinges: np.ndarray, pinned: np.ndarray) -> np.ndarray:
     """|e|²/(A1 + A2). A wholly pinned wing is a clamp: counting its area would lengthen the free part."""
     wings = hinges[:, [0, 1, 2]], hinges[:, [0, 1, 3]]
     areas = np.array([meshes.measures(points, wing) for wing in wings])
     clamped = np.array([pinned[wing].all(axis=1) for wing in wings])
-    return meshes.measures(points, hinges[:, :2]) ** 2 / (areas * (~clamped | clamped.all(axis=0))).sum(
-        axis=0
-    )
+    bent_area = (areas * (~clamped | clamped.all(axis=0))).sum(axis=0)
+    return meshes.measures(points, hinges[:, :2]) ** 2 / bent_area
 
 
 def membrane_cloth(points: np.ndarray, triangles: np.ndarray, pinned: np.ndarray) -> list[Batch]:
@@ -59,19 +66,14 @@ def spring_grid(points: np.ndarray, counts: tuple[int, int]) -> list[Batch]:
     aspect = np.linalg.norm(points[counts[0]] - points[0]) / np.linalg.norm(points[1] - points[0])
     shear = np.concatenate([links(grid[:-1, :-1], grid[1:, 1:]), links(grid[:-1, 1:], grid[1:, :-1])])
     return [
-        Batch(Spring, *along_both_axes(1), lambda fabric: (fabric.stretch / (1 + fabric.poisson),)),
-        Batch(
-            Spring,
-            shear,
-            np.ones(len(shear)),
-            lambda fabric: (fabric.stretch * fabric.poisson / (1 - fabric.poisson**2),),
-        ),
+        Batch(Spring, *along_both_axes(1), _structural),
+        Batch(Spring, shear, np.ones(len(shear)), _shear),
         _skip_links(points, *along_both_axes(2)),
     ]
 
 
 def spring_mesh(points: np.ndarray, triangles: np.ndarray) -> list[Batch]:
-    """A link along every edge and across every hinge. Equilateral triangles give the fabric's Y, and ν = ⅓."""
+    """A link along each edge and across each hinge. Equilateral triangles give the fabric's Y and ν = ⅓."""
     sides = triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
     edges, which = np.unique(np.sort(sides, axis=1), axis=0, return_inverse=True)
     areas = np.bincount(which.ravel(), np.repeat(meshes.measures(points, triangles), 3))

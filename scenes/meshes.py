@@ -17,9 +17,8 @@ def square_sheet(size: tuple[float, float], counts: tuple[int, int]) -> tuple[np
     """A rectangle in xz on a square grid, with alternating diagonals."""
     columns, rows = counts
     row, column = np.indices((rows, columns))
-    return _sheet(size, column / (columns - 1), row / (rows - 1)), _split_cells(
-        counts, (row + column)[:-1, :-1] % 2 == 1
-    )
+    points = _sheet(size, column / (columns - 1), row / (rows - 1))
+    return points, _split_cells(counts, (row + column)[:-1, :-1] % 2 == 1)
 
 
 def _sheet(size: tuple[float, float], u: np.ndarray, v: np.ndarray) -> np.ndarray:
@@ -37,12 +36,8 @@ def _cube_tets(cells: tuple[int, ...], mirrored: list[np.ndarray], closed: bool 
     """Six tets a cell about its main diagonal. `mirrored` says, for each axis, which layers are reflected."""
     origin = np.indices(cells).reshape(3, -1).T
     flips = np.column_stack([layers[origin[:, axis]] for axis, layers in enumerate(mirrored)])
-    paths = np.array(
-        [
-            np.cumsum([[0, 0, 0], *np.eye(3, dtype=int)[list(order)]], 0)
-            for order in itertools.permutations(range(3))
-        ]
-    )
+    steps = np.eye(3, dtype=int)[list(itertools.permutations(range(3)))]
+    paths = np.pad(steps.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
     corners = origin[:, None, None] + (paths ^ flips[:, None, None])
     points = (cells[0] + (not closed), cells[1] + 1, cells[2] + 1)
     return np.ravel_multi_index(tuple(corners.reshape(-1, 3).T), points, mode="wrap").reshape(-1, 4)
@@ -120,9 +115,8 @@ def _edge_keys(pairs: np.ndarray) -> np.ndarray:
 
 
 def edges(cells: np.ndarray) -> np.ndarray:
-    keys = np.unique(
-        _edge_keys(cells[:, list(itertools.combinations(range(cells.shape[1]), 2))].reshape(-1, 2))
-    )
+    pairs = list(itertools.combinations(range(cells.shape[1]), 2))
+    keys = np.unique(_edge_keys(cells[:, pairs].reshape(-1, 2)))
     return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
 
 

@@ -88,9 +88,8 @@ class _Rounded(Collider):
     @model_validator(mode="after")
     def _rounding_fits(self) -> Self:
         if min(self.core) < 0:
-            raise ValueError(
-                f"rounding must be at most {min(self.core) + self.rounding:g}, half the smallest side"
-            )
+            limit = min(self.core) + self.rounding
+            raise ValueError(f"rounding must be at most {limit:g}, half the smallest side")
         return self
 
 

@@ -1,4 +1,4 @@
-"""A vertex against a static collider, with Coulomb friction: its projection, and its share of a vertex block."""
+"""A vertex against a static collider, with Coulomb friction: as a projection, and in a vertex block."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,9 +40,8 @@ class Touch(NamedTuple):
 
 def touch(obstacle: Obstacle, x: Vec, before: Vec, surface: Reals, h: Real) -> Touch:
     """`surface` is the vertex's half thickness and the square root of its friction."""
-    distance, local = obstacle.shape.distance(
-        Vec(*(a @ (x - obstacle.origin) for a in obstacle.axes)), obstacle.core
-    )
+    point = Vec(*(axis @ (x - obstacle.origin) for axis in obstacle.axes))
+    distance, local = obstacle.shape.distance(point, obstacle.core)
     normal, moved = combine(local, obstacle.axes), x - before
     gap, rise = distance - obstacle.skin - surface[0], normal @ moved
     allowed = minimum(gap - rise + ESCAPE_SPEED * h, 0.0)

@@ -43,12 +43,11 @@ class VertexGroups:
     def __init__(self, model: Model, width: int) -> None:
         element_sets = [batch.corners for body in model.bodies for batch in body.batches]
         self.colours = colour_vertices(element_sets, model.particle_count)
-        valence = sum(
-            np.bincount(corners.ravel(), minlength=model.particle_count) for corners in element_sets
-        )
+        all_corners = np.concatenate([corners.ravel() for corners in element_sets])
+        valence = np.bincount(all_corners, minlength=model.particle_count)
         owner = model.spread([np.full(len(body.rest), index) for index, body in enumerate(model.bodies)])
         order = np.lexsort((valence, owner, self.colours))
-        order = order[np.asarray(valence)[order] > 0]
+        order = order[valence[order] > 0]
         classes = [_fill_groups(members, width, model.spare) for members in _split_by(order, self.colours)]
         ends = np.cumsum([len(groups) for groups in classes]).tolist()
         self.ranges = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
@@ -70,9 +69,8 @@ class Visits:
     def within(self, groups: slice) -> "Visits":
         """Those of a range of groups, numbered from its start."""
         start, stop = np.searchsorted(self.spans[:, 0], [groups.start, groups.stop])
-        return Visits(
-            self.spans[start:stop] - np.array([groups.start, 0, 0], np.int32), self.others, self.data
-        )
+        spans = self.spans[start:stop] - np.array([groups.start, 0, 0], np.int32)
+        return Visits(spans, self.others, self.data)
 
 
 def plan_visits(batch: Batch, corner: int, model: Model, groups: VertexGroups) -> Visits:

@@ -11,9 +11,7 @@ def friction_field() -> Any:
 
 
 def _poisson_field() -> Any:
-    text = (
-        "Poisson's ratio: how much it narrows when pulled. Near 0.5 it keeps its volume and converges slowly."
-    )
+    text = "Poisson's ratio: how much it narrows when pulled. Near 0.5 it keeps volume and converges slowly."
     return quantity(0.3, "", text, (0, 0.49))
 
 

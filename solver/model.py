@@ -39,9 +39,8 @@ class Batch:
     moduli: Callable[[Any], tuple[float, ...]]  # the part that comes from the material
 
     def points(self, positions: np.ndarray, order: Sequence[int] | None = None) -> list[Vec]:
-        return [
-            Vec.of(positions[self.corners[:, corner]]) for corner in order or range(self.corners.shape[1])
-        ]
+        corners = self.corners if order is None else self.corners[:, order]
+        return [Vec.of(positions[rows]) for rows in corners.T]
 
     def rest(self, rest_positions: np.ndarray, order: Sequence[int] | None = None) -> list[np.ndarray]:
         return list(self.kind.rest(self.points(rest_positions, order)))

@@ -28,6 +28,5 @@ class State:
 
     @property
     def nbytes(self) -> int:
-        return sum(
-            array.nbytes for array in (self.x, self.v, self.before, self.pinned, *self.history.values())
-        )
+        arrays = self.x, self.v, self.before, self.pinned, *self.history.values()
+        return sum(array.nbytes for array in arrays)

@@ -16,6 +16,5 @@ class Attachment(Element):
     @staticmethod
     def constraints(x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
         # One constraint an axis: the distance itself has no gradient at zero.
-        return [
-            Constraint(gap, balanced(axis), moduli[0]) for gap, axis in zip(x[1] - x[0], _AXES, strict=True)
-        ]
+        gaps = x[1] - x[0]
+        return [Constraint(gap, balanced(axis), moduli[0]) for gap, axis in zip(gaps, _AXES, strict=True)]

@@ -80,9 +80,8 @@ class Element:
         cls, x: Corners, before: Corners, rest: Reals, moduli: Reals, rate: Real
     ) -> list[Constraint]:
         """Damping over a substep is the energy ½ (τ/h) k (C − C_before)², with `rate` = τ/h."""
-        pairs = zip(
-            cls.damped_strains(x, rest, moduli), cls.damped_strains(before, rest, moduli), strict=True
-        )
+        now, earlier = cls.damped_strains(x, rest, moduli), cls.damped_strains(before, rest, moduli)
+        pairs = zip(now, earlier, strict=True)
         return [Constraint(cls.change(a.value, b.value), a.gradients, rate * a.modulus) for a, b in pairs]
 
 

@@ -3,7 +3,9 @@
 The PBD paper's acos(n1·n2) has no sign and no gradient when flat, so the angle comes from atan2.
 """
 
-from drapelab.solver.algebra import TINY, Real, atan2, select, wrap_angle
+from collections.abc import Sequence
+
+from drapelab.solver.algebra import TINY, Real, Sym, atan2, select, wrap_angle
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
 
 _SLIVER = 1e-12  # (height / edge)² under which a wing has no usable normal
@@ -33,6 +35,13 @@ class Hinge(Element):
     def constraints(x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
         angle, gradients = _dihedral(x)
         return [Constraint(wrap_angle(angle - rest[0]), gradients, moduli[0])]
+
+    @staticmethod
+    def geometric_stiffness(x: Corners, rest: Reals, terms: Sequence[Constraint], corner: int) -> Sym:
+        # ∇²θ is about |∇θ|² in size. Without it, a stiff hinge on a soft membrane thrashes once it is bent.
+        (term,) = terms
+        gradient = term.gradients[corner]
+        return Sym.identity(term.modulus * abs(term.value) * (gradient @ gradient))
 
     @staticmethod
     def change(now: Real, before: Real) -> Real:

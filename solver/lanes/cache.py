@@ -28,16 +28,15 @@ def cache_folder() -> Path:
     with suppress(OSError):  # an unwritable cache only costs compile time
         folder.mkdir(parents=True, exist_ok=True)
         folder.touch()
-        for stale in sorted(root.glob("drapelab-kernels-*"), key=lambda p: -p.stat().st_mtime)[
-            KEPT_VERSIONS:
-        ]:
+        newest_first = sorted(root.glob("drapelab-kernels-*"), key=lambda path: -path.stat().st_mtime)
+        for stale in newest_first[KEPT_VERSIONS:]:
             shutil.rmtree(stale)
     return folder
 
 
 @contextmanager
 def own_cache() -> Iterator[bool]:
-    """Point numba at our folder, without moving the caches of the user's own code. Yields whether it exists."""
+    """Point numba at our folder, leaving the caches of the user's code alone. Yields whether it exists."""
     with global_compiler_lock:
         folder, theirs = cache_folder(), numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(folder)

@@ -60,9 +60,8 @@ def _array_tag(array: np.ndarray, width: int) -> str:
             return "table" if in_lanes else "rows"
         if array.dtype == np.int32 and (in_lanes or array.ndim == 2):
             return "index table" if in_lanes else "integers"
-    raise TypeError(
-        f"Not a C-contiguous array of rows or lanes: {array.dtype} {array.shape} {array.strides}."
-    )
+    layout = f"{array.dtype} {array.shape} {array.strides}"
+    raise TypeError(f"Not a C-contiguous array of rows or lanes: {layout}.")
 
 
 def _unpack(signature: Signature, trace: Trace, words: Iterator[ir.Value]) -> Any:

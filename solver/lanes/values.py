@@ -109,9 +109,8 @@ class Mask(_Traced):
         return Mask(self.trace, self.trace.builder.or_(self.ir, other.ir))
 
     def __invert__(self) -> Mask:
-        return Mask(
-            self.trace, self.trace.builder.xor(self.ir, ir.Constant(self.ir.type, [1] * self.trace.width))
-        )
+        all_set = ir.Constant(self.ir.type, [1] * self.trace.width)
+        return Mask(self.trace, self.trace.builder.xor(self.ir, all_set))
 
     def select(self, yes: Lanes | float, no: Lanes | float) -> Lanes:
         lanes = self.trace.lanes
@@ -141,9 +140,8 @@ class Index(_Traced):
 
 def loop(stop: Index, start: Index | None = None) -> Iterator[Index]:
     """A run-time loop. Python runs the body once, to write it, so `break` and `continue` do not work."""
-    with cgutils.for_range(
-        stop.trace.builder, stop.ir, start=start.ir if start is not None else None
-    ) as counter:
+    first = None if start is None else start.ir
+    with cgutils.for_range(stop.trace.builder, stop.ir, start=first) as counter:
         yield Index(stop.trace, counter.index)
 
 

@@ -63,7 +63,7 @@ class Method:
         raise NotImplementedError
 
     def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
-        """The rows (n, corners) that make up each of the things this method colours, and their colours (n,)."""
+        """The rows (n, corners) of each thing that this method colours, and their colours (n,)."""
         raise NotImplementedError
 
     def remark(self, step: Substep) -> str:
@@ -72,9 +72,8 @@ class Method:
 
     def predict(self, program: Program, step: Substep) -> None:
         h, world, state = step.budget.h, self.model.world, step.state
-        program.add(
-            _predict, state.x, state.v, state.before, Vec(*world.gravity), math.exp(-world.drag * h), h
-        )
+        decay = math.exp(-world.drag * h)
+        program.add(_predict, state.x, state.v, state.before, Vec(*world.gravity), decay, h)
 
     def update_velocities(self, program: Program, step: Substep) -> None:
         program.add(_update_velocities, step.state.x, step.state.v, step.state.before, 1 / step.budget.h)

@@ -87,9 +87,8 @@ def _project(
     for index in sweep.corners.groups():
         group = sweep.gather(index, x, before)
         steps: list[Real] = []
-        for term, fraction, at_rest in zip(
-            group.terms, fractions[index], rest_mobilities[index], strict=True
-        ):
+        constraints = zip(group.terms, fractions[index], rest_mobilities[index], strict=True)
+        for term, fraction, at_rest in constraints:
             value = term.value
             for earlier, change in zip(group.terms, steps, strict=False):
                 value = value + coupling(term, earlier, group.w) * change

@@ -104,16 +104,9 @@ class ProjectionMethod(Method):
     def iterate(self, program: Program, step: Substep, calls: Sequence[tuple]) -> None:
         """Sweep the calls, each given the iteration as a last argument, and then the colliders."""
         state, shape = step.state, (self.model.particle_count // self.width, 4, self.width)
+        particles = state.x, state.before, step.surface
         contacts = [
-            (
-                _collide,
-                contact.Obstacle.of(collider),
-                allocate(shape),
-                state.x,
-                state.before,
-                step.surface,
-                step.budget.h,
-            )
+            (_collide, contact.Obstacle.of(collider), allocate(shape), *particles, step.budget.h)
             for collider in self.model.colliders
         ]
         first, later = program.part(), program.part()
@@ -124,18 +117,13 @@ class ProjectionMethod(Method):
             program.extend(later if iteration else first)
 
     def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
-        x, before, rest = (
-            batch.points(step.state.x),
-            batch.points(step.state.before),
-            batch.rest(self.model.rest),
-        )
-        return [
-            Load(-total / step.budget.h**2, term)  # force = λ/h²
-            for law, multipliers in self._passes[batch]
-            for total, term in zip(
-                self.groups(batch).columns(multipliers), law.terms(x, before, rest), strict=True
-            )
-        ]
+        x, before = batch.points(step.state.x), batch.points(step.state.before)
+        rest = batch.rest(self.model.rest)
+        loads: list[Load] = []
+        for law, multipliers in self._passes[batch]:
+            forces = self.groups(batch).columns(multipliers) / -(step.budget.h**2)  # force = −λ/h²
+            loads += map(Load, forces, law.terms(x, before, rest))
+        return loads
 
     def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
         return body.batches[0].corners, self.groups(body.batches[0]).colours

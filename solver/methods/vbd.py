@@ -70,15 +70,17 @@ class VBD(Method):
         arrays: list[Any] = [self._groups.vertices, *tables, state.x, state.before]
         lanes = kernels.Vertices(*arrays)
         fall = Vec(*self.model.world.gravity) * h**2
-        # The share starts whole, or a stiff body would be slow to start falling.
-        share = state.history.setdefault("vbd.gravity_share", self._table(1) + 1)
+        if "vbd.guess" not in state.history:
+            state.history["vbd.guess"] = self._table(2)
+            state.history["vbd.guess"][:, 0] = 1  # all of gravity, or a stiff body is slow to start falling
+        memory = state.history["vbd.guess"]
         iterates = self._table(6)
         sweep = program.part()
         for colour in self._groups.ranges:
             self._record_colour(sweep, step, lanes, colour)
 
         self.predict(program, step)
-        program.add(kernels.start, lanes, share, fall if options.adaptive_start else fall * 0.0, 1 / h**2)
+        program.add(kernels.start, lanes, memory, fall, 1 / h**2)
         omega, rho = 1.0, options.spectral_radius
         for iteration in range(step.budget.iterations):
             if options.chebyshev and iteration == 0:
@@ -87,7 +89,9 @@ class VBD(Method):
             if options.chebyshev:
                 program.add(kernels.extrapolate, lanes, iterates, omega)
                 omega = 4 / (4 - rho**2 * omega) if iteration else 2 / (2 - rho**2)  # Eq. 19
-        program.add(kernels.measure_gravity_share, lanes, share, fall, float(step.budget.iterations))
+        program.add(
+            kernels.look_back, lanes, memory, fall, float(step.budget.iterations), options.adaptive_start
+        )
         self.update_velocities(program, step)
 
     def _record_colour(

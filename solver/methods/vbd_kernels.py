@@ -10,12 +10,14 @@ from drapelab.solver.elements.base import Corners, Element, Reals, gauss_newton
 from drapelab.solver.lanes.memory import IndexTable, Rows, Table
 from drapelab.solver.lanes.values import Index, Sums, loop
 
-# Two departures from the paper keep a stiff body still when it has few iterations. They set in where a
-# vertex's elastic stiffness, tr K, passes these multiples of n·m/h², and neither moves the converged answer.
-_BRAKE_ONSET = 3.0
-_BALLAST_ONSET = 30.0
+# Three departures from the paper keep a stiff body calm when it has few iterations: the brake, the rein and
+# the ballast. None of them moves the converged answer. docs/methods.md has the measurements.
+_UNSOLVED = 3.0  # the brake and the rein set in where a vertex's tr K passes this many times n·m/h²
 _BRAKE = 0.15  # share of gravity for each g·h of upward speed; more makes a sagging body slow to recover
-_BALLAST = 0.1  # of the excess stiffness, over n; less lets stiff cloth and ν = 0.49 flutter
+_REIN = 0.5  # share of a correction that the next guess takes off the velocity
+_GENTLE = 3.0  # corrections up to this many g·h² go unreined
+_BALLASTED = 30.0  # the ballast sets in where tr K passes this many times n·m/h²
+_BALLAST = 0.1  # share of the excess, over n; less lets stiff cloth and ν = 0.49 flutter
 
 
 @dataclass(frozen=True)
@@ -79,33 +81,40 @@ class Neighbourhood:
             yield size, x, before, rest
 
 
-def start(vertices: Vertices, gravity_share: Table, fall: Vec, per_h_squared: Real) -> None:
-    """Note y, and back off from it by the share of gravity that something has been holding up (Eq. 17)."""
+def start(vertices: Vertices, memory: Table, fall: Vec, per_h_squared: Real) -> None:
+    """Note y, and back off from it by the share of gravity that something has been holding up (Eq. 17).
+
+    `memory` holds that share, and the distance by which `look_back` reins in the velocity.
+    """
     for group in vertices.rows.groups():
         *target, w = vertices.x[vertices.rows[group][0]]
         vertices.inertia[group] = *target, select(w > 0, per_h_squared / w, 0.0)
         vertices.touched[group] = [0.0]
-        vertices.move(group, fall * (gravity_share[group][0] - 1))
+        share, rein = memory[group]
+        travel = Vec(*target) - vertices.position_before(group)
+        vertices.move(group, fall * (share - 1) - travel.limited(rein))
 
 
 def _within_unit(value: Real) -> Real:
     return minimum(maximum(value, 0.0), 1.0)
 
 
-def measure_gravity_share(vertices: Vertices, gravity_share: Table, fall: Vec, iterations: Real) -> None:
-    """The substep's acceleration along gravity, over g. It is 1 + (x − y)·g/(h²|g|²).
+def look_back(vertices: Vertices, memory: Table, fall: Vec, iterations: Real, adaptive: bool) -> None:
+    """Prepare the next guess. What the sweeps leave of a guess acts as a force, so it must not feed motion.
 
-    What the sweeps leave of the guess acts as a force. The share lags the motion, so that force feeds any
-    vibration. The brake takes the energy back, by giving a rising vertex more gravity than a falling one.
+    The gravity share is the acceleration along g, over g. It lags, which pumps any vibration; the brake
+    takes that energy back by giving a rising vertex more gravity than a falling one. An unfinished solve
+    also has a torque, which spins a whirling body up; the rein takes back part of each violent correction.
     """
-    downward = fall * (1 / (fall @ fall + TINY))
+    downward, gentle = fall * (1 / (fall @ fall + TINY)), _GENTLE * fall.length()
     for group in vertices.rows.groups():
         position, (*target, weight) = vertices.position(group), vertices.inertia[group]
-        felt = 1 + (position - Vec(*target)) @ downward
+        correction = position - Vec(*target)
+        unsolved = _within_unit(vertices.stiffness[group][0] / (_UNSOLVED * iterations * weight + TINY) - 1)
         rise = (vertices.position_before(group) - position) @ downward
-        unsolved = vertices.stiffness[group][0] / (_BRAKE_ONSET * iterations * weight + TINY) - 1
-        brake = _within_unit(unsolved) * _within_unit(_BRAKE * rise)
-        gravity_share[group] = [_within_unit(maximum(felt, brake))]
+        share = _within_unit(maximum(1 + correction @ downward, unsolved * _within_unit(_BRAKE * rise)))
+        rein = unsolved * _REIN * maximum(correction.length() - gentle, 0.0)
+        memory[group] = share if adaptive else 1.0, rein
 
 
 def add_elements(around: Neighbourhood, vertices: Vertices, blocks: Table) -> None:
@@ -133,7 +142,7 @@ def add_inertia(vertices: Vertices, blocks: Table, iterations: Real) -> None:
         block, (*target, weight) = blocks[group], vertices.inertia[group]
         force, hessian = Vec(*block[:3]), Sym(*block[3:])
         force += (Vec(*target) - vertices.position(group)) * weight
-        ballast = ballast_share * maximum(hessian.trace() - _BALLAST_ONSET * iterations * weight, 0.0)
+        ballast = ballast_share * maximum(hessian.trace() - _BALLASTED * iterations * weight, 0.0)
         vertices.stiffness[group] = [hessian.trace()]
         blocks[group] = *force, *(hessian + Sym.identity(weight + ballast))
 

@@ -62,11 +62,9 @@ def _note_origin(vertices: Vertices, trial: Table, origin: Table) -> None:
 
 def _backtrack(vertices: Vertices, trial: Table, origin: Table, kept: Real) -> None:
     for group in trial.groups():
-        (elastic, searching), (*start, limit), position = (
-            trial[group],
-            origin[group],
-            vertices.position(group),
-        )
+        elastic, searching = trial[group]
+        *start, limit = origin[group]
+        position = vertices.position(group)
         worse = (searching > 0) & (elastic + _inertial_energy(position, vertices.inertia[group]) > limit)
         vertices.move(group, (Vec(*start) - position) * select(worse, 1 - kept, 0.0))
         trial[group] = 0.0, select(worse, 1.0, 0.0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drapelab.solver.algebra import Real, solve_symmetric
+from drapelab.solver.algebra import Real, minimum, solve_symmetric, total
 from drapelab.solver.elements.base import Element, coupling
 from drapelab.solver.lanes.memory import Rows
 from drapelab.solver.lanes.program import Program
@@ -12,6 +12,9 @@ from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod
 from drapelab.solver.model import Batch
 
 _ROUNDING = 1 + 1e-12  # keeps a block of dependent, nearly rigid constraints positive definite
+# Undoing a large change of strain in one linear step flings a tet's corners. As the change in a substep nears
+# this size, damping adds the block's trace to its diagonal: a shorter step to the same converged answer.
+_VIOLENT = 0.03
 
 
 class XPBD(ProjectionMethod):
@@ -71,11 +74,13 @@ def _project(sweep: Pass, x: Rows, before: Rows, per_h_squared: Real, iteration:
         terms = group.terms
         compliances = [group.per_size * (per_h_squared / term.modulus) for term in terms]
         matrix = [[coupling(a, b, group.w) for b in terms[: row + 1]] for row, a in enumerate(terms)]
+        ballast = -0.0
+        if sweep.law.part == "viscous":
+            violence = total(abs(term.value) for term in terms) * (1 / _VIOLENT)
+            ballast = minimum(violence, 1.0) * total(row[-1] for row in matrix)
         for row, compliance in zip(matrix, compliances, strict=True):
-            row[-1] = row[-1] * _ROUNDING + compliance
-        residuals = [
-            -term.value - a * total for term, a, total in zip(terms, compliances, totals, strict=True)
-        ]
+            row[-1] = row[-1] * _ROUNDING + compliance + ballast
+        residuals = [-term.value - a * lam for term, a, lam in zip(terms, compliances, totals, strict=True)]
         steps, _ = solve_symmetric(matrix, residuals)
-        sweep.multipliers[index] = [total + change for total, change in zip(totals, steps, strict=True)]
+        sweep.multipliers[index] = [lam + change for lam, change in zip(totals, steps, strict=True)]
         group.move(x, steps)
