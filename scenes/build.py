@@ -7,7 +7,7 @@ import numpy as np
 
 from drapelab.scenes import elements, meshes
 from drapelab.scenes.errors import SceneError
-from drapelab.scenes.schema import Cloth, Deformable, Rope, SceneData, Selection, Soft
+from drapelab.scenes.schema import Cloth, Deformable, Pleats, Rope, SceneData, Selection, Soft
 from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.parameters import rotation_matrix
 from drapelab.solver.state import State
@@ -60,12 +60,22 @@ def _state_rows(model: Model, vectors: Sequence[np.ndarray]) -> np.ndarray:
     return model.spread([np.pad(of_body, ((0, 0), (0, 1))) for of_body in vectors])
 
 
+def _pleated(points: np.ndarray, pleats: Pleats) -> np.ndarray:
+    """A flat sheet folded into waves along x, without stretching. A crest is at each end."""
+    along, column = np.unique(points[:, 0], return_inverse=True)
+    shares = ((along[1:] + along[:-1]) / 2 - along[0]) / np.ptp(along)
+    slopes = -np.radians(pleats.angle) * np.sin(2 * np.pi * pleats.count * shares)
+    profile = np.cumsum([0, *np.diff(along) * np.exp(1j * slopes)])[column]
+    return np.column_stack([profile.real - profile.real.max() / 2, profile.imag, points[:, 2]])
+
+
 def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
     """The points, the cells, and the key to blame for them."""
     match entry:
         case Cloth(vertices=None):
             sheet = meshes.square_sheet if entry.model == "springs" else meshes.staggered_sheet
-            return *sheet(entry.size or (1.0, 1.0), entry.grid), "size"
+            points, triangles = sheet(entry.size or (1.0, 1.0), entry.grid)
+            return _pleated(points, entry.pleats) if entry.pleats else points, triangles, "size"
         case Cloth():
             return np.array(entry.vertices, float).reshape(-1, 3), np.array(entry.triangles), "triangles"
         case Soft(tets=None, shape="sphere"):

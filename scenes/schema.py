@@ -177,6 +177,11 @@ def _is_inline(vertices: object, cells: object, cells_key: str) -> bool:
     return cells is not None
 
 
+class Pleats(Parameters):
+    count: Annotated[float, Field(gt=0, le=1e4, strict=True)]
+    angle: float = quantity(60.0, "°", "The steepest that the sheet turns out of its plane.", (0, 90))
+
+
 class Cloth(Deformable):
     section = "cloth"
 
@@ -184,6 +189,7 @@ class Cloth(Deformable):
     model: Literal["membrane", "springs"] = "membrane"
     size: Annotated[tuple[Length, Length], _each_axis(2)] | None = None
     resolution: Annotated[tuple[SideCount, SideCount], _each_axis(2)] | None = None
+    pleats: Pleats | None = None
     vertices: tuple[Vector, ...] | None = None
     triangles: Annotated[tuple[Triangle, ...], Field(min_length=1)] | None = None
     self_collision: Annotated[bool, Field(strict=True)] = False
@@ -198,7 +204,7 @@ class Cloth(Deformable):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if _is_inline(self.vertices, self.triangles, "triangles"):
-            self._refuse({"size", "resolution"}, "inline vertices")
+            self._refuse({"size", "resolution", "pleats"}, "inline vertices")
         return self
 
     @property

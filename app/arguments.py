@@ -1,0 +1,139 @@
+"""The command line's grammar. docs/command-line.md describes it for users."""
+
+import argparse
+import tomllib
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from drapelab.app.views import VIEWS
+from drapelab.scenes.errors import unknown
+from drapelab.solver.methods import METHODS
+
+DEFAULT_SCENE = "tablecloth"
+LARGEST_SIDE = 8192  # pixels
+COMMANDS = {
+    "run": "simulate without a window",
+    "render": "save a picture of the last frame; needs no display",
+    "scenes": "list the bundled scenes",
+    "doctor": "report versions, OpenGL, vector width, threads and the cache folder",
+}
+
+
+def _count(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"should be a whole number from {least} up, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def _methods(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    for name in names:
+        if name not in METHODS:
+            raise argparse.ArgumentTypeError(unknown("method", name, METHODS))
+    if len(set(names)) < len(names):
+        raise argparse.ArgumentTypeError("name each method once")
+    return names
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals and value):
+        raise argparse.ArgumentTypeError(f"should be KEY=VALUE, such as world.drag=2, not {text!r}")
+    try:
+        return key, float(value) if value.startswith(".") else tomllib.loads(f"value = {value}")["value"]
+    except ValueError:
+        return key, value  # a bare word, such as a preset's name
+
+
+def _size(text: str) -> tuple[int, int]:
+    width, _, height = text.lower().partition("x")
+    if not all(side.isdecimal() and 64 <= int(side) <= LARGEST_SIDE for side in (width, height)):
+        raise argparse.ArgumentTypeError(f"should be such as 1280x720, from 64 to {LARGEST_SIDE} a side")
+    return int(width), int(height)
+
+
+def _file(suffix: str) -> Callable[[str], Path]:
+    def parse(text: str) -> Path:
+        if Path(text).suffix.lower() != suffix:
+            raise argparse.ArgumentTypeError(f"this version writes only {suffix} files, not {text!r}")
+        return Path(text).expanduser()
+
+    return parse
+
+
+def _device(text: str) -> str:
+    if text != "cpu":
+        raise argparse.ArgumentTypeError(f"this version runs on the cpu only, not on {text!r}")
+    return text
+
+
+def _add_scene(parser: argparse.ArgumentParser, optional: bool) -> None:
+    add, given = parser.add_argument, {"nargs": "?", "default": DEFAULT_SCENE} if optional else {}
+    add("scene", metavar="SCENE", help="a bundled scene's name, or a .toml file", **given)  # type: ignore[arg-type]
+    add("--solver", metavar="M", help=f"the method: {', '.join(METHODS)}")
+    add("--substeps", type=_count(1), metavar="N", help="steps in a frame, under every method")
+    add("--iterations", type=_count(1), metavar="N", help="sweeps in a substep, under every method")
+    help = "change a key of the scene, such as sheet.material.bend=1e-4; repeatable"
+    add("--set", type=_assignment, action="append", default=[], metavar="KEY=VALUE", help=help)
+    add("--threads", type=_count(1), metavar="N", help="the most to step on; each simulation uses one")
+    add("--device", type=_device, default="cpu", help="cpu")
+
+
+def _add_panes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--compare", type=_methods, default=[], metavar="M,M,...", help="methods side by side"
+    )
+    parser.add_argument("--view", choices=VIEWS, default="surface", help="how bodies are drawn")
+
+
+def _parser(command: str | None) -> argparse.ArgumentParser:
+    if command is None:
+        others = "".join(f"\n  drapelab {name:<8}{summary}" for name, summary in COMMANDS.items())
+        parser = argparse.ArgumentParser(
+            "drapelab",
+            description="Open the window: drag cloth and soft bodies, and compare PBD, XPBD and VBD.",
+            epilog=f"other commands, each with its own --help:{others}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # a later flag must not break a script that shortened an earlier one
+        )
+        parser.add_argument("--version", action="version", version=f"drapelab {version('drapelab')}")
+    else:
+        parser = argparse.ArgumentParser(
+            f"drapelab {command}", description=COMMANDS[command], allow_abbrev=False
+        )
+    add = parser.add_argument
+    if command in (None, "run", "render"):
+        _add_scene(parser, optional=command is None)
+    if command in (None, "render"):
+        _add_panes(parser)
+    if command in ("run", "render"):
+        add("--frames", type=_count(0), default=120, metavar="N", help="how many to simulate (default 120)")
+    if command == "run":
+        add("--out", type=_file(".npz"), metavar="FILE.npz", help="store the frames")
+        add("--every", type=_count(1), default=1, metavar="K", help="store frame 0 and each K-th")
+    if command == "render":
+        add("--out", type=_file(".png"), metavar="FILE.png", required=True, help="the picture")
+        add("--size", type=_size, default=(1280, 720), metavar="WxH", help="in pixels (default 1280x720)")
+    if command in ("run", "scenes"):
+        add("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """`command` is None for the window."""
+    command = words[0] if words and words[0] in COMMANDS else None
+    parser = _parser(command)
+    arguments, extra = parser.parse_known_args(words[1:] if command else words)
+    if extra and command is None and not extra[0].startswith("-"):
+        parser.error(unknown("command", arguments.scene, COMMANDS))
+    if extra:
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    if getattr(arguments, "compare", None) and arguments.solver:
+        parser.error("give --solver or --compare, not both")
+    arguments.command = command
+    return arguments

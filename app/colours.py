@@ -1,0 +1,35 @@
+"""Colours, as sRGB from 0 to 1."""
+
+import numpy as np
+
+_OKLAB_TO_CONES = np.array([[1, 0.396338, 0.215804], [1, -0.105561, -0.063854], [1, -0.089484, -1.291486]])
+_CONES_TO_LINEAR = np.array(
+    [[4.076742, -3.307712, 0.230970], [-1.268438, 2.609757, -0.341319], [-0.004196, -0.703419, 1.707615]]
+)
+
+
+def from_hex(text: str) -> np.ndarray:
+    return np.array(list(bytes.fromhex(text[1:])), np.float32) / 255
+
+
+def _from_oklch(lightness: np.ndarray, chroma: np.ndarray | float, degrees: np.ndarray) -> np.ndarray:
+    """Equal steps in Oklab (Ottosson 2020) look equal."""
+    hue = np.radians(degrees)
+    lab = np.column_stack([lightness, chroma * np.cos(hue), chroma * np.sin(hue)])
+    linear = (lab @ _OKLAB_TO_CONES.T) ** 3 @ _CONES_TO_LINEAR.T
+    return (np.clip(linear, 0, 1) ** (1 / 2.2)).astype(np.float32)
+
+
+_STEPS = np.linspace(0, 1, 256)
+RAMP = _from_oklch(0.36 + 0.58 * _STEPS, 0.10 + 0.09 * np.sin(2.6 * _STEPS), 265 + 195 * _STEPS)
+
+
+def ramp(shares: np.ndarray) -> np.ndarray:
+    """From deep blue through red to yellow, with lightness rising evenly from 0 to 1."""
+    return RAMP[(np.clip(shares, 0, 1) * (len(RAMP) - 1)).astype(int)]
+
+
+def distinct(count: int) -> np.ndarray:
+    """Hues a golden angle apart, at three lightnesses."""
+    index = np.arange(count)
+    return _from_oklch(np.array([0.72, 0.86, 0.60])[index % 3], 0.14, 25 + 137.508 * index)

@@ -1,0 +1,125 @@
+"""What the pointer and the keys do to the scene. Pointer positions are pixels from the top left."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from pyglet.window import key, mouse
+
+from drapelab.app import commands
+from drapelab.app.camera import Lens
+from drapelab.app.desk import Desk
+from drapelab.app.picking import pick
+from drapelab.app.views import VIEWS
+from drapelab.solver.methods import METHODS
+
+_SLACK = 9  # points by which a click may miss a body
+_ORBIT = 0.3  # degrees a point
+_ZOOM, _REACH = 0.9, 1.03  # distance of the camera, and of the hand, after a notch of the wheel
+REPEATING = (key.PERIOD, key.COMMA)
+
+
+@dataclass
+class _Hold:
+    build: int
+    row: int
+    pane: int
+    offset: np.ndarray  # pixels from the pointer to the vertex, kept so that a click alone moves nothing
+    depth: float  # m
+
+
+def _toggle(desk: Desk, name: str) -> None:
+    setattr(desk, name, not getattr(desk, name))
+
+
+def _next_view(desk: Desk) -> None:
+    names = list(VIEWS)
+    desk.show_view(names[(names.index(desk.view) + 1) % len(names)])
+
+
+KEYS: dict[int, Callable[[Desk], None]] = {
+    key.SPACE: Desk.toggle_pause,
+    key.P: Desk.toggle_pause,
+    key.PERIOD: partial(Desk.step, forward=True),
+    key.COMMA: partial(Desk.step, forward=False),
+    key.R: Desk.reset,
+    key.F: Desk.frame_scene,
+    key.BRACKETLEFT: partial(Desk.turn_scene, step=-1),
+    key.BRACKETRIGHT: partial(Desk.turn_scene, step=1),
+    key.C: Desk.toggle_comparison,
+    key.V: _next_view,
+    key.TAB: partial(_toggle, name="show_panels"),
+    key.F1: partial(_toggle, name="show_help"),
+    key.ESCAPE: lambda desk: setattr(desk, "show_help", False),
+    **{
+        first + index: partial(Desk.use_methods, methods=(method,))
+        for first in (key._1, key.NUM_1)
+        for index, method in enumerate(METHODS)
+    },
+}
+
+
+class Pointer:
+    """A drag belongs to the button and the pane that began it."""
+
+    def __init__(self, desk: Desk, scale: float) -> None:
+        self._desk, self._scale = desk, scale
+        self._at = np.zeros(2)
+        self._button: int | None = None
+        self._drag: Callable[[np.ndarray], None] | None = None
+        self._hold: _Hold | None = None
+
+    @property
+    def dragging(self) -> bool:
+        return self._button is not None
+
+    def press(self, at: np.ndarray, button: int, modifiers: int) -> None:
+        desk = self._desk
+        under = [index for index, (_, lens) in enumerate(desk.panes) if lens.rect.holds(at)]
+        if self.dragging or not under:
+            return
+        picture, lens = desk.panes[under[0]]
+        self._at, self._button, desk.focus = at, button, picture.method
+        if button != mouse.LEFT or modifiers & key.MOD_SHIFT:
+            self._drag = partial(self._pan, lens)
+            return
+        row = pick(picture.figures, picture.x, desk.snapshot.stage, lens, at, _SLACK * self._scale)
+        if row is None:
+            self._drag = lambda moved: desk.camera.orbit(moved * _ORBIT / self._scale)
+        elif modifiers & (key.MOD_CTRL | key.MOD_COMMAND):
+            desk.session.send(commands.TogglePin(desk.snapshot.build, row))
+        else:
+            pixel, depth = lens.project(picture.x[row])
+            self._hold = _Hold(desk.snapshot.build, row, under[0], pixel - at, float(depth))
+            desk.show_hint = False
+            self._pull()
+
+    def move(self, at: np.ndarray) -> None:
+        moved, self._at = at - self._at, at
+        if self._drag:
+            self._drag(moved)
+        self._pull()
+
+    def release(self, button: int | None = None) -> None:
+        """Of any button, if none is given."""
+        if button in (None, self._button):
+            if self._hold:
+                self._desk.session.send(commands.Release())
+            self._button = self._drag = self._hold = None
+
+    def scroll(self, notches: float) -> None:
+        if self._hold:
+            self._hold.depth *= _REACH**notches
+            self._pull()
+        else:
+            self._desk.camera.zoom(_ZOOM**notches)
+
+    def _pan(self, lens: Lens, moved: np.ndarray) -> None:
+        self._desk.camera.target -= moved * (1, -1) * lens.pixel_size * lens.distance @ lens.axes[:2]
+
+    def _pull(self) -> None:
+        if hold := self._hold:
+            _, lens = self._desk.panes[min(hold.pane, len(self._desk.panes) - 1)]
+            target = lens.eye + lens.ray(self._at + hold.offset) * hold.depth
+            self._desk.session.send(commands.Grab(hold.build, hold.row, tuple(target.tolist())))

@@ -1,0 +1,96 @@
+"""What the keys, the pointer and the panel all act on: the session, the camera, and what is on show."""
+
+from typing import Any
+
+import numpy as np
+
+from drapelab.app import commands
+from drapelab.app.camera import Camera, Lens
+from drapelab.app.comparison import Snapshot
+from drapelab.app.pane import Picture
+from drapelab.app.session import Session
+from drapelab.scenes.scene import bundled_names, read_key, source_of
+from drapelab.solver.methods import METHODS
+
+
+class Desk:
+    def __init__(self, session: Session, snapshot: Snapshot, fine: bool) -> None:
+        self.session, self.snapshot = session, snapshot
+        self.camera = Camera(snapshot.stage)
+        self.panes: list[tuple[Picture, Lens]] = []  # as last drawn
+        self.show_panels, self.show_help, self.show_hint, self.fine = True, False, True, fine
+        self._focus = self.methods[0]
+        self._compared = self.methods if len(self.methods) > 1 else tuple(METHODS)
+        self.scenes = list(dict.fromkeys([*bundled_names(), self.scene]))
+
+    def update(self, snapshot: Snapshot) -> None:
+        if snapshot.written is not self.snapshot.written:
+            self.camera = Camera(snapshot.stage)
+        self.snapshot = snapshot
+
+    def get(self, key: str) -> Any:
+        return self.session.expected(key, read_key(self.snapshot.scene, key))
+
+    def set(self, changes: dict[str, Any]) -> None:
+        self.session.send(commands.Set(changes), expect=changes)
+
+    @property
+    def scene(self) -> str:
+        return self.session.expected("scene", source_of(self.snapshot.scene))
+
+    def load(self, scene: str) -> None:
+        self.session.send(commands.Load(scene), expect={"scene": scene})
+
+    def turn_scene(self, step: int) -> None:
+        self.load(self.scenes[(self.scenes.index(self.scene) + step) % len(self.scenes)])
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return self.session.expected("methods", tuple(picture.method for picture in self.snapshot.pictures))
+
+    def use_methods(self, methods: tuple[str, ...]) -> None:
+        if len(methods) > 1:
+            self._compared = methods
+        else:
+            self._focus = methods[0]
+        self.session.send(commands.UseMethods(methods), expect={"methods": methods})
+
+    def toggle_comparison(self) -> None:
+        if len(self.methods) > 1:
+            self.use_methods((self.focus,))
+        else:
+            self.use_methods(self._compared if self.focus in self._compared else tuple(METHODS))
+
+    @property
+    def focus(self) -> str:
+        """The method whose settings the panel shows."""
+        return self._focus if self._focus in self.methods else self.methods[0]
+
+    @focus.setter
+    def focus(self, method: str) -> None:
+        self._focus = method
+
+    @property
+    def paused(self) -> bool:
+        return self.session.expected("paused", self.snapshot.paused)
+
+    def toggle_pause(self) -> None:
+        self.session.send(commands.Pause(not self.paused), expect={"paused": not self.paused})
+
+    def step(self, forward: bool) -> None:
+        self.session.send(commands.StepForward() if forward else commands.StepBack(), expect={"paused": True})
+
+    def reset(self) -> None:
+        self.session.send(commands.Reset())
+
+    @property
+    def view(self) -> str:
+        return self.session.expected("view", self.snapshot.view)
+
+    def show_view(self, view: str) -> None:
+        self.session.send(commands.ShowView(view), expect={"view": view})
+
+    def frame_scene(self) -> None:
+        """Take in the bodies, wherever they now are, and the props."""
+        bodies = [picture.body_points() for picture in self.snapshot.pictures]
+        self.camera.frame(np.concatenate([*bodies, self.snapshot.stage.prop_points]))

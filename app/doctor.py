@@ -1,0 +1,39 @@
+"""What `drapelab doctor` reports."""
+
+import os
+import platform
+from importlib.metadata import version
+
+from drapelab.app.errors import MissingPrerequisiteError
+from drapelab.app.render.context import is_software, offscreen_context
+from drapelab.solver.lanes.cache import cache_folder
+from drapelab.solver.lanes.kernel import native_width
+
+_PACKAGES = ("drapelab", "numpy", "numba", "llvmlite", "pydantic", "pyglet", "moderngl", "imgui-bundle")
+
+
+def _opengl() -> str:
+    try:
+        gl = offscreen_context()
+    except MissingPrerequisiteError as error:
+        return str(error)
+    found = f"{gl.info['GL_VERSION']} on {gl.info['GL_RENDERER']}"
+    found += "; a software renderer, so the window starts with lighter settings" if is_software(gl) else ""
+    gl.release()
+    return found
+
+
+def report() -> str:
+    folder = cache_folder()
+    writable = (
+        "" if os.access(folder, os.W_OK) else " (not writable, so every start compiles; set NUMBA_CACHE_DIR)"
+    )
+    rows = {
+        **{package: version(package) for package in _PACKAGES},
+        "Python": f"{platform.python_version()} on {platform.platform()}",
+        "OpenGL": _opengl(),
+        "vector width": f"{native_width()} lanes of float64",
+        "threads": f"{os.cpu_count()} cores; each simulation uses one",
+        "cache folder": f"{folder}{writable}",
+    }
+    return "\n".join(f"{name:<14}{value}" for name, value in rows.items())

@@ -1,0 +1,106 @@
+"""What is written over the panes: method and figures, the bodies' names, the hand and the legend."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from imgui_bundle import imgui
+
+from drapelab.app.camera import Lens, Rect
+from drapelab.app.gui import theme
+from drapelab.app.gui.scale import with_prefix
+from drapelab.app.gui.theme import packed, px
+from drapelab.app.gui.widgets import strong, text
+from drapelab.app.pane import Picture
+from drapelab.app.views import Legend
+from drapelab.solver.methods import METHODS
+
+CARD_HEIGHT = 76
+_MOST_NAMES = 12
+
+
+@contextmanager
+def floating(
+    name: str, at: tuple[float, float], pivot: tuple[float, float], opacity: float = 0.0, inputs: bool = False
+) -> Iterator[None]:
+    """A window that fits its contents, with the point `pivot` (from 0 to 1) of it at `at`."""
+    flags = imgui.WindowFlags_
+    chosen = flags.no_decoration | flags.always_auto_resize | flags.no_move | flags.no_focus_on_appearing
+    imgui.set_next_window_pos(at, pivot=pivot)
+    imgui.set_next_window_bg_alpha(opacity)
+    imgui.begin(name, flags=chosen if inputs else chosen | flags.no_inputs)
+    yield
+    imgui.end()
+
+
+def _card(picture: Picture, rect: Rect) -> None:
+    with floating(f"card {picture.method}", (rect.x, rect.y), (0, 0)):
+        strong(picture.method.upper(), METHODS[picture.method].colour, 22)
+        imgui.same_line(0, px(10))
+        imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() + px(5))
+        cost = "" if picture.step_ms is None else f"     {picture.step_ms:.1f} ms a frame"
+        text(f"{picture.budget.substeps} × {picture.budget.iterations}{cost}")
+        mean, largest = (f"{100 * share:.{2 if share < 0.1 else 0}f}" for share in picture.strain[::-1])
+        text(f"Strain {mean} % mean, {largest} % at most", theme.FAINT)
+        if picture.grab:
+            text(f"Pull {with_prefix(picture.grab_force, 'N')}")
+        if picture.remark:
+            text(picture.remark, theme.WARNING, wrap=max(rect.width - px(28), px(60)))
+
+
+def _hand(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
+    if picture.grab:
+        row, target = picture.grab
+        pixels, depths = lens.project(np.array([picture.x[row], target]))
+        if (depths > 0).all():
+            (held, hand), colour = pixels.tolist(), packed(METHODS[picture.method].colour)
+            layer.add_line(held, hand, colour, px(2))
+            layer.add_circle_filled(held, px(4), packed(theme.TEXT))
+            layer.add_circle(hand, px(9), colour, thickness=px(2))
+
+
+def _names(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
+    """Above each body, leaving out any that would run into an earlier one."""
+    taken: list[tuple[float, float, float]] = []
+    for figure in picture.figures:
+        pixels, depths = lens.project(picture.x[figure.body.rows])
+        size = imgui.calc_text_size(figure.body.name)
+        x, y = pixels[:, 0].mean(), pixels[:, 1].min() - size.y - px(8)
+        free = all(abs(x - at) > (size.x + wide) / 2 or abs(y - top) > size.y for at, top, wide in taken)
+        if free and (depths > 0).all():
+            taken.append((x, y, size.x + px(4)))
+            layer.add_text((round(x - size.x / 2), round(y)), packed(theme.TEXT, 0.85), figure.body.name)
+
+
+def _legend(layer: imgui.ImDrawList, legend: Legend, rect: Rect, lift: float) -> None:
+    width, left = min(px(220), rect.width - px(48)), rect.x + px(22)
+    top = rect.y + rect.height - lift - px(38)
+    layer.add_text((left, top - px(21)), packed(theme.TEXT), legend.title)
+    edges = np.linspace(left, left + width, len(legend.swatches) + 1).round().tolist()
+    for start, end, swatch in zip(edges, edges[1:], legend.swatches, strict=False):
+        layer.add_rect_filled((start, top), (end, top + px(10)), packed(swatch))
+    for at, tick in zip(np.linspace(left, left + width, len(legend.ticks)), legend.ticks, strict=True):
+        layer.add_text(
+            (round(at - imgui.calc_text_size(tick).x / 2), top + px(12)), packed(theme.FAINT), tick
+        )
+
+
+def draw_overlays(panes: Sequence[tuple[Picture, Lens]], lift: float = 0.0) -> None:
+    """`lift` is the height in pixels that the toolbar takes from the lowest panes."""
+    layer = imgui.get_background_draw_list()
+    bottom = max(lens.rect.y + lens.rect.height for _, lens in panes)
+    for picture, lens in panes:
+        x, y, width, height = rect = lens.rect
+        _card(picture, rect)
+        layer.push_clip_rect((x, y), (x + width, y + height))
+        if 1 < len(picture.figures) <= _MOST_NAMES:
+            _names(layer, picture, lens)
+        _hand(layer, picture, lens)
+        if picture.drawing.legend:
+            _legend(layer, picture.drawing.legend, rect, lift if y + height == bottom else 0.0)
+        if len(panes) > 1:
+            layer.add_rect((x, y), (x + width, y + height), packed(theme.PANEL), thickness=px(2))
+            layer.add_rect_filled(
+                (x + 1, y), (x + width - 1, y + px(3)), packed(METHODS[picture.method].colour)
+            )
+        layer.pop_clip_rect()

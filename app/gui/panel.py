@@ -1,0 +1,145 @@
+"""The side panel: the scene, the method and its budget, the material and the world."""
+
+from functools import cache
+
+import numpy as np
+from imgui_bundle import icons_fontawesome_6 as icons
+from imgui_bundle import imgui
+
+from drapelab.app.desk import Desk
+from drapelab.app.gui import theme
+from drapelab.app.gui.body_panel import BodyPanel
+from drapelab.app.gui.fields import Fields
+from drapelab.app.gui.scale import Scale, plain
+from drapelab.app.gui.theme import px
+from drapelab.app.gui.widgets import Widgets, heading, strong, text
+from drapelab.scenes.scene import bundled_names, data_of, load_scene
+from drapelab.scenes.schema import CommonSolver
+from drapelab.solver.methods import METHODS
+from drapelab.solver.model import World
+
+WIDTH = 344
+_BUDGET = ("substeps", "iterations")
+_GRAVITY = Scale(0, 30)
+
+
+@cache
+def _describe(scene: str) -> tuple[str, str]:
+    if scene not in bundled_names():
+        return scene, "Read this file again."
+    loaded = load_scene(scene)
+    return loaded.title, loaded.description
+
+
+def _share_of_row(count: int) -> float:
+    return (imgui.get_content_region_avail().x - (count - 1) * imgui.get_style().item_spacing.x) / count
+
+
+class Panel:
+    def __init__(self, widgets: Widgets, desk: Desk) -> None:
+        self._widgets, self._desk, self._fields = widgets, desk, Fields(widgets, desk)
+        self._bodies = BodyPanel(self._fields)
+
+    def draw(self, height: int) -> None:
+        imgui.set_next_window_pos((0, 0))
+        imgui.set_next_window_size((px(WIDTH), height))
+        imgui.push_style_var(imgui.StyleVar_.window_rounding, 0.0)
+        flags = imgui.WindowFlags_
+        imgui.begin("panel", flags=flags.no_title_bar | flags.no_resize | flags.no_move)
+        imgui.pop_style_var()
+        self._scene()
+        self._methods()
+        self._budget()
+        self._options()
+        self._bodies.draw()
+        self._world()
+        imgui.end()
+
+    def _scene(self) -> None:
+        desk, scene = self._desk, self._desk.snapshot.scene
+        strong("Drapelab", size=22)
+        side = px(28)
+        imgui.same_line(imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - side)
+        if self._widgets.button("help", icons.ICON_FA_QUESTION, "The controls (F1).", side):
+            desk.show_help = not desk.show_help
+        help = "The scene. [ and ] go to the previous and the next."
+        if chosen := self._widgets.menu("scene", "", help, scene.title, desk.scenes, _describe):
+            desk.load(chosen)
+        if scene.description:
+            text(scene.description, theme.FAINT, wrap=0)
+
+    def _methods(self) -> None:
+        desk, widgets = self._desk, self._widgets
+        heading("Method")
+        width, comparing = _share_of_row(len(METHODS) + 1), len(desk.methods) > 1
+        for number, (name, method) in enumerate(METHODS.items(), 1):
+            lit = method.colour if name == desk.focus else None
+            help = f"{method.summary} Key {number}."
+            if widgets.button(f"method/{name}", name.upper(), help, width, lit):
+                if comparing and name in desk.methods:
+                    desk.focus = name
+                else:
+                    desk.use_methods((name,))
+            imgui.same_line()
+        help = "The methods side by side, under one hand. Each pane costs a core. Key C."
+        if widgets.button("compare", "Compare", help, width, theme.TEXT if comparing else None):
+            desk.toggle_comparison()
+        if comparing:
+            self._pane_choice(width)
+        text(METHODS[desk.focus].summary, theme.FAINT, wrap=0)
+
+    def _pane_choice(self, width: float) -> None:
+        desk, start = self._desk, imgui.get_cursor_pos_x()
+        for index, name in enumerate(METHODS):
+            if index:
+                imgui.same_line(start + index * (width + imgui.get_style().item_spacing.x))
+            if self._widgets.checkbox(
+                f"pane/{name}", "Show", f"A pane for {name.upper()}.", name in desk.methods
+            ):
+                desk.use_methods(tuple(each for each in METHODS if (each in desk.methods) != (each == name)))
+
+    def _budget(self) -> None:
+        desk = self._desk
+        budget = {key: desk.get(f"solver.{desk.focus}.{key}") or desk.get(f"solver.{key}") for key in _BUDGET}
+        shared = not any(desk.get(f"solver.{method}.{key}") for method in METHODS for key in _BUDGET)
+        table = "solver" if shared else f"solver.{desk.focus}"
+        for key in _BUDGET:
+            count = self._fields.number(f"solver.{key}", CommonSolver.model_fields[key], budget[key])
+            if count is not None:
+                desk.set({f"{table}.{key}": count})
+        help = "Untick it to give each method its own substeps and iterations."
+        if self._widgets.checkbox("shared budget", "One budget for all methods", help, shared):
+            table = f"solver.{desk.focus}" if shared else "solver"
+            desk.set({f"{table}.{key}": count for key, count in budget.items()})
+
+    def _options(self) -> None:
+        name = self._desk.focus
+        options = METHODS[name].Options.model_fields
+        if options and self._widgets.fold("options", f"{name.upper()}'s options"):
+            for option, info in options.items():
+                self._fields.edit(f"solver.{name}.{option}", info)
+
+    def _world(self) -> None:
+        desk = self._desk
+        heading("World")
+        gravity = np.array(desk.get("world.gravity"))
+        strength = float(np.linalg.norm(gravity))
+        help = "Acceleration of free fall. More of it stretches more, and so needs more substeps."
+        wanted = self._widgets.slider(
+            "world.gravity", "Gravity", help, _GRAVITY, strength, f"{plain(strength)} m/s²"
+        )
+        if wanted is not None:
+            down = np.array(data_of(desk.snapshot.written).world.gravity)
+            down = down / np.linalg.norm(down) if down.any() else np.array([0.0, -1.0, 0.0])
+            desk.set({"world.gravity": [wanted * part for part in down.tolist()]})
+        self._fields.edit("world.drag", World.model_fields["drag"])
+        data = data_of(desk.snapshot.scene)
+        colliders = {name: index for name, (section, index) in data.places.items() if section == "collider"}
+        if colliders and self._widgets.fold("colliders", "Friction of the colliders"):
+            for name, index in colliders.items():
+                self._fields.edit(
+                    f"{name}.friction", type(data.collider[index]).model_fields["friction"], name
+                )
+        help = "Multisampling and finer shadows. It is slow without a graphics card."
+        if self._widgets.checkbox("fine", "Fine rendering", help, desk.fine):
+            desk.fine = not desk.fine

@@ -1,0 +1,101 @@
+"""The bar under the panes, with the clock and the views, and the messages that appear above it."""
+
+import time
+
+from imgui_bundle import icons_fontawesome_6 as icons
+from imgui_bundle import imgui
+
+from drapelab.app.camera import Rect
+from drapelab.app.desk import Desk
+from drapelab.app.gui import theme
+from drapelab.app.gui.overlays import floating
+from drapelab.app.gui.theme import px
+from drapelab.app.gui.widgets import Widgets, strong, text, tooltip
+from drapelab.app.views import VIEWS
+
+HEIGHT = 56
+_PATIENCE = 0.3  # s of work that passes without a word
+_HINT = "Drag a body to pull it, or the background to look around.   1, 2, 3 switch the method.   C compares."
+CONTROLS = (
+    ("Drag a body", "Pull it; the wheel then moves the hand in depth"),
+    ("Drag elsewhere", "Orbit"),
+    ("Right, middle or Shift drag", "Pan"),
+    ("Wheel", "Zoom"),
+    ("Ctrl-click (Cmd on macOS)", "Pin or unpin a vertex"),
+    ("1, 2, 3", "PBD, XPBD, VBD"),
+    ("C", "Compare side by side"),
+    ("Space or P", "Pause"),
+    (". and ,", "Step forward and back"),
+    ("R", "Reset"),
+    ("F", "Frame the scene"),
+    ("V", "Next view"),
+    ("[ and ]", "Previous and next scene"),
+    ("Right-click a slider", "Type a value"),
+    ("Tab", "Hide the panels"),
+    ("F1", "This help"),
+)
+
+
+def draw_toolbar(widgets: Widgets, desk: Desk, area: Rect) -> Rect:
+    """Returns the place that it took."""
+    at = area.x + area.width / 2, area.y + area.height - px(8)
+    with floating("toolbar", at, (0.5, 1), opacity=0.92, inputs=True):
+        play = icons.ICON_FA_PLAY if desk.paused else icons.ICON_FA_PAUSE
+        for name, icon, help, action in (
+            ("reset", icons.ICON_FA_ROTATE_LEFT, "Start again, with the current settings (R).", desk.reset),
+            ("back", icons.ICON_FA_BACKWARD_STEP, "One frame back (,).", lambda: desk.step(forward=False)),
+            ("pause", play, "Pause or play (Space).", desk.toggle_pause),
+            ("forward", icons.ICON_FA_FORWARD_STEP, "One frame on (.).", lambda: desk.step(forward=True)),
+        ):
+            if widgets.button(name, icon, help, px(32)):
+                action()
+            imgui.same_line()
+        start = imgui.get_cursor_pos_x() + px(6)
+        imgui.same_line(start)
+        text(f"{desk.snapshot.pictures[0].time:.2f} s")
+        imgui.same_line(start + px(60))
+        _speed(desk)
+        imgui.same_line(start + px(176))
+        for name, view in VIEWS.items():
+            lit = theme.ACCENT if name == desk.view else None
+            if widgets.button(f"view/{name}", name.capitalize(), view.help, lit=lit):
+                desk.show_view(name)
+            imgui.same_line()
+        corner, size = imgui.get_window_pos(), imgui.get_window_size()
+    return Rect(int(corner.x), int(corner.y), int(size.x), int(size.y))
+
+
+def _speed(desk: Desk) -> None:
+    speed = desk.session.speed
+    if desk.paused or speed is None:
+        text("paused" if desk.paused else "", theme.FAINT)
+        return
+    text(f"{1 if speed > 0.97 else speed:.2f}× real time", theme.FAINT if speed > 0.9 else theme.WARNING)
+    tooltip(
+        "A scene too heavy for real time slows down and keeps its time step. Lower the budget or resolution."
+    )
+
+
+def draw_message(area: Rect, work: tuple[str, float] | None, notice: str = "", hint: bool = False) -> None:
+    """The most pressing of the three."""
+    working = work is not None and time.monotonic() - work[1] > _PATIENCE
+    if not (working or notice or hint):
+        return
+    at = area.x + area.width / 2, area.y + area.height - px(HEIGHT + 4)
+    with floating("message", at, (0.5, 1), opacity=0.92 if working or notice else 0.0):
+        room = max(area.width - px(60), px(100))
+        if work and working:
+            text(f"{work[0]} ...", wrap=room)
+            if work[0].startswith("Compiling"):
+                text("This happens once; the result is kept for next time.", theme.FAINT, wrap=room)
+        else:
+            text(notice or _HINT, theme.WARNING if notice else theme.FAINT, wrap=room)
+
+
+def draw_help(area: Rect) -> None:
+    with floating("help", (area.x + area.width / 2, area.y + area.height / 2), (0.5, 0.5), opacity=0.96):
+        strong("Controls", size=20)
+        for keys, action in CONTROLS:
+            text(keys)
+            imgui.same_line(px(210))
+            text(action, theme.FAINT)

@@ -1,0 +1,208 @@
+"""The panel's building blocks. Text is never used as a format or as an ImGui label, so it stays text."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from imgui_bundle import imgui
+
+from drapelab.app.gui import theme
+from drapelab.app.gui.scale import Scale
+from drapelab.app.gui.theme import packed, px, rgba
+
+LABEL_WIDTH = 84
+_CLEAR = imgui.ImVec4(0, 0, 0, 0)
+_HIDDEN_WHILE_SLIDING = (
+    "frame_bg",
+    "frame_bg_hovered",
+    "frame_bg_active",
+    "slider_grab",
+    "slider_grab_active",
+)
+
+
+def text(words: str, colour: str = theme.TEXT, wrap: float | None = None) -> None:
+    """`wrap` is a width in pixels, or 0 for the window's."""
+    imgui.push_style_color(imgui.Col_.text, rgba(colour))
+    imgui.push_text_wrap_pos(-1 if wrap is None else wrap and imgui.get_cursor_pos_x() + wrap)
+    imgui.text_unformatted(words)
+    imgui.pop_text_wrap_pos()
+    imgui.pop_style_color()
+
+
+def strong(words: str, colour: str = theme.TEXT, size: float = theme.FONT_SIZE) -> None:
+    imgui.push_font(theme.bold(), size)
+    text(words, colour)
+    imgui.pop_font()
+
+
+def heading(words: str) -> None:
+    imgui.dummy((0, px(4)))
+    strong(words.upper(), theme.FAINT, 12)
+
+
+def caption(left: str, right: str) -> None:
+    """Column headings for the sliders below."""
+    imgui.push_font(None, 13)
+    style = imgui.get_style()
+    end = imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - style.frame_padding.x
+    imgui.set_cursor_pos_x(style.window_padding.x + px(LABEL_WIDTH) + style.frame_padding.x)
+    text(left, theme.FAINT)
+    imgui.same_line(end - imgui.calc_text_size(right).x)
+    text(right, theme.FAINT)
+    imgui.pop_font()
+    imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() - px(3))
+
+
+def tooltip(words: str) -> None:
+    if not imgui.is_item_active() and imgui.begin_item_tooltip():
+        text(words, wrap=px(300))
+        imgui.end_tooltip()
+
+
+@contextmanager
+def disabled(condition: bool) -> Iterator[None]:
+    imgui.begin_disabled(condition)
+    yield
+    imgui.end_disabled()
+
+
+def _label(words: str, help: str) -> None:
+    imgui.align_text_to_frame_padding()
+    text(words, theme.FAINT)
+    tooltip(help)
+    imgui.same_line(imgui.get_style().window_padding.x + px(LABEL_WIDTH))
+
+
+class Widgets:
+    """Each control has a name. `places` has the screen rectangle of those on show, for tests to aim at."""
+
+    def __init__(self) -> None:
+        self.places: dict[str, tuple[float, float, float, float]] = {}
+        self._typing: str | None = None
+        self._draft = 0.0
+
+    def _note(self, name: str, help: str) -> None:
+        low, high = imgui.get_item_rect_min(), imgui.get_item_rect_max()
+        self.places[name] = low.x, low.y, high.x, high.y
+        if help:
+            tooltip(help)
+
+    def button(self, name: str, label: str, help: str, width: float = 0, lit: str | None = None) -> bool:
+        """`lit` is the colour of a button that is switched on."""
+        colours = (
+            {"button": lit, "button_hovered": lit, "button_active": lit, "text": theme.PANEL} if lit else {}
+        )
+        for part, colour in colours.items():
+            imgui.push_style_color(imgui.Col_[part], rgba(colour))
+        pressed = imgui.button(f"{label}###{name}", (width, 0))
+        imgui.pop_style_color(len(colours))
+        self._note(name, help)
+        return pressed
+
+    def checkbox(self, name: str, label: str, help: str, value: bool) -> bool:
+        """Whether it was clicked."""
+        clicked, _ = imgui.checkbox(f"{label}###{name}", value)
+        self._note(name, help)
+        return clicked
+
+    def fold(self, name: str, label: str) -> bool:
+        """Whether the part under it is open."""
+        flags = imgui.TreeNodeFlags_.no_tree_push_on_open | imgui.TreeNodeFlags_.span_avail_width
+        imgui.push_style_color(imgui.Col_.text, rgba(theme.FAINT))
+        is_open = imgui.tree_node_ex(f"{label}###{name}", flags)
+        imgui.pop_style_color()
+        self._note(name, "")
+        return is_open
+
+    def menu(
+        self,
+        name: str,
+        label: str,
+        help: str,
+        shown: str,
+        choices: Sequence[str],
+        describe: Callable[[str], tuple[str, str]] = lambda choice: (choice, ""),
+    ) -> str | None:
+        """The choice that was made. `describe` gives each its title, and a line to go under it."""
+        if label:
+            _label(label, help)
+        imgui.set_next_item_width(-1e-6)
+        corner, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
+        room, padding = (
+            imgui.get_content_region_avail().x - imgui.get_frame_height(),
+            imgui.get_style().frame_padding,
+        )
+        is_open = imgui.begin_combo(f"###{name}", "", imgui.ComboFlags_.height_largest)
+        chosen = None
+        if is_open:
+            for choice in choices:
+                chosen = choice if self._menu_item(f"{name}/{choice}", *describe(choice), shown) else chosen
+            imgui.end_combo()
+        else:
+            self._note(name, help)
+        layer.push_clip_rect(corner, (corner.x + room, corner.y + imgui.get_frame_height()), True)
+        layer.add_text(corner + padding, packed(theme.TEXT), shown)
+        layer.pop_clip_rect()
+        return chosen
+
+    def _menu_item(self, name: str, title: str, detail: str, shown: str) -> bool:
+        width, start = px(520), imgui.get_cursor_pos()
+        height = imgui.get_text_line_height()
+        if detail:
+            height += imgui.calc_text_size(detail, wrap_width=width).y + 2 * imgui.get_style().item_spacing.y
+        clicked, _ = imgui.selectable(f"###{name}", title == shown, size=(0, height))
+        self._note(name, "")
+        imgui.set_cursor_pos(start)
+        (strong if detail else text)(title)
+        if detail:
+            text(detail, theme.FAINT, wrap=width)
+            imgui.dummy((0, 0))
+        return clicked
+
+    def slider(
+        self, name: str, label: str, help: str, scale: Scale, value: float, shown: str, beside: str = ""
+    ) -> float | None:
+        """The new value, if it was dragged or typed. `beside` is written at the right end."""
+        _label(label, help)
+        imgui.set_next_item_width(-1e-6)
+        if self._typing == name:
+            return self._typed(name, scale, value)
+        low, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
+        high = imgui.ImVec2(low.x + imgui.get_content_region_avail().x, low.y + imgui.get_frame_height())
+        for part in _HIDDEN_WHILE_SLIDING:
+            imgui.push_style_color(imgui.Col_[part], _CLEAR)
+        position = scale.position(value)
+        flags = imgui.SliderFlags_.no_input | imgui.SliderFlags_.no_round_to_format
+        moved, dragged = imgui.slider_float(f"###{name}", position, 0, 1, "", flags)
+        imgui.pop_style_color(len(_HIDDEN_WHILE_SLIDING))
+        self._note(name, f"{help}\n\nRight-click to type a value.")
+        if imgui.is_item_clicked(imgui.MouseButton_.right):
+            self._typing = name
+
+        style, hot = imgui.get_style(), imgui.is_item_hovered() or imgui.is_item_active()
+        layer.add_rect_filled(low, high, packed(theme.HOVER if hot else theme.FIELD), style.frame_rounding)
+        layer.push_clip_rect(low, (low.x + px(3) + position * (high.x - low.x - px(3)), high.y), True)
+        layer.add_rect_filled(low, high, packed(theme.ACCENT, 0.6 if hot else 0.42), style.frame_rounding)
+        layer.pop_clip_rect()
+        layer.add_text(low + style.frame_padding, packed(theme.TEXT), shown)
+        right = high.x - style.frame_padding.x - imgui.calc_text_size(beside).x
+        layer.add_text((right, low.y + style.frame_padding.y), packed(theme.TEXT, 0.7), beside)
+        return scale.value(dragged) if moved and scale.value(dragged) != value else None
+
+    def _typed(self, name: str, scale: Scale, value: float) -> float | None:
+        """Enter or a click elsewhere takes the number, and Esc leaves it. The schema judges its range."""
+        if not imgui.is_any_item_active():
+            imgui.set_keyboard_focus_here()
+        flags = imgui.InputTextFlags_.auto_select_all | imgui.InputTextFlags_.chars_scientific
+        _, typed = imgui.input_double(
+            f"###typed {name}", value if math.isfinite(value) else 0, 0, 0, "%g", flags
+        )
+        if imgui.is_item_edited():
+            self._draft = typed
+        if not imgui.is_item_deactivated():
+            return None
+        self._typing = None
+        if not imgui.is_item_deactivated_after_edit() or imgui.is_key_pressed(imgui.Key.escape):
+            return None
+        return round(self._draft) if scale.whole and math.isfinite(self._draft) else self._draft

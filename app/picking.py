@@ -1,0 +1,55 @@
+"""Which vertex is under the pointer."""
+
+import numpy as np
+
+from drapelab.app.camera import Lens
+from drapelab.app.figure import Figure
+from drapelab.app.stage import Stage
+
+Hit = tuple[float, int]  # depth in m, and the row of the state
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+
+
+def _on_triangles(triangles: np.ndarray, offsets: np.ndarray, depths: np.ndarray) -> list[Hit]:
+    """`offsets` run from the pointer to each vertex on the screen."""
+    corners = offsets[triangles]
+    weights = _cross(corners[:, [1, 2, 0]], corners[:, [2, 0, 1]])
+    inside = ((weights > 0).all(axis=1) | (weights < 0).all(axis=1)) & (depths[triangles] > 0).all(axis=1)
+    triangles, weights = triangles[inside], weights[inside] / weights[inside].sum(axis=1, keepdims=True)
+    nearest = triangles[np.arange(len(triangles)), weights.argmax(axis=1)]
+    return list(zip((1 / (weights / depths[triangles]).sum(axis=1)).tolist(), nearest.tolist(), strict=True))
+
+
+def _near_edges(edges: np.ndarray, offsets: np.ndarray, depths: np.ndarray, reach: np.ndarray) -> list[Hit]:
+    """The nearer end of the edge that passes closest, if that is within its reach in pixels."""
+    start, span = offsets[edges[:, 0]], offsets[edges[:, 1]] - offsets[edges[:, 0]]
+    along = np.clip(-(start * span).sum(axis=1) / ((span * span).sum(axis=1) + 1e-12), 0, 1)
+    ends = np.where(along < 0.5, *edges.T)
+    misses = np.linalg.norm(start + along[:, None] * span, axis=1) - reach[ends]
+    misses[(depths[edges] <= 0).any(axis=1)] = np.inf
+    row = int(ends[misses.argmin()])
+    return [(float(depths[row]), row)] if misses.min() <= 0 else []
+
+
+def pick(
+    figures: list[Figure], x: np.ndarray, stage: Stage, lens: Lens, pointer: np.ndarray, slack: float
+) -> int | None:
+    """The row of the vertex nearest to what the pointer is on, or misses by at most `slack` pixels."""
+    pixels, depths = lens.project(x)
+    offsets = pixels - pointer
+    direct: list[Hit] = []
+    near: list[Hit] = []
+    for figure in figures:
+        radii = np.full(len(x), 0.0 if figure.skin else figure.rope_radius)
+        radii[figure.body.first + figure.weighted] = figure.weight_radii
+        reach = slack + radii / (lens.pixel_size * np.maximum(depths, 1e-9))
+        (near if figure.skin else direct).extend(_near_edges(figure.edges, offsets, depths, reach))
+        if figure.skin:
+            direct += _on_triangles(figure.skin.rows[figure.skin.triangles], offsets, depths)
+    if not (hits := direct or near):
+        return None
+    depth, row = min(hits)
+    return None if stage.hides(lens.eye, lens.eye + lens.ray(pointer) * depth) else row

@@ -1,0 +1,56 @@
+"""OpenGL contexts, and what to do when there is none."""
+
+import sys
+from collections.abc import Mapping
+from importlib.resources import files
+
+import moderngl
+import numpy as np
+
+from drapelab.app.errors import MissingPrerequisiteError
+
+SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "microsoft basic")
+
+
+def no_opengl(cause: Exception) -> MissingPrerequisiteError:
+    remedy = "Update the graphics driver."
+    if sys.platform == "linux":
+        remedy = (
+            "Install a graphics driver, or Mesa's software one: on Debian and Ubuntu, "
+            "`apt install libegl1 libgl1 libgl1-mesa-dri libxrender1`."
+        )
+    return MissingPrerequisiteError(
+        f"OpenGL 3.3 is not available ({cause}). {remedy} `drapelab run` works without it."
+    )
+
+
+def offscreen_context() -> moderngl.Context:
+    """Needs no display."""
+    backend = {"backend": "egl"} if sys.platform == "linux" else {}
+    try:
+        return moderngl.create_context(require=330, standalone=True, **backend)
+    except Exception as error:  # glcontext raises nothing more specific
+        raise no_opengl(error) from None
+
+
+def is_software(gl: moderngl.Context) -> bool:
+    return any(name in gl.info["GL_RENDERER"].lower() for name in SOFTWARE_RENDERERS)
+
+
+def load_program(gl: moderngl.Context, vertex: str, fragment: str, **constants: int) -> moderngl.Program:
+    """From files in shaders/. They see the constants by including "constants"."""
+    sources = {file.name: file for file in files("drapelab.shaders").iterdir()}
+    gl.includes.update({name: sources[name].read_text("utf-8") for name in sources if name.endswith(".glsl")})
+    gl.includes["constants"] = "".join(f"#define {name} {value}\n" for name, value in constants.items())
+    return gl.program(sources[vertex].read_text("utf-8"), sources[fragment].read_text("utf-8"))
+
+
+def set_uniforms(program: moderngl.Program, values: Mapping[str, object]) -> None:
+    """Those that the program uses. Matrices are given as numpy writes them, row by row."""
+    for name, value in values.items():
+        if (uniform := program.get(name, None)) is None:
+            continue
+        if isinstance(value, np.ndarray):
+            uniform.write(value.T.astype(np.float32).tobytes())
+        else:
+            uniform.value = value

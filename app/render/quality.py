@@ -1,0 +1,15 @@
+"""How much a picture may cost."""
+
+from typing import NamedTuple
+
+
+class Quality(NamedTuple):
+    samples: int  # of multisampling; with none, edges are smoothed afterwards
+    shadow_size: int
+    shadow_taps: int
+    ground_size: int
+    ground_taps: int
+
+
+FINE = Quality(samples=4, shadow_size=2048, shadow_taps=24, ground_size=384, ground_taps=64)
+FAST = Quality(samples=0, shadow_size=512, shadow_taps=4, ground_size=112, ground_taps=16)  # for software

@@ -1,0 +1,84 @@
+"""The key light's shadow map, and the soft light on the ground."""
+
+from collections.abc import Sequence
+
+import moderngl
+import numpy as np
+
+from drapelab.app.camera import direction, look_along, placement
+from drapelab.app.render.context import load_program, set_uniforms
+from drapelab.app.render.geometry import VERTEX_SHADERS, Shape
+from drapelab.app.render.quality import Quality
+from drapelab.app.stage import Stage
+
+_TO_CLIP = np.array([[2, 0, 0, -1], [0, 2, 0, -1], [0, 0, 2, -1], [0, 0, 0, 1]])  # from 0..1
+_GROWTH = 1.2  # the lit region grows in steps, or its shadows would swim as the bodies move
+_SHADOW_UNIT, _CEILING_UNIT, _GROUND_UNIT = 1, 2, 3
+
+
+def _depth_target(gl: moderngl.Context, size: int) -> moderngl.Framebuffer:
+    depth = gl.depth_texture((size, size))
+    depth.repeat_x = depth.repeat_y = False
+    depth.compare_func = ""
+    depth.filter = moderngl.NEAREST, moderngl.NEAREST
+    return gl.framebuffer(depth_attachment=depth)
+
+
+class Shadows:
+    def __init__(self, gl: moderngl.Context, quality: Quality) -> None:
+        self._gl = gl
+        self._programs = {name: load_program(gl, f"{name}.vert", "depth.frag") for name in VERTEX_SHADERS}
+        self._key = _depth_target(gl, quality.shadow_size)
+        self._ceiling = _depth_target(gl, quality.ground_size)
+        self._comparing = gl.sampler(repeat_x=False, repeat_y=False, compare_func="<=")
+        light = gl.texture((quality.ground_size,) * 2, 1)
+        light.repeat_x = light.repeat_y = False
+        self._ground = gl.framebuffer(light)
+        program = load_program(gl, "screen.vert", "ground_light.frag", GROUND_TAPS=quality.ground_taps)
+        self._light_ground = gl.vertex_array(program, [])
+
+    def cast(self, shapes: Sequence[Shape], stage: Stage, x: np.ndarray) -> dict[str, object]:
+        """Render and bind the maps for bodies at `x`. Returns the uniforms that read them."""
+        reach = np.sqrt(((x - stage.centre) ** 2).sum(axis=1).max()) / stage.radius
+        steps = np.ceil(np.log(np.clip(reach, 1.05, 6)) / np.log(_GROWTH))
+        width = 2.3 * stage.radius * _GROWTH**steps
+        to_light = direction(stage.view.yaw - 55, 52)
+        to_shadow = placement(look_along(-to_light) * [[1], [1], [-0.5]] / width, stage.centre)
+        to_shadow[:3, 3] += 0.5
+        self._render_depth(self._key, shapes, to_shadow, stage)
+        self._key.depth_attachment.use(_SHADOW_UNIT)
+        uniforms = {"to_light": to_light, "to_shadow": to_shadow, "shadow_width": width}
+        if stage.ground is not None:
+            under = stage.centre - to_light * (stage.centre[1] - stage.ground) / to_light[1] / 2
+            corner, span = (
+                np.array([under[0] - 0.7 * width, stage.ground, under[2] - 0.7 * width]),
+                1.4 * width,
+            )
+            self._shade_ground(shapes, stage, placement(np.eye(3)[[0, 2, 1]] / span, corner), to_shadow)
+            uniforms["light_map_place"] = np.array([corner[0], corner[2], span])
+        self._comparing.use(_SHADOW_UNIT)
+        return uniforms | {"shadow_map": _SHADOW_UNIT, "light_map": _GROUND_UNIT}
+
+    def _shade_ground(
+        self, shapes: Sequence[Shape], stage: Stage, to_map: np.ndarray, to_shadow: np.ndarray
+    ) -> None:
+        from_below = to_map.copy()
+        from_below[2, 3] += 1e-3  # keeps what lies on the ground in front of the near plane
+        self._render_depth(self._ceiling, shapes, from_below, stage)
+        self._ceiling.depth_attachment.use(_CEILING_UNIT)
+        self._comparing.clear(_SHADOW_UNIT)
+        self._ground.use()
+        maps = {"shadow_map": _SHADOW_UNIT, "ceiling_map": _CEILING_UNIT}
+        set_uniforms(self._light_ground.program, maps | {"map_to_shadow": to_shadow @ np.linalg.inv(to_map)})
+        self._light_ground.render(vertices=3)
+        self._ground.color_attachments[0].use(_GROUND_UNIT)
+
+    def _render_depth(
+        self, target: moderngl.Framebuffer, shapes: Sequence[Shape], to_map: np.ndarray, stage: Stage
+    ) -> None:
+        target.use()
+        target.clear()
+        for shape in shapes:
+            program = self._programs[shape.shader]
+            set_uniforms(program, {"view_projection": _TO_CLIP @ to_map})
+            shape.draw(program, stage)

@@ -1,0 +1,69 @@
+"""The meshes that are drawn many times over. A vertex is a corner of the unit core, and a normal."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Template(NamedTuple):
+    vertices: np.ndarray  # (n, 6) float32
+    triangles: np.ndarray  # (T, 3) int32
+
+
+def _lathe(corners: np.ndarray, normals: np.ndarray) -> Template:
+    """From (rings, sides, 3) arrays that run from the bottom up."""
+    rings, sides = corners.shape[:2]
+    grid = np.arange(rings * sides).reshape(rings, sides)
+    turned = np.roll(grid, -1, axis=1)
+    quads = np.stack([grid[:-1], grid[1:], turned[1:], grid[:-1], turned[1:], turned[:-1]], axis=-1)
+    vertices = np.concatenate([corners, normals], axis=-1).reshape(-1, 6)
+    return Template(vertices.astype(np.float32), quads.reshape(-1, 3).astype(np.int32))
+
+
+def _directions(longitudes: np.ndarray, steps: int) -> np.ndarray:
+    """Over a sphere, with the equator twice: once for each half."""
+    half = np.linspace(0, np.pi / 2, steps + 1)
+    latitude, longitude = np.meshgrid(np.concatenate([-half[::-1], half]), longitudes, indexing="ij")
+    flat = np.cos(latitude)
+    return np.stack([flat * np.cos(longitude), np.sin(latitude), flat * np.sin(longitude)], axis=-1)
+
+
+def _halves(normals: np.ndarray) -> np.ndarray:
+    """Corners at y = −1 for the lower half, and 1 for the upper."""
+    corners = np.zeros_like(normals)
+    corners[..., 1] = np.repeat([-1, 1], len(normals) // 2)[:, None]
+    return corners
+
+
+def _capped(corners: np.ndarray, normals: np.ndarray) -> Template:
+    rings = np.clip(np.arange(-1, len(corners) + 1), 0, len(corners) - 1)
+    corners = corners[rings]
+    corners[[0, -1]] *= (0, 1, 0)
+    return _lathe(corners, normals[rings])
+
+
+def capsule(sides: int, steps: int) -> Template:
+    """`steps` rings make each cap; none leaves an open tube."""
+    normals = _directions(np.arange(sides) * 2 * np.pi / sides, steps)
+    return _lathe(_halves(normals), normals)
+
+
+def cylinder(sides: int, steps: int) -> Template:
+    longitudes = np.arange(sides) * 2 * np.pi / sides
+    normals = _directions(longitudes, steps)
+    corners = _halves(normals)
+    corners[..., 0], corners[..., 2] = np.cos(longitudes), np.sin(longitudes)
+    return _capped(corners, normals)
+
+
+def box(steps: int) -> Template:
+    quadrants = np.arange(4)[:, None] * np.pi / 2
+    normals = _directions((quadrants + np.linspace(0, np.pi / 2, steps + 1)).ravel(), steps)
+    corners = _halves(normals)
+    corners[..., 0] = np.repeat([1, -1, -1, 1], steps + 1)
+    corners[..., 2] = np.repeat([1, 1, -1, -1], steps + 1)
+    return _capped(corners, normals)
+
+
+CAPSULES = {"round": capsule(12, 3), "dot": capsule(6, 2), "wire": capsule(3, 0)}
+COLLIDERS = {"sphere": capsule(56, 14), "cylinder": cylinder(56, 4), "box": box(4), "plane": cylinder(56, 1)}

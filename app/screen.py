@@ -1,0 +1,64 @@
+"""A framebuffer with panes on it and ImGui over them. The window and `drapelab render` share it."""
+
+from collections.abc import Sequence
+
+import moderngl
+from imgui_bundle import imgui
+from PIL import Image
+
+from drapelab.app.camera import Camera, Lens, Rect, split
+from drapelab.app.colours import from_hex
+from drapelab.app.comparison import Snapshot
+from drapelab.app.gui import theme
+from drapelab.app.gui.overlays import CARD_HEIGHT
+from drapelab.app.gui.painter import Painter
+from drapelab.app.pane import Picture
+from drapelab.app.render.quality import Quality
+from drapelab.app.render.renderer import Renderer
+
+
+def arrange(snapshot: Snapshot, camera: Camera, area: Rect, lift: float) -> list[tuple[Picture, Lens]]:
+    """`lift` is the height in pixels that a toolbar covers at the bottom of the area."""
+    card = theme.px(CARD_HEIGHT)
+    rects = split(area, len(snapshot.pictures), camera, (card, lift))
+    stacked = rects[0].height < area.height
+    inset = (card / 3, lift / 3) if stacked else (card / 2, lift)
+    return [
+        (picture, camera.through(rect, inset)) for picture, rect in zip(snapshot.pictures, rects, strict=True)
+    ]
+
+
+class Screen:
+    def __init__(self, gl: moderngl.Context, target: moderngl.Framebuffer, scale: float) -> None:
+        self._gl, self._target, self.size = gl, target, (1, 1)
+        gl.gc_mode = "context_gc"  # objects may be dropped on any thread, and are released in `finish`
+        self._context = imgui.create_context()
+        imgui.set_current_context(self._context)
+        theme.apply(scale)
+        self._painter = Painter(gl)
+        self._renderer: Renderer | None = None
+
+    def close(self) -> None:
+        imgui.destroy_context(self._context)
+
+    def begin(self, size: tuple[int, int], seconds: float) -> None:
+        """`seconds` have passed since the frame before."""
+        io, self.size = imgui.get_io(), size
+        io.display_size, io.delta_time = imgui.ImVec2(*size), max(seconds, 1e-4)
+        imgui.new_frame()
+        self._target.use()
+        self._target.scissor = (0, 0, *size)
+        self._target.clear(*from_hex(theme.PANEL).tolist(), 1.0)
+
+    def draw_panes(self, snapshot: Snapshot, panes: Sequence[tuple[Picture, Lens]], quality: Quality) -> None:
+        if self._renderer is None or self._renderer.quality != quality:
+            self._renderer = Renderer(self._gl, quality)
+        self._renderer.draw(self._target, snapshot.stage, panes, self.size[1])
+
+    def finish(self) -> None:
+        self._painter.paint(self._target, self.size)
+        self._gl.gc()
+
+    def image(self) -> Image.Image:
+        pixels = self._target.read((0, 0, *self.size))
+        return Image.frombytes("RGB", self.size, pixels).transpose(Image.Transpose.FLIP_TOP_BOTTOM)

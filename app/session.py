@@ -1,0 +1,139 @@
+"""Runs a comparison on a worker thread in real time. The window sends commands and reads finished frames."""
+
+import queue
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from drapelab.app import commands
+from drapelab.app.comparison import Comparison, Snapshot
+from drapelab.scenes.run import Run
+from drapelab.scenes.scene import Scene, data_of
+from drapelab.solver.methods import METHODS
+
+_CATCH_UP = 0.05  # s of lost time that may be made up; beyond that the scene just runs slow
+_SPEED_WINDOW = 45  # frames over which the real-time factor is taken
+_WARM_UP_VERTICES = 50_000  # a larger model is not worth building for methods that may never be used
+
+
+class _ClosingError(Exception):
+    """Unwinds a worker between two kernels."""
+
+
+class Session:
+    """Only the worker touches the comparison. Everything public here is for the window's thread."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.snapshot: Snapshot | None = None
+        self.speed: float | None = None  # simulated time over wall time
+        self.work: tuple[str, float] | None = ("Starting the compiler", time.monotonic())  # and since when
+        self.failure: BaseException | None = None
+        self._comparison = comparison
+        self._inbox: queue.SimpleQueue[commands.Command | None] = queue.SimpleQueue()
+        self._sent = self._answered = 0
+        self._asked: dict[str, tuple[int, Any]] = {}
+        self._closing = False
+        self._warmed: tuple[int, threading.Thread | None] = (0, None)
+        self._worker = threading.Thread(target=self._guard, args=(self._work,), name="drapelab-session")
+        self._worker.start()
+
+    def send(self, command: commands.Command, expect: dict[str, Any] | None = None) -> None:
+        """`expect` names what the command will change, so that the controls can show it at once."""
+        self._sent += 1
+        self._asked |= {name: (self._sent, value) for name, value in (expect or {}).items()}
+        self._inbox.put(command)
+
+    def expected(self, name: str, actual: Any) -> Any:
+        """The value that was asked for, until a snapshot has the answer."""
+        serial, value = self._asked.get(name, (0, None))
+        return value if serial > self._answered else actual
+
+    @property
+    def settled(self) -> bool:
+        """Whether the snapshot shows the effect of every command sent."""
+        return self.snapshot is not None and self._answered == self._sent and self.work is None
+
+    def close(self) -> None:
+        self._closing = True
+        self._inbox.put(None)
+        self._worker.join()
+        if warmer := self._warmed[1]:
+            warmer.join()
+        self._comparison.close()
+
+    def _guard(self, work: Any, *arguments: object) -> None:
+        try:
+            with suppress(_ClosingError):
+                work(*arguments)
+        except BaseException as error:  # raised again by the window, which would otherwise just stand still
+            self.failure = error
+
+    def _work(self) -> None:
+        comparison, due, taken = self._comparison, time.monotonic(), 0
+        recent: deque[float] = deque(maxlen=_SPEED_WINDOW)
+        self._prepare()
+        while not self._closing:
+            # Commands wait for the next frame, so that a stream of them costs one picture a frame.
+            time.sleep(0 if comparison.paused else min(max(due - time.monotonic(), 0), _CATCH_UP))
+            batch = self._take(block=comparison.paused)
+            if batch:
+                self.work = "Working", time.monotonic()
+                for command in batch:
+                    comparison.apply(command)
+                self._prepare()
+            period = 1 / data_of(comparison.run.scene).solver.fps
+            if not comparison.paused and time.monotonic() >= due:
+                comparison.step()
+                recent.append(time.monotonic())
+                due = max(due + period, recent[-1] - _CATCH_UP)
+            if comparison.paused or any(isinstance(command, commands.Load) for command in batch):
+                recent.clear()
+            self.speed = period * (len(recent) - 1) / (recent[-1] - recent[0]) if len(recent) > 5 else None
+            self.snapshot, taken = comparison.snapshot(), taken + len(batch)
+            self._answered = taken
+            self._warm_up()
+
+    def _take(self, block: bool) -> list[commands.Command]:
+        batch = [self._inbox.get()] if block else []
+        while not self._inbox.empty():
+            batch.append(self._inbox.get())
+        if self._closing:
+            raise _ClosingError
+        return [command for command in batch if command is not None]
+
+    def _prepare(self) -> None:
+        if self.snapshot is None or self.snapshot.build != self._comparison.build:
+            self.snapshot = self._comparison.snapshot()  # something to look at while the kernels compile
+        self._comparison.prepare(self._report)
+        self.work = None
+
+    def _report(self, method: str, kernel: str) -> None:
+        self._stop_if_closing(kernel)
+        since = self.work[1] if self.work else time.monotonic()
+        self.work = f"Compiling {method.upper()} for this processor: {kernel}", since
+
+    def _stop_if_closing(self, kernel: str) -> None:
+        if self._closing:
+            raise _ClosingError
+
+    def _warm_up(self) -> None:
+        """Once a scene is moving, compile its grab and its other methods, so that they start at once."""
+        (build, warmer), run = self._warmed, self._comparison.run
+        if build == self._comparison.build or (warmer and warmer.is_alive()):
+            return
+        if run.built.model.particle_count <= _WARM_UP_VERTICES:
+            arguments = self._compile_all, run.scene, run.engine.plan.method
+            warmer = threading.Thread(target=self._guard, args=arguments, name="drapelab-warm-up")
+            warmer.start()
+        self._warmed = self._comparison.build, warmer
+
+    def _compile_all(self, scene: Scene, current: str) -> None:
+        run = Run(scene, {})
+        run.engine.on_kernel = self._stop_if_closing
+        run.engine.set_pinned(0, False)
+        run.engine.grab(0, run.engine.state.x[0, :3])
+        for method in sorted(METHODS, key=lambda name: name != current):
+            run.change({"solver.method": method})
+            run.engine.prepare()

@@ -1,0 +1,131 @@
+"""The ways to look at a body. Each turns positions into shapes for the renderer, with no OpenGL."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from drapelab.app import colours
+from drapelab.app.figure import Figure, Skin, vertex_normals
+from drapelab.scenes.meshes import surface
+from drapelab.solver.engine import Engine
+
+STRAIN_DECADES = (-4, 0)  # 0.01 % to 100 %, the same in every pane and scene
+_SHRINK = 0.72  # of an element about its centre, so that its neighbours show
+_PIN, _STEEL = colours.from_hex("#ffd166"), colours.from_hex("#aab2c0")
+
+
+class Surface(NamedTuple):
+    skin: Skin
+    vertices: np.ndarray  # (n, 9) float32 position, normal and paint
+
+
+class Legend(NamedTuple):
+    title: str
+    swatches: np.ndarray  # (n, 3), left to right
+    ticks: tuple[str, ...]  # evenly spaced; none when the swatches are classes
+
+
+@dataclass
+class Drawing:
+    """Capsules are rows of start, end, radius and paint, listed by the mesh that draws them."""
+
+    surfaces: list[Surface] = field(default_factory=list)
+    capsules: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    legend: Legend | None = None
+
+    def add_surface(self, skin: Skin, x: np.ndarray, paint: np.ndarray) -> None:
+        vertices = np.empty((len(skin.rows), 9), np.float32)
+        vertices[:, :3], vertices[:, 6:] = x[skin.rows], paint
+        vertices[:, 3:6] = vertex_normals(vertices[:, :3], skin.triangles)
+        self.surfaces.append(Surface(skin, vertices))
+
+    def add_capsules(
+        self, mesh: str, start: np.ndarray, end: np.ndarray, radius: float | np.ndarray, paint: np.ndarray
+    ) -> None:
+        rows = np.empty((len(start), 10), np.float32)
+        rows[:, :3], rows[:, 3:6], rows[:, 6], rows[:, 7:] = start, end, radius, paint
+        self.capsules.setdefault(mesh, []).append(rows)
+
+    def add_body(self, figure: Figure, x: np.ndarray, paint: np.ndarray) -> None:
+        """`paint` has a colour for each row of the state."""
+        if figure.skin:
+            self.add_surface(figure.skin, x, paint[figure.skin.rows])
+            return
+        start, end = figure.edges.T
+        chain = not figure.body.material.bend  # type: ignore[attr-defined]
+        self.add_capsules("round", x[start], x[end], figure.rope_radius * (0.4 if chain else 1), paint[end])
+        if chain:
+            beads = figure.body.rows
+            self.add_capsules("round", x[beads], x[beads], figure.rope_radius * 1.2, paint[beads])
+
+
+def _surface(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.ndarray) -> None:
+    for figure in figures:
+        drawing.add_body(figure, x, np.broadcast_to(figure.paint, x.shape))
+
+
+def _wireframe(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.ndarray) -> None:
+    for figure in figures:
+        start, end = x[figure.edges.T]
+        drawing.add_capsules("wire", start, end, 0.02 * figure.spacing, 0.3 + 0.7 * figure.paint)
+
+
+def _particles(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.ndarray) -> None:
+    for figure in figures:
+        points = x[figure.body.rows]
+        drawing.add_capsules("dot", points, points, 0.25 * figure.spacing, 0.2 + 0.8 * figure.paint)
+
+
+def _strain(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.ndarray) -> None:
+    low, high = STRAIN_DECADES
+    decades = np.log10(engine.strain.at_particles(engine.state.x) + 1e-12)
+    paint = colours.ramp((decades - low) / (high - low))
+    for figure in figures:
+        drawing.add_body(figure, x, paint)
+    ticks = tuple(f"{100 * 10.0**decade:g}" for decade in range(low, high + 1))
+    drawing.legend = Legend("Edge strain, %", colours.RAMP[::8], ticks)
+
+
+def _colour_classes(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.ndarray) -> None:
+    classes = [engine.method.colour_classes(figure.body) for figure in figures]
+    palette = colours.distinct(max(numbers.max() for _, numbers in classes) + 1)
+    for figure, (rows, numbers) in zip(figures, classes, strict=True):
+        corners, paint = x[rows], palette[numbers]
+        corners += (corners.mean(axis=1, keepdims=True) - corners) * (1 - _SHRINK)
+        if rows.shape[1] <= 2:
+            mesh, radius = ("dot", 0.33) if rows.shape[1] == 1 else ("wire", 0.1)
+            drawing.add_capsules(mesh, corners[:, 0], corners[:, -1], radius * figure.spacing, paint)
+            continue
+        faces = np.arange(3) if rows.shape[1] == 3 else surface(np.arange(4)[None]).ravel()
+        skin = Skin.loose((np.arange(len(rows))[:, None] * rows.shape[1] + faces).ravel())
+        drawing.add_surface(skin, corners.reshape(-1, 3), np.repeat(paint, len(faces), axis=0))
+    members = "vertices" if classes[0][0].shape[1] == 1 else "elements"
+    drawing.legend = Legend(f"{len(palette)} colours of {members}", palette, ())
+
+
+class View(NamedTuple):
+    draw: Callable[[Drawing, Engine, list[Figure], np.ndarray], None]
+    help: str
+
+
+VIEWS = {
+    "surface": View(_surface, "The bodies as they would look. The check shows stretch."),
+    "wireframe": View(_wireframe, "Every edge of the mesh."),
+    "particles": View(_particles, "The vertices, which carry the mass."),
+    "strain": View(_strain, "|length / rest length − 1|, averaged over the edges at each vertex."),
+    "classes": View(_colour_classes, "Colour classes: what shares a colour is solved at the same time."),
+}
+
+
+def draw(view: str, engine: Engine, figures: list[Figure], x: np.ndarray) -> Drawing:
+    """The bodies, their pins and their weights."""
+    drawing = Drawing()
+    VIEWS[view].draw(drawing, engine, figures, x)
+    for figure in figures:
+        points, pinned = x[figure.body.rows], engine.state.pinned[figure.body.rows]
+        drawing.add_capsules("round", points[pinned], points[pinned], figure.pin_radius, _PIN)
+        weights = points[figure.weighted]
+        drawing.add_capsules("round", weights, weights, figure.weight_radii, _STEEL)
+    return drawing

@@ -1,0 +1,3 @@
+#version 330 core
+// Shadow maps need depth alone.
+void main() {}
