@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Load:
-    scene: str
+    scene: str  # a bundled name, or the source of the scene that the comparison began with
 
 
 @dataclass(frozen=True)

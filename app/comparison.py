@@ -12,7 +12,7 @@ from drapelab.app.pane import Pane, Picture
 from drapelab.app.stage import Stage
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import Scene, load_scene
+from drapelab.scenes.scene import BUILT_IN_CODE, Scene, load_scene, source_of
 from drapelab.solver.methods import METHODS
 from drapelab.solver.state import State
 
@@ -42,7 +42,7 @@ class Comparison:
         self.log: deque[tuple[int, commands.Command]] = deque(maxlen=LOG_LENGTH)  # with the frame before each
         self._pool = ThreadPoolExecutor(threads or len(METHODS), "drapelab-pane")
         self._past: deque[list[State]] = deque(maxlen=REWIND_FRAMES)
-        self.build = 0
+        self.build, self._first = 0, run.written
         self._start(run, methods)
 
     def close(self) -> None:
@@ -58,6 +58,9 @@ class Comparison:
         self.panes = [self._main]
         self._use_methods(methods or [self._main.method])
         self._rebuilt()
+
+    def _read(self, source: str) -> Scene:
+        return self._first if source == source_of(self._first) == BUILT_IN_CODE else load_scene(source)
 
     def _rebuilt(self) -> None:
         self.stage, self.build = self._main.stage(), self.build + 1
@@ -89,7 +92,7 @@ class Comparison:
         engines = [pane.run.engine for pane in self.panes]
         match command:
             case commands.Load(scene):
-                self._start(Run(load_scene(scene), {}), [pane.method for pane in self.panes])
+                self._start(Run(self._read(scene), {}), [pane.method for pane in self.panes])
                 self.paused = False
             case commands.Set(changes):
                 model = self.run.built.model

@@ -17,6 +17,7 @@ from drapelab.solver.methods import METHODS
 _SLACK = 9  # points by which a click may miss a body
 _ORBIT = 0.3  # degrees a point
 _ZOOM, _REACH = 0.9, 1.03  # distance of the camera, and of the hand, after a notch of the wheel
+_STEEP = 45  # degrees of pitch
 REPEATING = (key.PERIOD, key.COMMA)
 
 
@@ -26,7 +27,8 @@ class _Hold:
     row: int
     pane: int
     offset: np.ndarray  # pixels from the pointer to the vertex, kept so that a click alone moves nothing
-    depth: float  # m
+    anchor: np.ndarray  # a point of the plane that the hand moves in
+    sent: tuple[float, ...] = ()
 
 
 def _toggle(desk: Desk, name: str) -> None:
@@ -90,16 +92,14 @@ class Pointer:
         elif modifiers & (key.MOD_CTRL | key.MOD_COMMAND):
             desk.session.send(commands.TogglePin(desk.snapshot.build, row))
         else:
-            pixel, depth = lens.project(picture.x[row])
-            self._hold = _Hold(desk.snapshot.build, row, under[0], pixel - at, float(depth))
+            pixel, _ = lens.project(picture.x[row])
+            self._hold = _Hold(desk.snapshot.build, row, under[0], pixel - at, picture.x[row])
             desk.show_hint = False
-            self._pull()
 
     def move(self, at: np.ndarray) -> None:
         moved, self._at = at - self._at, at
         if self._drag:
             self._drag(moved)
-        self._pull()
 
     def release(self, button: int | None = None) -> None:
         """Of any button, if none is given."""
@@ -110,16 +110,25 @@ class Pointer:
 
     def scroll(self, notches: float) -> None:
         if self._hold:
-            self._hold.depth *= _REACH**notches
-            self._pull()
+            eye = self._desk.camera.eye
+            self._hold.anchor = eye + (self._hold.anchor - eye) * _REACH**notches
         else:
             self._desk.camera.zoom(_ZOOM**notches)
 
     def _pan(self, lens: Lens, moved: np.ndarray) -> None:
         self._desk.camera.target -= moved * (1, -1) * lens.pixel_size * lens.distance @ lens.axes[:2]
 
-    def _pull(self) -> None:
-        if hold := self._hold:
-            _, lens = self._desk.panes[min(hold.pane, len(self._desk.panes) - 1)]
-            target = lens.eye + lens.ray(self._at + hold.offset) * hold.depth
-            self._desk.session.send(commands.Grab(hold.build, hold.row, tuple(target.tolist())))
+    def pull(self) -> None:
+        """Move the hand to the pointer. Once a frame is enough, however often the mouse reports."""
+        if (hold := self._hold) is None:
+            return
+        desk = self._desk
+        _, lens = desk.panes[min(hold.pane, len(desk.panes) - 1)]
+        # An upright plane, unless seen from above: a leaning one would lift a hem into its table.
+        facing = lens.axes[2] * (1, abs(desk.camera.pitch) > _STEEP, 1)
+        ray = lens.ray(self._at + hold.offset)
+        depth = (lens.eye - hold.anchor) @ facing / max(-ray @ facing, 0.1)
+        target = tuple(desk.snapshot.stage.clear_of_solids(lens.eye, lens.eye + ray * depth).tolist())
+        if target != hold.sent:
+            hold.sent = target
+            desk.session.send(commands.Grab(hold.build, hold.row, target))

@@ -20,11 +20,15 @@ if TYPE_CHECKING:
 
 SIZE = 1280, 760  # points
 _SWITCH_INTERVAL = 0.001  # s: the stepping thread needs the GIL only briefly, but must not wait long for it
+_CONFIG = {"major_version": 3, "minor_version": 3, "forward_compatible": True, "double_buffer": True}
+_CONFIG |= {"red_size": 8, "green_size": 8, "blue_size": 8}
 
 
 def _screen_scale(screen: Any) -> float:
     try:
         return max(screen.get_scale() or 1.0, 1.0)
+    except NotImplementedError:  # without a display
+        return 1.0
     except ValueError as error:  # pyglet takes Xft.dpi for a whole number, and fails on "96.0"
         dpi = round(float(str(error).split("'")[-2]))
         type(screen).get_dpi = lambda _: dpi
@@ -50,12 +54,10 @@ def _create_window(size: tuple[int, int], scale: float | None) -> tuple[Any, mod
     factor = 1 if sys.platform == "darwin" else scale  # macOS sizes windows in points
     width, height = min(int(size[0] * factor), screen.width), min(int(size[1] * factor), screen.height)
     try:
-        config = pyglet.gl.Config(
-            major_version=3, minor_version=3, forward_compatible=True, double_buffer=True
-        )
+        config = pyglet.gl.Config(**_CONFIG)
         window = pyglet.window.Window(width, height, "Drapelab", resizable=True, config=config, screen=screen)
         moderngl.init_context()
-        gl = moderngl.create_context(require=330)
+        gl = moderngl.get_context()
     except Exception as error:  # as above
         raise no_opengl(error) from None
     with files("drapelab.assets").joinpath("icon.png").open("rb") as icon:

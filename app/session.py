@@ -16,6 +16,7 @@ from drapelab.solver.methods import METHODS
 _CATCH_UP = 0.05  # s of lost time that may be made up; beyond that the scene just runs slow
 _SPEED_WINDOW = 45  # frames over which the real-time factor is taken
 _WARM_UP_VERTICES = 50_000  # a larger model is not worth building for methods that may never be used
+_FRESH_STARTS = commands.Load | commands.UseMethods  # after which the speed so far means nothing
 
 
 class _ClosingError(Exception):
@@ -88,7 +89,7 @@ class Session:
                 comparison.step()
                 recent.append(time.monotonic())
                 due = max(due + period, recent[-1] - _CATCH_UP)
-            if comparison.paused or any(isinstance(command, commands.Load) for command in batch):
+            if comparison.paused or any(isinstance(command, _FRESH_STARTS) for command in batch):
                 recent.clear()
             self.speed = period * (len(recent) - 1) / (recent[-1] - recent[0]) if len(recent) > 5 else None
             self.snapshot, taken = comparison.snapshot(), taken + len(batch)

@@ -10,6 +10,7 @@ from drapelab.solver.algebra import Vec
 from drapelab.solver.colliders import Collider, Plane
 
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+_TOWARDS_EYE = np.linspace(0, 1, 400)[:, None] ** 2  # shares of a line of sight, densest at its far end
 
 
 def _is_level(collider: Collider) -> bool:
@@ -47,13 +48,23 @@ class Stage:
         self.centre = (low + high) / 2
         self.radius = float(np.linalg.norm(points - self.centre, axis=1).max())
 
-    def hides(self, eye: np.ndarray, point: np.ndarray) -> bool:
-        """Whether a solid prop stands between the two."""
-        share = np.linspace(0.02, 1, 400)[:, None] ** 2  # densest near the point
-        samples = point + (eye - point) * share
+    def _clearance(self, points: np.ndarray) -> np.ndarray:
+        """Metres to the nearest solid prop; negative inside one."""
+        clearance = np.full(len(points), np.inf)
         for prop in self.props:
             if not isinstance(prop, Plane):
-                distance, _ = prop.distance(Vec.of((samples - prop.position) @ prop.axes.T), prop.core)
-                if (distance < prop.skin - 0.01 * self.radius).any():
-                    return True
-        return False
+                distance, _ = prop.distance(Vec.of((points - prop.position) @ prop.axes.T), prop.core)
+                clearance = np.minimum(clearance, distance - prop.skin)
+        return clearance
+
+    def hides(self, eye: np.ndarray, point: np.ndarray) -> bool:
+        """Whether a solid prop stands between the two."""
+        return bool((self._clearance(point + (eye - point) * _TOWARDS_EYE) < -0.005 * self.radius).any())
+
+    def clear_of_solids(self, eye: np.ndarray, point: np.ndarray) -> np.ndarray:
+        """The point, brought towards the eye until it is outside the props and above the ground."""
+        samples = point + (eye - point) * _TOWARDS_EYE
+        free = self._clearance(samples) >= 0
+        if self.ground is not None:
+            free &= samples[:, 1] >= self.ground
+        return samples[free.argmax()]

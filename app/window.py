@@ -87,6 +87,8 @@ class App:
         left = min(int(px(panel.WIDTH)), width) if desk.show_panels else 0
         area, lift = Rect(left, 0, width - left, height), px(toolbar.HEIGHT) if desk.show_panels else 0.0
         desk.panes = arrange(desk.snapshot, desk.camera, area, lift)
+        if self._pointer:
+            self._pointer.pull()
         self.screen.draw_panes(desk.snapshot, desk.panes, FINE if desk.fine else FAST)
         draw_overlays(desk.panes, lift)
         if desk.show_panels:

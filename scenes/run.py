@@ -21,7 +21,7 @@ def _geometry(data: SceneData) -> dict[str, dict[str, Any]]:
 
 
 class Run:
-    """`written` is the scene as its author left it. PBD takes its k at that budget, whatever `changes` say."""
+    """`written` is the scene before any change. PBD takes its k at that scene's budget."""
 
     def __init__(self, written: Scene, changes: dict[str, Any]) -> None:
         self.written = written

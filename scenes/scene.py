@@ -17,6 +17,7 @@ from drapelab.scenes.validation import plain, unknown_key, validate
 from drapelab.solver.methods import METHODS
 
 MAX_FILE_BYTES = 64 << 20
+BUILT_IN_CODE = "scene"  # stands where a file name would
 _BUNDLED = files("drapelab.scenes") / "bundled"
 _MESH_SUFFIXES = (".obj", ".stl", ".ply", ".glb", ".gltf", ".msh", ".vtk", ".node", ".ele")
 
@@ -27,7 +28,7 @@ class Scene:
     """The keyword arguments are the keys of a scene file, such as `cloth=[{"name": "sheet"}]`."""
 
     def __init__(self, /, **keys: Any) -> None:
-        self._adopt(plain(keys), "scene")
+        self._adopt(plain(keys), BUILT_IN_CODE)
 
     def _adopt(self, raw: dict[str, Any], source: str) -> "Scene":
         self._raw, self._source, self._data = raw, source, validate(raw, source)

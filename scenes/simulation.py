@@ -1,6 +1,7 @@
 """The public face of a running scene."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from drapelab.solver.engine import Engine
 
 class Simulation:
     """A scene in motion. `substeps` and `iterations` replace the scene's budget under every method."""
+
+    __slots__ = ("__weakref__", "_run")  # so that assigning to a misspelt name fails
 
     def __init__(
         self,
@@ -34,7 +37,7 @@ class Simulation:
         return self._run.engine
 
     def set(self, key: str, value: Any) -> None:
-        """Change a key such as "sheet.material.stretch". The motion goes on, unless a body's geometry changes."""
+        """Change a key such as "sheet.material.stretch". Only a change of geometry restarts the motion."""
         self._run.change({key: value})
 
     def get(self, key: str) -> Any:
@@ -91,7 +94,7 @@ class Simulation:
         return list(self._run.built.meshes)
 
     def body(self, name: str) -> "Body":
-        if name not in self._run.built.meshes:
+        if name not in self.bodies:
             raise SceneError(f"{source_of(self._run.scene)}: {unknown('body', name, self.bodies)}")
         return Body(self, name)
 
@@ -119,6 +122,8 @@ def _frozen(array: np.ndarray) -> np.ndarray:
 class Body:
     """One body of a simulation. Its arrays are read-only copies; assign a whole array to change one."""
 
+    __slots__ = ("_simulation", "name")
+
     def __init__(self, simulation: Simulation, name: str) -> None:
         self._simulation, self.name = simulation, name
 
@@ -128,17 +133,19 @@ class Body:
 
     @property
     def _body(self) -> model.Body:
-        return next(body for body in self._engine.model.bodies if body.name == self.name)
+        self._simulation.body(self.name)  # refuses a body that has been renamed
+        return self._engine.model.bodies[self._simulation.bodies.index(self.name)]
 
     @property
     def _mesh(self) -> Mesh:
-        return self._simulation._run.built.meshes[self.name]
+        return self._simulation._run.built.meshes[self._body.name]
 
     def _finite(self, values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:
-        array = np.asarray(values, float)
-        if array.shape != shape or not np.isfinite(array).all():
-            raise SceneError(f"{self.name}: {what} must be finite and of shape {shape}")
-        return array
+        with suppress(TypeError, ValueError):
+            array = np.asarray(values, float)
+            if array.shape == shape and np.isfinite(array).all():
+                return array
+        raise SceneError(f"{self.name}: {what} must be finite and of shape {shape}")
 
     def _rows(self, vertices: int | Sequence[int]) -> np.ndarray:
         indices, count = np.asarray(vertices), len(self._body.rest)
@@ -192,7 +199,7 @@ class Body:
 
     @property
     def forces(self) -> np.ndarray:
-        """(V, 3) newtons from the body's own elements in the latest substep. At a pin, that is the load on it."""
+        """(V, 3) newtons from the body's own elements in the latest substep: at a pin, the load on it."""
         return _frozen(self._engine.forces(self._body)[self._body.rows])
 
     @property
@@ -209,4 +216,6 @@ class Body:
 
     def grab(self, vertex: int, target: ArrayLike) -> None:
         """Pull a vertex towards a point until `Simulation.release`. Call it again to move the hand."""
+        if np.ndim(vertex):
+            raise SceneError(f"{self.name}: the hand holds one vertex, given by its number")
         self._engine.grab(int(self._rows(vertex)), self._finite(target, (3,), "the target"))

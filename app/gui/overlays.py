@@ -73,7 +73,7 @@ def _names(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
 
 
 def _legend(layer: imgui.ImDrawList, legend: Legend, rect: Rect, lift: float) -> None:
-    width, left = min(px(220), rect.width - px(48)), rect.x + px(22)
+    width, left = min(px(220), rect.width - px(48)), rect.x + px(28)
     top = rect.y + rect.height - lift - px(38)
     layer.add_text((left, top - px(21)), packed(theme.TEXT), legend.title)
     edges = np.linspace(left, left + width, len(legend.swatches) + 1).round().tolist()

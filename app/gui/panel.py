@@ -26,7 +26,7 @@ _GRAVITY = Scale(0, 30)
 @cache
 def _describe(scene: str) -> tuple[str, str]:
     if scene not in bundled_names():
-        return scene, "Read this file again."
+        return scene, "Open it again, from the start."
     loaded = load_scene(scene)
     return loaded.title, loaded.description
 

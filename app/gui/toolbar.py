@@ -39,7 +39,7 @@ CONTROLS = (
 def draw_toolbar(widgets: Widgets, desk: Desk, area: Rect) -> Rect:
     """Returns the place that it took."""
     at = area.x + area.width / 2, area.y + area.height - px(8)
-    with floating("toolbar", at, (0.5, 1), opacity=0.92, inputs=True):
+    with floating("toolbar", at, (0.5, 1), opacity=1.0, inputs=True):
         play = icons.ICON_FA_PLAY if desk.paused else icons.ICON_FA_PAUSE
         for name, icon, help, action in (
             ("reset", icons.ICON_FA_ROTATE_LEFT, "Start again, with the current settings (R).", desk.reset),

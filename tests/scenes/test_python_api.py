@@ -277,3 +277,17 @@ def test_a_diverged_run_stays_at_its_last_good_frame():
     with pytest.raises(DivergedError, match="after frame 2"):
         sim.step(5)
     assert_array_equal(sim.body("line").positions, good)
+
+
+def test_slips_of_the_pen_are_refused():
+    sim = Simulation(pendulum())
+    line = sim.body("line")
+    with pytest.raises(AttributeError):
+        sim.substep = 3
+    with pytest.raises(SceneError, match="shape"):
+        line.positions = [[0, 0], "x"]
+    with pytest.raises(SceneError, match="one vertex"):
+        line.grab([0, 1], [0, 0, 0])
+    sim.set("line.name", "cord")
+    with pytest.raises(SceneError, match="unknown body 'line'"):
+        line.pin(1)

@@ -219,3 +219,12 @@ def test_every_preset_is_valid(section, preset):
     # The default size is one metre, square metre or cubic metre.
     mass = body_of(section, material=preset, **shape).mass.sum()
     assert mass == pytest.approx(PRESETS[section][preset]["density"])
+
+
+def test_pleats_narrow_a_sheet_without_stretching_it():
+    flat = body_of("cloth", resolution=[81, 3])
+    pleated = body_of("cloth", resolution=[81, 3], pleats={"count": 4, "angle": 60})
+    width, depth, length = np.ptp(pleated.positions, axis=0)
+    # For a slope of A sin s, the width is J0(A) and the depth H0(A)/2n: Bessel's and Struve's functions.
+    assert (width, depth, length) == pytest.approx((0.7441, 0.5889 / 8, 1), rel=0.01)
+    assert pleated.mass.sum() == pytest.approx(flat.mass.sum(), rel=0.01)

@@ -1,0 +1,61 @@
+"""What a click lands on."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from drapelab import Scene
+from drapelab.app.camera import Camera, Rect
+from drapelab.app.pane import Pane
+from drapelab.app.picking import pick
+from drapelab.scenes.run import Run
+from support import quick
+
+SHEET = {"resolution": 3, "rotation": [90, 0, 0], "model": "springs"}
+
+
+def view(**keys):
+    pane = Pane(Run(Scene(**{"camera": {"yaw": 0, "pitch": 0}} | keys), {}))
+    stage = pane.stage()
+    return pane.picture("surface"), stage, Camera(stage).through(Rect(50, 20, 600, 400), (40, 10))
+
+
+def click(point, offset=(0, 0), **keys):
+    picture, stage, lens = view(**keys)
+    row = pick(picture.figures, picture.x, stage, lens, lens.project(np.array(point))[0] + offset, slack=8)
+    return None if row is None else picture.x[row].round(9).tolist()
+
+
+def test_the_nearest_surface_wins():
+    assert click([0.05, 0, 0.3], cloth=[SHEET, SHEET | {"position": [0, 0, 0.3]}]) == [0, 0, 0.3]
+
+
+@pytest.mark.parametrize(("miss", "found"), [(6, [0.5, 0, 0]), (12, None)])
+def test_a_near_miss_still_takes_the_edge(miss, found):
+    assert click([0.5, 0.02, 0], (miss, 0), cloth=[SHEET]) == found
+
+
+def test_a_rope_is_taken_between_its_particles():
+    assert click([0.7, 0, 0], (0, 5), rope=[{"points": [[0, 0, 0], [1, 0, 0]]}]) == [1, 0, 0]
+
+
+@pytest.mark.parametrize(("z", "found"), [(0.5, None), (-0.5, [0, 0, 0])])
+def test_a_collider_in_front_hides_the_body(z, found):
+    assert (
+        click([0, 0, 0], cloth=[SHEET], collider=[{"shape": "sphere", "radius": 0.2, "position": [0, 0, z]}])
+        == found
+    )
+
+
+@quick
+@given(yaw=st.floats(-180, 180), pitch=st.floats(-89, 89))
+def test_rays_pixels_and_the_renderers_matrix_agree_and_show_the_whole_body(yaw, pitch):
+    picture, _, lens = view(soft=[{"resolution": 1, "size": [3, 1, 2]}], camera={"yaw": yaw, "pitch": pitch})
+    for point in picture.body_points():
+        pixel, depth = lens.project(point)
+        x, y, _, w = lens.view_projection @ [*point, 1]
+        assert lens.rect.holds(pixel)
+        assert_allclose(lens.eye + lens.ray(pixel) * depth, point, atol=1e-9)
+        assert_allclose([50 + 300 * (1 + x / w), 20 + 200 * (1 - y / w)], pixel, atol=1e-6)

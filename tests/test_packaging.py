@@ -1,0 +1,55 @@
+"""A wheel has everything, under one name, and runs away from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+FOLDERS = ("app", "assets", "scenes", "shaders", "solver")
+FOR_THE_README = {"assets/screenshot.png"}
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    for name in (*FOLDERS, ".pkg"):
+        shutil.copytree(ROOT / name, folder / "source" / name, symlinks=True)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder / "source")
+    build = [
+        sys.executable,
+        "-m",
+        "build",
+        "--wheel",
+        "--no-isolation",
+        "--outdir",
+        folder,
+        folder / "source",
+    ]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder / "site")
+    return folder / "site"
+
+
+def files_under(root):
+    found = (path for folder in FOLDERS for path in (root / folder).rglob("*.*") if path.suffix != ".pyc")
+    return {path.relative_to(root).as_posix() for path in found if not path.name.startswith(".")}
+
+
+def test_the_wheel_has_every_file_under_one_name(unpacked):
+    assert [path.name for path in unpacked.iterdir() if path.suffix != ".dist-info"] == ["drapelab"]
+    assert files_under(unpacked / "drapelab") == files_under(ROOT) - FOR_THE_README
+
+
+def test_the_wheel_runs_from_elsewhere(unpacked, tmp_path):
+    script = "from drapelab.app import cli; print(cli.__file__); cli.main(['run', 'chain', '--frames', '2'])"
+    environment = os.environ | {"PYTHONPATH": str(unpacked), "NUMBA_CACHE_DIR": str(tmp_path)}
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
+    assert output.startswith(str(unpacked))
+    assert "2 frames of 20 vertices" in output

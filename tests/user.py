@@ -1,0 +1,110 @@
+"""Drives the real window through its events, as a person would. Positions are pixels from the top left."""
+
+import time
+
+import numpy as np
+
+from drapelab.app.comparison import Comparison
+from drapelab.app.launch import create_app
+from drapelab.scenes.run import Run
+
+LEFT, MIDDLE, RIGHT = 1, 2, 4
+PATIENCE = 180  # s; only a hang takes this long
+
+
+class User:
+    def __init__(self, scene, methods=(), size=(1100, 860), scale=1.0):
+        self.comparison = Comparison(Run(scene, {}), methods)
+        self.comparison.paused = True  # so that the test, not the clock, decides how many frames pass
+        self.app = create_app(self.comparison, size, scale)
+        self.settle()
+
+    @property
+    def desk(self):
+        return self.app.desk
+
+    @property
+    def pictures(self):
+        return self.desk.snapshot.pictures
+
+    def look(self):
+        self.app.window.dispatch_events()
+        self.app.draw()
+
+    def until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        self.look()
+        while not condition():
+            assert time.monotonic() < deadline, "the window never got there"
+            time.sleep(0.005)
+            self.look()
+
+    def settle(self):
+        """Until ImGui has taken its events, and the picture shows every command."""
+        self.look()
+        self.until(lambda: self.app.session.settled)
+        self.look()
+
+    def image(self):
+        self.settle()
+        return np.asarray(self.app.screen.image()).astype(int)
+
+    def send(self, event, *arguments):
+        self.app.window.dispatch_event(event, *arguments)
+
+    def mouse(self, event, at, *arguments):
+        self.send(f"on_mouse_{event}", at[0], self.app.window.get_size()[1] - at[1], *arguments)
+        self.settle()
+
+    def tap(self, name):
+        from pyglet.window import key
+
+        self.send("on_key_press", getattr(key, name), 0)
+        self.send("on_key_release", getattr(key, name), 0)
+
+    def press(self, *names):
+        for name in names:
+            self.tap(name)
+            self.settle()
+
+    def step(self, frames):
+        for _ in range(frames):
+            self.tap("PERIOD")
+        self.settle()
+
+    def hold(self, at, button=LEFT, modifiers=0):
+        self.mouse("motion", at, 0, 0)
+        self.mouse("press", at, button, modifiers)
+
+    def move(self, to):
+        self.mouse("drag", to, 0, 0, LEFT, 0)
+
+    def let_go(self, at, button=LEFT):
+        self.mouse("release", at, button, 0)
+
+    def drag(self, start, end, button=LEFT, modifiers=0):
+        self.hold(start, button, modifiers)
+        self.move(end)
+        self.let_go(end, button)
+
+    def place(self, control, along=0.5):
+        left, top, right, bottom = self.app.widgets.places[control]
+        return left + along * (right - left), (top + bottom) / 2
+
+    def click(self, control, button=LEFT):
+        at = self.place(control)
+        self.hold(at, button)
+        self.let_go(at, button)
+
+    def slide(self, control, to):
+        self.drag(self.place(control), self.place(control, to))
+
+    def type(self, control, words, finish="ENTER"):
+        self.click(control, RIGHT)
+        self.send("on_text", words)
+        self.settle()
+        self.press(finish)
+
+    def pixel_of(self, row, pane=0):
+        picture, lens = self.desk.panes[pane]
+        return lens.project(picture.x[row])[0]
