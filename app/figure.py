@@ -84,6 +84,11 @@ class Figure:
         return max(self.body.material.thickness / 2, self._least_radius)
 
     @property
+    def overhang(self) -> float:
+        """Metres that anything drawn may reach past the vertices."""
+        return float(self.weight_radii.max(initial=max(self.pin_radius, self.spacing / 3)))
+
+    @property
     def pin_radius(self) -> float:
         return 1.6 * (self._least_radius if self.skin else self.rope_radius)
 

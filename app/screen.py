@@ -16,6 +16,8 @@ from drapelab.app.pane import Picture
 from drapelab.app.render.quality import Quality
 from drapelab.app.render.renderer import Renderer
 
+_BACKGROUND = (*from_hex(theme.PANEL).tolist(), 1.0)  # also behind the panel, which draws none of its own
+
 
 def arrange(snapshot: Snapshot, camera: Camera, area: Rect, lift: float) -> list[tuple[Picture, Lens]]:
     """`lift` is the height in pixels that a toolbar covers at the bottom of the area."""
@@ -48,12 +50,12 @@ class Screen:
         imgui.new_frame()
         self._target.use()
         self._target.scissor = (0, 0, *size)
-        self._target.clear(*from_hex(theme.PANEL).tolist(), 1.0)
+        self._target.clear(*_BACKGROUND)
 
     def draw_panes(self, snapshot: Snapshot, panes: Sequence[tuple[Picture, Lens]], quality: Quality) -> None:
         if self._renderer is None or self._renderer.quality != quality:
             self._renderer = Renderer(self._gl, quality)
-        self._renderer.draw(self._target, snapshot.stage, panes, self.size[1])
+        self._renderer.draw(self._target, self.size, _BACKGROUND, snapshot.stage, panes)
 
     def finish(self) -> None:
         self._painter.paint(self._target, self.size)

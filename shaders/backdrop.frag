@@ -24,7 +24,7 @@ void main() {
 
     vec2 cell = point / rule_spacing, pixel = fwidth(cell) + 1e-6;
     vec2 rules = max(1.0 - abs(fract(cell + 0.5) - 0.5) / pixel, 0.0) * max(1.0 - 6.0 * pixel, 0.0);
-    float light = texture(light_map, (point - light_map_place.xy) / light_map_place.z).r;
+    float light = textureLod(light_map, (point - light_map_place.xy) / light_map_place.z, 0.0).r;
     tone = mix(tone, GROUND + 0.04 * max(rules.x, rules.y), pool) * mix(1.0, light, min(3.0 * pool, 1.0));
 
     float dither = fract(dot(gl_FragCoord.xy, vec2(0.7548777, 0.5698403))) - 0.5;  // hides 8-bit bands

@@ -32,7 +32,7 @@ float sunlit(vec3 normal) {
     vec3 point = (to_shadow * vec4(lifted, 1.0)).xyz;
     float sum = 0.0;
     for (int tap = 0; tap < SHADOW_TAPS; ++tap) {
-        sum += texture(shadow_map, point + vec3(PENUMBRA * disc_point(tap, SHADOW_TAPS), 0.0));
+        sum += textureLod(shadow_map, point + vec3(PENUMBRA * disc_point(tap, SHADOW_TAPS), 0.0), 0.0);
     }
     return sum / float(SHADOW_TAPS);
 }

@@ -43,10 +43,8 @@ class Panel:
     def draw(self, height: int) -> None:
         imgui.set_next_window_pos((0, 0))
         imgui.set_next_window_size((px(WIDTH), height))
-        imgui.push_style_var(imgui.StyleVar_.window_rounding, 0.0)
         flags = imgui.WindowFlags_
-        imgui.begin("panel", flags=flags.no_title_bar | flags.no_resize | flags.no_move)
-        imgui.pop_style_var()
+        imgui.begin("panel", flags=flags.no_title_bar | flags.no_resize | flags.no_move | flags.no_background)
         self._scene()
         self._methods()
         self._budget()

@@ -12,4 +12,4 @@ class Quality(NamedTuple):
 
 
 FINE = Quality(samples=4, shadow_size=2048, shadow_taps=24, ground_size=384, ground_taps=64)
-FAST = Quality(samples=0, shadow_size=512, shadow_taps=4, ground_size=112, ground_taps=16)  # for software
+FAST = Quality(samples=0, shadow_size=512, shadow_taps=3, ground_size=112, ground_taps=16)  # for software
