@@ -176,6 +176,15 @@ class Sym:
     def trace(self) -> Real:
         return self.xx + self.yy + self.zz
 
+    def largest_across(self, axis: Vec) -> Real:
+        """The larger eigenvalue within the plane at right angles to a unit axis."""
+        image = self @ axis
+        along = axis @ image
+        diagonal, off_diagonal = Vec(self.xx, self.yy, self.zz), Vec(self.xy, self.xz, self.yz)
+        squares = diagonal @ diagonal + 2 * (off_diagonal @ off_diagonal - image @ image) + along * along
+        mean = 0.5 * (self.trace() - along)
+        return mean + sqrt(maximum(0.5 * squares - mean * mean, 0.0))
+
     def where(self, condition: Truth, otherwise: Sym) -> Sym:
         return Sym(*(select(condition, a, b) for a, b in zip(self, otherwise, strict=True)))
 

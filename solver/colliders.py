@@ -1,6 +1,6 @@
 """Static shapes. Each gives the signed distance to its surface, and the outward normal, in its own axes."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import field_validator, model_validator
@@ -15,6 +15,8 @@ _UP = Vec(0.0, 1.0, 0.0)
 
 class Collider(Parameters):
     """Every shape is a core, given by its half extents, grown by a radius."""
+
+    has_edges: ClassVar[bool] = False
 
     shape: str
     name: Name | None = None
@@ -79,6 +81,8 @@ class Sphere(Collider):
 
 
 class _Rounded(Collider):
+    has_edges = True
+
     rounding: float = quantity(0.0, "m", "Radius of the edges.", (0, 1e6))
 
     @property

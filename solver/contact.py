@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from drapelab.solver.algebra import Real, Sym, Truth, Vec, combine, maximum, minimum, select
+from drapelab.solver.algebra import Real, Sym, Vec, combine, maximum, minimum, select
 from drapelab.solver.colliders import Collider
 from drapelab.solver.elements.base import Reals
 
@@ -30,6 +30,7 @@ class Obstacle:
 
 class Touch(NamedTuple):
     gap: Real  # m; negative when overlapping
+    forgiven: Real  # m of a deep overlap that `gap` leaves for later substeps
     normal: Vec
     slip: Vec  # m, along the surface since the start of the substep
     friction: Real
@@ -44,8 +45,8 @@ def touch(obstacle: Obstacle, x: Vec, before: Vec, surface: Reals, h: Real) -> T
     distance, local = obstacle.shape.distance(point, obstacle.core)
     normal, moved = combine(local, obstacle.axes), x - before
     gap, rise = distance - obstacle.skin - surface[0], normal @ moved
-    allowed = minimum(gap - rise + ESCAPE_SPEED * h, 0.0)
-    return Touch(gap - allowed, normal, moved - normal * rise, obstacle.root_friction * surface[1])
+    forgiven = maximum(rise - gap - ESCAPE_SPEED * h, 0.0)
+    return Touch(gap + forgiven, forgiven, normal, moved - normal * rise, obstacle.root_friction * surface[1])
 
 
 def project(contact: Touch, pushed: Real, held: Vec) -> tuple[Vec, Real, Vec]:
@@ -55,25 +56,35 @@ def project(contact: Touch, pushed: Real, held: Vec) -> tuple[Vec, Real, Vec]:
     return contact.normal * (push - pushed) + hold - held, push, hold
 
 
-def hard_block(contact: Touch, force: Vec, hessian: Sym) -> tuple[Truth, Vec, Sym]:
+def hard_support(contact: Touch, force: Vec, hessian: Sym) -> Real:
+    """The normal force, N, that leaves a vertex on the surface after its step. Negative if it needs none."""
+    n = contact.normal
+    return -(force @ n) - (n @ (hessian @ n)) * contact.gap
+
+
+def hard_block(contact: Touch, support: Real, force: Vec, hessian: Sym) -> tuple[Vec, Sym]:
     """Solve the vertex's own problem with the collider as a constraint: no overlap, and friction that sticks.
 
     The block becomes diagonal in the contact's axes, and the force gains the reaction. The step that
     follows closes the gap and, inside the friction cone, undoes the slip.
     """
     n = contact.normal
-    along = n @ (hessian @ n)
-    across = (hessian.trace() - along) * 0.75  # their mean and a half: at least ¾ of the stiffer direction
-    support = -(force @ n) - along * contact.gap
+    along, across = n @ (hessian @ n), hessian.largest_across(n)
     grip = (-contact.along_surface(force) - contact.slip * across).limited(contact.friction * support)
-    return support > 0, force + n * support + grip, Sym.about(n, along, across)
+    return force + n * support + grip, Sym.about(n, along, across)
+
+
+def penalty_support(contact: Touch, stiffness: Real, force: Vec, hessian: Sym) -> Real:
+    """The spring's force. In a deep overlap it is no more than lifts the vertex at the escape speed."""
+    spring = stiffness * (contact.forgiven - contact.gap)
+    return select(contact.forgiven > 0, minimum(spring, hard_support(contact, force, hessian)), spring)
 
 
 def penalty_block(
-    contact: Touch, force: Vec, hessian: Sym, stiffness: Real, creep: Real
-) -> tuple[Truth, Vec, Sym]:
+    contact: Touch, support: Real, stiffness: Real, creep: Real, force: Vec, hessian: Sym
+) -> tuple[Vec, Sym]:
     """The VBD paper's spring and smoothed friction (Sections 3.5, 3.6). `creep` is ε_v·h, in m."""
-    support, slid = -stiffness * contact.gap, contact.slip.length()
+    slid = contact.slip.length()
     drag = contact.friction * support * select(slid < creep, (2 - slid / creep) / creep, 1 / slid)
     reaction = contact.normal * support - contact.slip * drag
-    return support > 0, force + reaction, hessian + Sym.about(contact.normal, stiffness, drag)
+    return force + reaction, hessian + Sym.about(contact.normal, stiffness, drag)

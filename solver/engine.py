@@ -126,7 +126,8 @@ class Engine:
         hand.batches = []
         if grab and not self.state.pinned[grab.particle]:
             stiffness = float(self.body_of(grab.particle).mass.sum()) * GRAB_FREQUENCY**2
-            hand.material = Cord.model_construct(stretch=stiffness, damping=1 / GRAB_FREQUENCY)
+            # No damper: on one light vertex, a single XPBD sweep would weaken the pull by 1 + τ/h.
+            hand.material = Cord.model_construct(stretch=stiffness)
             corners = np.array([[grab.particle, hand.first]], np.int32)
             hand.batches = [Batch(Attachment, corners, np.ones(1), lambda cord: (cord.stretch,))]
 

@@ -105,6 +105,9 @@ class Model:
         return rows
 
     def stiff_batches(self) -> Iterator[tuple[Batch, Material]]:
-        """The batches that exert a force."""
+        """The batches that exert a force.
+
+        The hand comes first, so that a sweep ends with the held vertex drawn back to its neighbours.
+        """
         for body in [self.hand, *self.bodies]:
             yield from ((batch, body.material) for batch in body.batches if any(batch.moduli(body.material)))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from drapelab.solver.algebra import Real, Vec
+from drapelab.solver.edge_contact import EdgeContact
 from drapelab.solver.elements.base import Constraint
 from drapelab.solver.lanes.memory import Rows
 from drapelab.solver.lanes.program import Program
@@ -53,6 +54,7 @@ class Method:
 
     def __init__(self, model: Model, width: int) -> None:
         self.model, self.width = model, width
+        self._edge_contact = EdgeContact(model, width)
 
     def record(self, program: Program, step: Substep) -> None:
         """Append the calls of one substep. Python runs this once for each change of settings."""
@@ -74,6 +76,9 @@ class Method:
         h, world, state = step.budget.h, self.model.world, step.state
         decay = math.exp(-world.drag * h)
         program.add(_predict, state.x, state.v, state.before, Vec(*world.gravity), decay, h)
+
+    def lift_edges(self, program: Program, step: Substep) -> None:
+        self._edge_contact.record(program, step.state, step.surface, step.budget.h)
 
     def update_velocities(self, program: Program, step: Substep) -> None:
         program.add(_update_velocities, step.state.x, step.state.v, step.state.before, 1 / step.budget.h)

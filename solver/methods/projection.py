@@ -113,6 +113,8 @@ class ProjectionMethod(Method):
         for call in [*calls, *contacts]:
             first.add(*call, 0.0)
             later.add(*call, 1.0)
+        for sweep in (first, later):
+            self.lift_edges(sweep, step)
         for iteration in range(step.budget.iterations):
             program.extend(later if iteration else first)
 

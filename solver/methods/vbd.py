@@ -71,13 +71,13 @@ class VBD(Method):
         lanes = kernels.Vertices(*arrays)
         fall = Vec(*self.model.world.gravity) * h**2
         if "vbd.guess" not in state.history:
-            state.history["vbd.guess"] = self._table(2)
-            state.history["vbd.guess"][:, 0] = 1  # all of gravity, or a stiff body is slow to start falling
+            state.history["vbd.guess"] = self._first_guess(step)
         memory = state.history["vbd.guess"]
         iterates = self._table(6)
         sweep = program.part()
         for colour in self._groups.ranges:
             self._record_colour(sweep, step, lanes, colour)
+        self.lift_edges(sweep, step)
 
         self.predict(program, step)
         program.add(kernels.start, lanes, memory, fall, 1 / h**2)
@@ -93,6 +93,16 @@ class VBD(Method):
             kernels.look_back, lanes, memory, fall, float(step.budget.iterations), options.adaptive_start
         )
         self.update_velocities(program, step)
+
+    def _first_guess(self, step: Substep) -> np.ndarray:
+        """A free body starts with all of gravity and a pinned one with none: a stiff one adapts slowly."""
+        share = np.ones(self.model.particle_count)
+        for body in self.model.bodies:
+            if step.options.adaptive_start and step.state.pinned[body.rows].any():
+                share[body.rows] = 0
+        memory = self._table(2)
+        memory[:, 0] = share[self._groups.vertices[:, 0]]
+        return memory
 
     def _record_colour(
         self, program: Program, step: Substep, everything: kernels.Vertices, colour: slice

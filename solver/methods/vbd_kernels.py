@@ -161,13 +161,16 @@ def add_contact(
         block = blocks[group]
         force, hessian = Vec(*block[:3]), Sym(*block[3:])
         if penalty:
-            stiffness = penalty[0] * vertices.inertia[group][3] * (h * h)
-            creep = penalty[1] * h
-            pressed, new_force, new_hessian = contact.penalty_block(touch, force, hessian, stiffness, creep)
+            stiffness, creep = penalty[0] * vertices.inertia[group][3] * (h * h), penalty[1] * h
+            support = contact.penalty_support(touch, stiffness, force, hessian)
         else:
-            pressed, new_force, new_hessian = contact.hard_block(touch, force, hessian)
-        with pressed.if_any():
-            blocks[group] = *new_force.where(pressed, force), *new_hessian.where(pressed, hessian)
+            support = contact.hard_support(touch, force, hessian)
+        with (pressed := support > 0).if_any():
+            if penalty:
+                reacted, stiffened = contact.penalty_block(touch, support, stiffness, creep, force, hessian)
+            else:
+                reacted, stiffened = contact.hard_block(touch, support, force, hessian)
+            blocks[group] = *reacted.where(pressed, force), *stiffened.where(pressed, hessian)
             vertices.touched[group] = [select(pressed, 1.0, vertices.touched[group][0])]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drapelab.solver.algebra import Real, minimum, solve_symmetric, total
+from drapelab.solver.algebra import Real, solve_symmetric, total
 from drapelab.solver.elements.base import Element, coupling
 from drapelab.solver.lanes.memory import Rows
 from drapelab.solver.lanes.program import Program
@@ -12,8 +12,8 @@ from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod
 from drapelab.solver.model import Batch
 
 _ROUNDING = 1 + 1e-12  # keeps a block of dependent, nearly rigid constraints positive definite
-# Undoing a large change of strain in one linear step flings a tet's corners. As the change in a substep nears
-# this size, damping adds the block's trace to its diagonal: a shorter step to the same converged answer.
+# Undoing a large change of strain in one linear step flings a tet's corners. For each such change in a
+# substep, damping adds the block's trace to its diagonal: a shorter step to the same converged answer.
 _VIOLENT = 0.03
 
 
@@ -77,7 +77,7 @@ def _project(sweep: Pass, x: Rows, before: Rows, per_h_squared: Real, iteration:
         ballast = -0.0
         if sweep.law.part == "viscous":
             violence = total(abs(term.value) for term in terms) * (1 / _VIOLENT)
-            ballast = minimum(violence, 1.0) * total(row[-1] for row in matrix)
+            ballast = violence * total(row[-1] for row in matrix)
         for row, compliance in zip(matrix, compliances, strict=True):
             row[-1] = row[-1] * _ROUNDING + compliance + ballast
         residuals = [-term.value - a * lam for term, a, lam in zip(terms, compliances, totals, strict=True)]

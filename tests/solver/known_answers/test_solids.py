@@ -1,0 +1,129 @@
+"""Tetrahedral bodies."""
+
+from functools import cache
+from itertools import permutations
+
+import numpy as np
+import pytest
+
+from drapelab.scenes import meshes
+from support import (
+    WEIGHTLESS,
+    G,
+    cantilever,
+    compliant_methods,
+    displacement,
+    every_method,
+    simulate,
+    soft,
+    volume_ratios,
+)
+
+BEAM = {"density": 1000, "young": 1e7, "poisson": 0.3}
+# q L⁴/(8EI) + q L²/(2κGA), with q = ρ g A and κ = 5/6, for 0.5 × 0.1 × 0.1 m
+TIMOSHENKO = 1000 * G * (0.5**4 * 12 / (8 * 1e7 * 0.1**2) + 0.5**2 * 2.6 / (2 * 5 / 6 * 1e7))
+LOCKING = {
+    1: 0.295,
+    2: 0.606,
+    4: 0.841,
+    8: 0.941,
+}  # the exact share of it that linear tets give, by cubes across
+
+
+@cache
+def beam_sag(method, across):
+    beam = cantilever((0.5, 0.1, 0.1), (5 * across, across, across), **BEAM)
+    simulation = simulate(method, beam, budget=(50 * across, 4), drag=75 / LOCKING[across] ** 0.5)
+    return -displacement(11, simulation)[-((across + 1) ** 2) :, 1].mean()
+
+
+@compliant_methods
+@pytest.mark.parametrize("across", LOCKING)
+def test_beam_sags_by_the_known_share_of_timoshenko(method, across):
+    assert beam_sag(method, across) / TIMOSHENKO == pytest.approx(LOCKING[across], rel=0.02)
+
+
+@pytest.mark.parametrize("across", LOCKING)
+def test_converged_methods_agree_on_the_beam(across):
+    assert beam_sag("xpbd", across) == pytest.approx(beam_sag("vbd", across), rel=0.01)
+
+
+@every_method
+def test_tets_wound_the_other_way_give_the_same_mass_and_sag(method):
+    points, tets = meshes.box((1, 0.2, 0.2), (5, 1, 1))
+    results = []
+    for order in ([0, 1, 2, 3], [1, 0, 2, 3]):
+        keys = {
+            "vertices": points.tolist(),
+            "tets": tets[:, order].tolist(),
+            "pins": [{"vertices": [0, 1, 2, 3]}],
+        }
+        simulation = simulate(method, soft(material={"young": 1e6}, **keys), drag=20)
+        results.append(displacement(60, simulation)[-1, 1])
+        assert simulation.body("body").mass.sum() == pytest.approx(40)
+    assert results[0] < -0.05
+    assert results[1] == pytest.approx(results[0], rel=1e-3)
+
+
+def ruined_bar(method, budget, ruin):
+    """240 tets with μ = 2e6 and λ = 1e7 Pa, every cube cut about the same diagonal, 2 s after its ruin."""
+    points = np.indices((11, 3, 3)).reshape(3, -1).T * 0.1
+    origins = np.arange(99).reshape(11, 3, 3)[:-1, :-1, :-1].reshape(-1, 1, 1)
+    tets = (origins + np.cumsum([(0, *steps) for steps in permutations((9, 3, 1))], axis=1)).reshape(-1, 4)
+    poisson = 1e7 / (2 * (1e7 + 2e6))
+    material = {"young": 2 * 2e6 * (1 + poisson), "poisson": poisson}
+    bar = soft(vertices=points.tolist(), tets=tets.tolist(), material=material)
+    simulation = simulate(method, bar, budget=budget, gravity=WEIGHTLESS)
+    simulation.body("body").positions = ruin(points)
+    simulation.step(120)
+    return simulation
+
+
+def volume_error(simulation):
+    return np.abs(volume_ratios(simulation) - 1).max()
+
+
+def on_a_sphere(seed):
+    directions = np.random.default_rng(seed).normal(size=(99, 3))
+    return lambda points: 0.5 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+
+# Recovery means that every det F is within 1 % of 1.
+@pytest.mark.parametrize(
+    ("method", "budget"), [("vbd", (1, 100)), ("xpbd", (20, 1)), ("xpbd", (60, 1)), ("pbd", (20, 1))], ids=str
+)
+def test_flattened_bar_recovers(method, budget):
+    simulation = ruined_bar(method, budget, lambda points: points * (1, 0, 1))
+    assert volume_error(simulation) == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["pbd", "xpbd"])
+def test_scattered_bar_recovers_under_projection(method):
+    errors = [volume_error(ruined_bar(method, (20, 1), on_a_sphere(seed))) for seed in range(8)]
+    assert max(errors) == pytest.approx(0, abs=0.01)
+
+
+# The energy has other minima, where the tets wind twice about an edge. A descent method cannot leave one.
+def test_scattered_bar_recovers_under_vbd_or_rests_in_a_knot():
+    bars = [ruined_bar("vbd", (1, 100), on_a_sphere(seed)) for seed in range(12)]
+    recovered = sum(volume_error(bar) < 0.01 for bar in bars)
+    assert recovered == pytest.approx(12, abs=9)
+    for bar in bars:
+        assert volume_ratios(bar).min() > 0
+        assert np.abs(bar.body("body").forces).max() < 20  # N; a strain of 0.1 % on one cube's face is 57
+
+
+@every_method
+@pytest.mark.parametrize("shape", ["box", "sphere", "torus", "tet"])
+def test_every_shape_squashed_to_a_plane_regains_its_volume(method, shape):
+    size = {
+        "box": {"resolution": 3},
+        "sphere": {"resolution": 4},
+        "torus": {"resolution": [12, 2, 2]},
+        "tet": {},
+    }
+    body = soft(shape=shape, squash=[1, 0, 1], material={"young": 1e6}, **size[shape])
+    simulation = simulate(method, body, gravity=WEIGHTLESS, drag=5)
+    assert np.abs(volume_ratios(simulation)).max() < 1e-12
+    simulation.step(180)
+    assert volume_error(simulation) == pytest.approx(0, abs=0.01)

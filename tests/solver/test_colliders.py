@@ -1,0 +1,62 @@
+"""Signed distances and normals."""
+
+import numpy as np
+import pytest
+
+from drapelab.solver.algebra import Vec
+from drapelab.solver.colliders import SHAPES, Box, Cylinder, Plane, Sphere
+from drapelab.solver.contact import Obstacle, touch
+
+PLACED = {"position": (0.1, -0.2, 0.3), "rotation": (20, 50, -35)}
+EXAMPLES = {
+    Plane: Plane(normal=(1, 2, 3), **PLACED),
+    Sphere: Sphere(radius=0.7, **PLACED),
+    Box: Box(size=(1, 2, 1.5), rounding=0.1, **PLACED),
+    Cylinder: Cylinder(radius=0.7, height=1.2, rounding=0.1, **PLACED),
+}
+
+
+def gap_and_normal(collider, points):
+    x = Vec.of(np.array(points, float))
+    contact = touch(
+        Obstacle.of(collider), x, x, (0.0, 1.0), h=1e3
+    )  # a substep long enough to undo any overlap
+    return contact.gap, np.stack(np.broadcast_arrays(*contact.normal, contact.gap)[:3], axis=-1)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_normal_is_the_unit_gradient_of_the_distance(shape):
+    collider, points = EXAMPLES[shape], np.random.default_rng(0).uniform(-1.3, 1.3, (500, 3))
+    gaps, normals = gap_and_normal(collider, points)
+    slopes = [
+        (gap_and_normal(collider, points + nudge)[0] - gap_and_normal(collider, points - nudge)[0]) / 2e-6
+        for nudge in 1e-6 * np.eye(3)
+    ]
+    assert gaps.min() < 0 < gaps.max()
+    assert normals == pytest.approx(np.transpose(slopes), abs=1e-6)
+    assert np.linalg.norm(normals, axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("collider", "point", "distance"),
+    [
+        (Plane(position=(0, 1, 0)), (5, 0.5, 5), -0.5),
+        (Plane(normal=(0, 0, 9)), (1, 2, 3), 3),
+        (Plane(rotation=(0, 0, 90)), (1, 2, 3), -1),
+        (Sphere(radius=2, position=(1, 0, 0)), (4, 4, 0), 3),
+        (Box(size=(2, 4, 6)), (0, 0, 2.5), -0.5),
+        (Box(size=(2, 4, 6)), (-4, 6, 0), 5),
+        (Box(size=(2, 4, 6), rotation=(0, 90, 0)), (5, 0, 0), 2),
+        (Box(size=(2, 2, 2), rounding=0.5), (1, 1, 1), 0.75**0.5 - 0.5),
+        (Cylinder(radius=1, height=4), (3, 0, 4), 4),
+        (Cylinder(radius=1, height=4), (0, -1.9, 0.2), -0.1),
+        (Cylinder(radius=1, height=4, rounding=0.5), (0, 2, 1), 0.5**0.5 - 0.5),
+    ],
+)
+def test_known_distances(collider, point, distance):
+    assert gap_and_normal(collider, [point])[0] == pytest.approx(distance)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_very_centre_has_a_way_out(shape):
+    assert np.linalg.norm(gap_and_normal(shape(), [(0, 0, 0)])[1]) == pytest.approx(1)

@@ -1,0 +1,114 @@
+"""Bodies that meet colliders."""
+
+import numpy as np
+import pytest
+
+from drapelab.scenes import meshes
+from drapelab.solver.algebra import Vec
+from drapelab.solver.colliders import SHAPES
+from drapelab.solver.contact import ESCAPE_SPEED, Obstacle, touch
+from drapelab.solver.methods import METHODS
+from support import (
+    FLOOR,
+    WEIGHTLESS,
+    G,
+    after,
+    cloth,
+    displacement,
+    engine_of,
+    every_method,
+    pins,
+    restlessness,
+    rope,
+    simulate,
+    soft,
+    strain,
+)
+
+THICKNESS = 0.02
+# Each has its top at y = 0.
+RESTS = {
+    "plane": FLOOR,
+    "sphere": {"shape": "sphere", "radius": 0.3, "position": [0, -0.3, 0]},
+    "box": {"shape": "box", "size": [0.5, 0.5, 0.5], "position": [0, -0.25, 0]},
+    "cylinder": {
+        "shape": "cylinder",
+        "radius": 0.3,
+        "height": 0.06,
+        "rounding": 0.03,
+        "position": [0, -0.03, 0],
+    },
+}
+
+
+def gaps(simulation):
+    """(V,) m from each vertex to the first collider."""
+    x = Vec.of(simulation.body("body").positions)
+    return touch(Obstacle.of(engine_of(simulation).model.colliders[0]), x, x, (0.0, 1.0), h=1e3).gap
+
+
+@every_method
+@pytest.mark.parametrize("shape", [shape.model_fields["shape"].default for shape in SHAPES])
+def test_a_dropped_sheet_rests_on_every_shape_without_jitter_or_creep(method, shape):
+    material = {"preset": "cotton", "thickness": THICKNESS, "friction": 0.8}
+    sheet = cloth((18, 21), position=[0, 0.2, 0], rotation=[0, 15, 0], material=material)
+    simulation = simulate(method, sheet, colliders=[RESTS[shape]], drag=3)
+    assert after(360, simulation).positions[:, 1].max() > 0
+    assert gaps(simulation).min() == pytest.approx(THICKNESS / 2, abs=1e-6)
+    assert restlessness(simulation) == pytest.approx(0, abs=1e-3)
+    touching = gaps(simulation) < THICKNESS / 2 + 1e-6
+    assert np.abs(displacement(60, simulation)[touching]).max() == pytest.approx(0, abs=1e-4)
+    assert strain(simulation).largest < 0.05
+
+
+@every_method
+@pytest.mark.parametrize("rotation", [(0, 0, 0), (20, 30, 25)], ids=["upright", "tilted"])
+def test_a_sheet_dragged_over_a_box_slides_off(method, rotation):
+    box = {"shape": "box", "size": [0.4, 0.4, 0.4], "position": [0, 0.2, 0], "rotation": rotation}
+    sheet = cloth((21, 24), position=[-0.1, 0.6, 0], material="cotton")
+    simulation = simulate(method, sheet, colliders=[box, FLOOR], drag=1)
+    body = after(60, simulation)
+    start, worst = body.positions[20], 0.0
+    for travel in np.linspace(0, 1, 240):
+        body.grab(20, start + travel * (np.array([2.5, 0.3, 0]) - start))
+        simulation.step()
+        worst = max(worst, strain(simulation).mean)
+    assert body.positions[:, 0].min() > 0.4
+    assert worst < 0.05
+
+
+@every_method
+def test_a_rope_hangs_over_a_sharp_edge_without_cutting_through_it(method):
+    line = rope([(-0.2, 0.01, 0), (0.6, 0.01, 0)], segments=8, pins=pins(0))
+    points = after(240, simulate(method, line, colliders=[RESTS["box"]], drag=5)).positions
+    along = meshes.resample(points, 400)
+    assert points[-1, 1] < -0.3
+    assert np.minimum(0.25 - along[:, 0], -along[:, 1]).max() < 0
+
+
+# A block of height H shortens under its weight by ρ g H²/(2E) when ν = 0.
+@every_method
+def test_a_block_stands_on_the_floor(method):
+    material = {"young": 1e5, "poisson": 0}
+    block = soft(size=0.2, resolution=4, position=[0, 0.15, 0], material=material)
+    heights = after(120, simulate(method, block, colliders=[FLOOR], drag=10)).positions[:, 1].reshape(5, 5, 5)
+    assert heights[:, 0] == pytest.approx(0, abs=1e-9)
+    assert 0.2 - heights[:, -1].mean() == pytest.approx(1000 * G * 0.2**2 / 2e5, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("method", "options"), [*((name, {}) for name in METHODS), ("vbd", {"contact": "penalty"})], ids=str
+)
+def test_an_overlap_at_the_start_is_undone_gently(method, options):
+    sheet = cloth(4, position=[0, -0.2, 0])
+    body = after(30, simulate(method, sheet, options=options, colliders=[FLOOR], gravity=WEIGHTLESS))
+    assert body.positions[:, 1].min() > 0
+    assert np.abs(body.velocities).max() <= ESCAPE_SPEED * 1.001
+
+
+@every_method
+def test_a_pin_inside_a_collider_stays_put(method):
+    sheet = cloth(4, position=[0, -0.05, 0], pins=[{"vertices": [0]}])
+    moved = displacement(30, simulate(method, sheet, colliders=[FLOOR]))
+    assert not moved[0].any()
+    assert moved[1:, 1].min() > 0.04

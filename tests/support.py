@@ -1,0 +1,106 @@
+"""Small scenes and measurements that the tests share. Every body is called "body" unless it says otherwise."""
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from drapelab import Scene, Simulation
+from drapelab.scenes import meshes
+from drapelab.solver.methods import METHODS
+
+G = 9.81
+WEIGHTLESS = (0, 0, 0)
+FLOOR = {"shape": "plane"}
+
+every_method = pytest.mark.parametrize("method", list(METHODS))
+# PBD matches a material only at one iteration of its written substep, and has its own kind of damping.
+compliant_methods = pytest.mark.parametrize("method", [name for name in METHODS if name != "pbd"])
+quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
+
+
+def cloth(resolution=12, **keys):
+    return "cloth", {"name": "body", "resolution": resolution, **keys}
+
+
+def soft(**keys):
+    return "soft", {"name": "body", **keys}
+
+
+def rope(points, **keys):
+    return "rope", {"name": "body", "points": np.asarray(points, float).tolist(), **keys}
+
+
+def pins(*vertices):
+    return [{"vertices": [int(vertex) for vertex in vertices]}]
+
+
+def curtain(side=12, **material):
+    """A square metre that hangs straight down from its first row of vertices."""
+    return cloth(side, rotation=[90, 0, 0], pins=pins(*range(side)), material=material)
+
+
+def banner(side=12, **material):
+    """A level square metre, about to swing down from two corners."""
+    return cloth(side, pins=pins(0, side - 1), material=material)
+
+
+def cantilever(size=(1, 0.2, 0.2), resolution=(10, 2, 2), **material):
+    """A beam along x with its first face pinned."""
+    face = {"box": [[-size[0], -1, -1], [-size[0] / 2, 1, 1]]}
+    return soft(size=size, resolution=resolution, pins=[face], material=material)
+
+
+def mass_on_spring(direction=(0, -1, 0), **material):
+    """1 kg at the end of a pinned link of 1 m and 1000 N/m."""
+    return rope([(0, 0, 0), direction], pins=pins(0), material={"density": 2, "stretch": 1000} | material)
+
+
+def simulate(method, *bodies, budget=(30, 1), fps=60, options=None, colliders=(), **world):
+    """A simulation whose written budget is `budget`: substeps and iterations."""
+    solver = {"method": method, "fps": fps, "substeps": budget[0], "iterations": budget[1]}
+    sections = {}
+    for section, body in bodies:
+        sections.setdefault(section, []).append(body)
+    solver[method] = options or {}
+    return Simulation(Scene(world=world, solver=solver, collider=list(colliders), **sections))
+
+
+def engine_of(simulation):
+    return simulation._engine
+
+
+def after(frames, simulation):
+    """The body, so many frames on."""
+    simulation.step(frames)
+    return simulation.body("body")
+
+
+def displacement(frames, simulation):
+    """(V, 3) m that the body moves in so many frames."""
+    start = simulation.body("body").positions
+    return after(frames, simulation).positions - start
+
+
+def strain(simulation):
+    """The largest and the mean strain of the edges."""
+    engine = engine_of(simulation)
+    return engine.strain.measure(engine.state.x)
+
+
+def restlessness(simulation, frames=10):
+    """The highest mean speed over the next frames, m/s. One frame alone might catch a turning point."""
+    return max(np.linalg.norm(after(1, simulation).velocities, axis=1).mean() for _ in range(frames))
+
+
+def volume_ratios(simulation):
+    """det F of each tet."""
+    body, rest = simulation.body("body"), engine_of(simulation).model.bodies[0].rest
+    return meshes.measures(body.positions, body.tets) / meshes.measures(rest, body.tets)
+
+
+def thrash(simulation, vertex=3):
+    """Yank a vertex towards eight points, each metres from the last, and let go."""
+    for target in np.random.default_rng(0).normal(scale=5, size=(8, 3)):
+        simulation.body("body").grab(vertex, target)
+        simulation.step(5)
+    simulation.release()
