@@ -1,4 +1,4 @@
-"""Small scenes and measurements that the tests share. Every body is called "body" unless it says otherwise."""
+"""Small scenes and measurements that the tests share. A body is called "body" unless it says otherwise."""
 
 import numpy as np
 import pytest

@@ -24,9 +24,9 @@ def _call(typing_context: Any, kernel: Any, words: Any) -> Any:
 
 
 @compiled
-def _replay(calls: np.ndarray, repeats: int) -> None:
-    for _ in range(repeats):
-        for index in range(len(calls)):
+def _replay(calls: np.ndarray, opening: int, repeats: int) -> None:
+    for repeat in range(repeats):
+        for index in range(opening if repeat else 0, len(calls)):
             _call(calls[index, 0], calls[index, 1])
 
 
@@ -37,6 +37,7 @@ class Program:
         self.width = width
         self._on_kernel = on_kernel
         self._calls: list[tuple[int, int]] = []
+        self._opening = 0  # how many of the calls come once, before the repeats
         self._alive: list[object] = []
         self._table: np.ndarray | None = None
 
@@ -60,7 +61,14 @@ class Program:
         self._alive.append(other)
         self._table = None
 
+    def open_with(self, other: "Program") -> None:
+        """Make these calls once at the start of each run, however many times the rest repeats."""
+        self._calls[:0] = other._calls
+        self._opening += len(other._calls)
+        self._alive.append(other)
+        self._table = None
+
     def run(self, repeats: int = 1) -> None:
         if self._table is None:
             self._table = np.array(self._calls, np.int64).reshape(-1, 2)
-        _replay(self._table, repeats)
+        _replay(self._table, self._opening, repeats)

@@ -77,8 +77,9 @@ class Method:
         decay = math.exp(-world.drag * h)
         program.add(_predict, state.x, state.v, state.before, Vec(*world.gravity), decay, h)
 
-    def lift_edges(self, program: Program, step: Substep) -> None:
-        self._edge_contact.record(program, step.state, step.surface, step.budget.h)
+    def edge_contacts(self, program: Program, step: Substep) -> Program:
+        """The calls with which every sweep of `program` ends."""
+        return self._edge_contact.record(program, step.state, step.surface, step.budget.h, step.budget.fps)
 
     def update_velocities(self, program: Program, step: Substep) -> None:
         program.add(_update_velocities, step.state.x, step.state.v, step.state.before, 1 / step.budget.h)

@@ -113,10 +113,10 @@ class ProjectionMethod(Method):
         for call in [*calls, *contacts]:
             first.add(*call, 0.0)
             later.add(*call, 1.0)
-        for sweep in (first, later):
-            self.lift_edges(sweep, step)
+        edge_contacts = self.edge_contacts(program, step)
         for iteration in range(step.budget.iterations):
             program.extend(later if iteration else first)
+            program.extend(edge_contacts)
 
     def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
         x, before = batch.points(step.state.x), batch.points(step.state.before)

@@ -77,7 +77,7 @@ class VBD(Method):
         sweep = program.part()
         for colour in self._groups.ranges:
             self._record_colour(sweep, step, lanes, colour)
-        self.lift_edges(sweep, step)
+        sweep.extend(self.edge_contacts(program, step))
 
         self.predict(program, step)
         program.add(kernels.start, lanes, memory, fall, 1 / h**2)

@@ -51,7 +51,7 @@ def test_strip_extends_under_an_end_load(method, model):
 
 @cache
 def strip_slope(method, gamma):
-    """Drop over reach at the tip of a clamped strip 1 m and 32 cells long, with Γ = σ g L³/B and Y L²/B = 1e5."""
+    """Drop over reach at the tip of a clamped strip of 32 cells, with Γ = σ g L³/B and Y L²/B = 1e5."""
     cell, columns = 1 / 32, 8
     strip = cloth(
         (columns, 34),

@@ -107,7 +107,7 @@ def test_scattered_bar_recovers_under_projection(method):
 def test_scattered_bar_recovers_under_vbd_or_rests_in_a_knot():
     bars = [ruined_bar("vbd", (1, 100), on_a_sphere(seed)) for seed in range(12)]
     recovered = sum(volume_error(bar) < 0.01 for bar in bars)
-    assert recovered == pytest.approx(12, abs=9)
+    assert recovered >= 3
     for bar in bars:
         assert volume_ratios(bar).min() > 0
         assert np.abs(bar.body("body").forces).max() < 20  # N; a strain of 0.1 % on one cube's face is 57

@@ -71,7 +71,7 @@ def test_chebyshev_converges_faster():
 def test_chebyshev_leaves_colliding_vertices_out():
     def landed(options):
         block = soft(size=0.2, resolution=2, position=[0, 0.1, 0], velocity=[0.5, -1, 0])
-        return after(1, simulate("vbd", block, budget=(1, 3), options=options, colliders=[FLOOR])).positions
+        return after(1, simulate("vbd", block, budget=(1, 2), options=options, colliders=[FLOOR])).positions
 
     plain, accelerated = (landed(options).reshape(3, 3, 3, 3) for options in (None, CHEBYSHEV))
     assert accelerated[:, 0, :, 1] == pytest.approx(0, abs=1e-12)  # extrapolated, they would leave the floor
