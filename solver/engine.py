@@ -21,6 +21,7 @@ from drapelab.solver.strain import EdgeStrain, Strain
 # An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
 DIVERGED = Strain(largest=1e4, mean=20.0)
 GRAB_FREQUENCY = 40.0  # rad/s at which a whole body would bounce on the hand's spring
+GRAB_SLACK = 0.1  # share by which the hand's damper may soften its spring
 GRAB_REACH = 0.15  # of a body's size: the hand runs no further ahead, which caps its force
 
 
@@ -126,8 +127,10 @@ class Engine:
         hand.batches = []
         if grab and not self.state.pinned[grab.particle]:
             stiffness = float(self.body_of(grab.particle).mass.sum()) * GRAB_FREQUENCY**2
-            # No damper: on one light vertex, a single XPBD sweep would weaken the pull by 1 + τ/h.
-            hand.material = Cord.model_construct(stretch=stiffness)
+            # In one XPBD sweep a damper adds w·h·τ to the hand's compliance, so a light vertex gets less.
+            affordable = GRAB_SLACK / (stiffness * self.state.x[grab.particle, 3] * self.plan.budget.h)
+            damping = min(1 / GRAB_FREQUENCY, float(affordable))
+            hand.material = Cord.model_construct(stretch=stiffness, damping=damping)
             corners = np.array([[grab.particle, hand.first]], np.int32)
             hand.batches = [Batch(Attachment, corners, np.ones(1), lambda cord: (cord.stretch,))]
 

@@ -19,7 +19,7 @@ def test_the_hand_carries_the_weight_of_what_it_holds(method):
     simulation.body("body").grab(0, (0.3, 0.2, 0))
     held = after(480, simulation).positions[0]
     assert simulation.grab_force == pytest.approx([0, 0.5 * G, 0], abs=1e-3)
-    assert held == pytest.approx([0.3, 0.2 - G / GRAB_FREQUENCY**2, 0], abs=5e-4)
+    assert held == pytest.approx([0.3, 0.2 - G / GRAB_FREQUENCY**2, 0], abs=1e-3)
 
 
 @every_method
