@@ -37,6 +37,15 @@ def is_software(gl: moderngl.Context) -> bool:
     return any(name in gl.info["GL_RENDERER"].lower() for name in SOFTWARE_RENDERERS)
 
 
+def await_drawing() -> None:
+    """On a software renderer, wait for the drawing so far with the GIL released.
+
+    A call that needs the result would wait too, but moderngl holds the GIL, which would stall the physics.
+    """
+    if window_gl := sys.modules.get("pyglet.gl"):  # without a window, nothing steps while we draw
+        window_gl.glFinish()
+
+
 def load_program(gl: moderngl.Context, vertex: str, fragment: str, **constants: int) -> moderngl.Program:
     """From files in shaders/. They see the constants by including "constants"."""
     sources = {file.name: file for file in files("drapelab.shaders").iterdir()}

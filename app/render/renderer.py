@@ -7,7 +7,7 @@ import numpy as np
 
 from drapelab.app.camera import Lens, Rect
 from drapelab.app.pane import Picture
-from drapelab.app.render.context import load_program, set_uniforms
+from drapelab.app.render.context import await_drawing, is_software, load_program, set_uniforms
 from drapelab.app.render.geometry import VERTEX_SHADERS, Geometry
 from drapelab.app.render.quality import Quality
 from drapelab.app.render.shadows import Shadows
@@ -62,7 +62,8 @@ class Renderer:
     def __init__(self, gl: moderngl.Context, quality: Quality) -> None:
         self._gl, self.quality = gl, quality
         self._samples = min(quality.samples, gl.max_samples)
-        self._geometry, self._shadows = Geometry(gl), Shadows(gl, quality)
+        self._settle = await_drawing if is_software(gl) else lambda: None
+        self._geometry, self._shadows = Geometry(gl), Shadows(gl, quality, self._settle)
         self._programs = {
             name: load_program(gl, f"{name}.vert", "lit.frag", SHADOW_TAPS=quality.shadow_taps)
             for name in VERTEX_SHADERS
@@ -98,6 +99,7 @@ class Renderer:
             for picture, lens in panes:
                 target.viewport = canvas.viewport(_occupied(stage, picture, lens))
                 self._smooth_edges.render(vertices=3)
+            self._settle()
 
     def _paint(self, stage: Stage, picture: Picture, lens: Lens) -> None:
         gl, shapes = self._gl, list(self._geometry.load(picture.drawing, stage))
@@ -115,3 +117,4 @@ class Renderer:
             shape.draw(program, stage)
         set_uniforms(self._backdrop.program, uniforms | _ground(stage, lens))
         self._backdrop.render(vertices=3)
+        self._settle()

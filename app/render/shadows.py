@@ -1,6 +1,6 @@
 """The key light's shadow map, and the soft light on the ground."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import moderngl
 import numpy as np
@@ -25,8 +25,8 @@ def _depth_target(gl: moderngl.Context, size: int) -> moderngl.Framebuffer:
 
 
 class Shadows:
-    def __init__(self, gl: moderngl.Context, quality: Quality) -> None:
-        self._gl = gl
+    def __init__(self, gl: moderngl.Context, quality: Quality, settle: Callable[[], None]) -> None:
+        self._gl, self._settle = gl, settle
         self._programs = {name: load_program(gl, f"{name}.vert", "depth.frag") for name in VERTEX_SHADERS}
         self._key = _depth_target(gl, quality.shadow_size)
         self._ceiling = _depth_target(gl, quality.ground_size)
@@ -71,6 +71,7 @@ class Shadows:
         maps = {"shadow_map": _SHADOW_UNIT, "ceiling_map": _CEILING_UNIT}
         set_uniforms(self._light_ground.program, maps | {"map_to_shadow": to_shadow @ np.linalg.inv(to_map)})
         self._light_ground.render(vertices=3)
+        self._settle()
         self._ground.color_attachments[0].use(_GROUND_UNIT)
 
     def _render_depth(
@@ -82,3 +83,4 @@ class Shadows:
             program = self._programs[shape.shader]
             set_uniforms(program, {"view_projection": _TO_CLIP @ to_map})
             shape.draw(program, stage)
+        self._settle()
