@@ -41,6 +41,7 @@ def _summary(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]:
         "ms_per_frame": 1e3 * statistics.median(seconds or [0.0]),
         "max_strain": strain.largest,
         "mean_strain": strain.mean,
+        "contacts": len(engine.contact_points()),
         "diverged": diverged,
     }
 
@@ -52,7 +53,8 @@ def simulate(run: Run, frames: int, every: int, out: Path | None, as_json: bool)
             file = stack.enter_context(replacing(out))
             results = Results(run, stack.enter_context(tempfile.TemporaryFile(dir=out.parent)))
             results.add_frame()
-        _warn(run.engine.method.remark(run.engine.prepare()))
+        for remark in run.engine.remarks():
+            _warn(remark)
         try:
             for frame in _progress(frames):
                 run.step()

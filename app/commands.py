@@ -23,7 +23,7 @@ class UseMethods:
 
 @dataclass(frozen=True)
 class Grab:
-    """Take hold of a vertex in every pane, or move the hand."""
+    """Take hold of a vertex or a collider in every pane, or move the hand."""
 
     build: int  # the model that `row` counts in; a command for an older one is dropped
     row: int
@@ -66,6 +66,22 @@ class ShowView:
     view: str
 
 
+@dataclass(frozen=True)
+class ShowContacts:
+    shown: bool
+
+
 Command = (
-    Load | Set | UseMethods | Grab | Release | TogglePin | Pause | StepForward | StepBack | Reset | ShowView
+    Load
+    | Set
+    | UseMethods
+    | Grab
+    | Release
+    | TogglePin
+    | Pause
+    | StepForward
+    | StepBack
+    | Reset
+    | ShowView
+    | ShowContacts
 )

@@ -31,13 +31,14 @@ class Snapshot:
     stage: Stage
     pictures: list[Picture]
     view: str
+    shows_contacts: bool
     paused: bool
     notice: str
 
 
 class Comparison:
     def __init__(self, run: Run, methods: Sequence[str] = (), threads: int | None = None) -> None:
-        self.view, self.paused = "surface", False
+        self.view, self.shows_contacts, self.paused = "surface", False, False
         self.notice = ""  # why the latest command failed, or the run stopped
         self.log: deque[tuple[int, commands.Command]] = deque(maxlen=LOG_LENGTH)  # with the frame before each
         self._pool = ThreadPoolExecutor(threads or len(METHODS), "drapelab-pane")
@@ -81,7 +82,9 @@ class Comparison:
     def apply(self, command: commands.Command) -> None:
         """A command that is refused changes nothing, and leaves a notice."""
         self.log.append((self.run.engine.state.frame, command))
-        if not isinstance(command, commands.Grab | commands.Release | commands.ShowView):
+        if not isinstance(
+            command, commands.Grab | commands.Release | commands.ShowView | commands.ShowContacts
+        ):
             self.notice = ""
         try:
             self._apply(command)
@@ -126,6 +129,8 @@ class Comparison:
                     pane.run.reset()
             case commands.ShowView(view):
                 self.view = view
+            case commands.ShowContacts(shown):
+                self.shows_contacts = shown
 
     def prepare(self, on_kernel: Callable[[str, str], None] | None = None) -> None:
         """`on_kernel` is told the method and the name of each kernel as it is readied."""
@@ -166,8 +171,16 @@ class Comparison:
             pane.run.engine.restore(state)
 
     def snapshot(self) -> Snapshot:
-        pictures = [pane.picture(self.view) for pane in self.panes]
+        pictures = [pane.picture(self.view, self.stage, self.shows_contacts) for pane in self.panes]
         run = self.run
         return Snapshot(
-            run.scene, run.written, self.build, self.stage, pictures, self.view, self.paused, self.notice
+            run.scene,
+            run.written,
+            self.build,
+            self.stage,
+            pictures,
+            self.view,
+            self.shows_contacts,
+            self.paused,
+            self.notice,
         )

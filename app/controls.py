@@ -26,6 +26,7 @@ class _Hold:
     build: int
     row: int
     pane: int
+    solid: bool  # whether it is a collider
     offset: np.ndarray  # pixels from the pointer to the vertex, kept so that a click alone moves nothing
     anchor: np.ndarray  # a point of the plane that the hand moves in
     sent: tuple[float, ...] = ()
@@ -51,6 +52,7 @@ KEYS: dict[int, Callable[[Desk], None]] = {
     key.BRACKETRIGHT: partial(Desk.turn_scene, step=1),
     key.C: Desk.toggle_comparison,
     key.V: _next_view,
+    key.X: Desk.toggle_contacts,
     key.TAB: partial(_toggle, name="show_panels"),
     key.F1: partial(_toggle, name="show_help"),
     key.ESCAPE: lambda desk: setattr(desk, "show_help", False),
@@ -86,14 +88,24 @@ class Pointer:
         if button != mouse.LEFT or modifiers & key.MOD_SHIFT:
             self._drag = partial(self._pan, lens)
             return
-        row = pick(picture.figures, picture.x, desk.snapshot.stage, lens, at, _SLACK * self._scale)
-        if row is None:
+        row = pick(
+            picture.figures,
+            picture.x,
+            picture.stage,
+            lens,
+            at,
+            _SLACK * self._scale,
+            bool(modifiers & key.MOD_ALT),
+        )
+        solid = any(piece.prop.first == row for piece in picture.stage.pieces)
+        pinning = modifiers & (key.MOD_CTRL | key.MOD_COMMAND)
+        if row is None or (solid and pinning):
             self._drag = lambda moved: desk.camera.orbit(moved * _ORBIT / self._scale)
-        elif modifiers & (key.MOD_CTRL | key.MOD_COMMAND):
+        elif pinning:
             desk.session.send(commands.TogglePin(desk.snapshot.build, row))
         else:
             pixel, _ = lens.project(picture.x[row])
-            self._hold = _Hold(desk.snapshot.build, row, under[0], pixel - at, picture.x[row])
+            self._hold = _Hold(desk.snapshot.build, row, under[0], solid, pixel - at, picture.x[row])
             desk.show_hint = False
 
     def move(self, at: np.ndarray) -> None:
@@ -123,12 +135,13 @@ class Pointer:
         if (hold := self._hold) is None:
             return
         desk = self._desk
-        _, lens = desk.panes[min(hold.pane, len(desk.panes) - 1)]
+        picture, lens = desk.panes[min(hold.pane, len(desk.panes) - 1)]
         # An upright plane, unless seen from above: a leaning one would lift a hem into its table.
         facing = lens.axes[2] * (1, abs(desk.camera.pitch) > _STEEP, 1)
         ray = lens.ray(self._at + hold.offset)
         depth = (lens.eye - hold.anchor) @ facing / max(-ray @ facing, 0.1)
-        target = tuple(desk.snapshot.stage.clear_of_solids(lens.eye, lens.eye + ray * depth).tolist())
+        point = lens.eye + ray * depth
+        target = tuple((point if hold.solid else picture.stage.clear_of_solids(lens.eye, point)).tolist())
         if target != hold.sent:
             hold.sent = target
             desk.session.send(commands.Grab(hold.build, hold.row, target))

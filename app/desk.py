@@ -90,7 +90,15 @@ class Desk:
     def show_view(self, view: str) -> None:
         self.session.send(commands.ShowView(view), expect={"view": view})
 
+    @property
+    def shows_contacts(self) -> bool:
+        return self.session.expected("contacts", self.snapshot.shows_contacts)
+
+    def toggle_contacts(self) -> None:
+        shown = not self.shows_contacts
+        self.session.send(commands.ShowContacts(shown), expect={"contacts": shown})
+
     def frame_scene(self) -> None:
-        """Take in the bodies, wherever they now are, and the props."""
+        """Take in the bodies, wherever they now are, and the colliders."""
         bodies = [picture.body_points() for picture in self.snapshot.pictures]
-        self.camera.frame(np.concatenate([*bodies, self.snapshot.stage.prop_points]))
+        self.camera.frame(np.concatenate([*bodies, self.snapshot.pictures[0].stage.outline()]))

@@ -8,7 +8,7 @@ from drapelab.app import colours
 from drapelab.scenes.build import Mesh
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import data_of
-from drapelab.solver.model import Body
+from drapelab.solver.model import Body, Model
 
 _DYES = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
 _CREASE = np.cos(np.radians(40))
@@ -52,7 +52,7 @@ class Skin:
         faces = _unit(_face_normals(mesh.local, mesh.triangles)).T
         agreement = np.einsum("tcx,tx->tc", vertex_normals(mesh.local, mesh.triangles)[mesh.triangles], faces)
         sharp = np.zeros(len(mesh.local), bool)
-        sharp[mesh.triangles[agreement < _CREASE]] = mesh.section == "soft"
+        sharp[mesh.triangles[agreement < _CREASE]] = mesh.section != "cloth"
         side = np.concatenate([faces, -faces], axis=1).argmax(axis=1)  # which of a cube's six it faces most
         keys = mesh.triangles * 6 + sharp[mesh.triangles] * side[:, None]
         keys, triangles = np.unique(keys, return_inverse=True)
@@ -62,8 +62,8 @@ class Skin:
         checks = np.clip(np.sqrt(len(vertices)) / 3.5, 4, _MOST_CHECKS) if mesh.section == "cloth" else 3
         repeat = np.sqrt(np.sort(extent)[1:].prod()) / checks
         pattern = (mesh.local[vertices] - mesh.local.min(axis=0) - extent / 2) / repeat + 0.25
-        if mesh.section == "cloth":
-            pattern[:, extent.argmin()] = 0
+        if mesh.section != "soft":
+            pattern[:, extent.argmin() if mesh.section == "cloth" else slice(None)] = 0
         triangles = triangles.reshape(-1, 3).astype(np.int32)
         return Skin(mesh.section, vertices + first, triangles, pattern.astype(np.float32))
 
@@ -73,7 +73,7 @@ class Figure:
         self.body, self.paint = body, colours.from_hex(colour)
         self.skin = Skin.of(mesh, body.first) if len(mesh.triangles) else None
         self.edges = body.edges + body.first
-        self.spacing = float(np.median(np.linalg.norm(np.subtract(*body.rest[body.edges.T]), axis=1)))
+        self.spacing = body.spacing
         self._least_radius = 0.003 * scene_size
         self.weighted = np.flatnonzero(body.added_mass)
         steel = np.cbrt(body.added_mass[self.weighted] / _STEEL_DENSITY * 3 / (4 * np.pi))
@@ -91,6 +91,15 @@ class Figure:
     @property
     def pin_radius(self) -> float:
         return 1.6 * (self._least_radius if self.skin else self.rope_radius)
+
+
+def shells_of(model: Model) -> dict[int, Skin]:
+    """The skins of the mesh colliders, by their index."""
+    return {
+        index: Skin.of(Mesh("collider", model.rest[prop.rows], prop.triangles, prop.triangles), prop.first)
+        for index, prop in enumerate(model.props)
+        if len(prop.triangles)
+    }
 
 
 def figures_of(run: Run) -> list[Figure]:

@@ -9,10 +9,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from drapelab.app import views
-from drapelab.app.figure import Figure, figures_of
+from drapelab.app.figure import Figure, Skin, figures_of, shells_of
 from drapelab.app.stage import Stage
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import data_of
+from drapelab.solver.engine import Engine
 from drapelab.solver.methods.base import Budget
 from drapelab.solver.model import Model
 from drapelab.solver.strain import Strain
@@ -27,13 +28,16 @@ class Picture:
     frame: int
     time: float
     step_ms: float | None  # None until a frame has been stepped
+    contacts: int
+    contact_ms: float  # of `step_ms`
     strain: Strain
     remark: str
     x: np.ndarray  # (n, 3) m
     pinned: np.ndarray  # (n,) bool
     grab: tuple[int, np.ndarray] | None  # the row held, and where it is pulled to
-    grab_force: float  # N
+    grab_force: float  # N; zero on a collider
     figures: list[Figure]
+    stage: Stage
     drawing: views.Drawing
 
     def body_points(self) -> np.ndarray:
@@ -45,42 +49,47 @@ class Pane:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._step_ms: float | None = None
-        self._remark, self._remarked = "", object()
-        self._figures: WeakKeyDictionary[Model, list[Figure]] = WeakKeyDictionary()
+        self._contact_ms = 0.0
+        self._ready: Engine | None = None  # once it has been prepared
+        self._figures: WeakKeyDictionary[Model, tuple[list[Figure], dict[int, Skin]]] = WeakKeyDictionary()
 
     @property
     def method(self) -> str:
         return self.run.engine.plan.method
 
     def stage(self) -> Stage:
-        rest = np.concatenate([body.rest for body in self.run.built.model.bodies])
-        return Stage(data_of(self.run.scene), rest)
+        built = self.run.built
+        return Stage(data_of(self.run.scene).camera, built.model, built.start.x)
 
     def prepare(self, on_kernel: Callable[[str, str], None] | None) -> None:
         """Compile whatever the current settings need."""
         engine = self.run.engine
         engine.on_kernel = partial(on_kernel, self.method) if on_kernel else None
         try:
-            step = engine.prepare()
+            engine.contact_points()
         finally:
             engine.on_kernel = None
-        if step is not self._remarked:
-            self._remarked, self._remark = step, engine.method.remark(step)
+        self._ready = engine
 
     def step(self) -> None:
         started = time.thread_time()  # panes share cores, so wall time would blame each for the others
         self.run.step()
         spent = 1e3 * (time.thread_time() - started)
-        self._step_ms = (
-            spent if self._step_ms is None else self._step_ms + _SMOOTHING * (spent - self._step_ms)
-        )
+        weight = 1.0 if self._step_ms is None else _SMOOTHING
+        self._contact_ms += weight * (spent * self.run.engine.contact_share - self._contact_ms)
+        self._step_ms = weight * spent + (1 - weight) * (self._step_ms or 0.0)
 
-    def picture(self, view: str) -> Picture:
+    def picture(self, view: str, stage: Stage, show_contacts: bool = False) -> Picture:
         engine = self.run.engine
         state, x = engine.state, engine.state.x[:, :3].copy()
         if engine.model not in self._figures:
-            self._figures[engine.model] = figures_of(self.run)
-        figures = self._figures[engine.model]
+            self._figures[engine.model] = figures_of(self.run), shells_of(engine.model)
+        figures, shells = self._figures[engine.model]
+        contacts = engine.contact_points() if engine is self._ready else np.zeros((0, 3))
+        drawing = views.draw(view, engine, figures, x)
+        drawing.add_shells(shells, engine.model.colliders, x)
+        if show_contacts:
+            drawing.add_contacts(contacts, min(figure.spacing for figure in figures))
         return Picture(
             method=self.method,
             budget=engine.plan.budget,
@@ -88,11 +97,14 @@ class Pane:
             time=state.time,
             step_ms=self._step_ms,
             strain=engine.strain.measure(state.x),
-            remark=self._remark,
+            contacts=len(contacts),
+            contact_ms=self._contact_ms,
+            remark=" ".join(engine.remarks()) if engine is self._ready else "",
             x=x,
             pinned=state.pinned.copy(),
             grab=(state.grab.particle, state.grab.target) if state.grab else None,
             grab_force=float(np.linalg.norm(engine.grab_force())),
             figures=figures,
-            drawing=views.draw(view, engine, figures, x),
+            stage=stage.at(engine.model, x),
+            drawing=drawing,
         )

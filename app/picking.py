@@ -1,10 +1,11 @@
-"""Which vertex is under the pointer."""
+"""Which vertex or collider is under the pointer."""
 
 import numpy as np
 
 from drapelab.app.camera import Lens
 from drapelab.app.figure import Figure
-from drapelab.app.stage import Stage
+from drapelab.app.stage import PLANE_RADIUS, Piece, Stage
+from drapelab.solver.colliders import Plane
 
 Hit = tuple[float, int]  # depth in m, and the row of the state
 
@@ -34,10 +35,36 @@ def _near_edges(edges: np.ndarray, offsets: np.ndarray, depths: np.ndarray, reac
     return [(float(depths[row]), row)] if misses.min() <= 0 else []
 
 
+def _depth_of(piece: Piece, stage: Stage, eye: np.ndarray, ray: np.ndarray) -> float | None:
+    """Where a ray meets a collider's field, by sphere tracing."""
+    if isinstance(piece.collider, Plane):
+        slope = float(ray @ piece.axes[1])
+        depth = float((piece.origin - eye) @ piece.axes[1]) / slope if slope else -1.0
+        on_disc = np.linalg.norm(eye + ray * depth - stage.disc_centre(piece)) < PLANE_RADIUS * stage.radius
+        return depth if depth > 0 and on_disc else None
+    depth = 0.0
+    for _ in range(60):
+        distance = float(piece.distances((eye + ray * depth)[None])[0])
+        if distance < 1e-3 * stage.radius:
+            return depth or None  # not from inside
+        if (depth := depth + distance / float(np.linalg.norm(ray))) > 1e3 * stage.radius:
+            break
+    return None
+
+
 def pick(
-    figures: list[Figure], x: np.ndarray, stage: Stage, lens: Lens, pointer: np.ndarray, slack: float
+    figures: list[Figure],
+    x: np.ndarray,
+    stage: Stage,
+    lens: Lens,
+    pointer: np.ndarray,
+    slack: float,
+    ground: bool = False,
 ) -> int | None:
-    """The row of the vertex nearest to what the pointer is on, or misses by at most `slack` pixels."""
+    """The row of the vertex nearest to what the pointer is on, or misses by at most `slack` pixels.
+
+    For a collider, it is the row of its origin. The ground counts only if asked for.
+    """
     pixels, depths = lens.project(x)
     offsets = pixels - pointer
     direct: list[Hit] = []
@@ -49,7 +76,13 @@ def pick(
         (near if figure.skin else direct).extend(_near_edges(figure.edges, offsets, depths, reach))
         if figure.skin:
             direct += _on_triangles(figure.skin.rows[figure.skin.triangles], offsets, depths)
-    if not (hits := direct or near):
-        return None
-    depth, row = min(hits)
-    return None if stage.hides(lens.eye, lens.eye + lens.ray(pointer) * depth) else row
+    hits, behind = direct or near, 0.01 * stage.radius  # a body that lies on a collider wins
+    for piece in stage.pieces:
+        if not piece.collider.has_field:
+            found = _on_triangles(piece.prop.triangles + piece.prop.first, offsets, depths)
+            hits += [(depth + behind, piece.prop.first) for depth, _ in found]
+        elif (ground or not piece.is_ground) and (
+            depth := _depth_of(piece, stage, lens.eye, lens.ray(pointer))
+        ):
+            hits.append((depth + behind, piece.prop.first))
+    return min(hits)[1] if hits else None

@@ -52,10 +52,10 @@ class Screen:
         self._target.scissor = (0, 0, *size)
         self._target.clear(*_BACKGROUND)
 
-    def draw_panes(self, snapshot: Snapshot, panes: Sequence[tuple[Picture, Lens]], quality: Quality) -> None:
+    def draw_panes(self, panes: Sequence[tuple[Picture, Lens]], quality: Quality) -> None:
         if self._renderer is None or self._renderer.quality != quality:
             self._renderer = Renderer(self._gl, quality)
-        self._renderer.draw(self._target, self.size, _BACKGROUND, snapshot.stage, panes)
+        self._renderer.draw(self._target, self.size, _BACKGROUND, panes)
 
     def finish(self) -> None:
         self._painter.paint(self._target, self.size)

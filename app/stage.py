@@ -1,70 +1,101 @@
-"""What stands still in a scene: the ground, the colliders, and the space worth looking at."""
+"""The setting of a scene: the ground, the other colliders, and the space worth looking at."""
 
+import copy
 import itertools
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.scenes.schema import SceneData
+from drapelab.scenes.schema import Camera
 from drapelab.solver.algebra import Vec
 from drapelab.solver.colliders import Collider, Plane
+from drapelab.solver.model import Model, Prop
 
+PLANE_RADIUS = 2  # of the disc that stands for a tilted plane, over the stage's radius
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _TOWARDS_EYE = np.linspace(0, 1, 400)[:, None] ** 2  # shares of a line of sight, densest at its far end
 
 
-def _is_level(collider: Collider) -> bool:
-    return isinstance(collider, Plane) and collider.axes[1, 1] > 1 - 1e-9
+class Piece(NamedTuple):
+    """A visible collider, where it now is."""
 
+    collider: Collider
+    prop: Prop
+    origin: np.ndarray
+    axes: np.ndarray  # as rows
+    is_ground: bool
 
-def _outline(collider: Collider) -> np.ndarray:
-    return (_CORNERS * np.add(collider.core, collider.skin)) @ collider.axes + collider.position
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """For a collider with a field."""
+        local = Vec.of((points - self.origin) @ self.axes.T)
+        return self.collider.distance(local, self.collider.core)[0] - self.collider.skin
+
+    def outline(self) -> np.ndarray:
+        collider = self.collider
+        local = (
+            _CORNERS * np.add(collider.core, collider.skin)
+            if collider.has_field
+            else collider.skeleton().points
+        )
+        return local @ self.axes + self.origin
 
 
 class Stage:
-    """The highest level plane is the ground. Every other collider is a prop."""
+    """The highest level plane is the ground."""
 
-    def __init__(self, data: SceneData, rest: np.ndarray) -> None:
-        self.view = data.camera
-        levels = [collider.position[1] for collider in data.collider if _is_level(collider)]
-        self.ground = max(levels, default=None)
-        self.props: Sequence[Collider] = [collider for collider in data.collider if not _is_level(collider)]
-
+    def __init__(self, view: Camera, model: Model, x: np.ndarray) -> None:
+        self.view = view
+        rest = np.concatenate([body.rest for body in model.bodies])
         low, high = rest.min(axis=0), rest.max(axis=0)
         centre, size = (low + high) / 2, np.linalg.norm(high - low)
-        # A prop far larger than the bodies, or far from them, is scenery, and should not dwarf them.
-        outlines = [_outline(prop) for prop in self.props if not isinstance(prop, Plane)]
-        self.prop_points = np.clip(np.reshape(outlines, (-1, 3)), centre - 2 * size, centre + 2 * size)
-        points = np.concatenate([rest, self.prop_points])
+        # A collider far larger than the bodies, or far from them, is scenery, and should not dwarf them.
+        self._limits = centre - 2 * size, centre + 2 * size
+        self._place(model, x)
+
+        points = np.concatenate([rest, self.outline()])
         if self.ground is not None:
             points[:, 1] = np.maximum(points[:, 1], self.ground)
             if centre[1] - self.ground < 8 * size:  # near enough that the bodies' fall belongs in the picture
                 points = np.concatenate([points, points * [1, 0, 1] + [0, self.ground, 0]])
         self.landmarks = points
-        if self.view.target is not None and self.view.radius is not None:
-            reach = self.view.radius * np.concatenate([np.eye(3), -np.eye(3)])
-            points = np.concatenate([points, self.view.target + reach])
-        low, high = points.min(axis=0), points.max(axis=0)
-        self.centre = (low + high) / 2
+        if view.target is not None and view.radius is not None:
+            points = np.concatenate([points, view.target + view.radius * np.vstack([np.eye(3), -np.eye(3)])])
+        self.centre = (points.min(axis=0) + points.max(axis=0)) / 2
         self.radius = float(np.linalg.norm(points - self.centre, axis=1).max())
 
-    def _clearance(self, points: np.ndarray) -> np.ndarray:
-        """Metres to the nearest solid prop; negative inside one."""
-        clearance = np.full(len(points), np.inf)
-        for prop in self.props:
-            if not isinstance(prop, Plane):
-                distance, _ = prop.distance(Vec.of((points - prop.position) @ prop.axes.T), prop.core)
-                clearance = np.minimum(clearance, distance - prop.skin)
-        return clearance
+    def _place(self, model: Model, x: np.ndarray) -> None:
+        self.pieces: list[Piece] = []
+        for collider, prop in zip(model.colliders, model.props, strict=True):
+            origin, *tips = x[prop.first : prop.first + prop.FRAME, :3]
+            axes = np.array(tips) - origin
+            level = isinstance(collider, Plane) and not collider.moves and axes[1, 1] > 1 - 1e-9
+            if collider.visible:
+                self.pieces.append(Piece(collider, prop, origin, axes, level))
+        self.ground = max((float(piece.origin[1]) for piece in self.pieces if piece.is_ground), default=None)
 
-    def hides(self, eye: np.ndarray, point: np.ndarray) -> bool:
-        """Whether a solid prop stands between the two."""
-        return bool((self._clearance(point + (eye - point) * _TOWARDS_EYE) < -0.005 * self.radius).any())
+    def at(self, model: Model, x: np.ndarray) -> "Stage":
+        """A copy with the colliders where `x` has them."""
+        moved = copy.copy(self)
+        moved._place(model, x)
+        return moved
+
+    @property
+    def solids(self) -> list[Piece]:
+        return [piece for piece in self.pieces if not isinstance(piece.collider, Plane)]
+
+    def outline(self, whole: bool = False) -> np.ndarray:
+        """Points that span the solids: all of them, or only as far as they matter to the bodies."""
+        points = np.concatenate([np.zeros((0, 3)), *(piece.outline() for piece in self.solids)])
+        return points if whole else np.clip(points, *self._limits)
+
+    def disc_centre(self, plane: Piece) -> np.ndarray:
+        return self.centre - plane.axes[1] * ((self.centre - plane.origin) @ plane.axes[1])
 
     def clear_of_solids(self, eye: np.ndarray, point: np.ndarray) -> np.ndarray:
-        """The point, brought towards the eye until it is outside the props and above the ground."""
+        """The point, brought towards the eye until it is outside the colliders."""
         samples = point + (eye - point) * _TOWARDS_EYE
-        free = self._clearance(samples) >= 0
-        if self.ground is not None:
-            free &= samples[:, 1] >= self.ground
-        return samples[free.argmax()]
+        inside = np.zeros(len(samples), bool)
+        for piece in self.pieces:
+            if piece.collider.has_field:
+                inside |= piece.distances(samples) < 0
+        return samples[inside.argmin()]

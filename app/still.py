@@ -21,7 +21,7 @@ def photograph(gl: moderngl.Context, snapshot: Snapshot, size: tuple[int, int]) 
         for last in (False, True):  # ImGui sizes its windows in one frame and shows them in the next
             screen.begin(size, 1.0)
             if last:
-                screen.draw_panes(snapshot, panes, FINE)
+                screen.draw_panes(panes, FINE)
             draw_overlays(panes)
             screen.finish()
         return screen.image()

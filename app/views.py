@@ -1,6 +1,6 @@
 """The ways to look at a body. Each turns positions into shapes for the renderer, with no OpenGL."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,10 +9,13 @@ import numpy as np
 from drapelab.app import colours
 from drapelab.app.figure import Figure, Skin, vertex_normals
 from drapelab.scenes.meshes import surface
+from drapelab.solver.colliders import Collider
 from drapelab.solver.engine import Engine
 
 STRAIN_DECADES = (-4, 0)  # 0.01 % to 100 %, the same in every pane and scene
 _SHRINK = 0.72  # of an element about its centre, so that its neighbours show
+COLLIDER_COLOUR = "#8d939e"
+_CONTACT = colours.from_hex("#3dffd0")
 _PIN, _STEEL = colours.from_hex("#ffd166"), colours.from_hex("#aab2c0")
 
 
@@ -47,6 +50,14 @@ class Drawing:
         rows = np.empty((len(start), 10), np.float32)
         rows[:, :3], rows[:, 3:6], rows[:, 6], rows[:, 7:] = start, end, radius, paint
         self.capsules.setdefault(mesh, []).append(rows)
+
+    def add_shells(self, shells: dict[int, Skin], colliders: Sequence[Collider], x: np.ndarray) -> None:
+        for index, skin in shells.items():
+            if colliders[index].visible:
+                self.add_surface(skin, x, colours.from_hex(colliders[index].colour or COLLIDER_COLOUR))
+
+    def add_contacts(self, points: np.ndarray, spacing: float) -> None:
+        self.add_capsules("mark", points, points, 0.2 * spacing, _CONTACT)
 
     def add_body(self, figure: Figure, x: np.ndarray, paint: np.ndarray) -> None:
         """`paint` has a colour for each row of the state."""

@@ -89,7 +89,7 @@ class App:
         desk.panes = arrange(desk.snapshot, desk.camera, area, lift)
         if self._pointer:
             self._pointer.pull()
-        self.screen.draw_panes(desk.snapshot, desk.panes, FINE if desk.fine else FAST)
+        self.screen.draw_panes(desk.panes, FINE if desk.fine else FAST)
         draw_overlays(desk.panes, lift)
         if desk.show_panels:
             self._panel.draw(height)

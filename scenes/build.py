@@ -52,7 +52,8 @@ def build(data: SceneData, source: str) -> Built:
     positions, velocities = zip(*map(_start, data.bodies.values(), bodies, pins), strict=True)
     model = Model(bodies, data.collider, data.world)
     x, v = _state_rows(model, positions), _state_rows(model, velocities)
-    return Built(model, State(x, v, x.copy(), model.spread(pins)), shapes)
+    x[model.body_rows.stop :, :3] = model.rest[model.body_rows.stop :]
+    return Built(model, State(x, v, x.copy(), model.spread(pins), np.zeros((len(data.collider), 3))), shapes)
 
 
 def _state_rows(model: Model, vectors: Sequence[np.ndarray]) -> np.ndarray:
@@ -173,14 +174,19 @@ def _batches(entry: Deformable, points: np.ndarray, cells: np.ndarray, pinned: n
 def _body(name: str, entry: Deformable, mesh: Mesh) -> tuple[Body, np.ndarray]:
     points, cells = mesh.local @ rotation_matrix(entry.rotation).T + entry.position, mesh.cells
     pinned, added = np.zeros(len(points), bool), np.zeros(len(points))
+    follows: dict[str, np.ndarray] = {}
     for index, pin in enumerate(entry.pins):
-        pinned |= _select(pin, points, f"pins[{index}]")
+        chosen = _select(pin, points, f"pins[{index}]")
+        pinned |= chosen
+        if pin.follow:
+            follows[pin.follow] = np.union1d(follows.get(pin.follow, []), np.flatnonzero(chosen)).astype(int)
     for index, weight in enumerate(entry.weights):
         added += weight.mass * _select(weight, points, f"weights[{index}]")
     corners = cells.shape[1]
     share = np.bincount(cells.ravel(), np.repeat(meshes.measures(points, cells) / corners, corners))
     batches = [batch for batch in _batches(entry, points, cells, pinned) if len(batch.corners)]
-    return Body(name, entry.material, points, share, added, meshes.edges(cells), batches), pinned
+    contact = mesh.triangles, follows, entry.self_collision, entry
+    return Body(name, entry.material, points, share, added, meshes.edges(cells), batches, *contact), pinned
 
 
 def _start(entry: Deformable, body: Body, pinned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

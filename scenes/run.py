@@ -15,9 +15,14 @@ def budget_of(solver: CommonSolver, method: str) -> Budget:
     return Budget(solver.fps, own.substeps or solver.substeps, own.iterations or solver.iterations)
 
 
-def _geometry(data: SceneData) -> dict[str, dict[str, Any]]:
+_LIVE = ("material", "colour", "self_collision", "layers", "mask")  # a body's keys
+_FIXED = ("shape", "vertices", "triangles", "follow")  # a collider's
+
+
+def _geometry(data: SceneData) -> list[object]:
     """What cannot change without building the model again."""
-    return {name: vars(body) | {"material": None, "colour": None} for name, body in data.bodies.items()}
+    bodies = {name: vars(body) | dict.fromkeys(_LIVE) for name, body in data.bodies.items()}
+    return [bodies, *([getattr(collider, key, None) for key in _FIXED] for collider in data.collider)]
 
 
 class Run:
@@ -47,7 +52,13 @@ class Run:
         self.scene, model = scene, self.engine.model
         model.world, model.colliders = data.world, data.collider
         for body, entry in zip(model.bodies, data.bodies.values(), strict=True):
-            body.material = entry.material
+            if (body.self_collision, body.filter.layers, body.filter.mask) != (
+                entry.self_collision,
+                entry.layers,
+                entry.mask,
+            ):
+                self.engine.state.tangled = None
+            body.material, body.self_collision, body.filter = entry.material, entry.self_collision, entry
         self.engine.replan(self._plan())
 
     def fork(self, method: str) -> "Run":

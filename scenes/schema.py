@@ -11,29 +11,34 @@ from pydantic import BeforeValidator, Field, create_model, field_validator, mode
 from drapelab.scenes.errors import lacking, shown, unknown
 from drapelab.scenes.presets import PRESETS
 from drapelab.solver.colliders import SHAPES, Collider
+from drapelab.solver.layers import Layered
 from drapelab.solver.materials import Cord, Fabric, Material, Solid
 from drapelab.solver.methods import METHODS
 from drapelab.solver.model import World
-from drapelab.solver.parameters import Colour, Length, Name, Parameters, Vector, quantity
+from drapelab.solver.parameters import (
+    MAX_VERTICES,
+    Colour,
+    Length,
+    Name,
+    Parameters,
+    Triangles,
+    Vector,
+    VertexIndex,
+    each_axis,
+    quantity,
+    switch,
+)
 
 FORMAT = 1
-MAX_VERTICES = 1_200_000  # in a scene
 MAX_TETS = 3_000_000
 SECTIONS = ("world", "solver", "camera")
 TOP_KEYS = (*SECTIONS, "title", "description")  # a dotted key starts with one of these, or with a name
 COLLIDERS = {shape.model_fields["shape"].default: shape for shape in SHAPES}
 
-VertexIndex = Annotated[int, Field(ge=0, lt=MAX_VERTICES, strict=True)]
 Count = Annotated[int, Field(ge=1, le=10**9, strict=True)]
 SideCount = Annotated[int, Field(ge=2, le=10**9, strict=True)]
 Share = Annotated[float, Field(ge=0, le=10, strict=True)]
-Triangle = tuple[VertexIndex, VertexIndex, VertexIndex]
 Tetrahedron = tuple[VertexIndex, VertexIndex, VertexIndex, VertexIndex]
-
-
-def _each_axis(count: int) -> BeforeValidator:
-    """Lets one number stand for every axis."""
-    return BeforeValidator(lambda value: (value,) * count if isinstance(value, int | float) else value)
 
 
 def _substeps(default: int | None) -> Any:
@@ -60,8 +65,6 @@ def _known_shape(collider: object) -> object:
     shape, choices = collider.get("shape"), f"the choices are {', '.join(COLLIDERS)}"
     if shape is None:
         raise ValueError(f"needs a `shape`; {choices}")
-    if shape in ("capsule", "torus", "mesh"):
-        raise ValueError(lacking(f"{shape} colliders", choices))
     if not isinstance(shape, str) or shape not in COLLIDERS:
         raise ValueError(unknown("shape", shape, COLLIDERS))
     return collider
@@ -117,6 +120,10 @@ class Selection(Parameters):
         return self
 
 
+class Pin(Selection):
+    follow: Name | None = None
+
+
 class Weight(Selection):
     mass: Annotated[float, Field(ge=0, le=1e12, strict=True)]
 
@@ -132,20 +139,21 @@ def _preset_values(section: str, preset: object) -> dict[str, float]:
     raise ValueError(unknown("preset", preset, choices))
 
 
-class Deformable(Parameters):
+class Deformable(Layered):
     section: ClassVar[str]
 
     name: Name | None = None
     material: Material
     position: Vector = (0.0, 0.0, 0.0)
     rotation: Vector = (0.0, 0.0, 0.0)
-    scale: Annotated[tuple[Length, Length, Length], _each_axis(3)] = (1.0, 1.0, 1.0)
-    squash: Annotated[tuple[Share, Share, Share], _each_axis(3)] = (1.0, 1.0, 1.0)
+    scale: Annotated[tuple[Length, Length, Length], each_axis(3)] = (1.0, 1.0, 1.0)
+    squash: Annotated[tuple[Share, Share, Share], each_axis(3)] = (1.0, 1.0, 1.0)
     velocity: Vector = (0.0, 0.0, 0.0)
     angular_velocity: Vector = (0.0, 0.0, 0.0)
-    pins: tuple[Selection, ...] = ()
+    pins: tuple[Pin, ...] = ()
     weights: tuple[Weight, ...] = ()
     colour: Colour | None = None
+    self_collision: bool = switch(False, "Keep it from passing through itself. It costs time where it folds.")
 
     @field_validator("material", mode="before")
     @classmethod
@@ -187,19 +195,11 @@ class Cloth(Deformable):
 
     material: Fabric = Field(default_factory=Fabric)
     model: Literal["membrane", "springs"] = "membrane"
-    size: Annotated[tuple[Length, Length], _each_axis(2)] | None = None
-    resolution: Annotated[tuple[SideCount, SideCount], _each_axis(2)] | None = None
+    size: Annotated[tuple[Length, Length], each_axis(2)] | None = None
+    resolution: Annotated[tuple[SideCount, SideCount], each_axis(2)] | None = None
     pleats: Pleats | None = None
     vertices: tuple[Vector, ...] | None = None
-    triangles: Annotated[tuple[Triangle, ...], Field(min_length=1)] | None = None
-    self_collision: Annotated[bool, Field(strict=True)] = False
-
-    @field_validator("self_collision")
-    @classmethod
-    def _no_self_collision(cls, wanted: bool) -> bool:
-        if wanted:
-            raise ValueError(lacking("self-collision", "set it to false"))
-        return wanted
+    triangles: Triangles | None = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -233,10 +233,10 @@ class Soft(Deformable):
 
     material: Solid = Field(default_factory=Solid)
     shape: Literal["box", "sphere", "torus", "tet"] | None = None
-    size: Annotated[tuple[Length, Length, Length], _each_axis(3)] | None = None
+    size: Annotated[tuple[Length, Length, Length], each_axis(3)] | None = None
     radius: Length | None = None
     tube_radius: Length | None = None
-    resolution: Annotated[tuple[Count, Count, Count], _each_axis(3)] | None = None
+    resolution: Annotated[tuple[Count, Count, Count], each_axis(3)] | None = None
     vertices: tuple[Vector, ...] | None = None
     tets: Annotated[tuple[Tetrahedron, ...], Field(min_length=1)] | None = None
 
@@ -343,7 +343,25 @@ class SceneData(Parameters):
                 largest = max(counts, key=counts.__getitem__)
                 key = f"{largest}.{bodies[largest].count_key}"
                 raise ValueError(f"{key}: {total:,} {what} is past a scene's limit of {limit:,}; use fewer")
+        self._check_followers()
         return self
+
+    def _check_followers(self) -> None:
+        leaders = {collider.name: collider for collider in self.collider if collider.name}
+        followers = {
+            f"{name}.pins[{index}]": pin.follow
+            for name, body in self.bodies.items()
+            for index, pin in enumerate(body.pins)
+        }
+        colliders = {
+            name: self.collider[at] for name, (section, at) in self.places.items() if section == "collider"
+        }
+        for key, name in (followers | {name: each.follow for name, each in colliders.items()}).items():
+            if name and name not in leaders:
+                problem = unknown("collider", name, leaders) if leaders else "no collider has a `name`"
+                raise ValueError(f"{key}.follow: {problem}")
+            if name and key in colliders and leaders[name].follow:
+                raise ValueError(f"{key}.follow: {name!r} itself follows a collider; name that one")
 
     @property
     def places(self) -> dict[str, tuple[str, int]]:

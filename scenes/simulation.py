@@ -1,5 +1,6 @@
 """The public face of a running scene."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -81,6 +82,11 @@ class Simulation:
         """Advance. Raises DivergedError, and stays at the last good frame, if one blows up."""
         if frames < 0:
             raise ValueError(f"frames must not be negative, but is {frames}")
+        engine = self._engine
+        if frames and engine.state.tangled is None:
+            engine.prepare()
+            if crossed := engine.detector.remark(engine.state):
+                warnings.warn(crossed, stacklevel=2)
         for _ in range(frames):
             self._run.step()
 
@@ -101,6 +107,11 @@ class Simulation:
     def release(self) -> None:
         """Let go of whatever `Body.grab` holds."""
         self._engine.release()
+
+    @property
+    def contacts(self) -> np.ndarray:
+        """(n, 3) the points where things touch."""
+        return self._engine.contact_points()
 
     @property
     def grab_force(self) -> np.ndarray:
@@ -162,6 +173,8 @@ class Body:
     def positions(self, values: ArrayLike) -> None:
         state, rows = self._engine.state, self._body.rows
         state.x[rows, :3] = state.before[rows, :3] = self._finite(values, self._body.rest.shape, "positions")
+        state.tangled = None
+        self._engine.invalidate()
 
     @property
     def velocities(self) -> np.ndarray:

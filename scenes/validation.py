@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from drapelab.scenes.errors import SceneError, closest, lacking, shown, unknown
 from drapelab.scenes.schema import COLLIDERS, Cloth, CommonSolver, SceneData, Soft
+from drapelab.solver.colliders import Collider
 from drapelab.solver.model import World
 
 MAX_REPORTED = 8
@@ -22,10 +23,8 @@ _LACKING_KEYS: dict[str, tuple[Any, str, str]] = {
     "rigid": (SceneData, "rigid bodies", "use a stiff [[soft]] body or a fixed [[collider]]"),
     "air": (World, "air or wind", "remove it, or slow the motion with `drag`"),
     "reference": (CommonSolver, "reference method", "remove it"),
-    "mesh": ((Cloth, Soft), "mesh files", "give `vertices` with `triangles` or `tets`"),
+    "mesh": ((Cloth, Soft, Collider), "mesh files", "give `vertices` with `triangles` or `tets`"),
     "inflate": (Cloth, "inflated cloth", "remove it"),
-    "restitution": (BaseModel, "restitution", "remove it"),
-    "layers": (BaseModel, "contact between bodies", "remove it"),
 }
 _EXPECTED = {
     "bool_type": "true or false",

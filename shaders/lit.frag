@@ -49,7 +49,7 @@ void main() {
     // A gamma of 2 stands in for sRGB, here and in the last line.
     vec3 dye = fragment.paint * (gl_FrontFacing ? 1.0 : 0.86);
     float bands = 0.5 * dot(stripes(fragment.pattern), vec3(1.0)) - 0.25;
-    vec3 albedo = mix(dye, vec3(0.95, 0.93, 0.88), check * bands * (0.55 + 0.45 * bands));
+    vec3 albedo = mix(dye, vec3(0.95, 0.93, 0.88), check * float(fragment.pattern != vec3(0.0)) * bands * (0.55 + 0.45 * bands));
     albedo *= albedo;
 
     float key = max(dot(normal, to_light), 0.0) * sunlit(normal);

@@ -10,6 +10,10 @@ def friction_field() -> Any:
     return quantity(0.5, "", text, (0, 10), (0, 1.5))
 
 
+def restitution_field() -> Any:
+    return quantity(0.0, "", "Share of the speed of impact that comes back; a pair uses the larger.", (0, 1))
+
+
 def _poisson_field() -> Any:
     text = "Poisson's ratio: how much it narrows when pulled. Near 0.5 it keeps volume and converges slowly."
     return quantity(0.3, "", text, (0, 0.49))
@@ -33,6 +37,7 @@ class Material(Parameters):
         log=True,
     )
     friction: float = friction_field()
+    restitution: float = restitution_field()
 
 
 class Fabric(Material):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from drapelab.solver.algebra import Vec
 from drapelab.solver.colliders import Collider
 from drapelab.solver.elements import Element
 from drapelab.solver.lanes.memory import allocate
+from drapelab.solver.layers import Layered
 from drapelab.solver.materials import Cord, Material
 from drapelab.solver.parameters import Parameters, Vector, quantity
 
@@ -55,7 +57,28 @@ class Body:
     added_mass: np.ndarray  # (V,) kg
     edges: np.ndarray  # (E, 2), numbered within the body
     batches: list[Batch]  # numbered within the body until a Model takes it
+    triangles: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), int))  # its surface
+    follows: dict[str, np.ndarray] = field(default_factory=dict)  # pinned vertices, by their collider's name
+    self_collision: bool = False
+    filter: Layered = field(default_factory=Layered)
     first: int = 0
+
+    @cached_property
+    def size(self) -> float:
+        """The diagonal of its bounding box at rest, m."""
+        return float(np.linalg.norm(np.ptp(self.rest, axis=0)))
+
+    def _edge_lengths(self) -> np.ndarray:
+        return np.linalg.norm(np.subtract(*self.rest[self.edges.T]), axis=1)
+
+    @cached_property
+    def spacing(self) -> float:
+        """The length of a typical edge at rest, m."""
+        return float(np.median(self._edge_lengths()))
+
+    @cached_property
+    def longest_edge(self) -> float:
+        return float(self._edge_lengths().max())
 
     @property
     def rows(self) -> slice:
@@ -70,13 +93,32 @@ class Body:
         return self.material.density * self.share + self.added_mass
 
 
+class Prop:
+    """A collider's rows of the state: its origin, the tips of its axes, and then its skeleton."""
+
+    FRAME = 4
+
+    def __init__(self, collider: Collider, first: int) -> None:
+        skeleton = collider.skeleton()
+        self.first, self.rows = first, slice(first, first + self.FRAME + len(skeleton.points))
+        self.edges, self.triangles = skeleton.edges + self.FRAME, skeleton.triangles + self.FRAME
+
+    @staticmethod
+    def points(collider: Collider) -> np.ndarray:
+        """The rows, for a collider where it is written."""
+        return (
+            np.vstack([np.zeros(3), np.eye(3), collider.skeleton().points]) @ collider.axes
+            + collider.position
+        )
+
+
 def _hand() -> Body:
     return Body("hand", Cord(), np.zeros((1, 3)), np.zeros(1), np.zeros(1), np.zeros((0, 2), int), [])
 
 
 @dataclass(eq=False)
 class Model:
-    """The hand is one more body: a massless particle that a grab ties to a vertex."""
+    """The state has rows for the bodies, then the colliders, then the hand, which a grab ties to a vertex."""
 
     bodies: list[Body]
     colliders: Sequence[Collider]
@@ -84,13 +126,36 @@ class Model:
     hand: Body = field(default_factory=_hand, init=False)
 
     def __post_init__(self) -> None:
-        self.particle_count = 0
-        for body in [*self.bodies, self.hand]:
-            body.first = self.particle_count
-            self.particle_count = body.padded_rows.stop
+        count = 0
+        for body in self.bodies:
+            body.first = count
+            count = body.padded_rows.stop
             for batch in body.batches:
                 batch.corners = (batch.corners + body.first).astype(np.int32)
+        self.body_rows = slice(0, count)
+        self.props: list[Prop] = []
+        for collider in self.colliders:
+            self.props.append(Prop(collider, count))
+            count = self.props[-1].rows.stop
+        self.parts: list[Body | Prop] = [*self.bodies, *self.props]
+        self.hand.first = -(-count // PADDING) * PADDING
+        self.particle_count = self.hand.padded_rows.stop
+
         self.rest = self.spread([body.rest for body in self.bodies])
+        names = [collider.name for collider in self.colliders]
+        # The collider whose motion each collider shares, and the collider that carries each row, or −1.
+        self.leaders = [
+            names.index(c.follow) if c.follow else index for index, c in enumerate(self.colliders)
+        ]
+        self.carriers = np.full(self.particle_count, -1)
+        for index, (prop, collider) in enumerate(zip(self.props, self.colliders, strict=True)):
+            self.rest[prop.rows], self.carriers[prop.rows] = prop.points(collider), index
+        for body in self.bodies:
+            for name, vertices in body.follows.items():
+                self.carriers[body.first + vertices] = names.index(name)
+
+    def is_collider(self, row: int) -> bool:
+        return row >= self.body_rows.stop
 
     @property
     def spare(self) -> int:

@@ -3,13 +3,23 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+MAX_VERTICES = 1_200_000  # in a scene
 
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6, strict=True)]
 Length = Annotated[float, Field(ge=1e-6, le=1e6, strict=True)]
 Vector = tuple[Coordinate, Coordinate, Coordinate]
+VertexIndex = Annotated[int, Field(ge=0, lt=MAX_VERTICES, strict=True)]
+Triangles = Annotated[tuple[tuple[VertexIndex, VertexIndex, VertexIndex], ...], Field(min_length=1)]
 Name = Annotated[str, Field(min_length=1, max_length=80, strict=True)]
 Colour = Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")]
+
+
+def each_axis(count: int) -> BeforeValidator:
+    """Lets one number stand for every axis."""
+    return BeforeValidator(lambda value: (value,) * count if isinstance(value, int | float) else value)
 
 
 class Parameters(BaseModel):
@@ -35,9 +45,15 @@ def switch(default: bool, help: str) -> Any:
     return Field(default, description=help, strict=True)
 
 
-def rotation_matrix(degrees: tuple[float, float, float]) -> np.ndarray:
-    """Turns about x, then y, then z."""
-    (cx, cy, cz), (sx, sy, sz) = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    about_x = np.array([[1, 0, 0], [0, cx, -sx], [0, sx, cx]])
-    about_y = np.array([[cy, 0, sy], [0, 1, 0], [-sy, 0, cy]])
-    return np.array([[cz, -sz, 0], [sz, cz, 0], [0, 0, 1]]) @ about_y @ about_x
+def rotation_matrix(degrees: ArrayLike) -> np.ndarray:
+    """Turns about x, then y, then z. Angles of shape (..., 3) give matrices (..., 3, 3)."""
+    angles = np.radians(degrees)
+    matrix = np.eye(3)
+    for axis in range(3):
+        a, b = (axis + 1) % 3, (axis + 2) % 3
+        turn = np.zeros((*angles.shape[:-1], 3, 3))
+        turn[..., axis, axis] = 1
+        turn[..., a, a] = turn[..., b, b] = np.cos(angles[..., axis])
+        turn[..., b, a], turn[..., a, b] = np.sin(angles[..., axis]), -np.sin(angles[..., axis])
+        matrix = turn @ matrix
+    return matrix

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from drapelab.solver.contact.pairs import CONTACT
+
 
 @dataclass
 class Grab:
@@ -18,6 +20,9 @@ class State:
     v: np.ndarray  # (n, 4) velocity, and an unused column
     before: np.ndarray  # (n, 4) x at the start of the latest substep
     pinned: np.ndarray  # (n,) bool
+    offsets: np.ndarray  # (colliders, 3) m that each has been dragged
+    pairs: np.ndarray = field(default_factory=lambda: np.zeros(0, CONTACT))  # the latest substep's contacts
+    tangled: set[tuple[int, int]] | None = None  # parts that cross; None until they have been examined
     frame: int = 0
     time: float = 0.0
     grab: Grab | None = None
@@ -29,4 +34,5 @@ class State:
     @property
     def nbytes(self) -> int:
         arrays = self.x, self.v, self.before, self.pinned, *self.history.values()
+        arrays = self.x, self.v, self.before, self.pinned, self.pairs, *self.history.values()
         return sum(array.nbytes for array in arrays)

@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from drapelab import Scene, Simulation
 from drapelab.scenes import meshes
+from drapelab.solver.algebra import Vec
+from drapelab.solver.contact.fields import Placed
 from drapelab.solver.methods import METHODS
 
 G = 9.81
@@ -15,6 +17,16 @@ FLOOR = {"shape": "plane"}
 every_method = pytest.mark.parametrize("method", list(METHODS))
 # PBD matches a material only at one iteration of its written substep, and has its own kind of damping.
 compliant_methods = pytest.mark.parametrize("method", [name for name in METHODS if name != "pbd"])
+every_contact_law = pytest.mark.parametrize(
+    ("method", "options"),
+    [*((name, {}) for name in METHODS), ("vbd", {"contact": "augmented"}), ("vbd", {"contact": "penalty"})],
+    ids=[*METHODS, "vbd-augmented", "vbd-penalty"],
+)
+sticking_contact = pytest.mark.parametrize(
+    ("method", "options"),
+    [*((name, {}) for name in METHODS), ("vbd", {"contact": "augmented"})],
+    ids=[*METHODS, "vbd-augmented"],
+)
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 
 
@@ -96,6 +108,23 @@ def volume_ratios(simulation):
     """det F of each tet."""
     body, rest = simulation.body("body"), engine_of(simulation).model.bodies[0].rest
     return meshes.measures(body.positions, body.tets) / meshes.measures(rest, body.tets)
+
+
+def field_gaps(simulation, points, collider=0):
+    """Metres from each point to a collider."""
+    engine = engine_of(simulation)
+    placed = Placed.at(engine.model.colliders[collider], engine.state.x[engine.model.props[collider].rows])
+    return placed.gap(Vec.of(np.reshape(points, (-1, 3))), (0.0,))[0]
+
+
+def crossing_judge(simulation):
+    """A function that says whether any triangles cross now, by ipctk's independent test."""
+    import ipctk
+
+    engine = engine_of(simulation)
+    faces = np.concatenate([part.triangles + part.first for part in engine.model.parts])
+    mesh = ipctk.CollisionMesh(engine.model.rest, ipctk.edges(faces), faces)
+    return lambda: ipctk.has_intersections(mesh, engine.state.x[:, :3].copy())
 
 
 def thrash(simulation, vertex=3):

@@ -53,7 +53,8 @@ class BodyPanel:
         for key in first:
             self._fields.edit(f"{name}.material.{key}", infos[key])
         self._resolution_slider(name, bodies[name])
-        if self._widgets.fold("more material", "Density and thickness"):
+        self._fields.edit(f"{name}.self_collision", Deformable.model_fields["self_collision"])
+        if self._widgets.fold("more material", "Density, thickness and restitution"):
             for key in infos:
                 if key not in (*first, "preset"):
                     self._fields.edit(f"{name}.material.{key}", infos[key])

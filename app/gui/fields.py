@@ -14,6 +14,7 @@ from drapelab.app.gui.widgets import Widgets
 _COMPLIANCE_UNITS = {"N/m": "m/N", "N·m": "/(N·m)", "Pa": "/Pa", "N": "/N", "N·m²": "/(N·m²)"}
 _SHORT_LABELS = {
     "young": "Stretch",
+    "self_collision": "Self-collision",
     "spectral_radius": "Radius ρ",
     "contact_stiffness": "Penalty",
     "creep_speed": "Creep",
@@ -60,14 +61,12 @@ class Fields:
     def __init__(self, widgets: Widgets, desk: Desk) -> None:
         self.widgets, self.desk = widgets, desk
 
-    def number(self, key: str, info: FieldInfo, value: float, label: str = "") -> float | None:
+    def number(self, key: str, info: FieldInfo, value: float) -> float | None:
         """A slider that leaves it to the caller what to set."""
         shown = f"{plain(value)} {_extra(info)['unit'].removeprefix('1')}"
-        return self.widgets.slider(
-            key, label or _label(key), str(info.description), scale_of(info), value, shown
-        )
+        return self.widgets.slider(key, _label(key), str(info.description), scale_of(info), value, shown)
 
-    def edit(self, key: str, info: FieldInfo, label: str = "") -> None:
+    def edit(self, key: str, info: FieldInfo) -> None:
         value, help = self.desk.get(key), str(info.description)
         changed: object
         if isinstance(value, bool):
@@ -77,7 +76,7 @@ class Fields:
         elif is_stiffness(info):
             changed = self._compliance(key, info, value)
         else:
-            changed = self.number(key, info, value, label)
+            changed = self.number(key, info, value)
         if changed is not None:
             self.desk.set({key: changed})
 

@@ -15,7 +15,7 @@ from drapelab.app.pane import Picture
 from drapelab.app.views import Legend
 from drapelab.solver.methods import METHODS
 
-CARD_HEIGHT = 76
+CARD_HEIGHT = 96
 _MOST_NAMES = 12
 
 
@@ -42,7 +42,9 @@ def _card(picture: Picture, rect: Rect) -> None:
         text(f"{picture.budget.substeps} × {picture.budget.iterations}{cost}")
         mean, largest = (f"{100 * share:.{2 if share < 0.1 else 0}f}" for share in picture.strain[::-1])
         text(f"Strain {mean} % mean, {largest} % at most", theme.FAINT)
-        if picture.grab:
+        if picture.contacts:
+            text(f"{picture.contacts:,} contacts, {picture.contact_ms:.1f} ms of the frame", theme.FAINT)
+        if picture.grab_force:
             text(f"Pull {with_prefix(picture.grab_force, 'N')}")
         if picture.remark:
             text(picture.remark, theme.WARNING, wrap=max(rect.width - px(28), px(60)))
@@ -60,16 +62,17 @@ def _hand(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
 
 
 def _names(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
-    """Above each body, leaving out any that would run into an earlier one."""
-    taken: list[tuple[float, float, float]] = []
-    for figure in picture.figures:
-        pixels, depths = lens.project(picture.x[figure.body.rows])
-        size = imgui.calc_text_size(figure.body.name)
-        x, y = pixels[:, 0].mean(), pixels[:, 1].min() - size.y - px(8)
-        free = all(abs(x - at) > (size.x + wide) / 2 or abs(y - top) > size.y for at, top, wide in taken)
-        if free and (depths > 0).all():
-            taken.append((x, y, size.x + px(4)))
-            layer.add_text((round(x - size.x / 2), round(y)), packed(theme.TEXT, 0.85), figure.body.name)
+    """Above each body, leaving out any that would cover another body or an earlier name."""
+    pixels, depths = lens.project(picture.x)
+    bodies = [pixels[figure.body.rows] for figure in picture.figures]
+    taken = [(points.min(axis=0), points.max(axis=0)) for points in bodies]
+    for figure, points in zip(picture.figures, bodies, strict=True):
+        size = np.array(imgui.calc_text_size(figure.body.name))
+        corner = np.array([points[:, 0].mean() - size[0] / 2, points[:, 1].min() - size[1] - px(8)]).round()
+        covers = any((corner < high).all() and (low < corner + size).all() for low, high in taken)
+        if not covers and (depths[figure.body.rows] > 0).all():
+            taken.append((corner, corner + size))
+            layer.add_text(corner.tolist(), packed(theme.TEXT, 0.85), figure.body.name)
 
 
 def _legend(layer: imgui.ImDrawList, legend: Legend, rect: Rect, lift: float) -> None:

@@ -133,11 +133,11 @@ class Panel:
         self._fields.edit("world.drag", World.model_fields["drag"])
         data = data_of(desk.snapshot.scene)
         colliders = {name: index for name, (section, index) in data.places.items() if section == "collider"}
-        if colliders and self._widgets.fold("colliders", "Friction of the colliders"):
+        if colliders and self._widgets.fold("colliders", "Colliders"):
             for name, index in colliders.items():
-                self._fields.edit(
-                    f"{name}.friction", type(data.collider[index]).model_fields["friction"], name
-                )
+                text(name)
+                for key in ("friction", "restitution"):
+                    self._fields.edit(f"{name}.{key}", type(data.collider[index]).model_fields[key])
         help = "Multisampling and finer shadows. It is slow without a graphics card."
         if self._widgets.checkbox("fine", "Fine rendering", help, desk.fine):
             desk.fine = not desk.fine

@@ -18,6 +18,7 @@ _PATIENCE = 0.3  # s of work that passes without a word
 _HINT = "Drag a body to pull it, or the background to look around.   1, 2, 3 switch the method.   C compares."
 CONTROLS = (
     ("Drag a body", "Pull it; the wheel then moves the hand in depth"),
+    ("Drag a collider", "Move it; with Alt, the ground too"),
     ("Drag elsewhere", "Orbit"),
     ("Right, middle or Shift drag", "Pan"),
     ("Wheel", "Zoom"),
@@ -29,6 +30,7 @@ CONTROLS = (
     ("R", "Reset"),
     ("F", "Frame the scene"),
     ("V", "Next view"),
+    ("X", "Show the contacts"),
     ("[ and ]", "Previous and next scene"),
     ("Right-click a slider", "Type a value"),
     ("Tab", "Hide the panels"),
@@ -61,6 +63,10 @@ def draw_toolbar(widgets: Widgets, desk: Desk, area: Rect) -> Rect:
             if widgets.button(f"view/{name}", name.capitalize(), view.help, lit=lit):
                 desk.show_view(name)
             imgui.same_line()
+        imgui.same_line(0, px(14))
+        help = "Mark where things touch, even behind a surface (X)."
+        if widgets.button("contacts", "Contacts", help, lit=theme.ACCENT if desk.shows_contacts else None):
+            desk.toggle_contacts()
         corner, size = imgui.get_window_pos(), imgui.get_window_size()
     return Rect(int(corner.x), int(corner.y), int(size.x), int(size.y))
 

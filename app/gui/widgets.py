@@ -147,7 +147,7 @@ class Widgets:
         return chosen
 
     def _menu_item(self, name: str, title: str, detail: str, shown: str) -> bool:
-        width, start = px(520), imgui.get_cursor_pos()
+        width, start = px(640), imgui.get_cursor_pos()
         height = imgui.get_text_line_height()
         if detail:
             height += imgui.calc_text_size(detail, wrap_width=width).y + 2 * imgui.get_style().item_spacing.y

@@ -9,16 +9,15 @@ import numpy as np
 from drapelab.app import colours
 from drapelab.app.figure import Skin
 from drapelab.app.render import templates
-from drapelab.app.stage import Stage
-from drapelab.app.views import Drawing
-from drapelab.solver.colliders import Collider, Plane
+from drapelab.app.stage import PLANE_RADIUS, Piece, Stage
+from drapelab.app.views import COLLIDER_COLOUR, Drawing
+from drapelab.solver.colliders import Plane
 
 VERTEX_SHADERS = ("surface", "capsule", "collider")
 _TEMPLATE = "3f 3f", "in_corner", "in_normal"
 _CAPSULE = "3f 3f 1f 3f/i", "in_start", "in_end", "in_radius", "in_paint"
-_COLLIDER = "3f 9f 3f 1f 3f/i", "in_origin", "in_axes", "in_core", "in_radius", "in_paint"
+_COLLIDER = "3f 9f 3f 1f 1f 3f/i", "in_origin", "in_axes", "in_core", "in_radius", "in_checks", "in_paint"
 _CLIP_DISTANCE = 0x3000  # GL_CLIP_DISTANCE0
-_PROP_COLOUR = "#8d939e"
 
 
 class Finish(NamedTuple):
@@ -27,11 +26,12 @@ class Finish(NamedTuple):
     gloss: float = 0.0
 
 
+COLLIDER_FINISH = Finish(check=0.25, gloss=0.12)
 _FINISHES = {
     "cloth": Finish(check=0.9, sheen=0.5),
     "soft": Finish(check=0.16, sheen=0.3, gloss=0.8),
     "capsule": Finish(gloss=0.5),
-    "collider": Finish(gloss=0.12),
+    "collider": COLLIDER_FINISH,
 }
 
 
@@ -70,14 +70,17 @@ class Shape:
         self._gl.disable_direct(_CLIP_DISTANCE)
 
 
-def _prop_row(prop: Collider, stage: Stage) -> np.ndarray:
-    origin, core = np.array(prop.position), prop.core
-    if isinstance(prop, Plane):  # drawn as a disc, where it passes the scene
-        normal, depth = prop.axes[1], 0.005 * stage.radius
-        origin = stage.centre - normal * ((stage.centre - origin) @ normal + depth)
-        core = 2 * stage.radius, depth, 2 * stage.radius
-    paint = colours.from_hex(prop.colour or _PROP_COLOUR)
-    return np.concatenate([origin, prop.axes.ravel(), core, [prop.skin], paint], dtype=np.float32)
+def _collider_row(piece: Piece, stage: Stage) -> np.ndarray:
+    collider = piece.collider
+    origin, core = piece.origin, collider.core
+    if isinstance(collider, Plane):  # drawn as a disc, where it passes the scene
+        depth, radius = 0.005 * stage.radius, PLANE_RADIUS * stage.radius
+        origin, core = stage.disc_centre(piece) - piece.axes[1] * depth, (radius, depth, radius)
+    paint = colours.from_hex(collider.colour or COLLIDER_COLOUR)
+    checks = 0.5 / (core[0] + collider.skin) if any(collider.angular_velocity) else 0.0  # they show the spin
+    return np.concatenate(
+        [origin, piece.axes.ravel(), core, [collider.skin, checks], paint], dtype=np.float32
+    )
 
 
 class Geometry:
@@ -87,6 +90,7 @@ class Geometry:
             {name: Shape(gl, shader, _FINISHES[shader], *template) for name, template in meshes.items()}
             for shader, meshes in (("capsule", templates.CAPSULES), ("collider", templates.COLLIDERS))
         )
+        self.marks = self._capsules["mark"]  # contacts lie between surfaces, so they are drawn over them
         self._surfaces: dict[Skin, Shape] = {}
         self._used: set[Skin] = set()
 
@@ -103,8 +107,10 @@ class Geometry:
                 self._capsules[name].write(rows)
                 yield self._capsules[name]
         for name, shape in self._colliders.items():
-            if props := [_prop_row(prop, stage) for prop in stage.props if prop.shape == name]:
-                shape.write(np.array(props))
+            if pieces := [
+                each for each in stage.pieces if each.collider.shape == name and not each.is_ground
+            ]:
+                shape.write(np.array([_collider_row(piece, stage) for piece in pieces]))
                 yield shape
 
     def forget_unused(self) -> None:

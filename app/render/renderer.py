@@ -8,7 +8,7 @@ import numpy as np
 from drapelab.app.camera import Lens, Rect
 from drapelab.app.pane import Picture
 from drapelab.app.render.context import await_drawing, is_software, load_program, set_uniforms
-from drapelab.app.render.geometry import VERTEX_SHADERS, Geometry
+from drapelab.app.render.geometry import COLLIDER_FINISH, VERTEX_SHADERS, Geometry
 from drapelab.app.render.quality import Quality
 from drapelab.app.render.shadows import Shadows
 from drapelab.app.stage import Stage
@@ -32,9 +32,9 @@ def _ground(stage: Stage, lens: Lens) -> dict[str, object]:
     }
 
 
-def _occupied(stage: Stage, picture: Picture, lens: Lens) -> Rect:
-    """The part of a pane that the bodies and the props take up."""
-    pixels, depths = lens.project(np.concatenate([picture.body_points(), stage.prop_points]))
+def _occupied(picture: Picture, lens: Lens) -> Rect:
+    """The part of a pane that the bodies and the colliders take up."""
+    pixels, depths = lens.project(np.concatenate([picture.body_points(), picture.stage.outline(whole=True)]))
     if depths.min() <= 0:
         return lens.rect
     margin = max(figure.overhang for figure in picture.figures) / (lens.pixel_size * depths.min()) + 2
@@ -77,7 +77,6 @@ class Renderer:
         target: moderngl.Framebuffer,
         size: tuple[int, int],
         background: Sequence[float],
-        stage: Stage,
         panes: Sequence[tuple[Picture, Lens]],
     ) -> None:
         gl, panes = self._gl, [(picture, lens) for picture, lens in panes if min(lens.rect[2:]) > 0]
@@ -86,7 +85,7 @@ class Renderer:
         canvas = self._canvas
         canvas.drawn.clear(*background)
         for picture, lens in panes:
-            self._paint(stage, picture, lens)
+            self._paint(picture, lens)
         self._geometry.forget_unused()
 
         if self._samples:
@@ -97,14 +96,16 @@ class Renderer:
             target.use()
             canvas.texture.use(0)
             for picture, lens in panes:
-                target.viewport = canvas.viewport(_occupied(stage, picture, lens))
+                target.viewport = canvas.viewport(_occupied(picture, lens))
                 self._smooth_edges.render(vertices=3)
             self._settle()
 
-    def _paint(self, stage: Stage, picture: Picture, lens: Lens) -> None:
+    def _paint(self, picture: Picture, lens: Lens) -> None:
+        stage, marks = picture.stage, self._geometry.marks
         gl, shapes = self._gl, list(self._geometry.load(picture.drawing, stage))
         gl.enable_only(moderngl.DEPTH_TEST)
         gl.depth_func = "<="
+        marked, shapes = marks in shapes, [shape for shape in shapes if shape is not marks]
         uniforms = self._shadows.cast(shapes, stage, picture.body_points())
         uniforms |= {"view_projection": lens.view_projection, "eye": lens.eye, "pixel_size": lens.pixel_size}
 
@@ -112,9 +113,13 @@ class Renderer:
         self._canvas.drawn.viewport = self._canvas.viewport(lens.rect)
         for shape in shapes:
             program = self._programs[shape.shader]
-            plain = picture.drawing.legend is not None and shape.shader != "collider"
+            plain = picture.drawing.legend is not None and shape.finish != COLLIDER_FINISH
             set_uniforms(program, uniforms | shape.finish._asdict() | {"plain": plain})
             shape.draw(program, stage)
         set_uniforms(self._backdrop.program, uniforms | _ground(stage, lens))
         self._backdrop.render(vertices=3)
+        if marked:
+            gl.enable_only(moderngl.CULL_FACE)
+            set_uniforms(self._programs[marks.shader], uniforms | {"plain": True})
+            marks.draw(self._programs[marks.shader], stage)
         self._settle()

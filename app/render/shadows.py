@@ -51,8 +51,8 @@ class Shadows:
         if stage.ground is not None:
             under = stage.centre - to_light * (stage.centre[1] - stage.ground) / to_light[1] / 2
             corner, span = (
-                np.array([under[0] - 0.7 * width, stage.ground, under[2] - 0.7 * width]),
-                1.4 * width,
+                np.array([under[0] - 0.85 * width, stage.ground, under[2] - 0.85 * width]),
+                1.7 * width,
             )
             self._shade_ground(shapes, stage, placement(np.eye(3)[[0, 2, 1]] / span, corner), to_shadow)
             uniforms["light_map_place"] = np.array([corner[0], corner[2], span])

@@ -56,6 +56,12 @@ def cylinder(sides: int, steps: int) -> Template:
     return _capped(corners, normals)
 
 
+def torus(sides: int, steps: int) -> Template:
+    around, across = np.meshgrid(np.arange(sides) * 2 * np.pi / sides, np.linspace(-np.pi, np.pi, steps + 1))
+    corners = np.stack([np.cos(around), np.zeros(around.shape), np.sin(around)], axis=-1)
+    return _lathe(corners, corners * np.cos(across)[..., None] + np.sin(across)[..., None] * (0, 1, 0))
+
+
 def box(steps: int) -> Template:
     quadrants = np.arange(4)[:, None] * np.pi / 2
     normals = _directions((quadrants + np.linspace(0, np.pi / 2, steps + 1)).ravel(), steps)
@@ -65,5 +71,12 @@ def box(steps: int) -> Template:
     return _capped(corners, normals)
 
 
-CAPSULES = {"round": capsule(12, 3), "dot": capsule(6, 2), "wire": capsule(3, 0)}
-COLLIDERS = {"sphere": capsule(56, 14), "cylinder": cylinder(56, 4), "box": box(4), "plane": cylinder(56, 1)}
+CAPSULES = {"round": capsule(12, 3), "dot": capsule(6, 2), "wire": capsule(3, 0), "mark": capsule(4, 1)}
+COLLIDERS = {
+    "sphere": capsule(56, 14),
+    "capsule": capsule(40, 8),
+    "torus": torus(64, 20),
+    "cylinder": cylinder(56, 4),
+    "box": box(4),
+    "plane": cylinder(56, 1),
+}

@@ -14,10 +14,11 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 
 from drapelab.solver.lanes.cache import own_cache
 from drapelab.solver.lanes.memory import IndexTable, Integers, Rows, Table
+from drapelab.solver.lanes.scalar import pack_scalar, write_call
 from drapelab.solver.lanes.values import DOUBLE, WORD, Index, Trace
 
 Kernel = Callable[..., None]
@@ -51,6 +52,13 @@ def pack(value: Any, width: int, words: list[int]) -> Signature:
         items = (getattr(value, field.name) for field in dataclasses.fields(value))
         return ("record", type(value), *(pack(item, width, words) for item in items))
     raise TypeError(f"A kernel cannot take {value!r}.")
+
+
+def pack_call(kernel: Kernel, arguments: tuple[Any, ...], width: int, words: list[int]) -> Signature:
+    if not is_jitted(kernel):
+        return pack(arguments, width, words)
+    pack_scalar(arguments, words)
+    return ("scalar", numba.typeof(arguments))
 
 
 def _array_tag(array: np.ndarray, width: int) -> str:
@@ -87,7 +95,10 @@ def _write_body(typing_context: Any, name: Any, words: Any) -> Any:
 
     def generate(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> None:
         loads = (builder.load(builder.gep(arguments[1], [WORD(i)])) for i in range(1 << 16))
-        kernel(*_unpack(signature, Trace(builder, width), loads))
+        if signature[0] == "scalar":
+            write_call(context, builder, kernel, signature[1], loads)
+        else:
+            kernel(*_unpack(signature, Trace(builder, width), loads))
 
     return numba.void(name, words), generate
 

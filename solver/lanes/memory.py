@@ -103,6 +103,10 @@ class Rows(_Array):
     def consecutive(self, group: Index) -> list[Index]:
         return [group * self.trace.width + lane for lane in range(self.trace.width)]
 
+    def shared(self, row: int) -> list[Lanes]:
+        """One row, in every lane."""
+        return self[[self.trace.index(row)] * self.trace.width]
+
     def _join(self, parts: list[ir.Value]) -> ir.Value:
         while len(parts) > 1:
             order = range(2 * parts[0].type.count)

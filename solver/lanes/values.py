@@ -28,6 +28,9 @@ class Trace:
             return value
         return Lanes(self, ir.Constant(self.vector, [float(value)] * self.width))
 
+    def index(self, value: int) -> Index:
+        return Index(self, WORD(value))
+
     def shuffle(self, first: ir.Value, second: ir.Value, order: Sequence[int]) -> ir.Value:
         mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), list(order))
         return self.builder.shuffle_vector(first, second, mask)

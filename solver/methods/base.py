@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from drapelab.solver.algebra import Real, Vec
-from drapelab.solver.edge_contact import EdgeContact
+from drapelab.solver.contact.system import Contact
 from drapelab.solver.elements.base import Constraint
 from drapelab.solver.lanes.memory import Rows
 from drapelab.solver.lanes.program import Program
@@ -33,7 +33,7 @@ class Substep:
     """What a method records its kernel calls against."""
 
     state: State
-    surface: np.ndarray  # (n, 4) half thickness, and the square root of friction
+    contact: Contact
     budget: Budget
     written_budget: Budget  # the scene's own, whatever flags and sliders have done since
     options: Any
@@ -54,7 +54,6 @@ class Method:
 
     def __init__(self, model: Model, width: int) -> None:
         self.model, self.width = model, width
-        self._edge_contact = EdgeContact(model, width)
 
     def record(self, program: Program, step: Substep) -> None:
         """Append the calls of one substep. Python runs this once for each change of settings."""
@@ -77,12 +76,11 @@ class Method:
         decay = math.exp(-world.drag * h)
         program.add(_predict, state.x, state.v, state.before, Vec(*world.gravity), decay, h)
 
-    def edge_contacts(self, program: Program, step: Substep) -> Program:
-        """The calls with which every sweep of `program` ends."""
-        return self._edge_contact.record(program, step.state, step.surface, step.budget.h, step.budget.fps)
-
-    def update_velocities(self, program: Program, step: Substep) -> None:
+    def finish(self, program: Program, step: Substep) -> None:
+        """Undo any crossing, and take the velocities from the distance moved."""
+        step.contact.prevent_crossings(program)
         program.add(_update_velocities, step.state.x, step.state.v, step.state.before, 1 / step.budget.h)
+        step.contact.bounce(program)
 
 
 def _predict(x: Rows, v: Rows, before: Rows, gravity: Vec, decay: Real, h: Real) -> None:

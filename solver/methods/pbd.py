@@ -52,7 +52,7 @@ class PBD(ProjectionMethod):
                 program.add(_damp, state.x[rows], state.v[rows], -math.expm1(-rate * step.budget.h))
         self.predict(program, step)
         self.iterate(program, step, projections)
-        self.update_velocities(program, step)
+        self.finish(program, step)
 
     def _stiffness(self, batch: Batch, material: Material, step: Substep) -> tuple[np.ndarray, np.ndarray]:
         """Tables of k' and of W = Σ w|∇C|² at rest.

@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from drapelab.solver import contact
-from drapelab.solver.algebra import ZERO, Real, Vec, combine, select
+from drapelab.solver.algebra import Real, Vec, combine, select
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals
 from drapelab.solver.lanes.memory import IndexTable, Rows, Table, allocate
 from drapelab.solver.lanes.program import Program
@@ -102,21 +101,15 @@ class ProjectionMethod(Method):
         self._passes = {}
 
     def iterate(self, program: Program, step: Substep, calls: Sequence[tuple]) -> None:
-        """Sweep the calls, each given the iteration as a last argument, and then the colliders."""
-        state, shape = step.state, (self.model.particle_count // self.width, 4, self.width)
-        particles = state.x, state.before, step.surface
-        contacts = [
-            (_collide, contact.Obstacle.of(collider), allocate(shape), *particles, step.budget.h)
-            for collider in self.model.colliders
-        ]
+        """Sweep the calls, each given the iteration as a last argument, and then the contacts."""
         first, later = program.part(), program.part()
-        for call in [*calls, *contacts]:
+        for call in calls:
             first.add(*call, 0.0)
             later.add(*call, 1.0)
-        edge_contacts = self.edge_contacts(program, step)
+        for part, contacts in zip((first, later), step.contact.projections(program), strict=True):
+            part.extend(contacts)
         for iteration in range(step.budget.iterations):
             program.extend(later if iteration else first)
-            program.extend(edge_contacts)
 
     def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
         x, before = batch.points(step.state.x), batch.points(step.state.before)
@@ -129,18 +122,3 @@ class ProjectionMethod(Method):
 
     def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
         return body.batches[0].corners, self.groups(body.batches[0]).colours
-
-
-def _collide(
-    obstacle: contact.Obstacle, totals: Table, x: Rows, before: Rows, surface: Rows, h: Real, iteration: Real
-) -> None:
-    for group in x.groups():
-        rows = x.consecutive(group)
-        *position, w = x[rows]
-        touch = contact.touch(obstacle, Vec(*position), Vec.of(before[rows]), surface[rows], h)
-        pushed, *held = totals[group]
-        with ((touch.gap < 0) | (pushed > 0)).if_any():
-            pushed, so_far = select(iteration > 0, pushed, 0.0), Vec(*held).where(iteration > 0, ZERO)
-            correction, push, hold = contact.project(touch, pushed, so_far)
-            totals[group] = push, *hold
-            x[rows] = *(Vec(*position) + correction.where(w > 0, ZERO)), w

@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field
 
 from drapelab.solver.algebra import Vec
-from drapelab.solver.contact import Obstacle
 from drapelab.solver.lanes.memory import allocate
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.layout import VertexGroups, Visits, plan_visits
@@ -15,6 +14,7 @@ from drapelab.solver.materials import Material
 from drapelab.solver.methods import vbd_kernels as kernels
 from drapelab.solver.methods import vbd_line_search as line_search
 from drapelab.solver.methods.base import Load, Method, Substep
+from drapelab.solver.methods.vbd_contact import VertexContact
 from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.parameters import Parameters, quantity, switch
 
@@ -32,8 +32,10 @@ class VBDOptions(Parameters):
     line_search: bool = switch(
         False, "Shorten any step that raises a vertex's energy. It about triples the cost."
     )
-    contact: Literal["hard", "penalty"] = Field(
-        "hard", description="Hard contact sticks and leaves no overlap. The paper's penalty contact creeps."
+    contact: Literal["hard", "augmented", "penalty"] = Field(
+        "hard",
+        description="Hard contact is exact on a collider's field, and augmented between surfaces. "
+        "Augmented contact learns its forces, and sticks too. The paper's penalty contact sinks in and creeps.",
     )
     contact_stiffness: float = quantity(
         1e6,
@@ -74,13 +76,14 @@ class VBD(Method):
             state.history["vbd.guess"] = self._first_guess(step)
         memory = state.history["vbd.guess"]
         iterates = self._table(6)
-        sweep = program.part()
+        sweep, contact = program.part(), VertexContact(step, self._groups, lanes)
         for colour in self._groups.ranges:
-            self._record_colour(sweep, step, lanes, colour)
-        sweep.extend(self.edge_contacts(program, step))
+            self._record_colour(sweep, step, lanes, colour, contact)
+        contact.end_sweep(sweep)
 
         self.predict(program, step)
         program.add(kernels.start, lanes, memory, fall, 1 / h**2)
+        contact.find(program)
         omega, rho = 1.0, options.spectral_radius
         for iteration in range(step.budget.iterations):
             if options.chebyshev and iteration == 0:
@@ -92,7 +95,7 @@ class VBD(Method):
         program.add(
             kernels.look_back, lanes, memory, fall, float(step.budget.iterations), options.adaptive_start
         )
-        self.update_velocities(program, step)
+        self.finish(program, step)
 
     def _first_guess(self, step: Substep) -> np.ndarray:
         """A free body starts with all of gravity and a pinned one with none: a stiff one adapts slowly."""
@@ -105,7 +108,12 @@ class VBD(Method):
         return memory
 
     def _record_colour(
-        self, program: Program, step: Substep, everything: kernels.Vertices, colour: slice
+        self,
+        program: Program,
+        step: Substep,
+        everything: kernels.Vertices,
+        colour: slice,
+        contact: VertexContact,
     ) -> None:
         """All blocks of a colour are summed before any vertex moves, as with the paper's auxiliary buffer."""
         options, h, lanes = step.options, step.budget.h, everything.within(colour)
@@ -126,9 +134,7 @@ class VBD(Method):
         for neighbourhood in neighbourhoods:
             program.add(kernels.add_elements, neighbourhood, lanes, blocks)
         program.add(kernels.add_inertia, lanes, blocks, float(step.budget.iterations))
-        penalty = (options.contact_stiffness, options.creep_speed) if options.contact == "penalty" else None
-        for collider in self.model.colliders:
-            program.add(kernels.add_contact, Obstacle.of(collider), penalty, lanes, blocks, step.surface, h)
+        contact.add_blocks(program, colour, blocks)
         move = program.part()
         move.add(kernels.newton_step, lanes, blocks)
         if options.line_search:
@@ -159,4 +165,6 @@ class VBD(Method):
     def remark(self, step: Substep) -> str:
         if step.options.chebyshev and step.budget.iterations == 1:
             return "Chebyshev acceleration does nothing at one iteration."
+        if step.options.contact == "penalty" and step.contact.bounces:
+            return "Penalty contact rebounds by its own spring, so restitution is not met."
         return ""

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from drapelab.solver import contact
 from drapelab.solver.algebra import TINY, ZERO, Real, Sym, Vec, maximum, minimum, select
 from drapelab.solver.elements.base import Corners, Element, Reals, gauss_newton
 from drapelab.solver.lanes.memory import IndexTable, Rows, Table
@@ -114,6 +113,7 @@ def look_back(vertices: Vertices, memory: Table, fall: Vec, iterations: Real, ad
         rise = (vertices.position_before(group) - position) @ downward
         share = _within_unit(maximum(1 + correction @ downward, unsolved * _within_unit(_BRAKE * rise)))
         rein = unsolved * _REIN * maximum(correction.length() - gentle, 0.0)
+        rein = select(vertices.touched[group][0] > 0, 0.0, rein)  # a contact's correction is no error
         memory[group] = share if adaptive else 1.0, rein
 
 
@@ -145,33 +145,6 @@ def add_inertia(vertices: Vertices, blocks: Table, iterations: Real) -> None:
         ballast = ballast_share * maximum(hessian.trace() - _BALLASTED * iterations * weight, 0.0)
         vertices.stiffness[group] = [hessian.trace()]
         blocks[group] = *force, *(hessian + Sym.identity(weight + ballast))
-
-
-def add_contact(
-    obstacle: contact.Obstacle,
-    penalty: Reals | None,
-    vertices: Vertices,
-    blocks: Table,
-    surface: Rows,
-    h: Real,
-) -> None:
-    for group in vertices.rows.groups():
-        skin = surface[vertices.rows[group][0]]
-        touch = contact.touch(obstacle, vertices.position(group), vertices.position_before(group), skin, h)
-        block = blocks[group]
-        force, hessian = Vec(*block[:3]), Sym(*block[3:])
-        if penalty:
-            stiffness, creep = penalty[0] * vertices.inertia[group][3] * (h * h), penalty[1] * h
-            support = contact.penalty_support(touch, stiffness, force, hessian)
-        else:
-            support = contact.hard_support(touch, force, hessian)
-        with (pressed := support > 0).if_any():
-            if penalty:
-                reacted, stiffened = contact.penalty_block(touch, support, stiffness, creep, force, hessian)
-            else:
-                reacted, stiffened = contact.hard_block(touch, support, force, hessian)
-            blocks[group] = *reacted.where(pressed, force), *stiffened.where(pressed, hessian)
-            vertices.touched[group] = [select(pressed, 1.0, vertices.touched[group][0])]
 
 
 def newton_step(vertices: Vertices, blocks: Table) -> None:

@@ -32,7 +32,7 @@ class XPBD(ProjectionMethod):
         ]
         self.predict(program, step)
         self.iterate(program, step, projections)
-        self.update_velocities(program, step)
+        self.finish(program, step)
 
     def _laws(self, batch: Batch, material: Material, step: Substep) -> list[Law]:
         form = self._form(batch, material, step)

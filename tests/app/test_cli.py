@@ -26,6 +26,7 @@ pins = [{ vertices = [0, 4] }]
 [[soft]]
 name = "block"
 resolution = 1
+position = [3, 0, 0]
 
 [[rope]]
 name = "line"
@@ -103,6 +104,7 @@ def test_run_reports_what_it_did(drapelab, method):
         "vertices": 31,
         "max_strain": pytest.approx(strains.max()),
         "mean_strain": pytest.approx(strains.mean()),
+        "contacts": len(sim.contacts),
         "diverged": False,
     }
 

@@ -19,7 +19,7 @@ SHEET = {"resolution": 3, "rotation": [90, 0, 0], "model": "springs"}
 def view(**keys):
     pane = Pane(Run(Scene(**{"camera": {"yaw": 0, "pitch": 0}} | keys), {}))
     stage = pane.stage()
-    return pane.picture("surface"), stage, Camera(stage).through(Rect(50, 20, 600, 400), (40, 10))
+    return pane.picture("surface", stage), stage, Camera(stage).through(Rect(50, 20, 600, 400), (40, 10))
 
 
 def click(point, offset=(0, 0), **keys):
@@ -41,8 +41,8 @@ def test_a_rope_is_taken_between_its_particles():
     assert click([0.7, 0, 0], (0, 5), rope=[{"points": [[0, 0, 0], [1, 0, 0]]}]) == [1, 0, 0]
 
 
-@pytest.mark.parametrize(("z", "found"), [(0.5, None), (-0.5, [0, 0, 0])])
-def test_a_collider_in_front_hides_the_body(z, found):
+@pytest.mark.parametrize(("z", "found"), [(0.5, [0, 0, 0.5]), (-0.5, [0, 0, 0])])
+def test_a_collider_in_front_is_taken_in_place_of_the_body(z, found):
     assert (
         click([0, 0, 0], cloth=[SHEET], collider=[{"shape": "sphere", "radius": 0.2, "position": [0, 0, z]}])
         == found

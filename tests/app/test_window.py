@@ -128,6 +128,62 @@ def test_losing_focus_or_a_second_button_leaves_nothing_stuck(user):
     assert user.pictures[0].grab is None
 
 
+@every_method
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"shape": "sphere", "radius": 0.15},
+        {"shape": "mesh", "vertices": [[0, 0.2, 0], [0, -0.2, 0], [0.3, 0, 0.1]], "triangles": [[0, 1, 2]]},
+    ],
+    ids=["field", "mesh"],
+)
+def test_a_dragged_collider_pushes_the_cloth(open_app, shape, method):
+    sheet = {
+        "name": "sheet",
+        "resolution": 8,
+        "rotation": [0, 0, 90],
+        "position": [0, 1, 0],
+        "pins": [{"box": [[-1, 1.49, -1], [1, 2, 1]]}],
+    }
+    pusher = shape | {"position": [-0.6, 0.9, 0], "colour": "#c02020"}
+    user = open_app(hanging(cloth=[sheet | {"colour": "#2020c0"}], collider=[pusher]), [method])
+    origin = user.pictures[0].stage.pieces[0].prop.first
+    start = user.pixel_of(origin) + np.array([15, 0])
+    end = start + np.array([220, 0])
+    user.hold(start)
+    user.move(end)
+    user.step(40)
+    user.let_go(end)
+    assert_allclose(user.pixel_of(origin) + np.array([15, 0]), end, atol=1)
+    assert user.pictures[0].body_points()[:, 0].max() > 0.15
+    assert not red_around(user.image(), start)
+    user.press("R")
+    assert red_around(user.image(), start)
+
+
+def test_contacts_are_counted_timed_and_drawn(open_app):
+    user = open_app(load_scene("folding"), list(METHODS))
+    user.step(50)
+
+    def marks():
+        image = user.image()
+        return [(in_pane(user, image, pane) @ [-2, 1, 1] > 220).sum() for pane in range(3)]
+
+    hidden = marks()
+    user.click("contacts")
+    for picture, before, shown in zip(user.pictures, hidden, marks(), strict=True):
+        assert picture.contacts > 20
+        assert 0 < picture.contact_ms < picture.step_ms
+        assert shown > before + 100
+
+
+def test_self_collision_is_a_live_switch(user):
+    user.step(3)
+    user.click("sheet.self_collision")
+    assert user.comparison.run.engine.model.bodies[0].self_collision
+    assert user.pictures[0].frame == 3
+
+
 def test_orbit_pan_and_frame(user):
     camera, before = user.desk.camera, user.pixel_of(CORNER)
     for button, modifiers in ((RIGHT, 0), (MIDDLE, 0), (1, SHIFT)):
@@ -193,7 +249,8 @@ def test_a_refused_value_changes_nothing_and_says_why(user, control, words):
     assert user.desk.get(control) == before
 
 
-def test_every_control_changes_its_key(user):
+def test_every_control_changes_its_key(open_app):
+    user = open_app(size=(700, 1000))
     for method in METHODS:
         user.click(f"method/{method}")
         if "options" in user.app.widgets.places:
@@ -226,6 +283,7 @@ def test_every_control_changes_its_key(user):
         "world.gravity",
         "world.drag",
         "floor.friction",
+        "floor.restitution",
         *material,
     ]:
         before = user.desk.get(key)
@@ -330,7 +388,7 @@ def test_play_pause_step_and_reset(user):
 def test_a_diverging_run_pauses_on_its_last_good_frame_and_can_go_on(user):
     user.press("C")
     user.step(2)
-    good = [picture.x for picture in user.pictures]
+    good = [picture.body_points() for picture in user.pictures]
     user.desk.set(
         {
             "world.gravity": [0, -1e6, 0],
@@ -343,7 +401,7 @@ def test_a_diverging_run_pauses_on_its_last_good_frame_and_can_go_on(user):
     user.until(lambda: user.desk.snapshot.notice)
     assert "Raise the substeps" in user.desk.snapshot.notice
     assert user.desk.paused
-    assert_array_equal([picture.x for picture in user.pictures], good)
+    assert_array_equal([picture.body_points() for picture in user.pictures], good)
 
     user.desk.set({"world.gravity": [0, -1, 0], "solver.substeps": 30})
     user.step(1)
@@ -374,7 +432,9 @@ def test_the_scene_picker_and_the_bracket_keys(user):
     assert user.desk.snapshot.scene.title == "Heavy-tipped chain"
     user.press("BRACKETRIGHT")
     assert user.desk.scene == bundled_names()[bundled_names().index("chain") + 1]
-    user.press("BRACKETRIGHT")  # round to the scene that was built in code
+    user.click("scene")
+    user.click("scene/tablecloth")
+    user.press("BRACKETLEFT")  # round to the scene that was built in code
     assert user.pictures[0].figures[0].body.name == "sheet"
     assert user.desk.snapshot.notice == ""
 

@@ -1,7 +1,7 @@
 """Each side of a race has `advance`, which steps one frame, and `positions`."""
 
 import numpy as np
-from workloads import FABRIC, FPS, ITERATIONS, SOLID, SUBSTEPS
+from workloads import BALL_RADIUS, FABRIC, FPS, FRICTION, ITERATIONS, SOLID, SUBSTEPS
 
 from drapelab import Simulation
 from drapelab.solver.materials import Solid
@@ -77,7 +77,14 @@ class NewtonVBD:
 
         builder = newton.ModelBuilder(up_axis=newton.Axis.Y)
         placed = {"pos": (0, 0, 0), "rot": warp.quat_identity(), "scale": 1.0, "vel": (0, 0, 0)}
-        shared = placed | {"vertices": body.positions.tolist(), "particle_radius": 0.0}
+        # The workload without pins is the drape. Its sheet keeps 0.3 of a cell from itself, as ours does.
+        drapes, spacing = not body.pinned.any(), np.linalg.norm(body.positions[1] - body.positions[0])
+        shared = placed | {"vertices": body.positions.tolist(), "particle_radius": 0.15 * spacing * drapes}
+        if drapes:
+            builder.add_ground_plane()
+            builder.add_shape_sphere(
+                -1, xform=warp.transform((0, BALL_RADIUS, 0), placed["rot"]), radius=BALL_RADIUS
+            )
         if len(body.tets):
             builder.add_soft_mesh(**shared, **self._solid(body))
         else:
@@ -89,14 +96,35 @@ class NewtonVBD:
 
         # The graph points into all of these, so they are kept.
         self.model = builder.finalize()
-        self.solver = newton.solvers.SolverVBD(self.model, iterations=ITERATIONS)
+        self.pipeline = self.contacts = None
+        options = {}
+        if drapes:
+            options = self._contact(newton, 0.3 * spacing)
+        self.solver = newton.solvers.SolverVBD(self.model, iterations=ITERATIONS, **options)
         self.states, self.control = (self.model.state(), self.model.state()), self.model.control()
         assert SUBSTEPS % 2 == 0, "a frame must end in the state that the next one reads"
         with warp.ScopedCapture() as recording:
             for substep in range(SUBSTEPS):
                 source, target = self.states[substep % 2], self.states[1 - substep % 2]
-                self.solver.step(source, target, self.control, None, 1 / (FPS * SUBSTEPS))
+                if drapes:
+                    self.pipeline.collide(source, self.contacts)
+                self.solver.step(source, target, self.control, self.contacts, 1 / (FPS * SUBSTEPS))
         self.advance = lambda: warp.capture_launch(recording.graph)
+
+    def _contact(self, newton, distance):
+        """Sets up collider contact, and returns the options for self-contact, sought once a substep."""
+        self.model.soft_contact_ke, self.model.soft_contact_kd = 1e3, 0.1
+        self.model.soft_contact_mu = FRICTION
+        self.pipeline = newton.CollisionPipeline(self.model)
+        self.contacts = self.pipeline.contacts()
+        names = newton.solvers.SolverBase
+        return {
+            "collision_frequency_type": {
+                names.CollisionSlot.SOFT_SELF_CONTACT: names.CollisionFrequencyType.PRE_INIT
+            },
+            "particle_enable_self_contact": True,
+            **dict.fromkeys(("particle_self_contact_gap", "particle_self_contact_margin"), distance),
+        }
 
     @staticmethod
     def _solid(body):

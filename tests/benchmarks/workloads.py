@@ -11,6 +11,7 @@ FPS, SUBSTEPS, ITERATIONS = 60, 10, 1
 BUDGET = {"fps": FPS, "substeps": SUBSTEPS, "iterations": ITERATIONS}
 FABRIC = {"density": 0.2, "stretch": 1000.0, "poisson": 0.3, "bend": 1e-5}
 SOLID = {"density": 1000.0, "young": 1e6, "poisson": 0.3}
+BALL_RADIUS, FRICTION = 0.2, 0.2
 
 
 def hanging_cloth(side):
@@ -18,6 +19,16 @@ def hanging_cloth(side):
     vertices, triangles = meshes.square_sheet((1.0, 1.0), (side, side))
     cloth = {"vertices": vertices, "triangles": triangles, "pins": [{"vertices": [0, side - 1]}]}
     return Scene(solver=BUDGET, cloth=[cloth | {"material": FABRIC}])
+
+
+def drape(side):
+    """The same sheet, dropped from 0.6 m on a ball that lies on the floor, with self-collision."""
+    vertices, triangles = meshes.square_sheet((1.0, 1.0), (side, side))
+    material = FABRIC | {"thickness": 0.3 / (side - 1), "friction": FRICTION}
+    cloth = {"vertices": vertices, "triangles": triangles, "position": [0, 0.6, 0], "material": material}
+    ball = {"shape": "sphere", "radius": BALL_RADIUS, "position": [0, BALL_RADIUS, 0], "friction": FRICTION}
+    floor = {"shape": "plane", "friction": FRICTION}
+    return Scene(solver=BUDGET, cloth=[cloth | {"self_collision": True}], collider=[ball, floor])
 
 
 def cantilever(length_in_cells):
@@ -45,4 +56,8 @@ def five_tets(cube):
             yield [white, *(corner for corner in black if np.abs(np.subtract(corner, white)).sum() == 1)]
 
 
-WORKLOADS = {"cloth 64": lambda: hanging_cloth(64), "beam 40": lambda: cantilever(40)}
+WORKLOADS = {
+    "cloth 64": lambda: hanging_cloth(64),
+    "drape 64": lambda: drape(64),
+    "beam 40": lambda: cantilever(40),
+}

@@ -1,5 +1,7 @@
 """Every bundled scene behaves under every method, and shows what its description says."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -19,9 +21,17 @@ LIMITS = {
     "squashed": (0.001, 0.001),
     "chain": (0.01, 5),
     "drift": (0.2, 0.001),
+    "folding": (0.003, 0.005),
+    "twist": (0.05, 0.4),
+    "barrel": (0.015, 2),
+    "rollers": (0.01, 0.05),
+    "pile": (0.02, 0.005),
+    "knot": (0.03, 0.01),
+    "projectile": (0.015, 0.5),
 }
 
 
+@cache
 def after(scene, frames, method, **budget):
     sim = Simulation(load_scene(scene), method, **budget)
     sim.step(frames)
@@ -37,7 +47,7 @@ def test_it_settles_in_shape_and_above_the_floor(name, method):
     assert engine.strain.measure(engine.state.x).mean < strain
     assert max(np.linalg.norm(body.velocities, axis=1).mean() for body in bodies) < speed
     assert min(body.positions[:, 1].min() for body in bodies) > -1e-4
-    assert engine.method.remark(engine.prepare()) == ""
+    assert engine.remarks() == []
 
 
 @every_method
@@ -53,6 +63,12 @@ def test_the_stiff_fabrics_hang_highest(method):
     sim = after("fabrics", 180, method)
     heights = {name: sim.body(name).positions[:, 1].mean() for name in sim.bodies}
     assert max(heights["silk"], heights["polyester"]) < min(heights["leather"], heights["denim"])
+
+
+@every_method
+def test_the_block_gets_through_the_rollers_and_the_ball_does_not_get_through_the_sheet(method):
+    assert after("rollers", 480, method).body("block").positions[:, 1].max() < 0.35
+    assert after("projectile", 480, method).body("ball").positions[:, 2].mean() > -0.5
 
 
 def test_only_pbd_drifts_with_the_budget():

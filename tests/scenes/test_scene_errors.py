@@ -112,14 +112,30 @@ LACKING = [
     (SHEET + 'mesh = "shirt.obj"', "sheet.mesh", "this version has no mesh files"),
     (BLOCK + 'mesh = "bunny.msh"', "block.mesh", "this version has no mesh files"),
     (SHEET + "inflate = 1.2", "sheet.inflate", "this version has no inflated cloth"),
-    (SHEET + "self_collision = true", "sheet.self_collision", "this version has no self-collision"),
-    (SHEET + "material = { restitution = 1 }", "sheet.material.restitution", "has no restitution"),
     (SHEET + '[solver]\nmethod = "reference"', "solver.method", "this version has no reference method"),
     (SHEET + "[solver.reference]", "solver.reference", "this version has no reference method"),
-    (OBSTACLE + 'shape = "plane"\nrestitution = 0.3', "collider[0].restitution", "has no restitution"),
-    (OBSTACLE + 'shape = "capsule"\nradius = 1', "collider[0]", "this version has no capsule colliders"),
-    (OBSTACLE + 'shape = "torus"', "collider[0]", "this version has no torus colliders"),
-    (OBSTACLE + 'shape = "mesh"\nmesh = "a.obj"', "collider[0]", "this version has no mesh colliders"),
+    (OBSTACLE + 'shape = "box"\nmesh = "a.obj"', "collider[0].mesh", "this version has no mesh files"),
+]
+CONTACT = [
+    (SHEET + "material = { restitution = 2 }", "sheet.material.restitution", "at most 1"),
+    (SHEET + "layers = [32]", "sheet.layers[0]", "under 32"),
+    (
+        SHEET + 'pins = [{ vertices = [0], follow = "rod" }]',
+        "sheet.pins[0].follow",
+        "no collider has a `name`",
+    ),
+    (OBSTACLE + 'shape = "box"\nname = "rod"\nfollow = "rdo"', "rod.follow", "did you mean 'rod'"),
+    (OBSTACLE + 'shape = "box"\nname = "rod"\nfollow = "rod"', "rod.follow", "itself follows"),
+    (OBSTACLE + 'shape = "box"\nfollow = "a"\nvelocity = [1, 0, 0]', "collider[0]", "of its own"),
+    (OBSTACLE + 'shape = "box"\nkeyframes = [{ time = 2 }, { time = 1 }]', "collider[0]", "must be later"),
+    (OBSTACLE + 'shape = "box"\nrepeat = true', "collider[0]", "needs `keyframes`"),
+    (OBSTACLE + 'shape = "capsule"\nradius = 1', "collider[0]", "must be at least 2"),
+    (OBSTACLE + 'shape = "torus"\ntube_radius = 1', "collider[0]", "less than `radius`"),
+    (
+        OBSTACLE + 'shape = "mesh"\nvertices = [[0, 0, 0]]\ntriangles = [[0, 1, 2]]',
+        "collider[0]",
+        "uses vertex 2",
+    ),
 ]
 BROKEN_TOML = [
     (SHEET + "size = 1 m\r\n", "not valid TOML", "line 3, column 10): 'size = 1 m'"),
@@ -130,7 +146,7 @@ BROKEN_TOML = [
     (SHEET + "size = " + "9" * 5000, "a number has thousands of digits", "shorten"),
     (SHEET + "size = " + "[" * 5000, "not valid TOML", "nested too deeply"),
 ]
-CASES = MISSPELT + BAD_NUMBERS + WRONG_KINDS + BAD_BODIES + LACKING + BROKEN_TOML
+CASES = MISSPELT + BAD_NUMBERS + WRONG_KINDS + BAD_BODIES + LACKING + CONTACT + BROKEN_TOML
 
 
 @pytest.mark.filterwarnings("error")

@@ -145,7 +145,9 @@ def test_the_shape_at_the_start_is_the_rest_shape():
     tent = {"vertices": [[0, 1, 0], [0, 1, 1], [1, 0, 0], [-1, 0, 0]], "triangles": [[0, 1, 2], [1, 0, 3]]}
     hook = {"points": [[0, 0, 0], [1, 0, 0], [1, 1, 0]]}
     stiff = {"material": {"bend": 1}, "scale": [1, 2, 3]}
-    sim = Simulation(Scene(world=WEIGHTLESS, cloth=[tent | stiff], rope=[hook | stiff]))
+    sim = Simulation(
+        Scene(world=WEIGHTLESS, cloth=[tent | stiff], rope=[hook | stiff | {"position": [5, 0, 0]}])
+    )
     starts = [sim.body(name).positions for name in sim.bodies]
     sim.step(10)
     for name, start in zip(sim.bodies, starts, strict=True):

@@ -59,7 +59,7 @@ BODIES = st.one_of(
 @seeded(25)
 @given(drawn=st.lists(BODIES, min_size=1, max_size=3))
 def test_a_valid_scene_runs_and_each_body_keeps_its_own_velocity(method, drawn):
-    sections = {kind: [body for section, body in drawn if section == kind] for kind in PRESETS}
+    sections = {kind: [body | {"mask": []} for section, body in drawn if section == kind] for kind in PRESETS}
     sim = Simulation(Scene(world={"gravity": [0, 0, 0]}, **sections), solver=method, substeps=10)
     starts = [sim.body(name).positions for name in sim.bodies]
     sim.step(2)
@@ -67,6 +67,25 @@ def test_a_valid_scene_runs_and_each_body_keeps_its_own_velocity(method, drawn):
     for name, entry, start in zip(sim.bodies, entries, starts, strict=True):
         travel = np.multiply(entry.get("velocity", 0), sim.time)
         np.testing.assert_allclose(sim.body(name).positions, start + travel, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Contact is off")
+@pytest.mark.parametrize("method", METHODS)
+@seeded(25)
+@given(
+    drawn=st.lists(BODIES, min_size=2, max_size=3),
+    places=st.lists(triples(-0.5, 0.5), min_size=3, max_size=3),
+)
+def test_bodies_that_start_anywhere_in_one_another_never_explode(method, drawn, places):
+    placed = [
+        (section, body | {"position": at, "self_collision": True})
+        for (section, body), at in zip(drawn, places, strict=False)
+    ]
+    sections = {kind: [body for section, body in placed if section == kind] for kind in PRESETS}
+    sim = Simulation(Scene(world={"gravity": [0, 0, 0]}, **sections), solver=method)
+    sim.step(10)
+    # Bodies close at up to 7 m/s, and a light one can leave a heavy one at twice that.
+    assert max(np.linalg.norm(sim.body(name).velocities, axis=1).mean() for name in sim.bodies) < 15
 
 
 def leaves_and_branches(value, path=()):
@@ -148,7 +167,7 @@ def test_a_damaged_file_raises_only_scene_errors(tmp_path_factory, start, length
     ODD_VALUES,
 )
 def test_any_dotted_key_raises_only_scene_errors(head, rest, value):
-    sim = Simulation(Scene(cloth=RAW["cloth"][:1], rope=RAW["rope"], collider=RAW["collider"][:1]))
+    sim = Simulation(Scene(cloth=RAW["cloth"][:1], rope=RAW["rope"], collider=RAW["collider"][:1] + RAW["collider"][-3:-2]))
     key = ".".join([head, *rest])
     with suppress(SceneError):
         sim.get(key)

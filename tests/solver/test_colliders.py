@@ -4,27 +4,28 @@ import numpy as np
 import pytest
 
 from drapelab.solver.algebra import Vec
-from drapelab.solver.colliders import SHAPES, Box, Cylinder, Plane, Sphere
-from drapelab.solver.contact import Obstacle, touch
+from drapelab.solver.colliders import SHAPES, Box, Capsule, Cylinder, Plane, Sphere, Torus
+from drapelab.solver.contact.fields import Placed
+from drapelab.solver.model import Prop
 
+FIELDS = [shape for shape in SHAPES if shape.has_field]
 PLACED = {"position": (0.1, -0.2, 0.3), "rotation": (20, 50, -35)}
 EXAMPLES = {
     Plane: Plane(normal=(1, 2, 3), **PLACED),
     Sphere: Sphere(radius=0.7, **PLACED),
     Box: Box(size=(1, 2, 1.5), rounding=0.1, **PLACED),
+    Capsule: Capsule(radius=0.5, height=1.8, **PLACED),
+    Torus: Torus(radius=0.8, tube_radius=0.4, **PLACED),
     Cylinder: Cylinder(radius=0.7, height=1.2, rounding=0.1, **PLACED),
 }
 
 
 def gap_and_normal(collider, points):
-    x = Vec.of(np.array(points, float))
-    contact = touch(
-        Obstacle.of(collider), x, x, (0.0, 1.0), h=1e3
-    )  # a substep long enough to undo any overlap
-    return contact.gap, np.stack(np.broadcast_arrays(*contact.normal, contact.gap)[:3], axis=-1)
+    gap, normal = Placed.at(collider, Prop.points(collider)).gap(Vec.of(np.array(points, float)), (0.0,))
+    return gap, np.stack(np.broadcast_arrays(*normal, gap)[:3], axis=-1)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", FIELDS)
 def test_the_normal_is_the_unit_gradient_of_the_distance(shape):
     collider, points = EXAMPLES[shape], np.random.default_rng(0).uniform(-1.3, 1.3, (500, 3))
     gaps, normals = gap_and_normal(collider, points)
@@ -44,6 +45,8 @@ def test_the_normal_is_the_unit_gradient_of_the_distance(shape):
         (Plane(normal=(0, 0, 9)), (1, 2, 3), 3),
         (Plane(rotation=(0, 0, 90)), (1, 2, 3), -1),
         (Sphere(radius=2, position=(1, 0, 0)), (4, 4, 0), 3),
+        (Capsule(radius=1, height=6), (3, 6, 0), 4),
+        (Torus(radius=3, tube_radius=1), (0, 4, 0), 4),
         (Box(size=(2, 4, 6)), (0, 0, 2.5), -0.5),
         (Box(size=(2, 4, 6)), (-4, 6, 0), 5),
         (Box(size=(2, 4, 6), rotation=(0, 90, 0)), (5, 0, 0), 2),
@@ -57,6 +60,18 @@ def test_known_distances(collider, point, distance):
     assert gap_and_normal(collider, [point])[0] == pytest.approx(distance)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", FIELDS)
 def test_the_very_centre_has_a_way_out(shape):
     assert np.linalg.norm(gap_and_normal(shape(), [(0, 0, 0)])[1]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("shape", [shape for shape in FIELDS if shape is not Plane])
+def test_a_skeleton_stays_inside_its_shape_and_reaches_the_surface(shape):
+    collider = EXAMPLES[shape]
+    skeleton, points = collider.skeleton(), Prop.points(collider)[Prop.FRAME :]
+    middles = points[skeleton.edges].mean(axis=1)
+    gaps = gap_and_normal(collider, [*points, *middles])[0] + [
+        *skeleton.radii,
+        *skeleton.radii[skeleton.edges[:, 0]],
+    ]
+    assert -0.002 < gaps.max() < 1e-9

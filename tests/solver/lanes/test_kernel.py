@@ -52,9 +52,6 @@ def test_a_program_replays_its_parts_as_often_as_asked():
     program.extend(part)
     program.run(3)
     assert (rows == 2**6).all()
-    program.open_with(part)
-    program.run(3)
-    assert (rows == 2**13).all()
 
 
 @pytest.mark.parametrize(

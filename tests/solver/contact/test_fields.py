@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from drapelab.scenes import meshes
-from drapelab.solver.algebra import Vec
-from drapelab.solver.colliders import SHAPES
-from drapelab.solver.contact import ESCAPE_SPEED, Obstacle, touch
+from drapelab.solver.contact.fields import ESCAPE_SPEED
 from drapelab.solver.methods import METHODS
 from support import (
     FLOOR,
@@ -15,8 +13,8 @@ from support import (
     after,
     cloth,
     displacement,
-    engine_of,
     every_method,
+    field_gaps,
     pins,
     restlessness,
     rope,
@@ -31,6 +29,14 @@ RESTS = {
     "plane": FLOOR,
     "sphere": {"shape": "sphere", "radius": 0.3, "position": [0, -0.3, 0]},
     "box": {"shape": "box", "size": [0.5, 0.5, 0.5], "position": [0, -0.25, 0]},
+    "capsule": {
+        "shape": "capsule",
+        "radius": 0.2,
+        "height": 0.8,
+        "position": [0, -0.2, 0],
+        "rotation": [90, 0, 0],
+    },
+    "torus": {"shape": "torus", "radius": 0.25, "tube_radius": 0.1, "position": [0, -0.1, 0]},
     "cylinder": {
         "shape": "cylinder",
         "radius": 0.3,
@@ -43,12 +49,11 @@ RESTS = {
 
 def gaps(simulation):
     """(V,) m from each vertex to the first collider."""
-    x = Vec.of(simulation.body("body").positions)
-    return touch(Obstacle.of(engine_of(simulation).model.colliders[0]), x, x, (0.0, 1.0), h=1e3).gap
+    return field_gaps(simulation, simulation.body("body").positions)
 
 
 @every_method
-@pytest.mark.parametrize("shape", [shape.model_fields["shape"].default for shape in SHAPES])
+@pytest.mark.parametrize("shape", RESTS)
 def test_a_dropped_sheet_rests_on_every_shape_without_jitter_or_creep(method, shape):
     material = {"preset": "cotton", "thickness": THICKNESS, "friction": 0.8}
     sheet = cloth((18, 21), position=[0, 0.2, 0], rotation=[0, 15, 0], material=material)
@@ -97,7 +102,9 @@ def test_a_block_stands_on_the_floor(method):
 
 
 @pytest.mark.parametrize(
-    ("method", "options"), [*((name, {}) for name in METHODS), ("vbd", {"contact": "penalty"})], ids=str
+    ("method", "options"),
+    [*((name, {}) for name in METHODS), ("vbd", {"contact": "penalty"}), ("vbd", {"contact": "augmented"})],
+    ids=str,
 )
 def test_an_overlap_at_the_start_is_undone_gently(method, options):
     sheet = cloth(4, position=[0, -0.2, 0])

@@ -1,0 +1,175 @@
+"""Storage for the pairs of a model, which grows as needed, and the check for parts that already cross."""
+
+import numpy as np
+
+from drapelab.solver.algebra import Vec
+from drapelab.solver.colliders import Collider
+from drapelab.solver.contact.candidates import (
+    CANDIDATE,
+    CANDIDATES_FULL,
+    CONTACTS_FULL,
+    TALLY,
+    Candidates,
+    Surfaces,
+)
+from drapelab.solver.contact.fields import Placed
+from drapelab.solver.contact.guard import Zones
+from drapelab.solver.contact.pairs import CONTACT, Contacts
+from drapelab.solver.contact.tangles import find_tangles
+from drapelab.solver.contact.traits import margins_of, traits_of
+from drapelab.solver.contact.trees import EDGES, PAIRS, TRIANGLES, Trees, grow_trees, searches_for
+from drapelab.solver.lanes.program import Program
+from drapelab.solver.model import Body, Model
+from drapelab.solver.state import State
+
+FIRST_CAPACITY = 1024
+MOST_PAIRS = 500_000, 100  # and so many more for each primitive. Only a mesh that has blown up has more.
+_TOUCHING = 1e-9  # share of the spacing at which a pair has no sides
+_HAIR = 1e-6  # share of the scene's size by which bodies that start exactly in touch are parted
+
+
+def _is_blunt(collider: Collider, body: Body) -> bool:
+    """Whether a collider is too round to rise through the body's thickness between three vertices."""
+    half, edge = body.material.thickness / 2, body.longest_edge
+    return collider.skin > 0.75 * edge and edge**2 / (6 * (collider.skin + half)) < half
+
+
+def _meetings(model: Model) -> np.ndarray:
+    """(m, 2) the parts whose pairs are sought: a body, and itself, a later body or a collider's skeleton."""
+    bodies, found = model.bodies, []
+    for first, body in enumerate(bodies):
+        wanted = [
+            *(
+                body.self_collision if other is body else body.filter.meets(other.filter)
+                for other in bodies[first:]
+            ),
+            *(body.filter.meets(collider) and not _is_blunt(collider, body) for collider in model.colliders),
+        ]
+        found += [
+            (first, at) for at, meets in enumerate(wanted, first) if meets and len(model.parts[at].edges)
+        ]
+    return np.array(found, np.int32).reshape(-1, 2)
+
+
+class Detector:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._trees: Trees | None = None
+        self.tally = np.zeros(1, TALLY)
+
+    def _allocate(self) -> None:
+        rows = self._model.particle_count
+        paths = np.zeros((rows, 3)), np.zeros((rows, 3)), np.zeros(rows)
+        self.candidates = Candidates(np.zeros(FIRST_CAPACITY, CANDIDATE), self.tally, *paths)
+        self.zones = Zones(np.zeros(rows, np.int32), np.zeros((rows, 4)))
+        self._make_room(FIRST_CAPACITY)
+
+    def _make_room(self, contacts: int) -> None:
+        rows = self._model.particle_count
+        links = np.zeros(rows, np.int32), np.zeros(contacts, np.int32)
+        self.contacts = Contacts(
+            np.zeros(contacts, CONTACT), np.zeros(contacts, CONTACT), *links, np.zeros(rows)
+        )
+
+    @property
+    def listed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The contacts and the tally, as kernels take them."""
+        return self.contacts.now, self.tally
+
+    def load(self, state: State) -> bool:
+        """Take up the model's current settings and a state. Returns whether any parts can meet."""
+        model, self.meetings = self._model, _meetings(self._model)
+        self.tally[:] = 0
+        if not len(self.meetings):
+            return False
+        if self._trees is None:
+            self._trees = grow_trees(model)
+            self._allocate()
+        apart = [tuple(meeting) not in (state.tangled or ()) for meeting in self.meetings.tolist()]
+        traits, slacks = traits_of(model), np.full(model.particle_count, np.inf)
+        slacks[self._trees.items] = traits["slack"][self._trees.items]
+        searches = searches_for(self._trees, self.meetings[apart], PAIRS)
+        self.surfaces = Surfaces(self._trees, searches, traits, margins_of(traits), slacks, model.rest)
+        if len(state.pairs) > len(self.contacts.now):
+            self._make_room(2 * len(state.pairs))
+        self.contacts.now[: len(state.pairs)], self.tally["contacts"] = state.pairs, len(state.pairs)
+        return True
+
+    def save(self, state: State) -> None:
+        """After a frame."""
+        count = self.tally["contacts"][0]
+        state.pairs = self.contacts.now[:count].copy() if count else np.zeros(0, CONTACT)
+
+    @property
+    def fault(self) -> int:
+        return int(self.tally["fault"][0])
+
+    def grow(self) -> bool:
+        """After a fault: whether there is now more room, so that the frame can be tried again."""
+        limit = MOST_PAIRS[0] + MOST_PAIRS[1] * len(self.surfaces.trees.items)
+        if self.fault == CANDIDATES_FULL and len(self.candidates.pairs) < limit:
+            self.candidates = self.candidates._replace(
+                pairs=np.zeros(4 * len(self.candidates.pairs), CANDIDATE)
+            )
+        elif self.fault == CONTACTS_FULL:
+            self._make_room(4 * len(self.contacts.now))
+        else:
+            return False
+        return True
+
+    def _crossing(self, program: Program, x: np.ndarray, meetings: np.ndarray) -> set[tuple[int, int]]:
+        bodies, trees, crossed = self._model.bodies, self.surfaces.trees, np.zeros(len(meetings), bool)
+        searches = searches_for(trees, meetings, (*PAIRS, (EDGES, TRIANGLES)))
+        touching = _TOUCHING * min(body.spacing for body in bodies)
+        search = program.part()
+        search.add(
+            find_tangles, trees, searches, x[:, :3].copy(), np.full(len(x), touching), touching, crossed
+        )
+        search.run()
+        for index, (first, second) in enumerate(meetings.tolist()):
+            # A skeleton would trap the vertices that a distance field is pushing out.
+            if second >= len(bodies) and (collider := self._model.colliders[second - len(bodies)]).has_field:
+                free = x[bodies[first].rows][x[bodies[first].rows, 3] > 0]
+                placed = Placed.at(collider, x[self._model.parts[second].rows])
+                crossed[index] |= np.any(placed.gap(Vec.of(free), (0.0,))[0] < -_HAIR * bodies[first].spacing)
+        return {(first, second) for first, second in meetings[crossed].tolist()}
+
+    def examine(self, program: Program, state: State) -> set[tuple[int, int]]:
+        """The parts that cross. They have no contact with each other until they are found apart."""
+        meetings = self.meetings
+        if state.tangled is not None:
+            meetings = meetings[[tuple(meeting) in state.tangled for meeting in meetings.tolist()]]
+        if not len(meetings):
+            return set()
+        tangled = self._crossing(program, state.x, meetings)
+        if tangled and state.tangled is None:
+            parted = self._parted(state.x)
+            if (fewer := self._crossing(program, parted, meetings)) < tangled:
+                state.x[:], tangled = parted, fewer
+        return tangled
+
+    def remark(self, state: State) -> str:
+        """Names the parts that cross, except for those that a distance field is already parting."""
+        bodies, colliders = self._model.bodies, self._model.colliders
+        names = [
+            *(body.name for body in bodies),
+            *(collider.name or "the mesh collider" for collider in colliders),
+        ]
+        crossings = [
+            f"{names[first]} crosses {'itself' if first == second else names[second]}"
+            for first, second in sorted(state.tangled or ())
+            if second < len(bodies) or not colliders[second - len(bodies)].has_field
+        ]
+        if not crossings:
+            return ""
+        listed = ", ".join(crossings[:3]) + (", and more" if len(crossings) > 3 else "")
+        return f"Contact is off where parts began crossed, until they are apart: {listed}."
+
+    def _parted(self, x: np.ndarray) -> np.ndarray:
+        """With each body a hair higher and further from the rest, which gives a touching pair its sides."""
+        parted, bodies = x.copy(), self._model.bodies
+        centres = np.array([x[body.rows, :3].mean(axis=0) for body in bodies])
+        size = np.ptp(np.concatenate([x[body.rows, :3] for body in bodies]), axis=0).max()
+        for body, arm in zip(bodies, centres - centres.mean(axis=0), strict=True):
+            parted[body.rows, :3] += _HAIR * (arm + np.array([0, 2 * size, 0])) * (x[body.rows, 3:] > 0)
+        return parted

@@ -1,0 +1,146 @@
+"""The last step of every substep: whatever the method has done, no pair passes through.
+
+Each pair's straight paths are tested continuously. One that comes too near is pushed back. If a few rounds
+of that leave any, their vertices join zones that move as one, which cannot change a distance within a zone
+(after Provot 1997). Both keep momentum, so a body that falls as a whole is not slowed.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import int64
+
+from drapelab.solver.contact.candidates import Candidates, nearest_possible
+from drapelab.solver.contact.closest import (
+    NEVER,
+    Point,
+    Weights,
+    along,
+    closest,
+    dot,
+    first_touch,
+    minus,
+    point,
+    quad,
+    scaled,
+    weighted,
+)
+from drapelab.solver.contact.pairs import apply_impulse, mobility
+from drapelab.solver.lanes.program import Call, call_kernel
+from drapelab.solver.lanes.scalar import inlined, scalar
+
+_PUSHING_ROUNDS = 12
+_LAST_STAND = 1e-3  # share of its floor under which a pair may come no nearer at all
+
+
+class Zones(NamedTuple):
+    leaders: np.ndarray  # (n,) int32 a union–find forest; −1 outside any zone
+    sums: np.ndarray  # (n, 4) mass times displacement, and mass
+
+
+@inlined
+def _leader(leaders: Any, row: int) -> int:
+    row = int64(row)
+    if leaders[row] < 0:
+        leaders[row] = row
+    while leaders[row] != row:
+        leaders[row] = leaders[leaders[row]]
+        row = leaders[row]
+    return row
+
+
+@scalar
+def _join(leaders: Any, x: Any, rows: Any) -> bool:
+    """Whether the four were in different zones. A row that no force moves leads its zone."""
+    joined = False
+    for corner in range(1, 4):
+        a, b = _leader(leaders, rows[0]), _leader(leaders, rows[corner])
+        if a != b:
+            joined = True
+            leaders[b if x[a, 3] == 0 else a] = a if x[a, 3] == 0 else b
+    return joined
+
+
+@scalar
+def _move_zones(zones: Zones, traits: Any, x: Any, before: Any) -> None:
+    leaders, sums = zones
+    for row in range(len(x)):
+        sums[row, 0] = sums[row, 1] = sums[row, 2] = sums[row, 3] = 0.0
+    for row in range(len(x)):
+        if leaders[row] >= 0 and x[row, 3] > 0:
+            leader = _leader(leaders, row)
+            sums[leader, 3] += 1 / x[row, 3]
+            for axis in range(3):
+                sums[leader, axis] += (x[row, axis] - before[row, axis]) / x[row, 3]
+    for row in range(len(x)):
+        if leaders[row] < 0 or x[row, 3] == 0:
+            continue
+        leader, start = _leader(leaders, row), point(before, row)
+        frame = traits[leader].frame
+        if x[leader, 3] > 0:
+            end = along(start, point(sums, leader), 1 / sums[leader, 3])
+        elif frame < 0:
+            end = along(start, minus(point(x, leader), point(before, leader)), 1.0)
+        else:  # carried by a collider, which may turn
+            end = point(x, frame)
+            for axis in range(frame + 1, frame + 4):
+                old = minus(point(before, axis), point(before, frame))
+                end = along(
+                    end, minus(point(x, axis), point(x, frame)), dot(minus(start, point(before, frame)), old)
+                )
+        x[row, 0], x[row, 1], x[row, 2] = end
+
+
+@scalar
+def _too_near(pair: Any, x: Any, before: Any) -> tuple[bool, float, Point, Weights]:
+    """Whether a pair's paths break its floor; and its distance at the start, and how it touches."""
+    start = quad(before, pair.rows)
+    distance = closest(pair.edges, start)[0]
+    give = 0.05 if distance > _LAST_STAND * pair.floor else 1e-6
+    accept = min(pair.floor, (1 - give) * distance)
+    time, normal, weights = first_touch(pair.edges, start, quad(x, pair.rows), (1 - give) * accept, accept)
+    return time != NEVER and mobility(x, pair.rows, (1.0, 1.0, 1.0, 1.0)) > 0, distance, normal, weights
+
+
+@inlined
+def _push_apart(pair: Any, x: Any, before: Any, parting: float) -> None:
+    still, distance, normal, weights = _too_near(pair, x, before)
+    lacking = min(pair.reach, distance + parting) - dot(weighted(quad(x, pair.rows), weights), normal)
+    movable = mobility(x, pair.rows, weights)
+    if still and lacking > 0 and movable > 0:
+        apply_impulse(x, x, pair.rows, weights, scaled(normal, lacking / movable))
+
+
+@scalar
+def guard_pairs(
+    traits: Any, found: Candidates, zones: Zones, x: Any, before: Any, parting: float, refresh: Call
+) -> None:
+    tally, rounds = found.tally[0], 0
+    while True:
+        call_kernel(refresh[0], refresh[1])
+        if tally.fault:
+            return
+        # All are judged before any is moved, or the result would depend on which pairs happen to be listed.
+        pairs, faults = found.pairs[: tally.candidates], 0
+        for pair in pairs:
+            if nearest_possible(pair, found.stray, tally.age) <= pair.floor and _too_near(pair, x, before)[0]:
+                pair.faulty, faults = True, faults + 1
+        if not faults:
+            break
+        if rounds == _PUSHING_ROUNDS:
+            for row in range(len(x)):
+                zones.leaders[row] = -1
+        changed = rounds < _PUSHING_ROUNDS
+        for pair in pairs:
+            if pair.faulty and rounds < _PUSHING_ROUNDS:
+                _push_apart(pair, x, before, parting)
+            elif pair.faulty:
+                changed |= _join(zones.leaders, x, pair.rows)
+            pair.faulty = False
+        if not changed:
+            tally.unresolved += faults  # pinched between things that no force moves
+            break
+        if rounds >= _PUSHING_ROUNDS:
+            _move_zones(zones, traits, x, before)
+        rounds += 1
+    tally.age += 1

@@ -1,0 +1,48 @@
+"""Whether two parts already cross, or touch exactly, so that neither knows its side of the other."""
+
+from typing import Any
+
+from drapelab.solver.contact.closest import pierces, point
+from drapelab.solver.contact.trees import (
+    EDGES,
+    LEAF,
+    TRIANGLES,
+    Trees,
+    fit_boxes,
+    near_lanes,
+    overlap,
+    take_leaf,
+)
+from drapelab.solver.lanes.scalar import inlined, scalar
+
+
+@inlined
+def _cuts(items: Any, x: Any, edge: int, triangle: int) -> bool:
+    start, end, a, b, c = (
+        items[edge, 0],
+        items[edge, 1],
+        items[triangle, 0],
+        items[triangle, 1],
+        items[triangle, 2],
+    )
+    apart = start != a and start != b and start != c and end != a and end != b and end != c
+    return apart and pierces(point(x, start), point(x, end), point(x, a), point(x, b), point(x, c))
+
+
+@scalar
+def find_tangles(trees: Trees, searches: Any, x: Any, margins: Any, touching: float, tangled: Any) -> None:
+    """`searches` is as `trees.searches_for` gives it, with edges against triangles too."""
+    fit_boxes(trees, x, x, 0, margins)
+    nodes = trees.nodes
+    for search in searches:
+        root, other, edges = search.root, search.other, search.other_kind == EDGES
+        for leaf in range(other, nodes[other, 2] if overlap(trees.boxes, root, other) else other):
+            if nodes[leaf, 1] > LEAF or tangled[search.meeting]:
+                continue
+            for index in range(take_leaf(trees, root, leaf, x, x, 0)):
+                item = trees.near[index]
+                if search.kind == EDGES and search.other_kind == TRIANGLES:
+                    for triangle in range(nodes[leaf, 0], nodes[leaf, 0] + nodes[leaf, 1]):
+                        tangled[search.meeting] |= _cuts(trees.items, x, item, triangle)
+                elif near_lanes(trees, edges, item, leaf, x, x, 0, touching):
+                    tangled[search.meeting] = True

@@ -1,0 +1,127 @@
+"""VBD's three kinds of contact: hard, augmented (Giles, Diaz and Yuksel 2025) and the paper's penalty."""
+
+from typing import Any
+
+import numpy as np
+
+from drapelab.solver.algebra import Real, Sym, Vec, select
+from drapelab.solver.contact import fields
+from drapelab.solver.contact.fields import Obstacle, Placed
+from drapelab.solver.contact.pair_blocks import ContactLaw, add_pair_blocks, update_pair_forces
+from drapelab.solver.contact.pairs import Softness
+from drapelab.solver.lanes.memory import Table, allocate
+from drapelab.solver.lanes.program import Program
+from drapelab.solver.lanes.values import Index
+from drapelab.solver.layout import VertexGroups
+from drapelab.solver.methods.base import Substep
+from drapelab.solver.methods.vbd_kernels import Vertices
+
+# Augmented contact, with the paper's α and γ. Its stiffness is fixed, where the paper's is ramped.
+_GAIN = 1.2  # in m/h²; more makes a pile jitter
+_ALPHA = 0.95  # share of an old overlap that is left for later; a multiplier that summed it all would ring
+_MEMORY = _ALPHA * 0.99  # share of its push that a contact keeps from one substep to the next
+
+
+class VertexContact:
+    """For one recording."""
+
+    def __init__(self, step: Substep, groups: VertexGroups, vertices: Vertices) -> None:
+        options, self._h = step.options, step.budget.h
+        self._contact, self._vertices, self._kind = step.contact, vertices, options.contact
+        self._x = step.state.x
+        augmented = self._kind != "penalty"
+        stiffness = _GAIN / self._h**2 if augmented else options.contact_stiffness
+        self._law = ContactLaw(augmented, stiffness, options.creep_speed * self._h)
+        self._places = np.column_stack(np.divmod(groups.place, groups.width)).astype(np.int32)
+        shape = len(groups.vertices), 4, groups.width
+        self._multipliers = {
+            index: step.state.history.setdefault(f"vbd.contact {index}", allocate(shape))
+            for index in (step.contact.obstacles if self._kind == "augmented" else ())
+        }
+
+    def find(self, program: Program) -> None:
+        if self._law.augmented:
+            self._contact.find(program, Softness(forgiving=_ALPHA, memory=_MEMORY))
+        else:
+            self._contact.find(program, Softness(parting=np.inf))
+        for multipliers in self._multipliers.values():
+            program.add(fade_pushes, multipliers, metered=True)
+
+    def add_blocks(self, program: Program, colour: slice, blocks: np.ndarray) -> None:
+        """Pairs come first, so that hard contact sees the whole load on a vertex."""
+        lanes, law = self._vertices.within(colour), self._law
+        if self._contact.has_pairs:
+            into = self._places, colour.start, blocks, lanes.touched
+            program.add(add_pair_blocks, *self._contact.detector.listed, self._x, law, *into, metered=True)
+        for index, obstacle in self._contact.obstacles.items():
+            multipliers = self._multipliers[index][colour] if self._multipliers else None
+            given = self._kind, law.stiffness, law.creep, multipliers, lanes, blocks, self._h
+            program.add(add_contact, obstacle, *given, metered=True)
+
+    def end_sweep(self, program: Program) -> None:
+        if self._contact.has_pairs:
+            program.add(update_pair_forces, *self._contact.detector.listed, self._x, self._law, metered=True)
+        for index, multipliers in self._multipliers.items():
+            given = self._contact.obstacles[index], self._law.stiffness, multipliers, self._vertices, self._h
+            program.add(update_multipliers, *given, metered=True)
+
+
+def _touch(
+    obstacle: Obstacle, placed: Placed, vertices: Vertices, group: Index, h: Real, kind: str
+) -> fields.Touch:
+    positions = vertices.position(group), vertices.position_before(group)
+    surface = obstacle.surface[vertices.rows[group][0]]
+    if kind == "augmented":  # it overshoots, so it aims at half the escape speed
+        return fields.touch(placed, *positions, surface, h * 0.5, _ALPHA)
+    return fields.touch(placed, *positions, surface, h)
+
+
+def add_contact(
+    obstacle: Obstacle,
+    kind: str,
+    stiffness_per_kg: Real,
+    creep: Real,
+    multipliers: Any,
+    vertices: Vertices,
+    blocks: Table,
+    h: Real,
+) -> None:
+    placed = obstacle.placed()
+    for group in vertices.rows.groups():
+        touch, block = _touch(obstacle, placed, vertices, group, h, kind), blocks[group]
+        force, hessian = Vec(*block[:3]), Sym(*block[3:])
+        stiffness = stiffness_per_kg * vertices.inertia[group][3] * (h * h)
+        if kind == "hard":
+            support = fields.hard_support(touch, force, hessian)
+        elif kind == "penalty":
+            support = fields.penalty_support(touch, stiffness, force, hessian)
+        else:
+            pushed, *held = multipliers[group]
+            support, hold, across = fields.reaction(touch, pushed, Vec(*held), stiffness)
+        with (pressed := support > 0).if_any():
+            if kind == "hard":
+                reacted, stiffened = fields.hard_block(touch, support, force, hessian)
+            elif kind == "penalty":
+                reacted, stiffened = fields.penalty_block(touch, support, stiffness, creep, force, hessian)
+            else:
+                reacted = force + touch.normal * support + hold
+                stiffened = hessian + Sym.about(touch.normal, stiffness, across)
+            blocks[group] = *reacted.where(pressed, force), *stiffened.where(pressed, hessian)
+            vertices.touched[group] = [select(pressed, 1.0, vertices.touched[group][0])]
+
+
+def fade_pushes(multipliers: Table) -> None:
+    for group in multipliers.groups():
+        pushed, *held = multipliers[group]
+        multipliers[group] = _MEMORY * pushed, *held
+
+
+def update_multipliers(
+    obstacle: Obstacle, stiffness_per_kg: Real, multipliers: Table, vertices: Vertices, h: Real
+) -> None:
+    placed = obstacle.placed()
+    for group in vertices.rows.groups():
+        touch, (pushed, *held) = _touch(obstacle, placed, vertices, group, h, "augmented"), multipliers[group]
+        stiffness = stiffness_per_kg * vertices.inertia[group][3] * (h * h)
+        push, hold, _ = fields.reaction(touch, pushed, Vec(*held), stiffness)
+        multipliers[group] = push, *hold
