@@ -1,7 +1,8 @@
 """The pairs that could touch soon, found in the trees and kept until a vertex leaves its expected path.
 
-A search expects every vertex to keep its pace for a window of substeps, so falling or flying together costs
-nothing. The list only ever saves work: no result depends on when it was made.
+Every vertex is expected to keep its pace for a window of substeps, so that falling together costs nothing.
+A vertex that strays gets a new path, and only its pairs are sought again. The list only ever saves work: no
+result depends on when it was made.
 """
 
 from typing import Any, NamedTuple
@@ -17,11 +18,9 @@ from drapelab.solver.contact.closest import (
     length,
     lesser,
     minus,
-    moved,
     point,
     quad,
     scaled,
-    separation,
     store,
 )
 from drapelab.solver.contact.traits import HALO
@@ -32,22 +31,36 @@ from drapelab.solver.lanes.scalar import inlined, scalar
 CANDIDATE = np.dtype(
     [
         ("rows", "u4", 4),
+        ("place", "i8"),  # in the order of the search: its leaf, then its item
         ("first", "f8"),  # m of separation at the start of the window, if all keep their pace
         ("change", "f8"),  # m a substep
         ("reach", "f8"),  # m: the distance that contact keeps
         ("halo", "f8"),  # m: a pair this near is a contact
         ("floor", "f8"),  # m: the distance that the guard keeps
         ("edges", "?"),
+        ("unmeasured", "?"),  # whether its distance at rest may yet shorten those three
         ("faulty", "?"),  # the guard's mark, within one of its rounds
     ],
     align=True,
 )
 TALLY = np.dtype(
-    [(name, "i8") for name in ("candidates", "contacts", "age", "window", "fault", "searches", "unresolved")]
+    [
+        ("candidates", "i8"),
+        ("contacts", "i8"),
+        ("side", "i8"),  # which of the two lists of candidates is current
+        ("age", "i8"),  # substeps since the window began
+        ("window", "i8"),
+        ("first_cost", "i8"),  # tests in the search that began the window
+        ("cost", "i8"),  # and in those since
+        ("fault", "i8"),
+        ("searches", "i8"),
+        ("unresolved", "i8"),  # pairs that the guard could not keep apart
+    ]
 )
 CANDIDATES_FULL, CONTACTS_FULL, NOT_FINITE = 1, 2, 3  # faults, after which a frame does no more contact work
 
 _LONGEST_WINDOW = 2000  # substeps
+_RENEWED = 0.5  # share of its slack past which a row gets a new path along with those that need one
 _SINKING = 0.3  # share of half a surface's thickness that its edges and faces keep from a distance field
 _AT_REST = 0.7  # share of their distance at rest that two pieces of one body keep, at most
 
@@ -58,15 +71,18 @@ class Surfaces(NamedTuple):
     traits: np.ndarray  # (n,) TRAITS
     margins: np.ndarray  # (n,) m
     slacks: np.ndarray  # (n,) m; infinite for a row that nothing can touch
-    rest: np.ndarray  # (n, 3)
 
 
 class Candidates(NamedTuple):
-    pairs: np.ndarray  # (capacity,) CANDIDATE
+    pairs: np.ndarray  # (2, capacity) CANDIDATE; a search reads one list and writes the other
     tally: np.ndarray  # (1,) TALLY
-    origin: np.ndarray  # (n, 3) m
+    origin: np.ndarray  # (n, 3) m: the expected path at the start of the window
     pace: np.ndarray  # (n, 3) m a substep
-    stray: np.ndarray  # (n,) m from the expected path, over the current substep
+    present: np.ndarray  # (n, 3) m: the path at the latest search
+    end: np.ndarray  # (n, 3) m: and at the end of the window
+    stray: np.ndarray  # (n,) m from the path, over the current substep
+    rest: np.ndarray  # (n, 3) m
+    changed: np.ndarray  # (n,) bool: whether the path is new to the latest search
 
 
 @inlined
@@ -86,56 +102,103 @@ def _clearance(a: Any, b: Any) -> float:
 
 
 @inlined
-def _consider(surfaces: Surfaces, found: Candidates, edges: bool, rows: Any, pair: Any) -> bool:
-    """Fill in `pair`, if it could come within its halo during the window."""
-    traits, window = surfaces.traits, found.tally[0].window
-    a, b = traits[rows[0]], traits[rows[3]]
-    clearance, skin = _clearance(a, b), a.skin + b.skin
-    start = quad(found.origin, rows)
-    _, normal, _ = closest(edges, start)
-    first = separation(edges, start, normal)
-    last = separation(edges, moved(start, quad(found.pace, rows), window), normal)
-    nearest = min(first, last) - a.slack - b.slack - skin
-    if nearest > (1 + HALO) * clearance:
-        return False
-    if a.part == b.part:  # or cloth that is thick for its mesh would swell
-        clearance = min(clearance, _AT_REST * closest(edges, quad(surfaces.rest, rows))[0])
-        if nearest > (1 + HALO) * clearance or clearance == 0:
-            return False
-    pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3] = rows
-    pair.edges, pair.first, pair.change = edges, first, (last - first) / window
+def _set_distances(pair: Any, skin: float, clearance: float) -> None:
     pair.reach, pair.halo = skin + clearance, skin + (1 + HALO) * clearance
     pair.floor = 0.5 * skin + 0.15 * clearance
-    return True
+
+
+@inlined
+def measure_at_rest(pair: Any, rest: Any) -> None:
+    """Or cloth that is thick for its mesh would swell. Few candidates come near enough to need this."""
+    if pair.unmeasured:
+        pair.unmeasured = False
+        _set_distances(pair, 0.0, min(pair.reach, _AT_REST * closest(pair.edges, quad(rest, pair.rows))[0]))
+
+
+@inlined
+def _describe(pair: Any, traits: Any, tally: Any, first: float, last: float) -> bool:
+    """Fill in a pair from its separations now and at the window's end. Returns whether to list it."""
+    a, b = traits[pair.rows[0]], traits[pair.rows[3]]
+    _set_distances(pair, a.skin + b.skin, _clearance(a, b))
+    pair.unmeasured, pair.change = a.part == b.part, (last - first) / (tally.window - tally.age)
+    pair.first = first - pair.change * tally.age
+    return lesser(first, last) - a.slack - b.slack <= pair.halo
+
+
+@inlined
+def _keep(old: Any, read: int, until: int, new: Any, count: int, changed: Any) -> tuple[int, int]:
+    """Copy the old pairs before a place whose paths still hold."""
+    while read < len(old) and old[read].place < until and count < len(new):
+        rows = old[read].rows
+        if not (changed[rows[0]] | changed[rows[1]] | changed[rows[2]] | changed[rows[3]]):
+            new[count] = old[read]
+            count += 1
+        read += 1
+    return read, count
 
 
 @scalar
 def search_pairs(surfaces: Surfaces, found: Candidates) -> None:
-    """Pairs come in the order of the trees, whatever the boxes are."""
-    trees, origin, pace, tally = surfaces.trees, found.origin, found.pace, found.tally[0]
-    items, nodes, margins, window, count = trees.items, trees.nodes, surfaces.margins, tally.window, 0
-    fit_boxes(trees, origin, pace, window, margins)
+    """Pairs come in the order of the trees, whatever the boxes are and whichever paths have changed."""
+    trees, tally, changed, margins = surfaces.trees, found.tally[0], found.changed, surfaces.margins
+    items, nodes, count, read = trees.items, trees.nodes, 0, 0
+    old, new = found.pairs[tally.side, : tally.candidates], found.pairs[1 - tally.side]
+    fit_boxes(trees, found.origin, found.end, margins, changed)
+    apart, passed = trees.apart, 0  # leaves of the searches so far
     for search in surfaces.searches:
         root, other, edges = search.root, search.other, search.kind == EDGES
         for leaf in range(other, nodes[other, 2] if overlap(trees.boxes, root, other) else other):
             if nodes[leaf, 1] > LEAF:
                 continue
-            first, margin = nodes[leaf, 0], 0.0
-            for theirs in range(first, first + nodes[leaf, 1]):
+            place, first, margin = (passed + leaf - other) * len(items), nodes[leaf, 0], 0.0
+            near = take_leaf(trees, root, leaf, found.present, found.end)
+            read, count = _keep(old, read, place, new, count, changed)
+            while trees.fresh[leaf] and read < len(old) and old[read].place < place + len(items):
+                read += 1  # all of a fresh leaf's pairs are found again
+            for theirs in range(first, first + nodes[leaf, 1] if near else first):
                 margin = greater(margin, margins[items[theirs, 0]])
-            for index in range(take_leaf(trees, root, leaf, origin, pace, window)):
-                if count + LEAF > len(found.pairs):
+            for item in trees.near[:near]:
+                read, count = _keep(old, read, place + item, new, count, changed)
+                if count + LEAF > len(new):
                     tally.fault = CANDIDATES_FULL
                     return
-                item = trees.near[index]
                 a, b = items[item, 0], items[item, 1]
-                bits = near_lanes(trees, edges, item, leaf, origin, pace, window, margin + margins[a])
+                bits = near_lanes(trees, edges, item, leaf, found.present, found.end, margin + margins[a])
                 while bits:
-                    theirs, bits = first + trailing_zeros(bits), bits & bits - 1
-                    c, d, e = items[theirs, 0], items[theirs, 1], items[theirs, 2]
-                    rows = (a, b, c, d) if edges else (a, c, d, e)
-                    count += _consider(surfaces, found, edges, rows, found.pairs[count])
-    tally.candidates = count
+                    lane, bits = trailing_zeros(bits), bits & bits - 1
+                    c, d, e, pair = (
+                        items[first + lane, 0],
+                        items[first + lane, 1],
+                        items[first + lane, 2],
+                        new[count],
+                    )
+                    pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3] = (
+                        (a, b, c, d) if edges else (a, c, d, e)
+                    )
+                    pair.edges, pair.place = edges, place + item
+                    count += _describe(pair, surfaces.traits, tally, apart[lane], apart[LEAF + lane])
+            tally.cost += near
+        passed += nodes[other, 2] - other
+    read, count = _keep(old, read, passed * len(items), new, count, changed)
+    tally.fault = CANDIDATES_FULL if read < len(old) else 0
+    tally.candidates, tally.side = count, 1 - tally.side
+
+
+@inlined
+def _renew_paths(found: Candidates, slacks: Any, x: Any, before: Any, v: Any, h: float, every: bool) -> None:
+    age, window = found.tally[0].age, found.tally[0].window
+    for row in range(len(x)):
+        found.changed[row] = every or found.stray[row] > _RENEWED * slacks[row]
+        if found.changed[row]:
+            # The last velocity foretells better than a half-solved step does, but this step must be covered.
+            step, pace = minus(point(x, row), point(before, row)), scaled(point(v, row), h)
+            found.stray[row] = length(minus(step, pace))
+            if found.stray[row] > _RENEWED * slacks[row]:
+                found.stray[row], pace = 0.0, step
+            store(found.pace[row], pace)
+            store(found.origin[row], along(point(before, row), pace, -age))
+            store(found.end[row], along(point(before, row), pace, window - age))
+        store(found.present[row], along(point(found.origin, row), point(found.pace, row), age))
 
 
 @scalar
@@ -143,31 +206,29 @@ def refresh_pairs(
     found: Candidates, slacks: Any, x: Any, before: Any, v: Any, h: float, search: Call
 ) -> None:
     """Make the list hold for the straight paths from `before` to `x`."""
-    _, tallies, origin, pace, stray = found
-    tally = tallies[0]
+    tally, origin, pace, stray = found.tally[0], found.origin, found.pace, found.stray
     if tally.fault:
         return
-    age, excess, total = float(tally.age), 0.0, 0.0
+    age, lost, restless, total = float(tally.age), 0, 0, 0.0
     for row in range(len(x)):
         expected = along(point(origin, row), point(pace, row), age)
-        early, late = (
-            minus(point(before, row), expected),
-            minus(minus(point(x, row), expected), point(pace, row)),
-        )
-        stray[row] = np.sqrt(greater(dot(early, early), dot(late, late)))
-        excess, total = greater(excess, stray[row] - slacks[row]), total + dot(late, late)
+        early = minus(point(before, row), expected)
+        late = minus(minus(point(x, row), expected), point(pace, row))
+        stray[row] = distance = np.sqrt(greater(dot(early, early), dot(late, late)))
+        lost, restless = lost + (distance > slacks[row]), restless + (distance > _RENEWED * slacks[row])
+        total += dot(late, late)
     if not total < np.inf:
         tally.fault = NOT_FINITE
-    elif excess > 0 or tally.age >= tally.window:
-        # Look about twice as far ahead as the last list lasted.
-        tally.window, tally.age = min(2 * tally.age + 1, _LONGEST_WINDOW), 0
-        tally.searches += 1
-        for row in range(len(x)):
-            # The last velocity foretells better than a half-solved step does, but this step must be covered.
-            step, usual = minus(point(x, row), point(before, row)), scaled(point(v, row), h)
-            stray[row] = length(minus(step, usual))
-            if stray[row] > 0.5 * slacks[row]:
-                stray[row], usual = 0.0, step
-            store(origin[row], point(before, row))
-            store(pace[row], usual)
+    elif lost or tally.age >= tally.window:
+        # Begin a new window once mending this one no longer pays.
+        anew = tally.age >= tally.window or tally.cost > tally.first_cost or restless > len(x) // 3
+        if anew:
+            calm = tally.age >= tally.window and tally.cost < 0.1 * tally.first_cost
+            growth = 2.0 if calm else 0.8  # a long window lists many pairs that never meet
+            tally.window, tally.age = min(int(growth * tally.age) + 2, _LONGEST_WINDOW), 0
+            tally.candidates = tally.cost = 0
+        _renew_paths(found, slacks, x, before, v, h, anew)
         call_kernel(search[0], search[1])
+        tally.searches += 1
+        if anew:
+            tally.first_cost, tally.cost = tally.cost, 0

@@ -130,14 +130,9 @@ def _to_triangle(p: Quad) -> Weights:
 
 
 @inlined
-def closest_weights(edges: bool, p: Quad) -> Weights:
-    return _between_edges(p) if edges else _to_triangle(p)
-
-
-@inlined
 def closest(edges: bool, p: Quad) -> tuple[float, Point, Weights]:
     """The distance, the unit normal and the weights."""
-    weights = closest_weights(edges, p)
+    weights = _between_edges(p) if edges else _to_triangle(p)
     gap = weighted(p, weights)
     distance = length(gap)
     return distance, scaled(gap, 1 / (distance + _TINY)), weights

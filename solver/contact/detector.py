@@ -59,9 +59,9 @@ class Detector:
 
     def _allocate(self) -> None:
         rows = self._model.particle_count
-        paths = np.zeros((rows, 3)), np.zeros((rows, 3)), np.zeros(rows)
-        self.candidates = Candidates(np.zeros(FIRST_CAPACITY, CANDIDATE), self.tally, *paths)
-        self.zones = Zones(np.zeros(rows, np.int32), np.zeros((rows, 4)))
+        paths = *np.zeros((4, rows, 3)), np.zeros(rows), self._model.rest, np.zeros(rows, bool)
+        self.candidates = Candidates(np.zeros((2, FIRST_CAPACITY), CANDIDATE), self.tally, *paths)
+        self.zones = Zones(np.zeros(rows, np.int32), np.zeros((rows, 4)), np.zeros(rows, np.int32))
         self._make_room(FIRST_CAPACITY)
 
     def _make_room(self, contacts: int) -> None:
@@ -89,7 +89,7 @@ class Detector:
         traits, slacks = traits_of(model), np.full(model.particle_count, np.inf)
         slacks[self._trees.items] = traits["slack"][self._trees.items]
         searches = searches_for(self._trees, self.meetings[apart], PAIRS)
-        self.surfaces = Surfaces(self._trees, searches, traits, margins_of(traits), slacks, model.rest)
+        self.surfaces = Surfaces(self._trees, searches, traits, margins_of(traits), slacks)
         if len(state.pairs) > len(self.contacts.now):
             self._make_room(2 * len(state.pairs))
         self.contacts.now[: len(state.pairs)], self.tally["contacts"] = state.pairs, len(state.pairs)
@@ -107,10 +107,9 @@ class Detector:
     def grow(self) -> bool:
         """After a fault: whether there is now more room, so that the frame can be tried again."""
         limit = MOST_PAIRS[0] + MOST_PAIRS[1] * len(self.surfaces.trees.items)
-        if self.fault == CANDIDATES_FULL and len(self.candidates.pairs) < limit:
-            self.candidates = self.candidates._replace(
-                pairs=np.zeros(4 * len(self.candidates.pairs), CANDIDATE)
-            )
+        capacity = self.candidates.pairs.shape[1]
+        if self.fault == CANDIDATES_FULL and capacity < limit:
+            self.candidates = self.candidates._replace(pairs=np.zeros((2, 4 * capacity), CANDIDATE))
         elif self.fault == CONTACTS_FULL:
             self._make_room(4 * len(self.contacts.now))
         else:
@@ -123,9 +122,17 @@ class Detector:
         touching = _TOUCHING * min(body.spacing for body in bodies)
         search = program.part()
         search.add(
-            find_tangles, trees, searches, x[:, :3].copy(), np.full(len(x), touching), touching, crossed
+            find_tangles,
+            trees,
+            searches,
+            x[:, :3].copy(),
+            np.full(len(x), touching),
+            np.ones(len(x), bool),
+            touching,
+            crossed,
         )
         search.run()
+        self.tally["window"] = 0  # the boxes have been written over
         for index, (first, second) in enumerate(meetings.tolist()):
             # A skeleton would trap the vertices that a distance field is pushing out.
             if second >= len(bodies) and (collider := self._model.colliders[second - len(bodies)]).has_field:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from drapelab.solver.contact.candidates import Candidates, nearest_possible
+from drapelab.solver.contact.candidates import Candidates, measure_at_rest, nearest_possible
 from drapelab.solver.contact.closest import (
     NEVER,
     Point,
@@ -23,6 +23,7 @@ from drapelab.solver.contact.closest import (
     point,
     quad,
     scaled,
+    separation,
     weighted,
 )
 from drapelab.solver.contact.pairs import apply_impulse, mobility
@@ -30,12 +31,14 @@ from drapelab.solver.lanes.program import Call, call_kernel
 from drapelab.solver.lanes.scalar import inlined, scalar
 
 _PUSHING_ROUNDS = 12
+_ALWAYS = 2**31 - 1  # a row in a zone moves in every round
 _LAST_STAND = 1e-3  # share of its floor under which a pair may come no nearer at all
 
 
 class Zones(NamedTuple):
     leaders: np.ndarray  # (n,) int32 a union–find forest; −1 outside any zone
     sums: np.ndarray  # (n, 4) mass times displacement, and mass
+    moved: np.ndarray  # (n,) int32 the latest round that moved each row; only its pairs are judged again
 
 
 @inlined
@@ -63,7 +66,7 @@ def _join(leaders: Any, x: Any, rows: Any) -> bool:
 
 @scalar
 def _move_zones(zones: Zones, traits: Any, x: Any, before: Any) -> None:
-    leaders, sums = zones
+    leaders, sums, _ = zones
     for row in range(len(x)):
         sums[row, 0] = sums[row, 1] = sums[row, 2] = sums[row, 3] = 0.0
     for row in range(len(x)):
@@ -95,7 +98,9 @@ def _move_zones(zones: Zones, traits: Any, x: Any, before: Any) -> None:
 def _too_near(pair: Any, x: Any, before: Any) -> tuple[bool, float, Point, Weights]:
     """Whether a pair's paths break its floor; and its distance at the start, and how it touches."""
     start = quad(before, pair.rows)
-    distance = closest(pair.edges, start)[0]
+    distance, normal, weights = closest(pair.edges, start)
+    if min(distance, separation(pair.edges, quad(x, pair.rows), normal)) > pair.floor:
+        return False, distance, normal, weights
     give = 0.05 if distance > _LAST_STAND * pair.floor else 1e-6
     accept = min(pair.floor, (1 - give) * distance)
     time, normal, weights = first_touch(pair.edges, start, quad(x, pair.rows), (1 - give) * accept, accept)
@@ -115,32 +120,40 @@ def _push_apart(pair: Any, x: Any, before: Any, parting: float) -> None:
 def guard_pairs(
     traits: Any, found: Candidates, zones: Zones, x: Any, before: Any, parting: float, refresh: Call
 ) -> None:
-    tally, rounds = found.tally[0], 0
+    tally, moved, rounds = found.tally[0], zones.moved, 0
     while True:
         call_kernel(refresh[0], refresh[1])
         if tally.fault:
             return
         # All are judged before any is moved, or the result would depend on which pairs happen to be listed.
-        pairs, faults = found.pairs[: tally.candidates], 0
+        pairs, faults = found.pairs[tally.side, : tally.candidates], 0
         for pair in pairs:
-            if nearest_possible(pair, found.stray, tally.age) <= pair.floor and _too_near(pair, x, before)[0]:
-                pair.faulty, faults = True, faults + 1
+            a, b, c, d = pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3]
+            if rounds and max(max(moved[a], moved[b]), max(moved[c], moved[d])) < rounds:
+                continue
+            if nearest_possible(pair, found.stray, tally.age) <= pair.floor:
+                measure_at_rest(pair, found.rest)
+                if pair.floor > 0 and _too_near(pair, x, before)[0]:
+                    pair.faulty, faults = True, faults + 1
         if not faults:
             break
-        if rounds == _PUSHING_ROUNDS:
+        if rounds == 0:
             for row in range(len(x)):
-                zones.leaders[row] = -1
-        changed = rounds < _PUSHING_ROUNDS
+                zones.leaders[row], moved[row] = -1, 0
+        changed = pushing = rounds < _PUSHING_ROUNDS
+        rounds += 1
         for pair in pairs:
-            if pair.faulty and rounds < _PUSHING_ROUNDS:
-                _push_apart(pair, x, before, parting)
-            elif pair.faulty:
-                changed |= _join(zones.leaders, x, pair.rows)
-            pair.faulty = False
+            if pair.faulty:
+                pair.faulty = False
+                for row in pair.rows:
+                    moved[row] = rounds if pushing else _ALWAYS
+                if pushing:
+                    _push_apart(pair, x, before, parting)
+                else:
+                    changed |= _join(zones.leaders, x, pair.rows)
         if not changed:
             tally.unresolved += faults  # pinched between things that no force moves
             break
-        if rounds >= _PUSHING_ROUNDS:
+        if not pushing:
             _move_zones(zones, traits, x, before)
-        rounds += 1
     tally.age += 1

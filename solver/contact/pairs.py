@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from drapelab.solver.contact.candidates import CONTACTS_FULL, Candidates, nearest_possible
+from drapelab.solver.contact.candidates import CONTACTS_FULL, Candidates, measure_at_rest, nearest_possible
 from drapelab.solver.contact.closest import (
     NEVER,
     Point,
@@ -62,6 +62,7 @@ class Softness(NamedTuple):
     memory: float = 0.0  # share of its push that a contact keeps, with its hold, for the next substep
     anchored: bool = False  # whether a contact that sticks makes up for its slip in the next substep
     parting: float = PARTING_SPEED
+    heft: np.ndarray = np.zeros(0)  # (n,) if given, how many times heavier each row seems to the method
 
 
 @inlined
@@ -133,14 +134,16 @@ def _recall(contacts: Contacts, contact: Any, before: Any, soft: Softness) -> No
 
 
 @inlined
-def _share_masses(contacts: Contacts, count: int, x: Any, sharing: float) -> None:
+def _share_masses(contacts: Contacts, count: int, x: Any, soft: Softness) -> None:
     """Mass splitting (Tonge, Benevolenski and Voroshilov 2012): a vertex is in a dozen contacts in a pile."""
     for contact in contacts.now[:count]:
         crowded = 0.0
         for corner in range(4):
             row = contact.rows[corner]
             crowded += x[row, 3] * abs(contact.weights[corner]) * contacts.crowd[row]
-        contact.mass = min(contact.mass, sharing / crowded)
+        contact.mass = min(contact.mass, soft.sharing / crowded)
+        if len(soft.heft):
+            contact.mass *= min(soft.heft[contact.rows[0]], soft.heft[contact.rows[3]])
 
 
 @scalar
@@ -159,9 +162,12 @@ def find_contacts(
     _remember(contacts, tally.contacts)
     tally.contacts = 0
     for index in range(0 if tally.fault else tally.candidates):
-        pair = found.pairs[index]
+        pair = found.pairs[tally.side, index]
         nearest = nearest_possible(pair, found.stray, tally.age)
         if nearest > pair.halo:
+            continue
+        measure_at_rest(pair, found.rest)
+        if nearest > pair.halo or pair.reach == 0:
             continue
         time, normal, weights = _touch(pair, nearest, x, before)
         if time == NEVER:
@@ -197,7 +203,7 @@ def find_contacts(
         if contact.rebound:
             approach = -dot(weighted(quad(v, pair.rows), weights), normal)
             contact.rebound *= approach if approach > slowest_bounce else 0.0
-    _share_masses(contacts, count, x, soft.sharing)
+    _share_masses(contacts, count, x, soft)
     tally.contacts = count
 
 

@@ -79,14 +79,22 @@ class Contact:
     def projections(self, program: Program) -> tuple[Program, Program]:
         """The contact pass of a substep's first sweep, and that of the later ones."""
         first, later = program.part(), program.part()
-        self.find(first, _PROJECTED)
         totals = [allocate((len(self._x) // program.width, 4, program.width)) for _ in self.obstacles]
-        for iteration, part in enumerate((first, later)):
+
+        def collide(part: Program, again: bool) -> None:
+            for obstacle, total in zip(self.obstacles.values(), totals, strict=True):
+                given = obstacle, total, self._x, self._before, self.h, float(again)
+                part.add(field_kernels.collide, *given, metered=True)
+
+        collide(
+            first, again=False
+        )  # before pairs are sought, so that they are sought where the vertices end up
+        self.find(first, _PROJECTED)
+        for part in (first, later):
             if self.has_pairs:
                 part.add(project_contacts, *self.detector.listed, self.state.x, self.h, metered=True)
-            for obstacle, total in zip(self.obstacles.values(), totals, strict=True):
-                given = obstacle, total, self._x, self._before, self.h, float(iteration)
-                part.add(field_kernels.collide, *given, metered=True)
+            if self.has_pairs or part is later:
+                collide(part, again=True)
         return first, later
 
     def prevent_crossings(self, program: Program) -> None:

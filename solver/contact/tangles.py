@@ -30,19 +30,21 @@ def _cuts(items: Any, x: Any, edge: int, triangle: int) -> bool:
 
 
 @scalar
-def find_tangles(trees: Trees, searches: Any, x: Any, margins: Any, touching: float, tangled: Any) -> None:
-    """`searches` is as `trees.searches_for` gives it, with edges against triangles too."""
-    fit_boxes(trees, x, x, 0, margins)
+def find_tangles(
+    trees: Trees, searches: Any, x: Any, margins: Any, every: Any, touching: float, tangled: Any
+) -> None:
+    """`searches` has edges against triangles too. `every` is all true."""
+    fit_boxes(trees, x, x, margins, every)
     nodes = trees.nodes
     for search in searches:
         root, other, edges = search.root, search.other, search.other_kind == EDGES
         for leaf in range(other, nodes[other, 2] if overlap(trees.boxes, root, other) else other):
             if nodes[leaf, 1] > LEAF or tangled[search.meeting]:
                 continue
-            for index in range(take_leaf(trees, root, leaf, x, x, 0)):
+            for index in range(take_leaf(trees, root, leaf, x, x)):
                 item = trees.near[index]
                 if search.kind == EDGES and search.other_kind == TRIANGLES:
                     for triangle in range(nodes[leaf, 0], nodes[leaf, 0] + nodes[leaf, 1]):
                         tangled[search.meeting] |= _cuts(trees.items, x, item, triangle)
-                elif near_lanes(trees, edges, item, leaf, x, x, 0, touching):
+                elif near_lanes(trees, edges, item, leaf, x, x, touching):
                     tangled[search.meeting] = True

@@ -20,8 +20,8 @@ TRAITS = np.dtype(
     align=True,
 )
 _LEAST = 0.04  # of a body's spacing; with less, a mesh hooks on sharp corners
-_SLACK = 0.08, 0.3  # of a body's spacing
-HALO = 0.25  # of its clearance: a pair this much further apart already counts as a contact
+_SLACK = 0.08, 0.14  # of a body's spacing
+HALO = 0.1  # of its clearance: a pair this much further apart already counts as a contact
 
 
 def traits_of(model: Model) -> np.ndarray:

@@ -11,14 +11,11 @@ import numpy as np
 from numba import int64, uint32
 
 from drapelab.solver.contact.closest import (
-    along,
-    closest_weights,
-    dot,
+    closest,
     greater,
     lesser,
     point,
     separation,
-    weighted,
 )
 from drapelab.solver.lanes.scalar import inlined, scalar
 from drapelab.solver.model import Model
@@ -37,7 +34,10 @@ class Trees(NamedTuple):
     boxes: np.ndarray  # (N, 12)
     item_boxes: np.ndarray  # (k, 12)
     row_boxes: np.ndarray  # (n, 12)
+    fresh: np.ndarray  # (N,) bool: whether the latest fit changed it
+    fresh_items: np.ndarray  # (k,) bool
     lanes: np.ndarray  # (21·LEAF,) the leaf in hand: three corners at the start, at the end, and their rows
+    apart: np.ndarray  # (2·LEAF,) their separations from the latest item, at the start and at the end
     near: np.ndarray  # (k,) uint32 the items near it
 
 
@@ -73,8 +73,11 @@ def grow_trees(model: Model) -> Trees:
         count = np.column_stack([left * LEAF, count - left * LEAF]).ravel()
         node, count = node[count > 0], count[count > 0]
     boxes = np.zeros((len(nodes), 12)), np.zeros((len(items), 12)), np.zeros((model.particle_count, 12))
-    scratch = np.zeros(21 * LEAF), np.zeros(sizes.max(), np.uint32)
-    return Trees(items.astype(np.uint32), nodes, roots.reshape(-1, 3).astype(np.int32), *boxes, *scratch)
+    fresh = np.zeros(len(nodes), bool), np.zeros(len(items), bool)
+    scratch = np.zeros(21 * LEAF), np.zeros(2 * LEAF), np.zeros(sizes.max(), np.uint32)
+    return Trees(
+        items.astype(np.uint32), nodes, roots.reshape(-1, 3).astype(np.int32), *boxes, *fresh, *scratch
+    )
 
 
 def searches_for(trees: Trees, meetings: np.ndarray, kinds: Sequence[tuple[int, int]]) -> np.ndarray:
@@ -89,29 +92,44 @@ def searches_for(trees: Trees, meetings: np.ndarray, kinds: Sequence[tuple[int, 
 
 
 @scalar
-def fit_boxes(trees: Trees, origin: Any, pace: Any, window: int, margins: Any) -> None:
-    items, nodes, _, boxes, item_boxes, row_boxes, _, _ = trees
-    for row in range(len(origin)):
-        for axis in range(3):
-            start, margin = origin[row, axis], margins[row]
-            end = start + pace[row, axis] * window
-            row_boxes[row, axis], row_boxes[row, axis + 3] = margin - start, margin + start
-            row_boxes[row, axis + 6], row_boxes[row, axis + 9] = margin - end, margin + end
+def fit_boxes(trees: Trees, start: Any, end: Any, margins: Any, changed: Any) -> None:
+    """Refit what contains a row whose path has changed, and mark it as fresh."""
+    items, nodes, boxes, item_boxes, row_boxes = (
+        trees.items,
+        trees.nodes,
+        trees.boxes,
+        trees.item_boxes,
+        trees.row_boxes,
+    )
+    fresh, fresh_items = trees.fresh, trees.fresh_items
+    for row in range(len(start)):
+        for axis in range(3 if changed[row] else 0):
+            first, last, margin = start[row, axis], end[row, axis], margins[row]
+            row_boxes[row, axis], row_boxes[row, axis + 3] = margin - first, margin + first
+            row_boxes[row, axis + 6], row_boxes[row, axis + 9] = margin - last, margin + last
     for item in range(len(items)):
         a, b, c = items[item, 0], items[item, 1], items[item, 2]
-        for side in range(12):
-            item_boxes[item, side] = greater(
-                row_boxes[a, side], greater(row_boxes[b, side], row_boxes[c, side])
-            )
+        fresh_items[item] = changed[a] | changed[b] | changed[c]
+        if fresh_items[item]:
+            for side in range(12):
+                item_boxes[item, side] = greater(
+                    row_boxes[a, side], greater(row_boxes[b, side], row_boxes[c, side])
+                )
     for node in range(len(nodes) - 1, -1, -1):
         first, count = nodes[node, 0], nodes[node, 1]
-        for side in range(12):
-            if count > LEAF:
-                extent = greater(boxes[node + 1, side], boxes[nodes[node + 1, 2], side])
-            else:
-                extent = -np.inf
-                for item in range(first, first + count):
-                    extent = greater(extent, item_boxes[item, side])
+        if count > LEAF:
+            right = nodes[node + 1, 2]
+            fresh[node] = fresh[node + 1] | fresh[right]
+            for side in range(12 if fresh[node] else 0):
+                boxes[node, side] = greater(boxes[node + 1, side], boxes[right, side])
+            continue
+        fresh[node] = False
+        for item in range(first, first + count):
+            fresh[node] |= fresh_items[item]
+        for side in range(12 if fresh[node] else 0):
+            extent = -np.inf
+            for item in range(first, first + count):
+                extent = greater(extent, item_boxes[item, side])
             boxes[node, side] = extent
 
 
@@ -145,30 +163,37 @@ def overlap(boxes: Any, a: int, b: int) -> bool:
 
 
 @scalar
-def take_leaf(trees: Trees, root: int, leaf: int, origin: Any, pace: Any, window: int) -> int:
+def take_leaf(trees: Trees, root: int, leaf: int, start: Any, end: Any) -> int:
     """List the items under `root` that are near a leaf, in order, and load its lanes. Returns how many.
 
-    Within one tree, the items of later leaves are left out, so that each pair comes once.
+    Within one tree, the items of later leaves are left out, so that each pair comes once. Unless the leaf is
+    fresh, only fresh items are listed.
     """
-    items, nodes, _, boxes, item_boxes, _, lanes, near = trees
+    items, nodes, boxes, lanes, near = trees.items, trees.nodes, trees.boxes, trees.lanes, trees.near
+    item_boxes, fresh, fresh_items, everything = (
+        trees.item_boxes,
+        trees.fresh,
+        trees.fresh_items,
+        trees.fresh[leaf],
+    )
     node, count, box = uint32(root), uint32(0), _turned(boxes, leaf)
     stop = uint32(leaf + 1) if root <= leaf < nodes[root, 2] else nodes[root, 2]
     while node < stop:
-        if not _meets(boxes, node, box):
+        if not ((everything | fresh[node]) and _meets(boxes, node, box)):
             node = nodes[node, 2]
             continue
         if nodes[node, 1] <= LEAF:
             for item in range(nodes[node, 0], nodes[node, 0] + nodes[node, 1]):
                 near[count] = item
-                count = uint32(count + _meets(item_boxes, item, box))
+                count = uint32(count + ((everything | fresh_items[item]) & _meets(item_boxes, item, box)))
         node = uint32(node + 1)
     for lane in range(LEAF if count else 0):
         for corner in range(3):
             row = items[nodes[leaf, 0] + min(lane, nodes[leaf, 1] - 1), corner]
             lanes[(18 + corner) * LEAF + lane] = row
             for axis in range(3):
-                lanes[(3 * corner + axis) * LEAF + lane] = origin[row, axis]
-                lanes[(9 + 3 * corner + axis) * LEAF + lane] = origin[row, axis] + pace[row, axis] * window
+                lanes[(3 * corner + axis) * LEAF + lane] = start[row, axis]
+                lanes[(9 + 3 * corner + axis) * LEAF + lane] = end[row, axis]
     return count
 
 
@@ -178,7 +203,9 @@ def _corner(lanes: Any, field: int, lane: int) -> Any:
 
 
 @inlined
-def _near_lanes(edges: bool, lanes: Any, a: int, b: int, start: Any, end: Any, reach: float) -> int:
+def _near_lanes(
+    edges: bool, lanes: Any, apart: Any, a: int, b: int, start: Any, end: Any, reach: float
+) -> int:
     """Branch-free, so that LLVM turns the loop into SIMD."""
     bits = 0
     for lane in range(len(lanes) // 21):
@@ -187,28 +214,25 @@ def _near_lanes(edges: bool, lanes: Any, a: int, b: int, start: Any, end: Any, r
         first = (start[0], start[1], p, q) if edges else (start[0], p, q, r)
         p, q, r = _corner(lanes, 9, lane), _corner(lanes, 12, lane), _corner(lanes, 15, lane)
         last = (end[0], end[1], p, q) if edges else (end[0], p, q, r)
-        gap = weighted(first, closest_weights(edges, first))  # left unnormalised, which saves a root
-        apart = lesser(separation(edges, first, gap), separation(edges, last, gap))
-        near = apart * abs(apart) <= reach * reach * dot(gap, gap)
+        normal = closest(edges, first)[1]
+        now, later = separation(edges, first, normal), separation(edges, last, normal)
+        apart[lane], apart[LEAF + lane], near = now, later, lesser(now, later) <= reach
         bits |= (near & (a != c) & (a != d) & (a != e) & (b != c) & (b != d)) << lane
     return bits
 
 
 @inlined
-def near_lanes(
-    trees: Trees, edges: bool, item: int, leaf: int, origin: Any, pace: Any, window: int, reach: float
-) -> int:
+def near_lanes(trees: Trees, edges: bool, item: int, leaf: int, starts: Any, ends: Any, reach: float) -> int:
     """A bit for each primitive of the leaf in hand that an item may come within `reach` of.
 
     Those that share a vertex with it are left out.
     """
     a, b = trees.items[item, 0], trees.items[item, 1]
-    start = point(origin, a), point(origin, b)
-    end = along(start[0], point(pace, a), window), along(start[1], point(pace, b), window)
+    start, end = (point(starts, a), point(starts, b)), (point(ends, a), point(ends, b))
     if edges:
-        bits = _near_lanes(True, trees.lanes, a, b, start, end, reach)
+        bits = _near_lanes(True, trees.lanes, trees.apart, a, b, start, end, reach)
     else:
-        bits = _near_lanes(False, trees.lanes, a, b, start, end, reach)
+        bits = _near_lanes(False, trees.lanes, trees.apart, a, b, start, end, reach)
     first, count = int64(trees.nodes[leaf, 0]), int64(trees.nodes[leaf, 1])
     done = item - first + 1 if first <= item < first + count else 0
     return bits & (1 << count) - (1 << done)

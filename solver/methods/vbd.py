@@ -35,7 +35,7 @@ class VBDOptions(Parameters):
     contact: Literal["hard", "augmented", "penalty"] = Field(
         "hard",
         description="Hard contact is exact on a collider's field, and augmented between surfaces. "
-        "Augmented contact learns its forces, and sticks too. The paper's penalty contact sinks in and creeps.",
+        "Both stick. The paper's penalty contact sinks in and creeps.",
     )
     contact_stiffness: float = quantity(
         1e6,
@@ -76,7 +76,7 @@ class VBD(Method):
             state.history["vbd.guess"] = self._first_guess(step)
         memory = state.history["vbd.guess"]
         iterates = self._table(6)
-        sweep, contact = program.part(), VertexContact(step, self._groups, lanes)
+        sweep, contact = program.part(), VertexContact(self.model, step, self._groups, lanes)
         for colour in self._groups.ranges:
             self._record_colour(sweep, step, lanes, colour, contact)
         contact.end_sweep(sweep)

@@ -14,7 +14,8 @@ from drapelab.solver.lanes.program import Program
 from drapelab.solver.lanes.values import Index
 from drapelab.solver.layout import VertexGroups
 from drapelab.solver.methods.base import Substep
-from drapelab.solver.methods.vbd_kernels import Vertices
+from drapelab.solver.methods.vbd_kernels import Vertices, ballast
+from drapelab.solver.model import Model
 
 # Augmented contact, with the paper's α and γ. Its stiffness is fixed, where the paper's is ramped.
 _GAIN = 1.2  # in m/h²; more makes a pile jitter
@@ -22,16 +23,35 @@ _ALPHA = 0.95  # share of an old overlap that is left for later; a multiplier th
 _MEMORY = _ALPHA * 0.99  # share of its push that a contact keeps from one substep to the next
 
 
+def _heft(model: Model, step: Substep) -> np.ndarray:
+    """(n,) inertia and ballast over inertia, for a typical vertex of each body. Contact may be that much stiffer."""
+    heft = np.full(model.particle_count, np.inf)
+    for body in model.bodies:
+        trace = 0.0
+        for batch in body.batches:
+            terms = batch.kind.constraints(
+                batch.points(model.rest), batch.rest(model.rest), batch.moduli(body.material)
+            )
+            trace += sum(
+                np.sum(batch.size * term.modulus * (g @ g)) for term in terms for g in term.gradients
+            )
+        heft[body.rows] = 1 + ballast(trace * step.budget.h**2 / body.mass.sum(), 1.0, step.budget.iterations)
+    return heft
+
+
 class VertexContact:
     """For one recording."""
 
-    def __init__(self, step: Substep, groups: VertexGroups, vertices: Vertices) -> None:
+    def __init__(self, model: Model, step: Substep, groups: VertexGroups, vertices: Vertices) -> None:
         options, self._h = step.options, step.budget.h
         self._contact, self._vertices, self._kind = step.contact, vertices, options.contact
         self._x = step.state.x
         augmented = self._kind != "penalty"
         stiffness = _GAIN / self._h**2 if augmented else options.contact_stiffness
         self._law = ContactLaw(augmented, stiffness, options.creep_speed * self._h)
+        self._softness = Softness(parting=np.inf)
+        if augmented and step.contact.has_pairs:
+            self._softness = Softness(forgiving=_ALPHA, memory=_MEMORY, heft=_heft(model, step))
         self._places = np.column_stack(np.divmod(groups.place, groups.width)).astype(np.int32)
         shape = len(groups.vertices), 4, groups.width
         self._multipliers = {
@@ -40,10 +60,7 @@ class VertexContact:
         }
 
     def find(self, program: Program) -> None:
-        if self._law.augmented:
-            self._contact.find(program, Softness(forgiving=_ALPHA, memory=_MEMORY))
-        else:
-            self._contact.find(program, Softness(parting=np.inf))
+        self._contact.find(program, self._softness)
         for multipliers in self._multipliers.values():
             program.add(fade_pushes, multipliers, metered=True)
 

@@ -132,19 +132,23 @@ def add_elements(around: Neighbourhood, vertices: Vertices, blocks: Table) -> No
         blocks[span[0]] = block.values
 
 
+def ballast(stiffness: Real, weight: Real, iterations: Real) -> Real:
+    """N/m added to each axis of a block whose elements have the trace `stiffness`, and whose m/h² is `weight`."""
+    return _BALLAST / iterations * maximum(stiffness - _BALLASTED * iterations * weight, 0.0)
+
+
 def add_inertia(vertices: Vertices, blocks: Table, iterations: Real) -> None:
     """Complete the elements' blocks. Ballast, Levenberg's multiple of the identity, shortens stiff steps.
 
     Without it a vertex overshoots in its soft directions, and the next guess carries that on as velocity.
     """
-    ballast_share = _BALLAST / iterations
     for group in vertices.rows.groups():
         block, (*target, weight) = blocks[group], vertices.inertia[group]
         force, hessian = Vec(*block[:3]), Sym(*block[3:])
         force += (Vec(*target) - vertices.position(group)) * weight
-        ballast = ballast_share * maximum(hessian.trace() - _BALLASTED * iterations * weight, 0.0)
+        inertia = weight + ballast(hessian.trace(), weight, iterations)
         vertices.stiffness[group] = [hessian.trace()]
-        blocks[group] = *force, *(hessian + Sym.identity(weight + ballast))
+        blocks[group] = *force, *(hessian + Sym.identity(inertia))
 
 
 def newton_step(vertices: Vertices, blocks: Table) -> None:

@@ -167,7 +167,9 @@ def test_a_damaged_file_raises_only_scene_errors(tmp_path_factory, start, length
     ODD_VALUES,
 )
 def test_any_dotted_key_raises_only_scene_errors(head, rest, value):
-    sim = Simulation(Scene(cloth=RAW["cloth"][:1], rope=RAW["rope"], collider=RAW["collider"][:1] + RAW["collider"][-3:-2]))
+    sim = Simulation(
+        Scene(cloth=RAW["cloth"][:1], rope=RAW["rope"], collider=RAW["collider"][:1] + RAW["collider"][-3:-2])
+    )
     key = ".".join([head, *rest])
     with suppress(SceneError):
         sim.get(key)
