@@ -48,8 +48,10 @@ def test_the_wheel_has_every_file_under_one_name(unpacked):
 
 
 def test_the_wheel_runs_from_elsewhere(unpacked, tmp_path):
-    script = "from drapelab.app import cli; print(cli.__file__); cli.main(['run', 'chain', '--frames', '2'])"
+    script = (
+        "from drapelab.app import cli; print(cli.__file__); cli.main(['run', 'squashed', '--frames', '2'])"
+    )
     environment = os.environ | {"PYTHONPATH": str(unpacked), "NUMBA_CACHE_DIR": str(tmp_path)}
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
     assert output.startswith(str(unpacked))
-    assert "2 frames of 20 vertices" in output
+    assert "2 frames of 1,331 vertices" in output

@@ -24,7 +24,7 @@ from drapelab.solver.contact.closest import (
     store,
 )
 from drapelab.solver.contact.traits import HALO
-from drapelab.solver.contact.trees import EDGES, LEAF, Trees, fit_boxes, near_lanes, overlap, take_leaf
+from drapelab.solver.contact.trees import BATCH, EDGES, LEAF, Trees, fit_boxes, overlap, take_leaf, try_item
 from drapelab.solver.lanes.program import Call, call_kernel
 from drapelab.solver.lanes.scalar import inlined, scalar
 
@@ -60,7 +60,7 @@ TALLY = np.dtype(
 CANDIDATES_FULL, CONTACTS_FULL, NOT_FINITE = 1, 2, 3  # faults, after which a frame does no more contact work
 
 _LONGEST_WINDOW = 2000  # substeps
-_RENEWED = 0.5  # share of its slack past which a row gets a new path along with those that need one
+_RENEWED = 0.8  # share of its slack past which a row gets a new path along with those that need one
 _SINKING = 0.3  # share of half a surface's thickness that its edges and faces keep from a distance field
 _AT_REST = 0.7  # share of their distance at rest that two pieces of one body keep, at most
 
@@ -137,6 +137,32 @@ def _keep(old: Any, read: int, until: int, new: Any, count: int, changed: Any) -
     return read, count
 
 
+@inlined
+def _list_pairs(
+    surfaces: Surfaces,
+    tally: Any,
+    edges: bool,
+    slot: int,
+    item: int,
+    first: int,
+    place: int,
+    new: Any,
+    count: int,
+) -> int:
+    """Append an item's pairs with the leaf that starts at `first`, and return the new count."""
+    items, bits, apart = surfaces.trees.items, surfaces.trees.bits[slot], surfaces.trees.apart[slot]
+    while bits:
+        lane, bits, pair = trailing_zeros(bits), bits & bits - 1, new[count]
+        ours, theirs = items[item], items[first + lane]
+        rows = (
+            (ours[0], ours[1], theirs[0], theirs[1]) if edges else (ours[0], theirs[0], theirs[1], theirs[2])
+        )
+        pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3] = rows
+        pair.edges, pair.place = edges, place + item
+        count += _describe(pair, surfaces.traits, tally, apart[lane], apart[LEAF + lane])
+    return count
+
+
 @scalar
 def search_pairs(surfaces: Surfaces, found: Candidates) -> None:
     """Pairs come in the order of the trees, whatever the boxes are and whichever paths have changed."""
@@ -144,7 +170,7 @@ def search_pairs(surfaces: Surfaces, found: Candidates) -> None:
     items, nodes, count, read = trees.items, trees.nodes, 0, 0
     old, new = found.pairs[tally.side, : tally.candidates], found.pairs[1 - tally.side]
     fit_boxes(trees, found.origin, found.end, margins, changed)
-    apart, passed = trees.apart, 0  # leaves of the searches so far
+    passed = 0  # leaves of the searches so far
     for search in surfaces.searches:
         root, other, edges = search.root, search.other, search.kind == EDGES
         for leaf in range(other, nodes[other, 2] if overlap(trees.boxes, root, other) else other):
@@ -157,26 +183,18 @@ def search_pairs(surfaces: Surfaces, found: Candidates) -> None:
                 read += 1  # all of a fresh leaf's pairs are found again
             for theirs in range(first, first + nodes[leaf, 1] if near else first):
                 margin = greater(margin, margins[items[theirs, 0]])
-            for item in trees.near[:near]:
-                read, count = _keep(old, read, place + item, new, count, changed)
-                if count + LEAF > len(new):
-                    tally.fault = CANDIDATES_FULL
-                    return
-                a, b = items[item, 0], items[item, 1]
-                bits = near_lanes(trees, edges, item, leaf, found.present, found.end, margin + margins[a])
-                while bits:
-                    lane, bits = trailing_zeros(bits), bits & bits - 1
-                    c, d, e, pair = (
-                        items[first + lane, 0],
-                        items[first + lane, 1],
-                        items[first + lane, 2],
-                        new[count],
-                    )
-                    pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3] = (
-                        (a, b, c, d) if edges else (a, c, d, e)
-                    )
-                    pair.edges, pair.place = edges, place + item
-                    count += _describe(pair, surfaces.traits, tally, apart[lane], apart[LEAF + lane])
+            for index in range(near):
+                item, slot = trees.near[index], index % BATCH
+                for ahead in range(0 if slot else min(BATCH, near - index)):
+                    tried = trees.near[index + ahead]
+                    reach = margin + margins[items[tried, 0]]
+                    try_item(trees, edges, ahead, tried, leaf, found.present, found.end, reach)
+                if trees.bits[slot]:
+                    read, count = _keep(old, read, place + item, new, count, changed)
+                    if count + LEAF > len(new):
+                        tally.fault = CANDIDATES_FULL
+                        return
+                    count = _list_pairs(surfaces, tally, edges, slot, item, first, place, new, count)
             tally.cost += near
         passed += nodes[other, 2] - other
     read, count = _keep(old, read, passed * len(items), new, count, changed)

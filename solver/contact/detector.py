@@ -22,7 +22,7 @@ from drapelab.solver.lanes.program import Program
 from drapelab.solver.model import Body, Model
 from drapelab.solver.state import State
 
-FIRST_CAPACITY = 1024
+FIRST_ROOM = 4.0, 0.4  # candidates and contacts for each primitive; running out costs a repeated frame
 MOST_PAIRS = 500_000, 100  # and so many more for each primitive. Only a mesh that has blown up has more.
 _TOUCHING = 1e-9  # share of the spacing at which a pair has no sides
 _HAIR = 1e-6  # share of the scene's size by which bodies that start exactly in touch are parted
@@ -57,12 +57,13 @@ class Detector:
         self._trees: Trees | None = None
         self.tally = np.zeros(1, TALLY)
 
-    def _allocate(self) -> None:
+    def _allocate(self, primitives: int) -> None:
         rows = self._model.particle_count
+        candidates, contacts = (16 + int(room * min(primitives, 100_000)) for room in FIRST_ROOM)
         paths = *np.zeros((4, rows, 3)), np.zeros(rows), self._model.rest, np.zeros(rows, bool)
-        self.candidates = Candidates(np.zeros((2, FIRST_CAPACITY), CANDIDATE), self.tally, *paths)
+        self.candidates = Candidates(np.zeros((2, candidates), CANDIDATE), self.tally, *paths)
         self.zones = Zones(np.zeros(rows, np.int32), np.zeros((rows, 4)), np.zeros(rows, np.int32))
-        self._make_room(FIRST_CAPACITY)
+        self._make_room(contacts)
 
     def _make_room(self, contacts: int) -> None:
         rows = self._model.particle_count
@@ -84,7 +85,7 @@ class Detector:
             return False
         if self._trees is None:
             self._trees = grow_trees(model)
-            self._allocate()
+            self._allocate(len(self._trees.items))
         apart = [tuple(meeting) not in (state.tangled or ()) for meeting in self.meetings.tolist()]
         traits, slacks = traits_of(model), np.full(model.particle_count, np.inf)
         slacks[self._trees.items] = traits["slack"][self._trees.items]

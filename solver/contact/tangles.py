@@ -9,9 +9,9 @@ from drapelab.solver.contact.trees import (
     TRIANGLES,
     Trees,
     fit_boxes,
-    near_lanes,
     overlap,
     take_leaf,
+    try_item,
 )
 from drapelab.solver.lanes.scalar import inlined, scalar
 
@@ -46,5 +46,6 @@ def find_tangles(
                 if search.kind == EDGES and search.other_kind == TRIANGLES:
                     for triangle in range(nodes[leaf, 0], nodes[leaf, 0] + nodes[leaf, 1]):
                         tangled[search.meeting] |= _cuts(trees.items, x, item, triangle)
-                elif near_lanes(trees, edges, item, leaf, x, x, touching):
-                    tangled[search.meeting] = True
+                else:
+                    try_item(trees, edges, 0, item, leaf, x, x, touching)
+                    tangled[search.meeting] |= trees.bits[0] != 0

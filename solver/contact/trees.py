@@ -20,7 +20,7 @@ from drapelab.solver.contact.closest import (
 from drapelab.solver.lanes.scalar import inlined, scalar
 from drapelab.solver.model import Model
 
-LEAF = 8
+LEAF, BATCH = 8, 16
 VERTICES, EDGES, TRIANGLES = range(3)
 PAIRS = (VERTICES, TRIANGLES), (EDGES, EDGES)
 SEARCH = np.dtype([(name, "i4") for name in ("root", "other", "kind", "other_kind", "meeting")])
@@ -37,7 +37,8 @@ class Trees(NamedTuple):
     fresh: np.ndarray  # (N,) bool: whether the latest fit changed it
     fresh_items: np.ndarray  # (k,) bool
     lanes: np.ndarray  # (21·LEAF,) the leaf in hand: three corners at the start, at the end, and their rows
-    apart: np.ndarray  # (2·LEAF,) their separations from the latest item, at the start and at the end
+    bits: np.ndarray  # (BATCH,) int64 for each of some items, the lanes that it may come near
+    apart: np.ndarray  # (BATCH, 2·LEAF) and their separations from it, at the start and at the end
     near: np.ndarray  # (k,) uint32 the items near it
 
 
@@ -74,7 +75,12 @@ def grow_trees(model: Model) -> Trees:
         node, count = node[count > 0], count[count > 0]
     boxes = np.zeros((len(nodes), 12)), np.zeros((len(items), 12)), np.zeros((model.particle_count, 12))
     fresh = np.zeros(len(nodes), bool), np.zeros(len(items), bool)
-    scratch = np.zeros(21 * LEAF), np.zeros(2 * LEAF), np.zeros(sizes.max(), np.uint32)
+    scratch = (
+        np.zeros(21 * LEAF),
+        np.zeros(BATCH, np.int64),
+        np.zeros((BATCH, 2 * LEAF)),
+        np.zeros(sizes.max(), np.uint32),
+    )
     return Trees(
         items.astype(np.uint32), nodes, roots.reshape(-1, 3).astype(np.int32), *boxes, *fresh, *scratch
     )
@@ -222,17 +228,19 @@ def _near_lanes(
 
 
 @inlined
-def near_lanes(trees: Trees, edges: bool, item: int, leaf: int, starts: Any, ends: Any, reach: float) -> int:
-    """A bit for each primitive of the leaf in hand that an item may come within `reach` of.
+def try_item(
+    trees: Trees, edges: bool, slot: int, item: int, leaf: int, starts: Any, ends: Any, reach: float
+) -> None:
+    """Find what in the leaf in hand an item may come within `reach` of, but shares no vertex with.
 
-    Those that share a vertex with it are left out.
+    The answer goes to a slot of `bits` and `apart`. No branch waits on it, so tests overlap in time.
     """
-    a, b = trees.items[item, 0], trees.items[item, 1]
+    a, b, apart = trees.items[item, 0], trees.items[item, 1], trees.apart[slot]
     start, end = (point(starts, a), point(starts, b)), (point(ends, a), point(ends, b))
     if edges:
-        bits = _near_lanes(True, trees.lanes, trees.apart, a, b, start, end, reach)
+        bits = _near_lanes(True, trees.lanes, apart, a, b, start, end, reach)
     else:
-        bits = _near_lanes(False, trees.lanes, trees.apart, a, b, start, end, reach)
+        bits = _near_lanes(False, trees.lanes, apart, a, b, start, end, reach)
     first, count = int64(trees.nodes[leaf, 0]), int64(trees.nodes[leaf, 1])
     done = item - first + 1 if first <= item < first + count else 0
-    return bits & (1 << count) - (1 << done)
+    trees.bits[slot] = bits & (1 << count) - (1 << done)

@@ -24,7 +24,7 @@ _MEMORY = _ALPHA * 0.99  # share of its push that a contact keeps from one subst
 
 
 def _heft(model: Model, step: Substep) -> np.ndarray:
-    """(n,) inertia and ballast over inertia, for a typical vertex of each body. Contact may be that much stiffer."""
+    """(n,) inertia and ballast over inertia, at a body's typical vertex. Contact may be that much stiffer."""
     heft = np.full(model.particle_count, np.inf)
     for body in model.bodies:
         trace = 0.0

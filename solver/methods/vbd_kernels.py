@@ -133,7 +133,7 @@ def add_elements(around: Neighbourhood, vertices: Vertices, blocks: Table) -> No
 
 
 def ballast(stiffness: Real, weight: Real, iterations: Real) -> Real:
-    """N/m added to each axis of a block whose elements have the trace `stiffness`, and whose m/h² is `weight`."""
+    """N/m added to each axis of a block, from its elements' tr K and its m/h²."""
     return _BALLAST / iterations * maximum(stiffness - _BALLASTED * iterations * weight, 0.0)
 
 

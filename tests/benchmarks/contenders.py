@@ -4,6 +4,7 @@ import numpy as np
 from workloads import BALL_RADIUS, FABRIC, FPS, FRICTION, ITERATIONS, SOLID, SUBSTEPS
 
 from drapelab import Simulation
+from drapelab.scenes.simulation import run_of
 from drapelab.solver.materials import Solid
 
 
@@ -11,6 +12,7 @@ class Drapelab:
     def __init__(self, scene, method):
         simulation = Simulation(scene, solver=method)
         self.body = simulation.body(simulation.bodies[0])
+        run_of(simulation).engine.prepare()  # as the peers build their models before the clock starts
         self.advance = simulation.step
 
     def positions(self):

@@ -8,6 +8,8 @@ from drapelab.solver.engine import Engine
 from drapelab.solver.lanes.kernel import compile_kernel
 from support import FLOOR, after, banner, cloth, engine_of, every_method, pins, rope, simulate, soft
 
+pytestmark = pytest.mark.filterwarnings("ignore:Contact is off")  # its bodies start in one another
+
 COLLIDERS = [
     FLOOR | {"position": [0, -0.12, 0]},
     {"shape": "sphere", "radius": 0.1, "position": [0, -0.11, 0]},

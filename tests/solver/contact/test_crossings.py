@@ -173,10 +173,10 @@ def test_results_do_not_depend_on_storage_or_on_when_pairs_are_sought(method, mo
             simulation.step()
         return simulation.body("body").positions, engine_of(simulation).detector
 
-    monkeypatch.setattr(detector, "FIRST_CAPACITY", 16)
+    monkeypatch.setattr(detector, "FIRST_ROOM", (0, 0))
     grown, storage = run()
     assert len(storage.contacts.now) > 16
-    monkeypatch.setattr(detector, "FIRST_CAPACITY", 100_000)
+    monkeypatch.setattr(detector, "FIRST_ROOM", (200, 20))
     monkeypatch.setattr(traits, "_SLACK", (0.5, 0.5))
     assert_array_equal(run()[0], grown)
 

@@ -65,7 +65,7 @@ def test_tets_wound_the_other_way_give_the_same_mass_and_sag(method):
     assert results[1] == pytest.approx(results[0], rel=1e-3)
 
 
-def ruined_bar(method, budget, ruin):
+def ruined_bar(method, budget, ruin, **options):
     """240 tets with μ = 2e6 and λ = 1e7 Pa, every cube cut about the same diagonal, 2 s after its ruin."""
     points = np.indices((11, 3, 3)).reshape(3, -1).T * 0.1
     origins = np.arange(99).reshape(11, 3, 3)[:-1, :-1, :-1].reshape(-1, 1, 1)
@@ -73,7 +73,7 @@ def ruined_bar(method, budget, ruin):
     poisson = 1e7 / (2 * (1e7 + 2e6))
     material = {"young": 2 * 2e6 * (1 + poisson), "poisson": poisson}
     bar = soft(vertices=points.tolist(), tets=tets.tolist(), material=material)
-    simulation = simulate(method, bar, budget=budget, gravity=WEIGHTLESS)
+    simulation = simulate(method, bar, budget=budget, options=options, gravity=WEIGHTLESS)
     simulation.body("body").positions = ruin(points)
     simulation.step(120)
     return simulation
@@ -111,6 +111,14 @@ def test_scattered_bar_recovers_under_vbd_or_rests_in_a_knot():
     for bar in bars:
         assert volume_ratios(bar).min() > 0
         assert np.abs(bar.body("body").forces).max() < 20  # N; a strain of 0.1 % on one cube's face is 57
+
+
+def test_scattered_bar_mostly_recovers_under_accelerated_vbd():
+    bars = [
+        ruined_bar("vbd", (1, 100), on_a_sphere(seed), chebyshev=True, spectral_radius=0.95)
+        for seed in range(12)
+    ]
+    assert sum(volume_error(bar) < 0.01 for bar in bars) >= 8
 
 
 @every_method
