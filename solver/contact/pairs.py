@@ -116,7 +116,9 @@ def _remember(contacts: Contacts, count: int) -> None:
 
 
 @inlined
-def _recall(contacts: Contacts, contact: Any, before: Any, soft: Softness) -> None:
+def _recall(
+    contacts: Contacts, contact: Any, before: Any, soft: Softness, reach_per_h_squared: float
+) -> None:
     """Take over from the same pair's contact in the substep before, if it had one."""
     index, rows, normal = contacts.first[contact.rows[0]], contact.rows, stored(contact.normal)
     while index >= 0:
@@ -126,7 +128,8 @@ def _recall(contacts: Contacts, contact: Any, before: Any, soft: Softness) -> No
         hold = stored(old.hold)
         contact.allowance = min(contact.allowance, old.allowance)
         if soft.memory:
-            contact.push = soft.memory * old.push
+            # A blow is no guide to the next substep, so keep no more than would move it by its reach.
+            contact.push = soft.memory * min(old.push, old.mass * reach_per_h_squared)
             store(contact.hold, along(hold, normal, -dot(hold, normal)))
         if soft.anchored and length(hold) < _STUCK * old.friction * old.push:
             store(contact.start, minus(stored(contact.start), gap_and_slip(old, before)[1]))
@@ -195,7 +198,7 @@ def find_contacts(
         rolled = along(_rolled(a, x, before, normal), _rolled(b, x, before, normal), 1.0)
         store(contact.start, along(start, rolled, 1.0))
         overlap = contact.allowance = max(pair.reach - dot(start, normal), 0.0)
-        _recall(contacts, contact, before, soft)
+        _recall(contacts, contact, before, soft, pair.reach / (h * h))
         contact.allowance = max(contact.allowance - soft.parting * h, 0.0)
         contact.distance = pair.reach - max(contact.allowance, overlap * soft.forgiving)
 

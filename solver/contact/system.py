@@ -21,7 +21,7 @@ from drapelab.solver.lanes.program import Program
 from drapelab.solver.model import Model
 from drapelab.solver.state import State
 
-_PROJECTED = Softness(forgiving=0.5, sharing=4.0, anchored=True)
+_PROJECTED = Softness(forgiving=0.6, sharing=3.5, anchored=True)
 _OUT_OF_REACH = -1e30  # m: the half thickness of a vertex that a collider does not meet
 
 
