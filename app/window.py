@@ -23,6 +23,7 @@ from drapelab.app.screen import Screen, arrange
 from drapelab.app.session import Session
 
 _FRAME = 1 / 60  # s: the shortest time between two pictures, where vsync does not set it
+_WAITING_FRAME = 0.3  # s between pictures while only the compiler is busy, so that it has the processor
 _LINGER = 1.0  # s of drawing after the last event, for tooltips to appear
 _REPEAT_AFTER = 0.35  # s that a step key is held before it repeats
 _BUTTONS = {mouse.LEFT: 0, mouse.RIGHT: 1, mouse.MIDDLE: 2}
@@ -47,7 +48,13 @@ class App:
             started = time.monotonic()
             self.window.dispatch_events()
             fresh = self.desk is None or self.session.snapshot is not self.desk.snapshot
-            if fresh or self.session.work or self._held or started - self._touched < _LINGER:
+            waiting = self.session.work is not None and started - self._drawn > _WAITING_FRAME
+            if (
+                (fresh and self.session.snapshot)
+                or waiting
+                or self._held
+                or started - self._touched < _LINGER
+            ):
                 self.draw()
                 self.window.flip()
             time.sleep(max(started + _FRAME - time.monotonic(), 0))
