@@ -24,14 +24,14 @@ from drapelab.solver.contact.closest import (
     store,
 )
 from drapelab.solver.contact.traits import HALO
-from drapelab.solver.contact.trees import BATCH, EDGES, LEAF, Trees, fit_boxes, overlap, take_leaf, try_item
+from drapelab.solver.contact.trees import BATCH, EDGES, LEAF, Trees, fit_boxes, next_leaf, separations, take_leaf, try_items
 from drapelab.solver.lanes.program import Call, call_kernel
 from drapelab.solver.lanes.scalar import inlined, scalar
 
 CANDIDATE = np.dtype(
     [
         ("rows", "u4", 4),
-        ("place", "i8"),  # in the order of the search: its leaf, then its item
+        ("place", "i8"),  # in the order of the search: its leaf, its item, and its lane
         ("first", "f8"),  # m of separation at the start of the window, if all keep their pace
         ("change", "f8"),  # m a substep
         ("reach", "f8"),  # m: the distance that contact keeps
@@ -116,9 +116,9 @@ def measure_at_rest(pair: Any, rest: Any) -> None:
 
 
 @inlined
-def _describe(pair: Any, traits: Any, tally: Any, first: float, last: float) -> bool:
+def _describe(pair: Any, traits: Any, tally: Any, apart: tuple[float, float]) -> bool:
     """Fill in a pair from its separations now and at the window's end. Returns whether to list it."""
-    a, b = traits[pair.rows[0]], traits[pair.rows[3]]
+    a, b, (first, last) = traits[pair.rows[0]], traits[pair.rows[3]], apart
     _set_distances(pair, a.skin + b.skin, _clearance(a, b))
     pair.unmeasured, pair.change = a.part == b.part, (last - first) / (tally.window - tally.age)
     pair.first = first - pair.change * tally.age
@@ -138,29 +138,10 @@ def _keep(old: Any, read: int, until: int, new: Any, count: int, changed: Any) -
 
 
 @inlined
-def _list_pairs(
-    surfaces: Surfaces,
-    tally: Any,
-    edges: bool,
-    slot: int,
-    item: int,
-    first: int,
-    place: int,
-    new: Any,
-    count: int,
-) -> int:
-    """Append an item's pairs with the leaf that starts at `first`, and return the new count."""
-    items, bits, apart = surfaces.trees.items, surfaces.trees.bits[slot], surfaces.trees.apart[slot]
-    while bits:
-        lane, bits, pair = trailing_zeros(bits), bits & bits - 1, new[count]
-        ours, theirs = items[item], items[first + lane]
-        rows = (
-            (ours[0], ours[1], theirs[0], theirs[1]) if edges else (ours[0], theirs[0], theirs[1], theirs[2])
-        )
-        pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3] = rows
-        pair.edges, pair.place = edges, place + item
-        count += _describe(pair, surfaces.traits, tally, apart[lane], apart[LEAF + lane])
-    return count
+def _name(pair: Any, edges: bool, ours: Any, theirs: Any, place: int) -> None:
+    rows = (ours[0], ours[1], theirs[0], theirs[1]) if edges else (ours[0], theirs[0], theirs[1], theirs[2])
+    pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3] = rows
+    pair.edges, pair.place = edges, place
 
 
 @scalar
@@ -170,34 +151,34 @@ def search_pairs(surfaces: Surfaces, found: Candidates) -> None:
     items, nodes, count, read = trees.items, trees.nodes, 0, 0
     old, new = found.pairs[tally.side, : tally.candidates], found.pairs[1 - tally.side]
     fit_boxes(trees, found.origin, found.end, margins, changed)
-    passed = 0  # leaves of the searches so far
+    passed = 0  # nodes of the searches so far
     for search in surfaces.searches:
         root, other, edges = search.root, search.other, search.kind == EDGES
-        for leaf in range(other, nodes[other, 2] if overlap(trees.boxes, root, other) else other):
-            if nodes[leaf, 1] > LEAF:
-                continue
-            place, first, margin = (passed + leaf - other) * len(items), nodes[leaf, 0], 0.0
+        leaf = next_leaf(trees, root, other, other)
+        while leaf < nodes[other, 2]:
+            first, margin = nodes[leaf, 0], 0.0
             near = take_leaf(trees, root, leaf, found.present, found.end)
-            read, count = _keep(old, read, place, new, count, changed)
-            while trees.fresh[leaf] and read < len(old) and old[read].place < place + len(items):
-                read += 1  # all of a fresh leaf's pairs are found again
             for theirs in range(first, first + nodes[leaf, 1] if near else first):
                 margin = greater(margin, margins[items[theirs, 0]])
             for index in range(near):
                 item, slot = trees.near[index], index % BATCH
-                for ahead in range(0 if slot else min(BATCH, near - index)):
-                    tried = trees.near[index + ahead]
-                    reach = margin + margins[items[tried, 0]]
-                    try_item(trees, edges, ahead, tried, leaf, found.present, found.end, reach)
-                if trees.bits[slot]:
-                    read, count = _keep(old, read, place + item, new, count, changed)
-                    if count + LEAF > len(new):
+                if not slot:
+                    tried = trees.near[index : min(index + BATCH, near)]
+                    try_items(trees, edges, leaf, tried, found.present, found.end, margins, margin)
+                bits = trees.bits[slot]
+                while bits:
+                    lane, bits = trailing_zeros(bits), bits & bits - 1
+                    place = ((passed + leaf - other) * len(items) + item) * LEAF + lane
+                    read, count = _keep(old, read, place, new, count, changed)
+                    if count == len(new):
                         tally.fault = CANDIDATES_FULL
                         return
-                    count = _list_pairs(surfaces, tally, edges, slot, item, first, place, new, count)
+                    _name(new[count], edges, items[item], items[first + lane], place)
+                    count += _describe(new[count], surfaces.traits, tally, separations(trees, slot, lane))
             tally.cost += near
+            leaf = next_leaf(trees, root, other, leaf + 1)
         passed += nodes[other, 2] - other
-    read, count = _keep(old, read, passed * len(items), new, count, changed)
+    read, count = _keep(old, read, passed * len(items) * LEAF, new, count, changed)
     tally.fault = CANDIDATES_FULL if read < len(old) else 0
     tally.candidates, tally.side = count, 1 - tally.side
 

@@ -7,7 +7,10 @@ their weighted sum of the points runs from the second primitive to the first.
 import math
 from typing import Any
 
-from drapelab.solver.lanes.scalar import inlined, scalar
+from numba.extending import overload
+
+from drapelab.solver.algebra import select
+from drapelab.solver.lanes.scalar import inlined, scalar, traceable
 
 Point = tuple[float, float, float]
 Quad = tuple[Point, Point, Point, Point]
@@ -17,15 +20,20 @@ NEVER = 2.0  # a time past the end of the paths, which run from 0 to 1
 _TINY = 1e-300
 
 
-@inlined
+@overload(select, jit_options={"forceinline": True, "_nrt": False})
+def _scalar_select(condition, yes, no):  # type: ignore[no-untyped-def]  # numba compares annotations
+    return lambda condition, yes, no: yes if condition else no
+
+
+@traceable
 def lesser(a: float, b: float) -> float:
     """One instruction, where min() also looks for NaN."""
-    return a if a < b else b
+    return select(a < b, a, b)
 
 
-@inlined
+@traceable
 def greater(a: float, b: float) -> float:
-    return a if a > b else b
+    return select(a > b, a, b)
 
 
 @inlined
@@ -48,28 +56,28 @@ def quad(x: Any, rows: Any) -> Quad:
     return point(x, rows[0]), point(x, rows[1]), point(x, rows[2]), point(x, rows[3])
 
 
-@inlined
+@traceable
 def minus(a: Point, b: Point) -> Point:
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
-@inlined
+@traceable
 def along(a: Point, b: Point, times: float) -> Point:
     """a + b·times"""
     return a[0] + b[0] * times, a[1] + b[1] * times, a[2] + b[2] * times
 
 
-@inlined
+@traceable
 def scaled(a: Point, times: float) -> Point:
     return a[0] * times, a[1] * times, a[2] * times
 
 
-@inlined
+@traceable
 def dot(a: Point, b: Point) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@inlined
+@traceable
 def cross(a: Point, b: Point) -> Point:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
@@ -79,7 +87,7 @@ def length(a: Point) -> float:
     return math.sqrt(dot(a, a))
 
 
-@inlined
+@traceable
 def weighted(p: Quad, w: Any) -> Point:
     return along(along(along(scaled(p[0], w[0]), p[1], w[1]), p[2], w[2]), p[3], w[3])
 
@@ -95,13 +103,13 @@ def moved(p: Quad, step: Quad, times: float) -> Quad:
     )
 
 
-@inlined
+@traceable
 def _share(numerator: float, denominator: float) -> float:
     """By the reciprocal, which need not wait for the numerator."""
     return lesser(greater(numerator * (1 / (denominator + _TINY)), 0.0), 1.0)
 
 
-@inlined
+@traceable
 def _between_edges(p: Quad) -> Weights:
     u, v, offset = minus(p[1], p[0]), minus(p[3], p[2]), minus(p[0], p[2])
     uu, uv, vv, uo, vo = dot(u, u), dot(u, v), dot(v, v), dot(u, offset), dot(v, offset)
@@ -113,7 +121,7 @@ def _between_edges(p: Quad) -> Weights:
     return 1 - s, s, t - 1, -t
 
 
-@inlined
+@traceable
 def _to_triangle(p: Quad) -> Weights:
     u, v, offset = minus(p[2], p[1]), minus(p[3], p[1]), minus(p[0], p[1])
     uu, uv, vv, uo, vo = dot(u, u), dot(u, v), dot(v, v), dot(u, offset), dot(v, offset)
@@ -123,22 +131,28 @@ def _to_triangle(p: Quad) -> Weights:
     ww, wo = uu - 2 * uv + vv, vo - uo - uv + uu
     a, b, c = _share(uo, uu), _share(vo, vv), _share(wo, ww)
     first, second, third = a * (a * uu - 2 * uo), b * (b * vv - 2 * vo), uu - 2 * uo + c * (c * ww - 2 * wo)
-    a, b = (a, 0.0) if first < second else (0.0, b)
-    a, b = (1 - c, c) if third < lesser(first, second) else (a, b)
-    s, t = (s * (1 / area), t * (1 / area)) if inside else (a, b)
+    a, b = select(first < second, a, 0.0), select(first < second, 0.0, b)
+    on_third = third < lesser(first, second)
+    a, b = select(on_third, 1 - c, a), select(on_third, c, b)
+    s, t = select(inside, s * (1 / area), a), select(inside, t * (1 / area), b)
     return 1.0, s + t - 1, -s, -t
+
+
+@traceable
+def closest_weights(edges: bool, p: Any) -> Weights:
+    return _between_edges(p) if edges else _to_triangle(p)
 
 
 @inlined
 def closest(edges: bool, p: Quad) -> tuple[float, Point, Weights]:
     """The distance, the unit normal and the weights."""
-    weights = _between_edges(p) if edges else _to_triangle(p)
+    weights = closest_weights(edges, p)
     gap = weighted(p, weights)
     distance = length(gap)
     return distance, scaled(gap, 1 / (distance + _TINY)), weights
 
 
-@inlined
+@traceable
 def separation(edges: bool, p: Quad, normal: Point) -> float:
     """The width of the slab across `normal` between the two. The distance is at least that."""
     a, b, c, d = dot(p[0], normal), dot(p[1], normal), dot(p[2], normal), dot(p[3], normal)

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-from drapelab.solver.contact.closest import pierces, point
+from drapelab.solver.contact.closest import closest, pierces, point, quad
 from drapelab.solver.contact.trees import (
     EDGES,
-    LEAF,
     TRIANGLES,
     Trees,
     fit_boxes,
-    overlap,
+    next_leaf,
     take_leaf,
-    try_item,
 )
 from drapelab.solver.lanes.scalar import inlined, scalar
 
@@ -29,6 +27,17 @@ def _cuts(items: Any, x: Any, edge: int, triangle: int) -> bool:
     return apart and pierces(point(x, start), point(x, end), point(x, a), point(x, b), point(x, c))
 
 
+@inlined
+def _touches(trees: Trees, edges: bool, x: Any, item: int, leaf: int, touching: float) -> bool:
+    items, a, b = trees.items, trees.items[item, 0], trees.items[item, 1]
+    for other in range(trees.nodes[leaf, 0], trees.nodes[leaf, 0] + trees.nodes[leaf, 1]):
+        c, d, e = items[other, 0], items[other, 1], items[other, 2]
+        apart = a != c and a != d and a != e and b != c and b != d
+        if apart and closest(edges, quad(x, (a, b, c, d) if edges else (a, c, d, e)))[0] <= touching:
+            return True
+    return False
+
+
 @scalar
 def find_tangles(
     trees: Trees, searches: Any, x: Any, margins: Any, every: Any, touching: float, tangled: Any
@@ -38,14 +47,13 @@ def find_tangles(
     nodes = trees.nodes
     for search in searches:
         root, other, edges = search.root, search.other, search.other_kind == EDGES
-        for leaf in range(other, nodes[other, 2] if overlap(trees.boxes, root, other) else other):
-            if nodes[leaf, 1] > LEAF or tangled[search.meeting]:
-                continue
+        leaf = next_leaf(trees, root, other, other)
+        while leaf < nodes[other, 2] and not tangled[search.meeting]:
             for index in range(take_leaf(trees, root, leaf, x, x)):
                 item = trees.near[index]
                 if search.kind == EDGES and search.other_kind == TRIANGLES:
                     for triangle in range(nodes[leaf, 0], nodes[leaf, 0] + nodes[leaf, 1]):
                         tangled[search.meeting] |= _cuts(trees.items, x, item, triangle)
                 else:
-                    try_item(trees, edges, 0, item, leaf, x, x, touching)
-                    tangled[search.meeting] |= trees.bits[0] != 0
+                    tangled[search.meeting] |= _touches(trees, edges, x, item, leaf, touching)
+            leaf = next_leaf(trees, root, other, leaf + 1)

@@ -10,17 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64, uint32
 
-from drapelab.solver.contact.closest import (
-    closest,
-    greater,
-    lesser,
-    point,
-    separation,
-)
+from drapelab.solver.contact.boxes import SIDES, overlap, unite
+from drapelab.solver.contact.closest import point
+from drapelab.solver.contact.narrow import APART_FIELDS, LEAF, LEAF_FIELDS, try_two
+from drapelab.solver.lanes.memory import allocate
 from drapelab.solver.lanes.scalar import inlined, scalar
 from drapelab.solver.model import Model
 
-LEAF, BATCH = 8, 16
+BATCH = 32
 VERTICES, EDGES, TRIANGLES = range(3)
 PAIRS = (VERTICES, TRIANGLES), (EDGES, EDGES)
 SEARCH = np.dtype([(name, "i4") for name in ("root", "other", "kind", "other_kind", "meeting")])
@@ -28,18 +25,18 @@ SEARCH = np.dtype([(name, "i4") for name in ("root", "other", "kind", "other_kin
 
 class Trees(NamedTuple):
     items: np.ndarray  # (k, 3) uint32 rows; an edge or a vertex repeats its last
-    nodes: np.ndarray  # (N, 3) uint32 in depth-first order: first item, items, and the node after its subtree
+    nodes: np.ndarray  # (N, 4) uint32, depth first: first item, items, the node after its subtree, its depth
     roots: np.ndarray  # (parts, 3) int32 for each kind of primitive; −1 where a part has none
-    # Each box is −low and high at the start of a window of time, and then at its end.
     boxes: np.ndarray  # (N, 12)
     item_boxes: np.ndarray  # (k, 12)
     row_boxes: np.ndarray  # (n, 12)
     fresh: np.ndarray  # (N,) bool: whether the latest fit changed it
     fresh_items: np.ndarray  # (k,) bool
-    lanes: np.ndarray  # (21·LEAF,) the leaf in hand: three corners at the start, at the end, and their rows
-    bits: np.ndarray  # (BATCH,) int64 for each of some items, the lanes that it may come near
-    apart: np.ndarray  # (BATCH, 2·LEAF) and their separations from it, at the start and at the end
+    lanes: np.ndarray  # (LEAF_FIELDS·LEAF,) the leaf in hand
+    bits: np.ndarray  # (BATCH + 1,) int64 the lanes that each of some items may come near; the fresh ones
+    apart: np.ndarray  # (BATCH/2, APART_FIELDS, 2·LEAF) and how far those items are from it
     near: np.ndarray  # (k,) uint32 the items near it
+    fronts: np.ndarray  # (depths + 1, leaves + 3) uint32 for the node in hand at each depth: a count, and nodes
 
 
 def _primitives(part: Any) -> list[np.ndarray]:
@@ -58,11 +55,12 @@ def grow_trees(model: Model) -> Trees:
     items, sizes = np.concatenate(sets), np.array([len(rows) for rows in sets])
     node_counts = np.maximum(2 * -(-sizes // LEAF) - 1, 0)
     roots = np.where(sizes > 0, np.cumsum(node_counts) - node_counts, -1)
-    nodes = np.zeros((node_counts.sum(), 3), np.uint32)
+    nodes = np.zeros((node_counts.sum(), 4), np.uint32)
     centres, node, count = model.rest[items].mean(axis=1), roots[sizes > 0], sizes[sizes > 0]
+    depth = np.zeros_like(node)
     while True:
         first, leaves = np.cumsum(count) - count, -(-count // LEAF)
-        nodes[node] = np.column_stack([first, count, node + 2 * leaves - 1])
+        nodes[node] = np.column_stack([first, count, node + 2 * leaves - 1, depth])
         if leaves.max() == 1:
             break
         axis = (np.maximum.reduceat(centres, first) - np.minimum.reduceat(centres, first)).argmax(axis=1)
@@ -72,14 +70,16 @@ def grow_trees(model: Model) -> Trees:
         # A leaf passes to the next level as its own right child.
         node = np.column_stack([node + 1, node + 2 * left]).ravel()
         count = np.column_stack([left * LEAF, count - left * LEAF]).ravel()
-        node, count = node[count > 0], count[count > 0]
-    boxes = np.zeros((len(nodes), 12)), np.zeros((len(items), 12)), np.zeros((model.particle_count, 12))
+        depth = np.repeat(depth + (leaves > 1), 2)
+        node, count, depth = node[count > 0], count[count > 0], depth[count > 0]
+    boxes = (allocate((count, SIDES)) for count in (len(nodes), len(items), model.particle_count))
     fresh = np.zeros(len(nodes), bool), np.zeros(len(items), bool)
     scratch = (
-        np.zeros(21 * LEAF),
-        np.zeros(BATCH, np.int64),
-        np.zeros((BATCH, 2 * LEAF)),
-        np.zeros(sizes.max(), np.uint32),
+        allocate((LEAF_FIELDS * LEAF,)),
+        np.zeros(BATCH + 1, np.int64),
+        allocate((BATCH // 2, APART_FIELDS, 2 * LEAF)),
+        np.zeros(sizes.max() + 1, np.uint32),
+        np.zeros((depth.max() + 2, sizes.max() // LEAF + 4), np.uint32),
     )
     return Trees(
         items.astype(np.uint32), nodes, roots.reshape(-1, 3).astype(np.int32), *boxes, *fresh, *scratch
@@ -117,85 +117,88 @@ def fit_boxes(trees: Trees, start: Any, end: Any, margins: Any, changed: Any) ->
         a, b, c = items[item, 0], items[item, 1], items[item, 2]
         fresh_items[item] = changed[a] | changed[b] | changed[c]
         if fresh_items[item]:
-            for side in range(12):
-                item_boxes[item, side] = greater(
-                    row_boxes[a, side], greater(row_boxes[b, side], row_boxes[c, side])
-                )
+            unite(item_boxes, item, row_boxes, a, row_boxes, b)
+            unite(item_boxes, item, item_boxes, item, row_boxes, c)
     for node in range(len(nodes) - 1, -1, -1):
         first, count = nodes[node, 0], nodes[node, 1]
         if count > LEAF:
             right = nodes[node + 1, 2]
             fresh[node] = fresh[node + 1] | fresh[right]
-            for side in range(12 if fresh[node] else 0):
-                boxes[node, side] = greater(boxes[node + 1, side], boxes[right, side])
+            unite(boxes, node, boxes, node + 1, boxes, right)
             continue
-        fresh[node] = False
+        stale = False
         for item in range(first, first + count):
-            fresh[node] |= fresh_items[item]
-        for side in range(12 if fresh[node] else 0):
-            extent = -np.inf
-            for item in range(first, first + count):
-                extent = greater(extent, item_boxes[item, side])
-            boxes[node, side] = extent
+            stale |= fresh_items[item]
+        fresh[node] = stale
+        if stale:
+            unite(boxes, node, item_boxes, first, item_boxes, first)
+            for item in range(first + 1, first + count):
+                unite(boxes, node, boxes, node, item_boxes, item)
 
 
 @inlined
-def _turned(boxes: Any, node: int) -> tuple[float, ...]:
-    """A box with each side negated and swapped with its opposite: what another must reach to meet it."""
-    b = boxes[node]
-    return -b[3], -b[4], -b[5], -b[0], -b[1], -b[2], -b[9], -b[10], -b[11], -b[6], -b[7], -b[8]
+def _narrow(trees: Trees, root: int, node: int) -> int:
+    """List what is near a node, from what is near its parent, a level further down. Returns how many.
+
+    No branch waits on a test: each entry is written, and kept by counting it.
+    """
+    nodes, boxes, fresh, depth = trees.nodes, trees.boxes, trees.fresh, trees.nodes[node, 3]
+    given, kept, count = trees.fronts[depth], trees.fronts[depth + 1], uint32(0)
+    everything, last = fresh[node], nodes[node, 2] if root <= node < nodes[root, 2] else nodes[root, 2]
+    for index in range(1, given[0] + 1):
+        other = given[uint32(index)]
+        near = (everything | fresh[other]) & (other < last) & overlap(boxes, other, boxes, node)
+        splits = nodes[other, 1] > LEAF
+        kept[uint32(count + 1)] = left = uint32(other + splits)
+        kept[uint32(count + 2)] = nodes[left, 2]
+        count = uint32(count + near + (near & splits))
+    kept[0] = count
+    return count
 
 
-@inlined
-def _meets(boxes: Any, index: int, turned: tuple[float, ...]) -> bool:
-    """Boxes that are apart along one axis at both ends of the window are apart throughout."""
-    b, t = boxes[index], turned
-    low = (
-        ((b[0] >= t[0]) | (b[6] >= t[6]))
-        & ((b[1] >= t[1]) | (b[7] >= t[7]))
-        & ((b[2] >= t[2]) | (b[8] >= t[8]))
-    )
-    high = (
-        ((b[3] >= t[3]) | (b[9] >= t[9]))
-        & ((b[4] >= t[4]) | (b[10] >= t[10]))
-        & ((b[5] >= t[5]) | (b[11] >= t[11]))
-    )
-    return low & high
+@scalar
+def next_leaf(trees: Trees, root: int, top: int, node: int) -> int:
+    """The first leaf under `top`, from `node` on, with anything under `root` near it; or else the end.
 
-
-@inlined
-def overlap(boxes: Any, a: int, b: int) -> bool:
-    return _meets(boxes, a, _turned(boxes, b))
+    Within one tree, later leaves are left out, so that each pair comes once. One of the two must be fresh.
+    """
+    nodes = trees.nodes
+    trees.fronts[0, 0], trees.fronts[0, 1] = 1, root
+    while node < nodes[top, 2]:
+        if not _narrow(trees, root, node):
+            node = nodes[node, 2]
+        elif nodes[node, 1] > LEAF:
+            node += 1
+        else:
+            break
+    return node
 
 
 @scalar
 def take_leaf(trees: Trees, root: int, leaf: int, start: Any, end: Any) -> int:
-    """List the items under `root` that are near a leaf, in order, and load its lanes. Returns how many.
-
-    Within one tree, the items of later leaves are left out, so that each pair comes once. Unless the leaf is
-    fresh, only fresh items are listed.
-    """
+    """List the items near the leaf that `next_leaf` gave, in order, and load its lanes. Returns how many."""
     items, nodes, boxes, lanes, near = trees.items, trees.nodes, trees.boxes, trees.lanes, trees.near
-    item_boxes, fresh, fresh_items, everything = (
-        trees.item_boxes,
-        trees.fresh,
-        trees.fresh_items,
-        trees.fresh[leaf],
-    )
-    node, count, box = uint32(root), uint32(0), _turned(boxes, leaf)
-    stop = uint32(leaf + 1) if root <= leaf < nodes[root, 2] else nodes[root, 2]
-    while node < stop:
-        if not ((everything | fresh[node]) and _meets(boxes, node, box)):
-            node = nodes[node, 2]
-            continue
-        if nodes[node, 1] <= LEAF:
-            for item in range(nodes[node, 0], nodes[node, 0] + nodes[node, 1]):
-                near[count] = item
-                count = uint32(count + ((everything | fresh_items[item]) & _meets(item_boxes, item, box)))
-        node = uint32(node + 1)
+    item_boxes, fresh_items, everything = trees.item_boxes, trees.fresh_items, trees.fresh[leaf]
+    front, count = trees.fronts[nodes[leaf, 3] + 1], uint32(0)
+    for index in range(1, front[0] + 1):
+        node, stop = front[index], nodes[front[index], 2]
+        stop = min(stop, uint32(leaf + 1)) if root <= leaf < nodes[root, 2] else stop
+        while node < stop:  # the tree under `root` may be the deeper one
+            if not ((everything | trees.fresh[node]) and overlap(boxes, node, boxes, leaf)):
+                node = nodes[node, 2]
+                continue
+            if nodes[node, 1] <= LEAF:
+                for item in range(nodes[node, 0], nodes[node, 0] + nodes[node, 1]):
+                    near[count] = item
+                    wanted = (everything | fresh_items[item]) & overlap(item_boxes, item, boxes, leaf)
+                    count = uint32(count + wanted)
+            node = uint32(node + 1)
+    trees.bits[BATCH] = 0
     for lane in range(LEAF if count else 0):
+        item = uint32(nodes[leaf, 0] + min(lane, nodes[leaf, 1] - 1))
+        trees.bits[BATCH] |= fresh_items[item] << lane
         for corner in range(3):
-            row = items[nodes[leaf, 0] + min(lane, nodes[leaf, 1] - 1), corner]
+            row = items[item, corner]
             lanes[(18 + corner) * LEAF + lane] = row
             for axis in range(3):
                 lanes[(3 * corner + axis) * LEAF + lane] = start[row, axis]
@@ -204,43 +207,35 @@ def take_leaf(trees: Trees, root: int, leaf: int, start: Any, end: Any) -> int:
 
 
 @inlined
-def _corner(lanes: Any, field: int, lane: int) -> Any:
-    return lanes[field * LEAF + lane], lanes[(field + 1) * LEAF + lane], lanes[(field + 2) * LEAF + lane]
+def _item(items: Any, item: int, start: Any, end: Any, margins: Any, margin: float) -> tuple[float, ...]:
+    a, b = items[item, 0], items[item, 1]
+    return point(start, a) + point(start, b) + point(end, a) + point(end, b) + (float(a), float(b), margin + margins[a])
 
 
 @inlined
-def _near_lanes(
-    edges: bool, lanes: Any, apart: Any, a: int, b: int, start: Any, end: Any, reach: float
-) -> int:
-    """Branch-free, so that LLVM turns the loop into SIMD."""
-    bits = 0
-    for lane in range(len(lanes) // 21):
-        c, d, e = _corner(lanes, 18, lane)
-        p, q, r = _corner(lanes, 0, lane), _corner(lanes, 3, lane), _corner(lanes, 6, lane)
-        first = (start[0], start[1], p, q) if edges else (start[0], p, q, r)
-        p, q, r = _corner(lanes, 9, lane), _corner(lanes, 12, lane), _corner(lanes, 15, lane)
-        last = (end[0], end[1], p, q) if edges else (end[0], p, q, r)
-        normal = closest(edges, first)[1]
-        now, later = separation(edges, first, normal), separation(edges, last, normal)
-        apart[lane], apart[LEAF + lane], near = now, later, lesser(now, later) <= reach
-        bits |= (near & (a != c) & (a != d) & (a != e) & (b != c) & (b != d)) << lane
-    return bits
-
-
-@inlined
-def try_item(
-    trees: Trees, edges: bool, slot: int, item: int, leaf: int, starts: Any, ends: Any, reach: float
+def try_items(
+    trees: Trees, edges: bool, leaf: int, tried: Any, start: Any, end: Any, margins: Any, margin: float
 ) -> None:
-    """Find what in the leaf in hand an item may come within `reach` of, but shares no vertex with.
+    """For up to a batch of items, find the lanes of the leaf in hand that each makes a fresh pair with.
 
-    The answer goes to a slot of `bits` and `apart`. No branch waits on it, so tests overlap in time.
+    The answers go to `bits` and `apart`. No branch waits on them, so tests overlap in time.
     """
-    a, b, apart = trees.items[item, 0], trees.items[item, 1], trees.apart[slot]
-    start, end = (point(starts, a), point(starts, b)), (point(ends, a), point(ends, b))
-    if edges:
-        bits = _near_lanes(True, trees.lanes, apart, a, b, start, end, reach)
-    else:
-        bits = _near_lanes(False, trees.lanes, apart, a, b, start, end, reach)
+    items, lanes, bits = trees.items, trees.lanes, trees.bits
     first, count = int64(trees.nodes[leaf, 0]), int64(trees.nodes[leaf, 1])
-    done = item - first + 1 if first <= item < first + count else 0
-    trees.bits[slot] = bits & (1 << count) - (1 << done)
+    for slot in range(0, len(tried), 2):
+        two, apart = (tried[uint32(slot)], tried[uint32(min(slot + 1, len(tried) - 1))]), trees.apart[slot >> 1]
+        a, b = _item(items, two[0], start, end, margins, margin), _item(items, two[1], start, end, margins, margin)
+        near = try_two(True, lanes, apart, a, b) if edges else try_two(False, lanes, apart, a, b)
+        for half in range(2):
+            item = two[half]
+            done = item - first + 1 if first <= item < first + count else 0
+            wanted = -1 if trees.fresh_items[item] else bits[BATCH]
+            bits[uint32(slot + half)] = near >> half * LEAF & wanted & (1 << count) - (1 << done)
+
+
+@inlined
+def separations(trees: Trees, slot: int, lane: int) -> tuple[float, float]:
+    """m at the start and at the end, for a bit that `try_items` has set."""
+    apart, at = trees.apart[uint32(slot >> 1)], uint32((slot & 1) * LEAF + lane)
+    per_length = 1 / (np.sqrt(apart[2, at]) + 1e-300)
+    return apart[0, at] * per_length, apart[1, at] * per_length

@@ -7,6 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.extending import register_jitable
 from numba.np.arrayobj import make_array, populate_array
 
 from drapelab.solver.lanes.cache import Function
@@ -22,6 +23,12 @@ def scalar(function: Function, **options: bool) -> Function:
 
 def inlined(function: Function) -> Function:
     return scalar(function, forceinline=True)
+
+
+def traceable(function: Function) -> Function:
+    """Inlined in scalar code, and still plain Python, which can run on lanes."""
+    options = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True, "_nrt": False}
+    return register_jitable(**options)(function)
 
 
 def pack_scalar(value: Any, words: list[int]) -> None:

@@ -18,15 +18,21 @@ class Trace:
 
     builder: ir.IRBuilder
     width: int
+    element: ir.Type = DOUBLE
 
     @property
     def vector(self) -> ir.VectorType:
-        return ir.VectorType(DOUBLE, self.width)
+        return ir.VectorType(self.element, self.width)
 
     def lanes(self, value: Lanes | float) -> Lanes:
         if isinstance(value, Lanes):
             return value
         return Lanes(self, ir.Constant(self.vector, [float(value)] * self.width))
+
+    def converted(self, value: Lanes) -> Lanes:
+        """From the other precision."""
+        convert = self.builder.fpext if self.element == DOUBLE else self.builder.fptrunc
+        return Lanes(self, convert(value.ir, self.vector))
 
     def index(self, value: int) -> Index:
         return Index(self, WORD(value))
@@ -79,6 +85,7 @@ class Lanes(_Traced):
     __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", True)
     __lt__, __le__ = _comparison("<"), _comparison("<=")
     __gt__, __ge__ = _comparison(">"), _comparison(">=")
+    differs = _comparison("!=")
 
     def __neg__(self) -> Lanes:
         return Lanes(self.trace, self.trace.builder.fneg(self.ir))
