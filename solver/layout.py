@@ -57,6 +57,13 @@ class VertexGroups:
         self.place[lanes.ravel()] = np.arange(lanes.size)
         self.width = width
 
+    def places_by_colour(self) -> np.ndarray:
+        """(n, 3) each row's group within its colour, its lane, and its colour or else one past the last."""
+        group, lane = np.divmod(self.place, self.width)
+        firsts = np.array([colour.start for colour in self.ranges])
+        colour = np.searchsorted(firsts, group, "right") - 1
+        return np.column_stack([group - firsts[colour], lane, colour % (len(firsts) + 1)]).astype(np.uint32)
+
 
 @dataclass(frozen=True)
 class Visits:

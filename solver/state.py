@@ -33,6 +33,5 @@ class State:
 
     @property
     def nbytes(self) -> int:
-        arrays = self.x, self.v, self.before, self.pinned, *self.history.values()
         arrays = self.x, self.v, self.before, self.pinned, self.pairs, *self.history.values()
         return sum(array.nbytes for array in arrays)

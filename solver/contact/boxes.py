@@ -1,4 +1,4 @@
-"""Moving boxes, each handled as one vector of 12 numbers: −low and high at a window's start, and at its end."""
+"""Moving boxes, each one vector of 12 numbers: −low and high at a window's start, and at its end."""
 
 from typing import Any
 

@@ -24,7 +24,17 @@ from drapelab.solver.contact.closest import (
     store,
 )
 from drapelab.solver.contact.traits import HALO
-from drapelab.solver.contact.trees import BATCH, EDGES, LEAF, Trees, fit_boxes, next_leaf, separations, take_leaf, try_items
+from drapelab.solver.contact.trees import (
+    BATCH,
+    EDGES,
+    LEAF,
+    Trees,
+    fit_boxes,
+    next_leaf,
+    separations,
+    take_leaf,
+    try_items,
+)
 from drapelab.solver.lanes.program import Call, call_kernel
 from drapelab.solver.lanes.scalar import inlined, scalar
 
@@ -75,6 +85,7 @@ class Surfaces(NamedTuple):
 
 class Candidates(NamedTuple):
     pairs: np.ndarray  # (2, capacity) CANDIDATE; a search reads one list and writes the other
+    near: np.ndarray  # (capacity + 1,) uint32 room for a selection of them
     tally: np.ndarray  # (1,) TALLY
     origin: np.ndarray  # (n, 3) m: the expected path at the start of the window
     pace: np.ndarray  # (n, 3) m a substep

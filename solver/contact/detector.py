@@ -14,6 +14,7 @@ from drapelab.solver.contact.candidates import (
 )
 from drapelab.solver.contact.fields import Placed
 from drapelab.solver.contact.guard import Zones
+from drapelab.solver.contact.narrow import LEAF
 from drapelab.solver.contact.pairs import CONTACT, Contacts
 from drapelab.solver.contact.tangles import find_tangles
 from drapelab.solver.contact.traits import margins_of, traits_of
@@ -51,6 +52,10 @@ def _meetings(model: Model) -> np.ndarray:
     return np.array(found, np.int32).reshape(-1, 2)
 
 
+def _lists(capacity: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros((2, capacity), CANDIDATE), np.zeros(capacity + 1, np.uint32)
+
+
 class Detector:
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -61,15 +66,16 @@ class Detector:
         rows = self._model.particle_count
         candidates, contacts = (16 + int(room * min(primitives, 100_000)) for room in FIRST_ROOM)
         paths = *np.zeros((4, rows, 3)), np.zeros(rows), self._model.rest, np.zeros(rows, bool)
-        self.candidates = Candidates(np.zeros((2, candidates), CANDIDATE), self.tally, *paths)
+        self.candidates = Candidates(*_lists(candidates), self.tally, *paths)
         self.zones = Zones(np.zeros(rows, np.int32), np.zeros((rows, 4)), np.zeros(rows, np.int32))
         self._make_room(contacts)
 
     def _make_room(self, contacts: int) -> None:
         rows = self._model.particle_count
         links = np.zeros(rows, np.int32), np.zeros(contacts, np.int32)
+        lanes = np.zeros((LEAF, 4), np.int32), np.zeros((8, LEAF))
         self.contacts = Contacts(
-            np.zeros(contacts, CONTACT), np.zeros(contacts, CONTACT), *links, np.zeros(rows)
+            np.zeros(contacts, CONTACT), np.zeros(contacts, CONTACT), *links, np.zeros(rows), *lanes
         )
 
     @property
@@ -110,7 +116,7 @@ class Detector:
         limit = MOST_PAIRS[0] + MOST_PAIRS[1] * len(self.surfaces.trees.items)
         capacity = self.candidates.pairs.shape[1]
         if self.fault == CANDIDATES_FULL and capacity < limit:
-            self.candidates = self.candidates._replace(pairs=np.zeros((2, 4 * capacity), CANDIDATE))
+            self.candidates = Candidates(*_lists(4 * capacity), *self.candidates[2:])
         elif self.fault == CONTACTS_FULL:
             self._make_room(4 * len(self.contacts.now))
         else:

@@ -1,8 +1,4 @@
-"""Two items against all of a leaf in one stretch of SIMD code, traced from the formulas in closest.py.
-
-The closest points only choose a direction, so single precision does for them. The separations along that
-direction bound the distance whatever it is, and are exact.
-"""
+"""Many pairs at once, for scalar kernels: SIMD code traced from the formulas in closest.py."""
 
 from typing import Any
 
@@ -11,7 +7,9 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from drapelab.solver.algebra import Vec
 from drapelab.solver.contact.closest import closest_weights, dot, lesser, minus, separation, weighted
+from drapelab.solver.lanes.memory import Integers, Rows, Table
 from drapelab.solver.lanes.values import WORD, Lanes, Trace
 
 LEAF = 8
@@ -24,13 +22,15 @@ def _points(numbers: list[Lanes]) -> list[Any]:
 
 
 def _direction(edges: bool, corners: Any, single: Trace) -> Any:
+    """In single precision, which will do: the separation along any direction bounds the distance."""
     double, origin = corners[0][0].trace, corners[0]
-    local = [[single.converted(value) for value in minus(corner, origin)] for corner in corners[1:]]
+    offsets: Any = [minus(corner, origin) for corner in corners[1:]]
+    local: Any = [[single.converted(value) for value in offset] for offset in offsets]
     local.insert(0, [single.lanes(-0.0)] * 3)
     return [double.converted(value) for value in weighted(local, closest_weights(edges, local))]
 
 
-def _test(edges: bool, item: list[Lanes], leaf: list[Lanes], single: Trace) -> tuple[Any, list[Lanes]]:
+def _test(edges: bool, item: list[Lanes], leaf: list[Lanes], single: Trace) -> tuple[Any, list[Any]]:
     (a, b, reach), (c, d, e) = item[12:], leaf[18:]
     ours, theirs = _points(item[:12]), _points(leaf[:18])
     first, last = (
@@ -60,7 +60,9 @@ def try_two(typing_context: Any, edges: Any, lanes: Any, apart: Any, first: Any,
 
         def vectors(at: int, trace: Trace, count: int) -> list[ir.Value]:
             data = context.make_array(kinds.args[at])(context, builder, values[at]).data
-            return [builder.gep(builder.bitcast(data, trace.vector.as_pointer()), [WORD(i)]) for i in range(count)]
+            return [
+                builder.gep(builder.bitcast(data, trace.vector.as_pointer()), [WORD(i)]) for i in range(count)
+            ]
 
         items = zip(*(cgutils.unpack_tuple(builder, value) for value in values[3:]), strict=True)
         item = [join(half.splat(a).ir, half.splat(b).ir) for a, b in items]
@@ -72,3 +74,23 @@ def try_two(typing_context: Any, edges: Any, lanes: Any, apart: Any, first: Any,
         return builder.zext(builder.bitcast(near.ir, ir.IntType(both.width)), WORD)
 
     return numba.int64(edges, lanes, apart, first, second), generate
+
+
+@intrinsic(prefer_literal=True)
+def measure_lanes(typing_context: Any, edges: Any, x: Any, rows: Any, measured: Any) -> Any:
+    """`closest` for the pairs `rows` (LEAF, 4). Fills `measured` (8, LEAF): distance, normal and weights."""
+
+    def generate(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> None:
+        trace = Trace(builder, LEAF)
+        x, rows, measured = (
+            builder.ptrtoint(context.make_array(kind)(context, builder, value).data, WORD)
+            for kind, value in zip(kinds.args[1:], values[1:], strict=True)
+        )
+        first = trace.index(0)
+        corners = Integers(rows, first, 4 * LEAF)[first]
+        points: Any = [Rows(x, first, 4)[corners[corner::4]][:3] for corner in range(4)]
+        weights = closest_weights(edges.literal_value, points)
+        gap = Vec(*weighted(points, weights))
+        Table(measured, first, 8)[first] = gap.length(), *gap.unit(), *weights
+
+    return numba.void(edges, x, rows, measured), generate

@@ -6,7 +6,9 @@ within a colour act as Jacobi's method does.
 
 from typing import Any, NamedTuple
 
-from drapelab.solver.contact.closest import Point, along, length, scaled, store, stored
+from numba import uint32
+
+from drapelab.solver.contact.closest import Point, along, greater, length, scaled, store, stored
 from drapelab.solver.contact.pairs import gap_and_slip, reaction
 from drapelab.solver.lanes.scalar import inlined, scalar
 
@@ -31,31 +33,45 @@ def _forces(contact: Any, x: Any, law: ContactLaw) -> tuple[float, Point, float]
 
 
 @scalar
+def sort_corners(contacts: Any, tally: Any, places: Any, starts: Any, corners: Any) -> None:
+    """List 4·contact + corner by the colour of the vertex, which is the last column of `places`.
+
+    `starts` gains each colour's first entry. The last colour takes the corners that need no block.
+    """
+    count, spare = tally[0].contacts, len(starts) - 3
+    for colour in range(len(starts)):
+        starts[colour] = 0
+    for counting in (True, False):
+        for index in range(4 * count):
+            contact, corner = contacts[uint32(index >> 2)], index & 3
+            colour = uint32(
+                min(places[contact.rows[corner], 2] + spare * (contact.weights[corner] == 0), spare)
+            )
+            if not counting:
+                corners[starts[colour + 1]] = index
+            starts[colour + 1 + counting] += 1
+        for colour in range(2, len(starts) if counting else 0):
+            starts[colour] += starts[colour - 1]
+
+
+@scalar
 def add_pair_blocks(
-    contacts: Any, tally: Any, x: Any, law: ContactLaw, places: Any, first: int, blocks: Any, touched: Any
+    contacts: Any, span: Any, corners: Any, x: Any, law: ContactLaw, places: Any, blocks: Any, touched: Any
 ) -> None:
-    """`places` has each row's group and lane, and `blocks` starts at the group `first`."""
-    for index in range(tally[0].contacts):
-        contact, wanted = contacts[index], 0
-        for corner in range(4):
-            ours = 0 <= places[contact.rows[corner], 0] - first < len(blocks)
-            wanted |= (ours & (contact.weights[corner] != 0)) << corner
-        if not wanted:
-            continue
+    """For one colour. `places` starts with each row's group, counted within its colour, and its lane."""
+    for entry in corners[span[0] : span[1]]:
+        contact, corner = contacts[entry >> 2], entry & 3
         push, hold, across = _forces(contact, x, law)
         n, extra = stored(contact.normal), law.stiffness * contact.mass - across
-        force = along(hold, n, push)
-        for corner in range(4 if push > 0 else 0):
-            if wanted >> corner & 1:
-                group, lane = places[contact.rows[corner], 0] - first, places[contact.rows[corner], 1]
-                weight, field = contact.weights[corner], 3
-                touched[group, 0, lane] = 1.0
-                for row in range(3):
-                    blocks[group, row, lane] += weight * force[row]
-                    for column in range(row + 1):
-                        entry = extra * n[row] * n[column] + (across if row == column else 0.0)
-                        blocks[group, field, lane] += abs(weight) * entry
-                        field += 1
+        group, lane = places[contact.rows[corner], 0], places[contact.rows[corner], 1]
+        force, weight, field = along(hold, n, push), contact.weights[corner] * (push > 0), 3
+        touched[group, 0, lane] = greater(touched[group, 0, lane], 1.0 * (push > 0))
+        for row in range(3):
+            blocks[group, row, lane] += weight * force[row]
+            for column in range(row + 1):
+                stiffness = extra * n[row] * n[column] + (across if row == column else 0.0)
+                blocks[group, field, lane] += abs(weight) * stiffness
+                field += 1
 
 
 @scalar

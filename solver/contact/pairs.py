@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import uint32
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from drapelab.solver.contact.candidates import CONTACTS_FULL, Candidates, measure_at_rest, nearest_possible
 from drapelab.solver.contact.closest import (
@@ -10,11 +12,12 @@ from drapelab.solver.contact.closest import (
     Point,
     Weights,
     along,
-    closest,
     cross,
     dot,
     first_touch,
+    greater,
     length,
+    lesser,
     minus,
     point,
     quad,
@@ -23,6 +26,7 @@ from drapelab.solver.contact.closest import (
     stored,
     weighted,
 )
+from drapelab.solver.contact.narrow import LEAF, measure_lanes
 from drapelab.solver.lanes.scalar import inlined, scalar
 
 CONTACT = np.dtype(
@@ -52,6 +56,8 @@ class Contacts(NamedTuple):
     first: np.ndarray  # (n,) int32 an earlier contact that starts at each row, or −1
     following: np.ndarray  # (capacity,) int32 another that starts at the same row, or −1
     crowd: np.ndarray  # (n,) Σ |β| over the contacts at each row
+    measured_rows: np.ndarray  # (LEAF, 4) int32 the pairs in hand
+    measured: np.ndarray  # (8, LEAF) their distances, normals and weights
 
 
 class Softness(NamedTuple):
@@ -71,8 +77,8 @@ def mobility(x: Any, rows: Any, weights: Any) -> float:
     exact, most = 0.0, 0.0
     for corner in range(4):
         exact += x[rows[corner], 3] * weights[corner] * weights[corner]
-        most = max(most, x[rows[corner], 3] * abs(weights[corner]))
-    return max(exact, 0.1 * most)
+        most = greater(most, x[rows[corner], 3] * abs(weights[corner]))
+    return greater(exact, 0.1 * most)
 
 
 @inlined
@@ -94,15 +100,63 @@ def _rolled(own: Any, x: Any, before: Any, normal: Point) -> Point:
 
 
 @inlined
-def _touch(pair: Any, nearest: float, x: Any, before: Any) -> tuple[float, Point, Weights]:
+def _list_near(found: Candidates, near: Any) -> int:
+    """The candidates that may touch in this substep: twice the index, plus 1 if it may pass through."""
+    tally, count = found.tally[0], uint32(0)
+    pairs = found.pairs[tally.side, : 0 if tally.fault else tally.candidates]
+    for index in range(len(pairs)):
+        nearest = nearest_possible(pairs[index], found.stray, tally.age)
+        near[count] = 2 * index + (nearest <= pairs[index].floor)
+        count = uint32(count + (nearest <= pairs[index].halo))
+    return count
+
+
+@inlined
+def _is_redundant(pair: Any, traits: Any, weights: Weights) -> bool:
+    """The end of an edge is a vertex, which meets the triangles round the other edge anyway."""
+    first_end, second_end = weights[0] * weights[1] == 0, weights[2] * weights[3] == 0
+    return pair.edges & (
+        (first_end & traits[pair.rows[3]].has_faces) | (second_end & traits[pair.rows[0]].has_faces)
+    )
+
+
+@inlined
+def _measured(contacts: Contacts, lane: int) -> tuple[Point, Weights]:
+    m = contacts.measured
+    return (m[1, lane], m[2, lane], m[3, lane]), (m[4, lane], m[5, lane], m[6, lane], m[7, lane])
+
+
+@inlined
+def _measure(contacts: Contacts, pairs: Any, near: Any, traits: Any, rest: Any, x: Any) -> tuple[int, int]:
+    """Take up to a lane's worth of pairs of one kind. Returns how many, and a bit for each that may touch."""
+    edges, count, bits = pairs[near[0] >> 1].edges, 0, 0
+    while count < min(LEAF, len(near)) and pairs[near[count] >> 1].edges == edges:
+        measure_at_rest(pairs[near[count] >> 1], rest)
+        for corner in range(4):
+            contacts.measured_rows[count, corner] = pairs[near[count] >> 1].rows[corner]
+        count += 1
+    if edges:
+        measure_lanes(True, x, contacts.measured_rows, contacts.measured)
+    else:
+        measure_lanes(False, x, contacts.measured_rows, contacts.measured)
+    for lane in range(count):
+        pair, weights = pairs[near[lane] >> 1], _measured(contacts, lane)[1]
+        touches = (contacts.measured[0, lane] <= pair.halo) & ~_is_redundant(pair, traits, weights)
+        bits |= ((touches | near[lane] & 1) & (pair.reach > 0)) << lane
+    return count, bits
+
+
+@inlined
+def _touch(
+    contacts: Contacts, lane: int, pair: Any, swept: bool, x: Any, before: Any
+) -> tuple[float, Point, Weights]:
     """When a candidate begins to touch. Where it may have passed through, its first touch gives the side."""
-    end = quad(x, pair.rows)
-    if nearest <= pair.floor:
-        start = quad(before, pair.rows)
+    if swept:
+        start, end = quad(before, pair.rows), quad(x, pair.rows)
         if first_touch(pair.edges, start, end, 0.9 * pair.floor, pair.floor)[0] != NEVER:
             return first_touch(pair.edges, start, end, pair.reach, pair.halo)
-    distance, normal, weights = closest(pair.edges, end)
-    return 0.0 if distance <= pair.halo else NEVER, normal, weights
+    normal, weights = _measured(contacts, lane)
+    return 0.0 if contacts.measured[0, lane] <= pair.halo else NEVER, normal, weights
 
 
 @inlined
@@ -126,10 +180,10 @@ def _recall(
         if (old.rows[1], old.rows[2], old.rows[3], old.edges) != (rows[1], rows[2], rows[3], contact.edges):
             continue
         hold = stored(old.hold)
-        contact.allowance = min(contact.allowance, old.allowance)
+        contact.allowance = lesser(contact.allowance, old.allowance)
         if soft.memory:
             # A blow is no guide to the next substep, so keep no more than would move it by its reach.
-            contact.push = soft.memory * min(old.push, old.mass * reach_per_h_squared)
+            contact.push = soft.memory * lesser(old.push, old.mass * reach_per_h_squared)
             store(contact.hold, along(hold, normal, -dot(hold, normal)))
         if soft.anchored and length(hold) < _STUCK * old.friction * old.push:
             store(contact.start, minus(stored(contact.start), gap_and_slip(old, before)[1]))
@@ -144,9 +198,9 @@ def _share_masses(contacts: Contacts, count: int, x: Any, soft: Softness) -> Non
         for corner in range(4):
             row = contact.rows[corner]
             crowded += x[row, 3] * abs(contact.weights[corner]) * contacts.crowd[row]
-        contact.mass = min(contact.mass, soft.sharing / crowded)
+        contact.mass = lesser(contact.mass, soft.sharing / crowded)
         if len(soft.heft):
-            contact.mass *= min(soft.heft[contact.rows[0]], soft.heft[contact.rows[3]])
+            contact.mass *= lesser(soft.heft[contact.rows[0]], soft.heft[contact.rows[3]])
 
 
 @scalar
@@ -164,21 +218,18 @@ def find_contacts(
     tally, count = found.tally[0], 0
     _remember(contacts, tally.contacts)
     tally.contacts = 0
-    for index in range(0 if tally.fault else tally.candidates):
-        pair = found.pairs[tally.side, index]
-        nearest = nearest_possible(pair, found.stray, tally.age)
-        if nearest > pair.halo:
+    pairs, near = found.pairs[tally.side], found.near[: _list_near(found, found.near)]
+    first, taken, bits = 0, 0, 0
+    while bits or first + taken < len(near):
+        if not bits:
+            first += taken
+            taken, bits = _measure(contacts, pairs, near[first:], traits, found.rest, x)
             continue
-        measure_at_rest(pair, found.rest)
-        if nearest > pair.halo or pair.reach == 0:
-            continue
-        time, normal, weights = _touch(pair, nearest, x, before)
-        if time == NEVER:
-            continue
+        lane, bits = trailing_zeros(bits), bits & bits - 1
+        pair = pairs[near[first + lane] >> 1]
+        time, normal, weights = _touch(contacts, lane, pair, near[first + lane] & 1, x, before)
         a, b, movable = traits[pair.rows[0]], traits[pair.rows[3]], mobility(x, pair.rows, weights)
-        # The end of an edge is a vertex, which meets the triangles round the other edge anyway.
-        first_end, second_end = weights[0] * weights[1] == 0, weights[2] * weights[3] == 0
-        if movable == 0 or (pair.edges and ((first_end and b.has_faces) or (second_end and a.has_faces))):
+        if time == NEVER or movable == 0 or _is_redundant(pair, traits, weights):
             continue
         if count == len(contacts.now):
             tally.fault = CONTACTS_FULL
@@ -197,12 +248,12 @@ def find_contacts(
         start = along(start, minus(weighted(quad(x, pair.rows), weights), start), time)
         rolled = along(_rolled(a, x, before, normal), _rolled(b, x, before, normal), 1.0)
         store(contact.start, along(start, rolled, 1.0))
-        overlap = contact.allowance = max(pair.reach - dot(start, normal), 0.0)
+        overlap = contact.allowance = greater(pair.reach - dot(start, normal), 0.0)
         _recall(contacts, contact, before, soft, pair.reach / (h * h))
-        contact.allowance = max(contact.allowance - soft.parting * h, 0.0)
-        contact.distance = pair.reach - max(contact.allowance, overlap * soft.forgiving)
+        contact.allowance = greater(contact.allowance - soft.parting * h, 0.0)
+        contact.distance = pair.reach - greater(contact.allowance, overlap * soft.forgiving)
 
-        contact.rebound = max(a.restitution, b.restitution)
+        contact.rebound = greater(a.restitution, b.restitution)
         if contact.rebound:
             approach = -dot(weighted(quad(v, pair.rows), weights), normal)
             contact.rebound *= approach if approach > slowest_bounce else 0.0
@@ -224,9 +275,9 @@ def reaction(contact: Any, x: Any, stiffness: float) -> tuple[float, Point, floa
     The last value is the share of the hold that the cone lets through.
     """
     gap, slip = gap_and_slip(contact, x)
-    push = max(contact.push - stiffness * gap, 0.0)
+    push = greater(contact.push - stiffness * gap, 0.0)
     hold = along(stored(contact.hold), slip, -stiffness)
-    kept = min(contact.friction * push / (length(hold) + 1e-100), 1.0)
+    kept = lesser(contact.friction * push / (length(hold) + 1e-100), 1.0)
     return push, scaled(hold, kept), kept
 
 

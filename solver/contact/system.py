@@ -86,9 +86,7 @@ class Contact:
                 given = obstacle, total, self._x, self._before, self.h, float(again)
                 part.add(field_kernels.collide, *given, metered=True)
 
-        collide(
-            first, again=False
-        )  # before pairs are sought, so that they are sought where the vertices end up
+        collide(first, again=False)  # first, so that pairs are sought where the vertices end up
         self.find(first, _PROJECTED)
         for part in (first, later):
             if self.has_pairs:

@@ -36,7 +36,7 @@ class Trees(NamedTuple):
     bits: np.ndarray  # (BATCH + 1,) int64 the lanes that each of some items may come near; the fresh ones
     apart: np.ndarray  # (BATCH/2, APART_FIELDS, 2·LEAF) and how far those items are from it
     near: np.ndarray  # (k,) uint32 the items near it
-    fronts: np.ndarray  # (depths + 1, leaves + 3) uint32 for the node in hand at each depth: a count, and nodes
+    fronts: np.ndarray  # (depths + 1, leaves + 3) uint32 what is near the node at each depth, after a count
 
 
 def _primitives(part: Any) -> list[np.ndarray]:
@@ -81,9 +81,8 @@ def grow_trees(model: Model) -> Trees:
         np.zeros(sizes.max() + 1, np.uint32),
         np.zeros((depth.max() + 2, sizes.max() // LEAF + 4), np.uint32),
     )
-    return Trees(
-        items.astype(np.uint32), nodes, roots.reshape(-1, 3).astype(np.int32), *boxes, *fresh, *scratch
-    )
+    shape = items.astype(np.uint32), nodes, roots.reshape(-1, 3).astype(np.int32)
+    return Trees._make((*shape, *boxes, *fresh, *scratch))
 
 
 def searches_for(trees: Trees, meetings: np.ndarray, kinds: Sequence[tuple[int, int]]) -> np.ndarray:
@@ -100,14 +99,8 @@ def searches_for(trees: Trees, meetings: np.ndarray, kinds: Sequence[tuple[int, 
 @scalar
 def fit_boxes(trees: Trees, start: Any, end: Any, margins: Any, changed: Any) -> None:
     """Refit what contains a row whose path has changed, and mark it as fresh."""
-    items, nodes, boxes, item_boxes, row_boxes = (
-        trees.items,
-        trees.nodes,
-        trees.boxes,
-        trees.item_boxes,
-        trees.row_boxes,
-    )
-    fresh, fresh_items = trees.fresh, trees.fresh_items
+    items, nodes, fresh, fresh_items = trees.items, trees.nodes, trees.fresh, trees.fresh_items
+    boxes, item_boxes, row_boxes = trees.boxes, trees.item_boxes, trees.row_boxes
     for row in range(len(start)):
         for axis in range(3 if changed[row] else 0):
             first, last, margin = start[row, axis], end[row, axis], margins[row]
@@ -209,7 +202,8 @@ def take_leaf(trees: Trees, root: int, leaf: int, start: Any, end: Any) -> int:
 @inlined
 def _item(items: Any, item: int, start: Any, end: Any, margins: Any, margin: float) -> tuple[float, ...]:
     a, b = items[item, 0], items[item, 1]
-    return point(start, a) + point(start, b) + point(end, a) + point(end, b) + (float(a), float(b), margin + margins[a])
+    path = point(start, a) + point(start, b) + point(end, a) + point(end, b)
+    return (*path, float(a), float(b), margin + margins[a])
 
 
 @inlined
@@ -223,8 +217,10 @@ def try_items(
     items, lanes, bits = trees.items, trees.lanes, trees.bits
     first, count = int64(trees.nodes[leaf, 0]), int64(trees.nodes[leaf, 1])
     for slot in range(0, len(tried), 2):
-        two, apart = (tried[uint32(slot)], tried[uint32(min(slot + 1, len(tried) - 1))]), trees.apart[slot >> 1]
-        a, b = _item(items, two[0], start, end, margins, margin), _item(items, two[1], start, end, margins, margin)
+        two = tried[uint32(slot)], tried[uint32(min(slot + 1, len(tried) - 1))]
+        apart = trees.apart[slot >> 1]
+        a = _item(items, two[0], start, end, margins, margin)
+        b = _item(items, two[1], start, end, margins, margin)
         near = try_two(True, lanes, apart, a, b) if edges else try_two(False, lanes, apart, a, b)
         for half in range(2):
             item = two[half]

@@ -7,7 +7,7 @@ import numpy as np
 from drapelab.solver.algebra import Real, Sym, Vec, select
 from drapelab.solver.contact import fields
 from drapelab.solver.contact.fields import Obstacle, Placed
-from drapelab.solver.contact.pair_blocks import ContactLaw, add_pair_blocks, update_pair_forces
+from drapelab.solver.contact.pair_blocks import ContactLaw, add_pair_blocks, sort_corners, update_pair_forces
 from drapelab.solver.contact.pairs import Softness
 from drapelab.solver.lanes.memory import Table, allocate
 from drapelab.solver.lanes.program import Program
@@ -52,7 +52,11 @@ class VertexContact:
         self._softness = Softness(parting=np.inf)
         if augmented and step.contact.has_pairs:
             self._softness = Softness(forgiving=_ALPHA, memory=_MEMORY, heft=_heft(model, step))
-        self._places = np.column_stack(np.divmod(groups.place, groups.width)).astype(np.int32)
+        self._colours = [colour.start for colour in groups.ranges]
+        if step.contact.has_pairs:
+            self._places = groups.places_by_colour()
+            self._starts = np.zeros(len(self._colours) + 3, np.uint32)
+            self._corners = np.zeros(4 * len(step.contact.detector.contacts.now), np.uint32)
         shape = len(groups.vertices), 4, groups.width
         self._multipliers = {
             index: step.state.history.setdefault(f"vbd.contact {index}", allocate(shape))
@@ -61,6 +65,9 @@ class VertexContact:
 
     def find(self, program: Program) -> None:
         self._contact.find(program, self._softness)
+        if self._contact.has_pairs:
+            into = self._places, self._starts, self._corners
+            program.add(sort_corners, *self._contact.detector.listed, *into, metered=True)
         for multipliers in self._multipliers.values():
             program.add(fade_pushes, multipliers, metered=True)
 
@@ -68,8 +75,9 @@ class VertexContact:
         """Pairs come first, so that hard contact sees the whole load on a vertex."""
         lanes, law = self._vertices.within(colour), self._law
         if self._contact.has_pairs:
-            into = self._places, colour.start, blocks, lanes.touched
-            program.add(add_pair_blocks, *self._contact.detector.listed, self._x, law, *into, metered=True)
+            starts = self._starts[self._colours.index(colour.start) :]
+            ours = self._contact.detector.contacts.now, starts, self._corners, self._x, law, self._places
+            program.add(add_pair_blocks, *ours, blocks, lanes.touched, metered=True)
         for index, obstacle in self._contact.obstacles.items():
             multipliers = self._multipliers[index][colour] if self._multipliers else None
             given = self._kind, law.stiffness, law.creep, multipliers, lanes, blocks, self._h
