@@ -37,7 +37,7 @@ def _summary(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]:
         "substeps": engine.plan.budget.substeps,
         "iterations": engine.plan.budget.iterations,
         "frames": engine.state.frame,
-        "vertices": sum(len(body.rest) for body in engine.model.bodies),
+        "vertices": sum(len(body.rest) for body in engine.model.everything),
         "ms_per_frame": 1e3 * statistics.median(seconds or [0.0]),
         "max_strain": strain.largest,
         "mean_strain": strain.mean,
@@ -65,7 +65,7 @@ def simulate(run: Run, frames: int, every: int, out: Path | None, as_json: bool)
             diverged = True
             _warn(str(error))
         if out:
-            results.write(file)
+            results.write(file, stack.enter_context(tempfile.TemporaryFile(dir=out.parent)))
     summary = _summary(run, seconds, diverged)
     if as_json:
         print(json.dumps(summary))

@@ -22,11 +22,21 @@ class UseMethods:
 
 
 @dataclass(frozen=True)
-class Grab:
-    """Take hold of a vertex or a collider in every pane, or move the hand."""
+class Handle:
+    """A place on a body or a collider. It goes by name, since each pane tears in its own way."""
 
-    build: int  # the model that `row` counts in; a command for an older one is dropped
-    row: int
+    build: int  # a command for an older start of the scene is dropped
+    name: str
+    vertex: int = 0
+    root: int = 0  # the vertex's number before any tear, for panes that lack this copy of it
+    anchor: tuple[float, ...] = (0.0, 0.0, 0.0)  # on a rigid body, in its own axes
+
+
+@dataclass(frozen=True)
+class Grab:
+    """Take hold in every pane, or move the hand."""
+
+    handle: Handle
     target: tuple[float, ...]
 
 
@@ -37,8 +47,32 @@ class Release:
 
 @dataclass(frozen=True)
 class TogglePin:
-    build: int
-    row: int
+    handle: Handle
+
+
+@dataclass(frozen=True)
+class Add:
+    kind: str  # one of spawning.SPAWNS
+
+
+@dataclass(frozen=True)
+class Remove:
+    name: str
+
+
+@dataclass(frozen=True)
+class Throw:
+    start: tuple[float, ...]
+    target: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Whatever is seen from the eye between two rays."""
+
+    eye: tuple[float, ...]
+    first: tuple[float, ...]
+    last: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -78,6 +112,10 @@ Command = (
     | Grab
     | Release
     | TogglePin
+    | Add
+    | Remove
+    | Throw
+    | Cut
     | Pause
     | StepForward
     | StepBack

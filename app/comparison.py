@@ -4,17 +4,18 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from drapelab.app import commands
+from drapelab.app import commands, spawning
 from drapelab.app.pane import Pane, Picture
 from drapelab.app.stage import Stage
+from drapelab.scenes.editing import free_name
 from drapelab.scenes.errors import DivergedError, SceneError
-from drapelab.scenes.run import Run
-from drapelab.scenes.scene import BUILT_IN_CODE, Scene, load_scene, source_of
+from drapelab.scenes.run import Moment, Run
+from drapelab.scenes.scene import BUILT_IN_CODE, Scene, data_of, load_scene, source_of
 from drapelab.solver.methods import METHODS
-from drapelab.solver.state import State
 
 REWIND_FRAMES = 600
 REWIND_BYTES = 256 << 20
@@ -42,7 +43,7 @@ class Comparison:
         self.notice = ""  # why the latest command failed, or the run stopped
         self.log: deque[tuple[int, commands.Command]] = deque(maxlen=LOG_LENGTH)  # with the frame before each
         self._pool = ThreadPoolExecutor(threads or len(METHODS), "drapelab-pane")
-        self._past: deque[list[State]] = deque(maxlen=REWIND_FRAMES)
+        self._past: deque[list[Moment]] = deque(maxlen=REWIND_FRAMES)
         self.build, self._first = 0, run.written
         self._start(run, methods)
 
@@ -56,6 +57,7 @@ class Comparison:
 
     def _start(self, run: Run, methods: Sequence[str]) -> None:
         self._main = Pane(run)
+        self._thrown: list[str] = []
         self.panes = [self._main]
         self._use_methods(methods or [self._main.method])
         self._rebuilt()
@@ -72,7 +74,7 @@ class Comparison:
         panes = {pane.method: pane for pane in self.panes}
         if self._main.method not in methods:
             if heir := panes.get(methods[0]):
-                self.run.engine.restore(heir.run.engine.state)
+                self.run.restore(heir.run.moment())
             self.run.change({"solver.method": methods[0]})
             self._main = panes[methods[0]] = Pane(self.run)
         if len(methods) > 1 or len(self.panes) > 1:
@@ -98,23 +100,36 @@ class Comparison:
                 self._start(Run(self._read(scene), {}), [pane.method for pane in self.panes])
                 self.paused = False
             case commands.Set(changes):
-                model = self.run.built.model
+                starts = self.run.starts
                 for pane in self.panes:
                     pane.run.change(changes)
-                if self.run.built.model is not model:
+                if self.run.starts != starts:
                     self._rebuilt()
             case commands.UseMethods(methods):
                 self._use_methods(methods)
-            case commands.Grab(self.build, row, target):
-                for engine in engines:
-                    engine.grab(row, np.array(target))
+            case commands.Grab(handle, target):
+                for engine, row in zip(engines, self._rows(handle), strict=False):
+                    engine.grab(row, np.array(target), handle.anchor)
             case commands.Release():
                 for engine in engines:
                     engine.release()
-            case commands.TogglePin(self.build, row):
-                pinned = not engines[0].state.pinned[row]
-                for engine in engines:
+            case commands.TogglePin(handle) if rows := self._rows(handle):
+                pinned = not engines[0].state.pinned[rows[0]]
+                for engine, row in zip(engines, rows, strict=True):
                     engine.set_pinned(row, pinned)
+            case commands.Add(kind):
+                self._add(
+                    kind, *spawning.dropped(kind, self.run.built.model, self.stage, self.run.engine.state.x)
+                )
+            case commands.Remove(name):
+                self._remove(name)
+            case commands.Throw(start, target):
+                ball = spawning.thrown(self.run.built.model, self.stage, np.array(start), np.array(target))
+                self._thrown.append(self._add("thrown", *ball))
+                if len(self._thrown) > spawning.MOST_THROWN:
+                    self._remove(self._thrown[0])
+            case commands.Cut(eye, first, last):
+                self._cut(*map(np.array, (eye, first, last)))
             case commands.Pause(paused):
                 self.paused = paused
             case commands.StepForward():
@@ -124,6 +139,11 @@ class Comparison:
                 self.paused = True
                 self._step_back()
             case commands.Reset():
+                model = self.run.built.model
+                for name in self._thrown[
+                    len(self._thrown) == len(model.everything) :
+                ]:  # a scene needs a body
+                    self._remove(name)
                 self._past.clear()
                 for pane in self.panes:
                     pane.run.reset()
@@ -132,6 +152,35 @@ class Comparison:
             case commands.ShowContacts(shown):
                 self.shows_contacts = shown
 
+    def _rows(self, handle: commands.Handle) -> list[int]:
+        """In each pane; none if it is no longer there."""
+        rows = [pane.row_of(handle) for pane in self.panes]
+        return [row for row in rows if row is not None and handle.build == self.build]
+
+    def _add(self, stem: str, section: str, keys: dict[str, Any]) -> str:
+        name = free_name(self.run.scene, stem)
+        for pane in self.panes:
+            pane.run.add(section, keys | {"name": name})
+        self._past.clear()
+        return name
+
+    def _remove(self, name: str) -> None:
+        for pane in self.panes:
+            pane.run.remove(name)
+        self._thrown = [each for each in self._thrown if each != name]
+        self._past.clear()
+
+    def _cut(self, eye: np.ndarray, first: np.ndarray, last: np.ndarray) -> None:
+        normal = np.cross(first, last)
+        inward = np.array([np.cross(normal, first), np.cross(last, normal)]).T
+
+        def within(x: np.ndarray) -> np.ndarray:
+            return ((x - eye) @ inward > 0).all(axis=1)
+
+        names = [name for name in data_of(self.run.scene).bodies if self.run.can_cut(name)]
+        if not sum(pane.run.cut(names, eye, normal, within) for pane in self.panes):
+            self.notice = "Nothing was cut. The blade parts ropes, and cloth that is not a grid of springs."
+
     def prepare(self, on_kernel: Callable[[str, str], None] | None = None) -> None:
         """`on_kernel` is told the method and the name of each kernel as it is readied."""
         for pane in self.panes:
@@ -139,7 +188,7 @@ class Comparison:
 
     def step(self) -> bool:
         """Advance every pane one frame. If one diverges, all stay where they were, paused."""
-        states = [pane.run.engine.state.copy() for pane in self.panes]
+        moments = [pane.run.moment() for pane in self.panes]
         try:
             if len(self.panes) == 1:
                 self._main.step()
@@ -149,11 +198,12 @@ class Comparison:
                 for step in steps:
                     step.result()
         except DivergedError as error:
-            self._restore(states)
+            self._restore(moments)
             self.paused, self.notice = True, str(error)
             return False
-        self._past.append(states)
-        while len(self._past) * sum(state.nbytes for state in states) > REWIND_BYTES and len(self._past) > 1:
+        self._past.append(moments)
+        size = sum(moment.nbytes for moment in moments)
+        while len(self._past) * size > REWIND_BYTES and len(self._past) > 1:
             self._past.popleft()
         return True
 
@@ -166,9 +216,9 @@ class Comparison:
             if pane.run.engine.state.grab:  # the hand of that moment is no longer there
                 pane.run.engine.release()
 
-    def _restore(self, states: list[State]) -> None:
-        for pane, state in zip(self.panes, states, strict=True):
-            pane.run.engine.restore(state)
+    def _restore(self, moments: list[Moment]) -> None:
+        for pane, moment in zip(self.panes, moments, strict=True):
+            pane.run.restore(moment)
 
     def snapshot(self) -> Snapshot:
         pictures = [pane.picture(self.view, self.stage, self.shows_contacts) for pane in self.panes]

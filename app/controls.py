@@ -23,8 +23,7 @@ REPEATING = (key.PERIOD, key.COMMA)
 
 @dataclass
 class _Hold:
-    build: int
-    row: int
+    handle: commands.Handle
     pane: int
     solid: bool  # whether it is a collider
     offset: np.ndarray  # pixels from the pointer to the vertex, kept so that a click alone moves nothing
@@ -34,6 +33,10 @@ class _Hold:
 
 def _toggle(desk: Desk, name: str) -> None:
     setattr(desk, name, not getattr(desk, name))
+
+
+def _escape(desk: Desk) -> None:
+    desk.show_help = desk.cutting = False
 
 
 def _next_view(desk: Desk) -> None:
@@ -53,9 +56,11 @@ KEYS: dict[int, Callable[[Desk], None]] = {
     key.C: Desk.toggle_comparison,
     key.V: _next_view,
     key.X: Desk.toggle_contacts,
+    key.B: Desk.throw,
+    key.K: partial(_toggle, name="cutting"),
     key.TAB: partial(_toggle, name="show_panels"),
     key.F1: partial(_toggle, name="show_help"),
-    key.ESCAPE: lambda desk: setattr(desk, "show_help", False),
+    key.ESCAPE: _escape,
     **{
         first + index: partial(Desk.use_methods, methods=(method,))
         for first in (key._1, key.NUM_1)
@@ -73,6 +78,7 @@ class Pointer:
         self._button: int | None = None
         self._drag: Callable[[np.ndarray], None] | None = None
         self._hold: _Hold | None = None
+        self._blade: Lens | None = None  # of the pane that a cut is being drawn in
 
     @property
     def dragging(self) -> bool:
@@ -88,28 +94,28 @@ class Pointer:
         if button != mouse.LEFT or modifiers & key.MOD_SHIFT:
             self._drag = partial(self._pan, lens)
             return
-        row = pick(
-            picture.figures,
-            picture.x,
-            picture.stage,
-            lens,
-            at,
-            _SLACK * self._scale,
-            bool(modifiers & key.MOD_ALT),
-        )
-        solid = any(piece.prop.first == row for piece in picture.stage.pieces)
-        pinning = modifiers & (key.MOD_CTRL | key.MOD_COMMAND)
-        if row is None or (solid and pinning):
+        if desk.cutting:
+            self._blade, desk.stroke, desk.pointer = lens, at, at
+            return
+        ground = bool(modifiers & key.MOD_ALT)
+        depth, row = pick(
+            picture.figures, picture.x, picture.stage, lens, at, _SLACK * self._scale, ground
+        ) or (0, -1)
+        piece = next((piece for piece in picture.stage.pieces if piece.prop.first == row), None)
+        solid, pinning = bool(piece and not piece.is_rigid), modifiers & (key.MOD_CTRL | key.MOD_COMMAND)
+        if row < 0 or (solid and pinning):
             self._drag = lambda moved: desk.camera.orbit(moved * _ORBIT / self._scale)
-        elif pinning:
-            desk.session.send(commands.TogglePin(desk.snapshot.build, row))
+            return
+        point = lens.eye + lens.ray(at) * depth if piece and piece.is_rigid else picture.x[row]
+        handle = picture.handle(desk.snapshot.build, row, point)
+        if pinning:
+            desk.session.send(commands.TogglePin(handle))
         else:
-            pixel, _ = lens.project(picture.x[row])
-            self._hold = _Hold(desk.snapshot.build, row, under[0], solid, pixel - at, picture.x[row])
+            self._hold = _Hold(handle, under[0], solid, lens.project(point)[0] - at, point)
             desk.show_hint = False
 
     def move(self, at: np.ndarray) -> None:
-        moved, self._at = at - self._at, at
+        moved, self._at, self._desk.pointer = at - self._at, at, at
         if self._drag:
             self._drag(moved)
 
@@ -118,7 +124,15 @@ class Pointer:
         if button in (None, self._button):
             if self._hold:
                 self._desk.session.send(commands.Release())
+            self._finish_cut(button is not None)
             self._button = self._drag = self._hold = None
+
+    def _finish_cut(self, wanted: bool) -> None:
+        desk, start = self._desk, self._desk.stroke
+        if wanted and desk.cutting and self._blade and start is not None and (start != self._at).any():
+            rays = self._blade.eye, self._blade.ray(start), self._blade.ray(self._at)
+            desk.session.send(commands.Cut(*(tuple(ray.tolist()) for ray in rays)))
+        self._blade = desk.stroke = None
 
     def scroll(self, notches: float) -> None:
         if self._hold:
@@ -144,4 +158,4 @@ class Pointer:
         target = tuple((point if hold.solid else picture.stage.clear_of_solids(lens.eye, point)).tolist())
         if target != hold.sent:
             hold.sent = target
-            desk.session.send(commands.Grab(hold.build, hold.row, target))
+            desk.session.send(commands.Grab(hold.handle, target))

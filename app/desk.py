@@ -8,9 +8,12 @@ from drapelab.app import commands
 from drapelab.app.camera import Camera, Lens
 from drapelab.app.comparison import Snapshot
 from drapelab.app.pane import Picture
+from drapelab.app.picking import pick
 from drapelab.app.session import Session
 from drapelab.scenes.scene import bundled_names, read_key, source_of
 from drapelab.solver.methods import METHODS
+
+_THROWN_FROM = 0.3  # of the way from the eye; any nearer, a ball would fill the view
 
 
 class Desk:
@@ -19,6 +22,9 @@ class Desk:
         self.camera = Camera(snapshot.stage)
         self.panes: list[tuple[Picture, Lens]] = []  # as last drawn
         self.show_panels, self.show_help, self.show_hint, self.fine = True, False, True, fine
+        self.cutting = False  # whether a drag cuts
+        self.pointer = np.full(2, -1.0)  # pixels
+        self.stroke: np.ndarray | None = None  # where the cut being drawn began
         self._focus = self.methods[0]
         self._compared = self.methods if len(self.methods) > 1 else tuple(METHODS)
         self.scenes = list(dict.fromkeys([*bundled_names(), self.scene]))
@@ -97,6 +103,15 @@ class Desk:
     def toggle_contacts(self) -> None:
         shown = not self.shows_contacts
         self.session.send(commands.ShowContacts(shown), expect={"contacts": shown})
+
+    def throw(self) -> None:
+        """A ball, at what the pointer is on, or else at the middle of the view."""
+        target = self.camera.target
+        for picture, lens in (pane for pane in self.panes if pane[1].rect.holds(self.pointer)):
+            hit = pick(picture.figures, picture.x, picture.stage, lens, self.pointer, 0.0)
+            target = lens.eye + lens.ray(self.pointer) * (hit[0] if hit else lens.distance)
+        start = self.camera.eye + (target - self.camera.eye) * _THROWN_FROM
+        self.session.send(commands.Throw(tuple(start.tolist()), tuple(target.tolist())))
 
     def frame_scene(self) -> None:
         """Take in the bodies, wherever they now are, and the colliders."""

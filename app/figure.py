@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from drapelab.app import colours
-from drapelab.scenes.build import Mesh
+from drapelab.scenes.bodies import Deformable
+from drapelab.scenes.meshes import Mesh
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import data_of
 from drapelab.solver.model import Body, Model
 
-_DYES = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
+DYES = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
 _CREASE = np.cos(np.radians(40))
 _MOST_CHECKS = 14  # repeats of the pattern along a finely meshed cloth
 _STEEL_DENSITY = 7800.0  # kg/m³: weights are drawn as steel balls
@@ -48,7 +49,7 @@ class Skin:
         return Skin("soft", rows, triangles, np.zeros((len(rows), 3), np.float32))
 
     @staticmethod
-    def of(mesh: Mesh, first: int) -> "Skin":
+    def of(mesh: Mesh, first: int, rubber: bool = False) -> "Skin":
         faces = _unit(_face_normals(mesh.local, mesh.triangles)).T
         agreement = np.einsum("tcx,tx->tc", vertex_normals(mesh.local, mesh.triangles)[mesh.triangles], faces)
         sharp = np.zeros(len(mesh.local), bool)
@@ -59,20 +60,31 @@ class Skin:
         vertices = keys // 6
 
         extent = np.ptp(mesh.local, axis=0)
-        checks = np.clip(np.sqrt(len(vertices)) / 3.5, 4, _MOST_CHECKS) if mesh.section == "cloth" else 3
+        checks = np.clip(np.sqrt(mesh.whole_count) / 3.5, 4, _MOST_CHECKS) if mesh.section == "cloth" else 3
         repeat = np.sqrt(np.sort(extent)[1:].prod()) / checks
         pattern = (mesh.local[vertices] - mesh.local.min(axis=0) - extent / 2) / repeat + 0.25
         if mesh.section != "soft":
             pattern[:, extent.argmin() if mesh.section == "cloth" else slice(None)] = 0
         triangles = triangles.reshape(-1, 3).astype(np.int32)
-        return Skin(mesh.section, vertices + first, triangles, pattern.astype(np.float32))
+        return Skin(
+            "rubber" if rubber else mesh.section, vertices + first, triangles, pattern.astype(np.float32)
+        )
+
+
+def _is_cord(mesh: Mesh, edges: np.ndarray) -> np.ndarray:
+    """A net is knotted in diamonds, so the edges along a row of a sheet or a ring of a tube are not drawn."""
+    spans = np.abs(np.subtract(*mesh.local[edges.T]))
+    across = spans[:, 1] if spans[:, 1].any() else spans[:, 2]
+    return across > 1e-9 * spans.max()
 
 
 class Figure:
-    def __init__(self, body: Body, mesh: Mesh, colour: str, scene_size: float) -> None:
-        self.body, self.paint = body, colours.from_hex(colour)
-        self.skin = Skin.of(mesh, body.first) if len(mesh.triangles) else None
+    def __init__(self, body: Body, mesh: Mesh, entry: Deformable, dye: str, scene_size: float) -> None:
+        self.body, self.paint, self.roots = body, colours.from_hex(entry.colour or dye), mesh.roots
+        rubber = getattr(entry, "model", "") == "rubber"
+        self.skin = Skin.of(mesh, body.first, rubber) if len(mesh.triangles) else None
         self.edges = body.edges + body.first
+        self.cords = self.edges[_is_cord(mesh, body.edges)] if getattr(entry, "look", "") == "net" else None
         self.spacing = body.spacing
         self._least_radius = 0.003 * scene_size
         self.weighted = np.flatnonzero(body.added_mass)
@@ -103,11 +115,11 @@ def shells_of(model: Model) -> dict[int, Skin]:
 
 
 def figures_of(run: Run) -> list[Figure]:
-    bodies, entries = run.built.model.bodies, data_of(run.scene).bodies
-    size = float(np.linalg.norm(np.ptp(np.concatenate([body.rest for body in bodies]), axis=0)))
+    model, meshes, entries = run.built.model, run.built.meshes, data_of(run.scene).bodies
+    if not model.bodies:
+        return []
+    size = float(np.linalg.norm(np.ptp(np.concatenate([body.rest for body in model.bodies]), axis=0)))
     return [
-        Figure(
-            body, run.built.meshes[body.name], entries[body.name].colour or _DYES[index % len(_DYES)], size
-        )
-        for index, body in enumerate(bodies)
+        Figure(body, meshes[body.name], entries[body.name], DYES[index % len(DYES)], size)
+        for index, body in enumerate(model.bodies)
     ]

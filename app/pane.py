@@ -4,16 +4,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from drapelab.app import views
+from drapelab.app.commands import Handle
 from drapelab.app.figure import Figure, Skin, figures_of, shells_of
 from drapelab.app.stage import Stage
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import data_of
-from drapelab.solver.engine import Engine
+from drapelab.solver.hand import held_point
 from drapelab.solver.methods.base import Budget
 from drapelab.solver.model import Model
 from drapelab.solver.strain import Strain
@@ -34,15 +34,27 @@ class Picture:
     remark: str
     x: np.ndarray  # (n, 3) m
     pinned: np.ndarray  # (n,) bool
-    grab: tuple[int, np.ndarray] | None  # the row held, and where it is pulled to
+    grab: tuple[int, np.ndarray, np.ndarray] | None  # the row held, where it is pulled to, and the point held
     grab_force: float  # N; zero on a collider
     figures: list[Figure]
     stage: Stage
     drawing: views.Drawing
 
     def body_points(self) -> np.ndarray:
-        """`x` without its rows of padding."""
-        return np.concatenate([self.x[figure.body.rows] for figure in self.figures])
+        """The vertices, and the corners of the rigid bodies as far as they are on the stage."""
+        return np.concatenate(
+            [self.stage.outline(rigid=True), *(self.x[each.body.rows] for each in self.figures)]
+        )
+
+    def handle(self, build: int, row: int, point: np.ndarray) -> Handle:
+        for figure in self.figures:
+            if row in range(figure.body.rows.start, figure.body.rows.stop):
+                vertex = row - figure.body.first
+                return Handle(build, figure.body.name, vertex, int(figure.roots[vertex]))
+        piece = next(piece for piece in self.stage.pieces if piece.prop.first == row)
+        return Handle(
+            build, piece.name, anchor=tuple((piece.axes @ (point - piece.origin) * piece.is_rigid).tolist())
+        )
 
 
 class Pane:
@@ -50,8 +62,8 @@ class Pane:
         self.run = run
         self._step_ms: float | None = None
         self._contact_ms = 0.0
-        self._ready: Engine | None = None  # once it has been prepared
-        self._figures: WeakKeyDictionary[Model, tuple[list[Figure], dict[int, Skin]]] = WeakKeyDictionary()
+        self._ready: Model | None = None  # once its kernels have been compiled
+        self._looks: tuple[Model | None, list[Figure], dict[int, Skin]] = None, [], {}
 
     @property
     def method(self) -> str:
@@ -69,11 +81,21 @@ class Pane:
             engine.contact_points()
         finally:
             engine.on_kernel = None
-        self._ready = engine
+        self._ready = engine.model
+
+    def row_of(self, handle: Handle) -> int | None:
+        model, mesh = self.run.built.model, self.run.built.meshes.get(handle.name)
+        if handle.name in model.collider_names:
+            return model.props[model.collider_names.index(handle.name)].first
+        if handle.name not in model.named:
+            return None
+        has_copy = mesh and handle.vertex < len(mesh.local) and mesh.roots[handle.vertex] == handle.root
+        return model.named[handle.name].first + (handle.vertex if has_copy else handle.root)
 
     def step(self) -> None:
         started = time.thread_time()  # panes share cores, so wall time would blame each for the others
         self.run.step()
+        self._ready = self.run.built.model  # a tear makes a new one, of the same kernels
         spent = 1e3 * (time.thread_time() - started)
         weight = 1.0 if self._step_ms is None else _SMOOTHING
         self._contact_ms += weight * (spent * self.run.engine.contact_share - self._contact_ms)
@@ -82,14 +104,17 @@ class Pane:
     def picture(self, view: str, stage: Stage, show_contacts: bool = False) -> Picture:
         engine = self.run.engine
         state, x = engine.state, engine.state.x[:, :3].copy()
-        if engine.model not in self._figures:
-            self._figures[engine.model] = figures_of(self.run), shells_of(engine.model)
-        figures, shells = self._figures[engine.model]
-        contacts = engine.contact_points() if engine is self._ready else np.zeros((0, 3))
+        if self._looks[0] is not engine.model:
+            self._looks = engine.model, figures_of(self.run), shells_of(engine.model)
+        _, figures, shells = self._looks
+        contacts = engine.contact_points() if engine.model is self._ready else np.zeros((0, 3))
         drawing = views.draw(view, engine, figures, x)
         drawing.add_shells(shells, engine.model.colliders, x)
+        drawing.add_links(engine.model, x, stage.radius)
         if show_contacts:
-            drawing.add_contacts(contacts, min(figure.spacing for figure in figures))
+            drawing.add_contacts(
+                contacts, min((each.spacing for each in figures), default=0.05 * stage.radius)
+            )
         return Picture(
             method=self.method,
             budget=engine.plan.budget,
@@ -99,10 +124,12 @@ class Pane:
             strain=engine.strain.measure(state.x),
             contacts=len(contacts),
             contact_ms=self._contact_ms,
-            remark=" ".join(engine.remarks()) if engine is self._ready else "",
+            remark=" ".join(engine.remarks()) if engine.model is self._ready else "",
             x=x,
             pinned=state.pinned.copy(),
-            grab=(state.grab.particle, state.grab.target) if state.grab else None,
+            grab=(state.grab.particle, state.grab.target, held_point(engine.model, x, state.grab))
+            if state.grab
+            else None,
             grab_force=float(np.linalg.norm(engine.grab_force())),
             figures=figures,
             stage=stage.at(engine.model, x),

@@ -1,4 +1,4 @@
-"""Which vertex or collider is under the pointer."""
+"""Which vertex, rigid body or collider is under the pointer."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from drapelab.app.camera import Lens
 from drapelab.app.figure import Figure
 from drapelab.app.stage import PLANE_RADIUS, Piece, Stage
 from drapelab.solver.colliders import Plane
+from drapelab.solver.model import Prop
 
 Hit = tuple[float, int]  # depth in m, and the row of the state
 
@@ -35,17 +36,21 @@ def _near_edges(edges: np.ndarray, offsets: np.ndarray, depths: np.ndarray, reac
     return [(float(depths[row]), row)] if misses.min() <= 0 else []
 
 
-def _depth_of(piece: Piece, stage: Stage, eye: np.ndarray, ray: np.ndarray) -> float | None:
-    """Where a ray meets a collider's field, by sphere tracing."""
+def _depth_of(piece: Piece, stage: Stage, eye: np.ndarray, ray: np.ndarray, spread: float) -> float | None:
+    """Where a ray meets a field, by sphere tracing. It may miss a rigid body by `spread` radians."""
     if isinstance(piece.collider, Plane):
         slope = float(ray @ piece.axes[1])
         depth = float((piece.origin - eye) @ piece.axes[1]) / slope if slope else -1.0
         on_disc = np.linalg.norm(eye + ray * depth - stage.disc_centre(piece)) < PLANE_RADIUS * stage.radius
         return depth if depth > 0 and on_disc else None
-    depth = 0.0
+    depth, spread = 0.0, spread * piece.is_rigid
+    nearest = max((piece.origin - eye) @ ray / (ray @ ray), 0)
+    bound = np.linalg.norm(piece.collider.core) + piece.collider.skin + spread * nearest
+    if np.linalg.norm(eye + ray * nearest - piece.origin) > bound:
+        return None
     for _ in range(60):
         distance = float(piece.distances((eye + ray * depth)[None])[0])
-        if distance < 1e-3 * stage.radius:
+        if distance < 1e-3 * stage.radius + spread * depth:
             return depth or None  # not from inside
         if (depth := depth + distance / float(np.linalg.norm(ray))) > 1e3 * stage.radius:
             break
@@ -60,10 +65,10 @@ def pick(
     pointer: np.ndarray,
     slack: float,
     ground: bool = False,
-) -> int | None:
-    """The row of the vertex nearest to what the pointer is on, or misses by at most `slack` pixels.
+) -> Hit | None:
+    """The depth and the row of the vertex nearest to what the pointer is on, or within `slack` pixels of.
 
-    For a collider, it is the row of its origin. The ground counts only if asked for.
+    For a collider or a rigid body, it is the row of its origin. The ground counts only if asked for.
     """
     pixels, depths = lens.project(x)
     offsets = pixels - pointer
@@ -78,11 +83,11 @@ def pick(
             direct += _on_triangles(figure.skin.rows[figure.skin.triangles], offsets, depths)
     hits, behind = direct or near, 0.01 * stage.radius  # a body that lies on a collider wins
     for piece in stage.pieces:
-        if not piece.collider.has_field:
+        if isinstance(piece.prop, Prop) and not piece.collider.has_field:
             found = _on_triangles(piece.prop.triangles + piece.prop.first, offsets, depths)
             hits += [(depth + behind, piece.prop.first) for depth, _ in found]
         elif (ground or not piece.is_ground) and (
-            depth := _depth_of(piece, stage, lens.eye, lens.ray(pointer))
+            depth := _depth_of(piece, stage, lens.eye, lens.ray(pointer), slack * lens.pixel_size / 2)
         ):
-            hits.append((depth + behind, piece.prop.first))
-    return min(hits)[1] if hits else None
+            hits.append((depth + behind * (not piece.is_rigid), piece.prop.first))
+    return min(hits, default=None)

@@ -10,6 +10,7 @@ import numpy as np
 
 from drapelab.app.errors import UsageError
 from drapelab.scenes.run import Run
+from drapelab.solver.rigid.parts import quaternions_of
 
 FORMAT = 1
 
@@ -30,29 +31,68 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 class Results:
-    """Positions wait in one scratch file, frame after frame, until `write` sorts them by body."""
+    """The state's rows wait in a scratch file, frame after frame, until `write` sorts them by body."""
 
     def __init__(self, run: Run, scratch: IO[bytes]) -> None:
         self._run, self._scratch = run, scratch
         self._times: list[float] = []
+        self._layouts: list[
+            tuple[int, int, dict[str, slice]]
+        ] = []  # from a frame on: the rows, and each body's
 
     def add_frame(self) -> None:
-        state = self._run.engine.state
+        state, model = self._run.engine.state, self._run.built.model
+        layout = model.particle_count, {name: body.rows for name, body in model.named.items()}
+        if not self._layouts or self._layouts[-1][1:] != layout:
+            self._layouts.append((len(self._times), *layout))
         self._times.append(state.time)
         self._scratch.write(state.x[:, :3].tobytes())
 
-    def write(self, file: IO[bytes]) -> None:
+    def _stretches(self) -> Iterator[tuple[slice, np.ndarray, dict[str, slice]]]:
+        """The frames between two tears: their numbers, their rows, and each body's."""
+        rows, start = np.memmap(self._scratch, float, "r").reshape(-1, 3), 0
+        stops = [*(layout[0] for layout in self._layouts[1:]), len(self._times)]
+        for (first, count, bodies), stop in zip(self._layouts, stops, strict=True):
+            size = (stop - first) * count
+            yield slice(first, stop), rows[start : start + size].reshape(-1, count, 3), bodies
+            start += size
+
+    def _in_final_layout(self, scratch: IO[bytes]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """All frames, and each body's vertex counts. Until it splits off, a vertex is at its parent."""
+        built, stretches = self._run.built, list(self._stretches())
+        counts = {name: np.zeros(len(self._times), int) for name in built.meshes}
+        if len(stretches) == 1 and stretches[0][2] == {
+            name: body.rows for name, body in built.model.named.items()
+        }:
+            return stretches[0][1], counts
+        frames = np.memmap(scratch, float, "w+", shape=(len(self._times), built.model.particle_count, 3))
+        for numbers, rows, bodies in stretches:
+            sources = np.zeros(built.model.particle_count, int)
+            for name, mesh in built.meshes.items():
+                counts[name][numbers] = count = bodies[name].stop - bodies[name].start
+                sources[built.model.named[name].rows] = bodies[name].start + mesh.ancestors(count)
+            for rigid in built.model.rigids:
+                sources[rigid.first : rigid.first + 4] = bodies[rigid.name].start + np.arange(4)
+            for number, frame in enumerate(rows, numbers.start):
+                frames[number] = frame[sources]
+        return frames, counts
+
+    def write(self, file: IO[bytes], scratch: IO[bytes]) -> None:
         self._scratch.flush()
-        built = self._run.built
-        frames = np.memmap(self._scratch, float, "r", shape=(len(self._times), built.model.particle_count, 3))
+        built, (frames, counts) = self._run.built, self._in_final_layout(scratch)
         arrays: dict[str, Any] = {"format": FORMAT, "time": self._times}
-        for body in built.model.bodies:
-            mesh = built.meshes[body.name]
+        for body in built.model.everything:
             arrays |= {f"{body.name}/positions": frames[:, body.rows], f"{body.name}/mass": body.mass}
+        for rigid in built.model.rigids:
+            axes = frames[:, rigid.first + 1 : rigid.first + 4] - frames[:, rigid.rows]
+            arrays[f"{rigid.name}/orientation"] = quaternions_of(np.asarray(axes))
+        for name, mesh in built.meshes.items():
             if mesh.section == "rope":
-                arrays[f"{body.name}/edges"] = mesh.cells
+                arrays[f"{name}/edges"] = mesh.cells
             else:
-                arrays[f"{body.name}/triangles"] = mesh.triangles
+                arrays[f"{name}/triangles"] = mesh.triangles
             if mesh.section == "soft":
-                arrays[f"{body.name}/tets"] = mesh.cells
+                arrays[f"{name}/tets"] = mesh.cells
+            if len(mesh.parents):
+                arrays |= {f"{name}/parents": mesh.parents, f"{name}/vertex_counts": counts[name]}
         np.savez(file, **arrays)

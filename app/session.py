@@ -133,8 +133,9 @@ class Session:
     def _compile_all(self, scene: Scene, current: str) -> None:
         run = Run(scene, {})
         run.engine.on_kernel = self._stop_if_closing
-        run.engine.set_pinned(0, False)
-        run.engine.grab(0, run.engine.state.x[0, :3])
+        row = run.built.model.everything[0].first
+        run.engine.set_pinned(row, False)
+        run.engine.grab(row, run.engine.state.x[row, :3])
         for method in sorted(METHODS, key=lambda name: name != current):
             run.change({"solver.method": method})
             run.engine.prepare()

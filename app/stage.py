@@ -8,8 +8,9 @@ import numpy as np
 
 from drapelab.scenes.schema import Camera
 from drapelab.solver.algebra import Vec
-from drapelab.solver.colliders import Collider, Plane
+from drapelab.solver.colliders import Collider, Plane, Span
 from drapelab.solver.model import Model, Prop
+from drapelab.solver.rigid.parts import Rigid
 
 PLANE_RADIUS = 2  # of the disc that stands for a tilted plane, over the stage's radius
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
@@ -17,13 +18,18 @@ _TOWARDS_EYE = np.linspace(0, 1, 400)[:, None] ** 2  # shares of a line of sight
 
 
 class Piece(NamedTuple):
-    """A visible collider, where it now is."""
+    """A visible collider or rigid body, where it now is."""
 
+    name: str
     collider: Collider
-    prop: Prop
+    prop: Prop | Rigid
     origin: np.ndarray
     axes: np.ndarray  # as rows
     is_ground: bool
+
+    @property
+    def is_rigid(self) -> bool:
+        return isinstance(self.prop, Rigid)
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """For a collider with a field."""
@@ -45,12 +51,16 @@ class Stage:
 
     def __init__(self, view: Camera, model: Model, x: np.ndarray) -> None:
         self.view = view
-        rest = np.concatenate([body.rest for body in model.bodies])
+        self._place(model, x)
+        rigids = [
+            rigid.rest + _CORNERS * np.add(rigid.shape.core, rigid.shape.skin) @ rigid.shape.axes
+            for rigid in model.rigids
+        ]
+        rest = np.concatenate([*rigids, *(body.rest for body in model.bodies)])
         low, high = rest.min(axis=0), rest.max(axis=0)
         centre, size = (low + high) / 2, np.linalg.norm(high - low)
         # A collider far larger than the bodies, or far from them, is scenery, and should not dwarf them.
         self._limits = centre - 2 * size, centre + 2 * size
-        self._place(model, x)
 
         points = np.concatenate([rest, self.outline()])
         if self.ground is not None:
@@ -65,12 +75,18 @@ class Stage:
 
     def _place(self, model: Model, x: np.ndarray) -> None:
         self.pieces: list[Piece] = []
-        for collider, prop in zip(model.colliders, model.props, strict=True):
-            origin, *tips = x[prop.first : prop.first + prop.FRAME, :3]
-            axes = np.array(tips) - origin
+        rigids: list[tuple[str, Collider, Prop | Rigid]] = [
+            (rigid.name, rigid.shape, rigid) for rigid in model.rigids
+        ]
+        for name, collider, prop in [
+            *zip(model.collider_names, model.colliders, model.props, strict=True),
+            *rigids,
+        ]:
+            origin = x[prop.first, :3]
+            axes = x[prop.first + 1 : prop.first + Prop.FRAME, :3] - origin
             level = isinstance(collider, Plane) and not collider.moves and axes[1, 1] > 1 - 1e-9
-            if collider.visible:
-                self.pieces.append(Piece(collider, prop, origin, axes, level))
+            if collider.visible and not isinstance(collider, Span):
+                self.pieces.append(Piece(name, collider, prop, origin, axes, level))
         self.ground = max((float(piece.origin[1]) for piece in self.pieces if piece.is_ground), default=None)
 
     def at(self, model: Model, x: np.ndarray) -> "Stage":
@@ -83,9 +99,10 @@ class Stage:
     def solids(self) -> list[Piece]:
         return [piece for piece in self.pieces if not isinstance(piece.collider, Plane)]
 
-    def outline(self, whole: bool = False) -> np.ndarray:
+    def outline(self, whole: bool = False, rigid: bool = False) -> np.ndarray:
         """Points that span the solids: all of them, or only as far as they matter to the bodies."""
-        points = np.concatenate([np.zeros((0, 3)), *(piece.outline() for piece in self.solids)])
+        pieces = [piece for piece in self.solids if piece.is_rigid or not rigid]
+        points = np.concatenate([np.zeros((0, 3)), *(piece.outline() for piece in pieces)])
         return points if whole else np.clip(points, *self._limits)
 
     def disc_centre(self, plane: Piece) -> np.ndarray:
@@ -96,6 +113,6 @@ class Stage:
         samples = point + (eye - point) * _TOWARDS_EYE
         inside = np.zeros(len(samples), bool)
         for piece in self.pieces:
-            if piece.collider.has_field:
+            if piece.collider.has_field and not piece.is_rigid:
                 inside |= piece.distances(samples) < 0
         return samples[inside.argmin()]

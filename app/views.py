@@ -11,6 +11,7 @@ from drapelab.app.figure import Figure, Skin, vertex_normals
 from drapelab.scenes.meshes import surface
 from drapelab.solver.colliders import Collider
 from drapelab.solver.engine import Engine
+from drapelab.solver.model import Model
 
 STRAIN_DECADES = (-4, 0)  # 0.01 % to 100 %, the same in every pane and scene
 _SHRINK = 0.72  # of an element about its centre, so that its neighbours show
@@ -56,11 +57,32 @@ class Drawing:
             if colliders[index].visible:
                 self.add_surface(skin, x, colours.from_hex(colliders[index].colour or COLLIDER_COLOUR))
 
+    def add_links(self, model: Model, x: np.ndarray, size: float) -> None:
+        """Spans, a cord for each distance joint, and a stud for any other joint of a rigid body."""
+        for span, (start, end) in zip(
+            model.spans().values(), model.span_ends()[:, 0].reshape(-1, 2), strict=True
+        ):
+            if span.visible:
+                paint = colours.from_hex(span.colour or COLLIDER_COLOUR)
+                self.add_capsules("round", x[[start]], x[[end]], span.radius, paint)
+        for joint in model.joints:
+            if joint.law.kind == "distance":
+                self.add_capsules(
+                    "round", model.locate(joint.body, x), model.locate(joint.to, x), 0.003 * size, _STEEL
+                )
+            elif joint.body.vertices is None:
+                at = model.locate(joint.body, x)
+                self.add_capsules("round", at, at, 0.008 * size, _STEEL)
+
     def add_contacts(self, points: np.ndarray, spacing: float) -> None:
         self.add_capsules("mark", points, points, 0.2 * spacing, _CONTACT)
 
     def add_body(self, figure: Figure, x: np.ndarray, paint: np.ndarray) -> None:
         """`paint` has a colour for each row of the state."""
+        if figure.cords is not None:
+            start, end = figure.cords.T
+            self.add_capsules("cord", x[start], x[end], 0.7 * figure.rope_radius, paint[end])
+            return
         if figure.skin:
             self.add_surface(figure.skin, x, paint[figure.skin.rows])
             return
@@ -133,7 +155,11 @@ VIEWS = {
 def draw(view: str, engine: Engine, figures: list[Figure], x: np.ndarray) -> Drawing:
     """The bodies, their pins and their weights."""
     drawing = Drawing()
-    VIEWS[view].draw(drawing, engine, figures, x)
+    if figures:
+        VIEWS[view].draw(drawing, engine, figures, x)
+    for rigid in engine.model.rigids:
+        if engine.state.pinned[rigid.first]:
+            drawing.add_capsules("mark", x[rigid.rows], x[rigid.rows], 0.3 * rigid.shape.depth, _PIN)
     for figure in figures:
         points, pinned = x[figure.body.rows], engine.state.pinned[figure.body.rows]
         drawing.add_capsules("round", points[pinned], points[pinned], figure.pin_radius, _PIN)

@@ -14,7 +14,7 @@ from drapelab.app.controls import KEYS, REPEATING, Pointer
 from drapelab.app.desk import Desk
 from drapelab.app.gui import panel, toolbar
 from drapelab.app.gui.keyboard import forward_key
-from drapelab.app.gui.overlays import draw_overlays
+from drapelab.app.gui.overlays import draw_overlays, draw_stroke
 from drapelab.app.gui.theme import px
 from drapelab.app.gui.widgets import Widgets
 from drapelab.app.render.context import is_software
@@ -80,10 +80,8 @@ class App:
         else:
             if self.desk is None:
                 self.desk = Desk(self.session, snapshot, fine=not self._software)
-                self._pointer, self._panel = (
-                    Pointer(self.desk, self._scale),
-                    panel.Panel(self.widgets, self.desk),
-                )
+                self._pointer = Pointer(self.desk, self._scale)
+                self._panel = panel.Panel(self.widgets, self.desk)
             self.desk.update(snapshot)
             self._draw_desk(self.desk, width, height)
         self.screen.finish()
@@ -98,11 +96,12 @@ class App:
             self._pointer.pull()
         self.screen.draw_panes(desk.panes, FINE if desk.fine else FAST)
         draw_overlays(desk.panes, lift)
+        if desk.stroke is not None and desk.cutting:
+            draw_stroke(desk.stroke, desk.pointer)
         if desk.show_panels:
             self._panel.draw(height)
             self._panels = [Rect(0, 0, left, height), toolbar.draw_toolbar(self.widgets, desk, area)]
-        hint = desk.show_hint and desk.show_panels and desk.view == "surface"
-        toolbar.draw_message(area, self.session.work, desk.snapshot.notice, hint)
+        toolbar.draw_message(area, self.session.work, desk.snapshot.notice, toolbar.hint_for(desk))
         if desk.show_help:
             toolbar.draw_help(area)
 

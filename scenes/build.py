@@ -1,197 +1,151 @@
 """Turns a scene into the solver's model and its first state. Nothing here depends on the method."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from drapelab.scenes import elements, meshes
-from drapelab.scenes.errors import SceneError
-from drapelab.scenes.schema import Cloth, Deformable, Pleats, Rope, SceneData, Selection, Soft
+from drapelab.scenes.bodies import Cloth, Deformable, Soft
+from drapelab.scenes.errors import EntryError, naming
+from drapelab.scenes.joints import joint_of
+from drapelab.scenes.meshes import Mesh
+from drapelab.scenes.meshing import mesh_of, select
+from drapelab.scenes.schema import SceneData
+from drapelab.solver.balloons import volume_of
+from drapelab.solver.colliders import Guide
 from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.parameters import rotation_matrix
+from drapelab.solver.rigid.parts import Rigid
 from drapelab.solver.state import State
 
-MAX_VALENCE = 500  # elements at one vertex: each needs a colour, and so a pass, of its own
-_FLAT = 1e-10  # measure over that of a cube on the longest edge, under which an element has no shape
-_SHORTEST = 1e-9  # m
-_BOX_MARGIN = 1e-9  # m: a vertex on the face of a selecting box is inside, despite rounding
-
-
-@dataclass(frozen=True)
-class Mesh:
-    """A body's topology, numbered within the body."""
-
-    section: str
-    local: np.ndarray  # (V, 3) before `rotation` and `position`
-    cells: np.ndarray  # links, triangles or tets
-    triangles: np.ndarray  # what is drawn; none for a rope
+# What `apply_settings` can change in a built model. All of a joint's keys can change.
+LIVE_BODY_KEYS = (
+    "material",
+    "colour",
+    "look",
+    "self_collision",
+    "layers",
+    "mask",
+    "gravity",
+    "inflate",
+    "tear",
+    "tethers",
+)
+LIVE_RIGID_KEYS = ("mass", "friction", "restitution", "colour", "visible", "layers", "mask", "gravity")
+FIXED_COLLIDER_KEYS = ("shape", "vertices", "triangles", "follow", "between")
+_AIRLESS = 1e-9  # volume over the cube of the size, under which a closed mesh has no inside
 
 
 @dataclass(frozen=True)
 class Built:
     model: Model
     start: State
-    meshes: dict[str, Mesh]
+    meshes: dict[str, Mesh]  # of the deformable bodies
 
 
-class _BodyError(Exception):
-    """Its message starts with the key."""
-
-
-def build(data: SceneData, source: str) -> Built:
+def build(data: SceneData, source: str, given: Mapping[str, Mesh] | None = None) -> Built:
+    """`given` has meshes to use as they are, torn or whole."""
     bodies, pins, shapes = [], [], {}
+    guides: dict[str, Guide] = {}
     for name, entry in data.bodies.items():
-        try:
-            shapes[name] = _mesh(entry)
-            body, pinned = _body(name, entry, shapes[name])
-        except _BodyError as error:
-            raise SceneError(f"{source}: {name}.{error}") from None
+        with naming(source, name):
+            shapes[name] = (given or {}).get(name) or mesh_of(entry)
+            body, pinned = _body(name, entry, shapes[name], guides)
         bodies.append(body)
         pins.append(pinned)
-    positions, velocities = zip(*map(_start, data.bodies.values(), bodies, pins), strict=True)
-    model = Model(bodies, data.collider, data.world)
-    x, v = _state_rows(model, positions), _state_rows(model, velocities)
-    x[model.body_rows.stop :, :3] = model.rest[model.body_rows.stop :]
-    return Built(model, State(x, v, x.copy(), model.spread(pins), np.zeros((len(data.collider), 3))), shapes)
+    colliders = data.colliders | guides
+    rigids = [Rigid(name, shape) for name, shape in data.rigids.items()]
+    model = Model(bodies, list(colliders.values()), data.world, list(colliders), rigids)
+    built = Built(model, _start(data, model, model.spread(pins, kind=bool)), shapes)
+    apply_settings(built, data, source)
+    return built
 
 
-def _state_rows(model: Model, vectors: Sequence[np.ndarray]) -> np.ndarray:
-    """The state's rows have a fourth column."""
-    return model.spread([np.pad(of_body, ((0, 0), (0, 1))) for of_body in vectors])
+def apply_settings(built: Built, data: SceneData, source: str) -> None:
+    """Take up the live keys. If any is refused, nothing changes."""
+    model, joints, parts = built.model, [], data.bodies | data.rigids | data.colliders
+    for body in model.bodies:
+        with naming(source, body.name):
+            _check_inflatable(data.bodies[body.name], body, built.meshes[body.name])
+    for name, joint in data.joints.items():
+        with naming(source, name):
+            joints.append(joint_of(name, joint, model, built.meshes, parts.get(joint.to or "")))
+    model.world, model.joints = data.world, joints
+    model.colliders = [*data.collider, *model.colliders[len(data.collider) :]]
+    for body, entry in zip(model.bodies, data.bodies.values(), strict=True):
+        body.material, body.self_collision, body.filter = entry.material, entry.self_collision, entry
+        body.gravity, body.inflate = entry.gravity, getattr(entry, "inflate", None)
+        body.tethers = getattr(entry, "tethers", False)
+    for rigid, shape in zip(model.rigids, data.rigid, strict=True):
+        rigid.shape = shape
 
 
-def _pleated(points: np.ndarray, pleats: Pleats) -> np.ndarray:
-    """A flat sheet folded into waves along x, without stretching. A crest is at each end."""
-    along, column = np.unique(points[:, 0], return_inverse=True)
-    shares = ((along[1:] + along[:-1]) / 2 - along[0]) / np.ptp(along)
-    slopes = -np.radians(pleats.angle) * np.sin(2 * np.pi * pleats.count * shares)
-    profile = np.cumsum([0, *np.diff(along) * np.exp(1j * slopes)])[column]
-    return np.column_stack([profile.real - profile.real.max() / 2, profile.imag, points[:, 2]])
-
-
-def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
-    """The points, the cells, and the key to blame for them."""
-    match entry:
-        case Cloth(vertices=None):
-            sheet = meshes.square_sheet if entry.model == "springs" else meshes.staggered_sheet
-            points, triangles = sheet(entry.size or (1.0, 1.0), entry.grid)
-            return _pleated(points, entry.pleats) if entry.pleats else points, triangles, "size"
-        case Cloth():
-            return np.array(entry.vertices, float).reshape(-1, 3), np.array(entry.triangles), "triangles"
-        case Soft(tets=None, shape="sphere"):
-            return *meshes.sphere(entry.radii[0], entry.grid), "resolution"
-        case Soft(tets=None, shape="torus"):
-            return *meshes.torus(*entry.radii, entry.grid), "resolution"
-        case Soft(tets=None, shape="tet"):
-            points, tets = meshes.tetrahedron(1.0)
-            return points * np.array(entry.size or 1.0), tets, "size"
-        case Soft(tets=None):
-            return *meshes.box(entry.size or (1.0, 1.0, 1.0), entry.grid), "size"
-        case Soft():
-            return np.array(entry.vertices, float).reshape(-1, 3), np.array(entry.tets), "tets"
-    assert isinstance(entry, Rope)
-    points = np.array(entry.points)
-    if entry.segments:
-        points = meshes.resample(points, entry.segments)
-    return points, meshes.runs(len(points), 2), "points"
-
-
-def _mesh(entry: Deformable) -> Mesh:
-    points, cells, key = _generate(entry)
-    points = points * entry.scale
-    _check_indices(cells, len(points), key)
-    _check_shapes(points, cells, key)
-    _check_valence(cells, len(points), key)
-    if key in ("triangles", "tets"):
-        _check_repeats(cells, key)
-    if isinstance(entry, Soft):
-        inside_out = meshes.measures(points, cells) < 0
-        cells = np.where(inside_out[:, None], cells[:, [0, 1, 3, 2]], cells)
-        return Mesh(entry.section, points, cells, meshes.surface(cells))
-    triangles = cells if isinstance(entry, Cloth) else np.zeros((0, 3), int)
-    return Mesh(entry.section, points, cells, triangles)
-
-
-def _check_shapes(points: np.ndarray, cells: np.ndarray, key: str) -> None:
-    dimension = cells.shape[1] - 1
-    longest = np.linalg.norm(points[cells[:, 1:]] - points[cells[:, :1]], axis=2).max(axis=1)
-    flat = (np.abs(meshes.measures(points, cells)) <= _FLAT * longest**dimension) | (longest < _SHORTEST)
-    if flat.any():
-        corners, measure = cells[flat.argmax()].tolist(), ("length", "area", "volume")[dimension - 1]
-        raise _BodyError(f"{key}: the element on vertices {corners} has no {measure}; spread them apart")
-
-
-def _check_valence(cells: np.ndarray, count: int, key: str) -> None:
-    valence = np.bincount(cells.ravel(), minlength=count)
-    if not valence.all():
-        raise _BodyError(f"vertices[{valence.argmin()}]: no element uses this vertex; remove it")
-    if (most := valence.max()) > MAX_VALENCE:
-        raise _BodyError(f"{key}: {most} meet at vertex {valence.argmax()}, past the limit of {MAX_VALENCE}")
-
-
-def _check_repeats(cells: np.ndarray, key: str) -> None:
-    """A repeated element would double the mass and the stiffness there."""
-    distinct, counts = np.unique(np.sort(cells, axis=1), axis=0, return_counts=True)
-    if counts.max() > 1:
-        corners = distinct[counts.argmax()].tolist()
-        raise _BodyError(f"{key}: the element on vertices {corners} is listed more than once; keep one")
-
-
-def _check_indices(indices: np.ndarray, count: int, key: str) -> None:
-    if indices.max() >= count:
-        raise _BodyError(f"{key}: there is no vertex {indices.max()}; the body has {count}, numbered from 0")
-
-
-def _select(selection: Selection, points: np.ndarray, key: str) -> np.ndarray:
-    chosen = np.zeros(len(points), bool)
-    if selection.vertices:
-        _check_indices(np.array(selection.vertices), len(points), f"{key}.vertices")
-        chosen[list(selection.vertices)] = True
-    if selection.box:
-        low, high = np.sort(selection.box, axis=0)
-        inside = ((points >= low - _BOX_MARGIN) & (points <= high + _BOX_MARGIN)).all(axis=1)
-        if not inside.any():
-            span = " to ".join(str(corner.round(4).tolist()) for corner in (points.min(0), points.max(0)))
-            raise _BodyError(f"{key}.box: no vertex is inside; the body spans {span}")
-        chosen |= inside
-    return chosen
+def _check_inflatable(entry: Deformable, body: Body, mesh: Mesh) -> None:
+    if not getattr(entry, "inflate", None) or len(mesh.parents):
+        return
+    if not body.closed or abs(volume_of(body.rest, body.triangles)) < _AIRLESS * body.size**3:
+        raise EntryError(
+            "inflate: the mesh does not enclose a volume; close it, with all its triangles facing one way, "
+            'or use shape = "sphere"'
+        )
 
 
 def _batches(entry: Deformable, points: np.ndarray, cells: np.ndarray, pinned: np.ndarray) -> list[Batch]:
     match entry:
-        case Cloth(model="membrane"):
-            return elements.membrane_cloth(points, cells, pinned)
-        case Cloth(vertices=None):
+        case Cloth(is_spring_grid=True):
             return elements.spring_grid(points, entry.grid)
-        case Cloth():
+        case Cloth(model="springs"):
             return elements.spring_mesh(points, cells)
+        case Cloth() if entry.material.is_woven:
+            axes = rotation_matrix(entry.rotation).T[[1, 2] if entry.shape in ("sphere", "tube") else [2, 1]]
+            return [elements.weave(points, cells, axes, entry.grain), elements.bending(points, cells, pinned)]
+        case Cloth():
+            skin = elements.membrane(points, cells, entry.model == "rubber")
+            return [skin, elements.bending(points, cells, pinned)]
         case Soft():
-            return elements.solid(points, cells)
+            return (elements.spring_solid if entry.model == "springs" else elements.solid)(points, cells)
     return elements.rope(points, cells, pinned)
 
 
-def _body(name: str, entry: Deformable, mesh: Mesh) -> tuple[Body, np.ndarray]:
+def _body(name: str, entry: Deformable, mesh: Mesh, guides: dict[str, Guide]) -> tuple[Body, np.ndarray]:
+    """And its pins. Each with keyframes adds a guide to follow."""
     points, cells = mesh.local @ rotation_matrix(entry.rotation).T + entry.position, mesh.cells
-    pinned, added = np.zeros(len(points), bool), np.zeros(len(points))
+    pinned, added, whole = np.zeros(len(points), bool), np.zeros(len(points)), slice(mesh.whole_count)
     follows: dict[str, np.ndarray] = {}
     for index, pin in enumerate(entry.pins):
-        chosen = _select(pin, points, f"pins[{index}]")
+        chosen, leader = select(pin, mesh, points, f"pins[{index}]."), pin.follow
         pinned |= chosen
-        if pin.follow:
-            follows[pin.follow] = np.union1d(follows.get(pin.follow, []), np.flatnonzero(chosen)).astype(int)
+        if pin.keyframes:
+            leader, centre = (
+                f"{name}.pins[{index}]",
+                tuple(points[whole][chosen[whole]].mean(axis=0).tolist()),
+            )
+            motion = {"position": centre, "keyframes": pin.keyframes, "repeat": pin.repeat}
+            guides[leader] = Guide(shape="guide", layers=(), visible=False, **motion)  # type: ignore[arg-type]
+        if leader:
+            follows[leader] = np.union1d(follows.get(leader, []), np.flatnonzero(chosen)).astype(int)
     for index, weight in enumerate(entry.weights):
-        added += weight.mass * _select(weight, points, f"weights[{index}]")
+        added[whole] += weight.mass * select(weight, mesh, points, f"weights[{index}].")[whole]
     corners = cells.shape[1]
     share = np.bincount(cells.ravel(), np.repeat(meshes.measures(points, cells) / corners, corners))
     batches = [batch for batch in _batches(entry, points, cells, pinned) if len(batch.corners)]
-    contact = mesh.triangles, follows, entry.self_collision, entry
-    return Body(name, entry.material, points, share, added, meshes.edges(cells), batches, *contact), pinned
+    body = Body(
+        name, entry.material, points, share, added, meshes.edges(cells), batches, mesh.triangles, follows
+    )
+    body.closed = meshes.is_closed(mesh.triangles)
+    return body, pinned
 
 
-def _start(entry: Deformable, body: Body, pinned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    arms = body.rest - np.average(body.rest, axis=0, weights=body.mass)
-    positions = body.rest + arms * (np.array(entry.squash) - 1)
-    velocities = entry.velocity + np.cross(entry.angular_velocity, arms * entry.squash)
-    velocities[pinned] = 0
-    return positions, velocities
+def _start(data: SceneData, model: Model, pinned: np.ndarray) -> State:
+    x, v = (model.spread([0.0] * len(model.bodies), (4,)) for _ in range(2))
+    x[:, :3] = model.rest
+    for body, entry in zip(model.bodies, data.bodies.values(), strict=True):
+        arms = body.rest - np.average(body.rest, axis=0, weights=body.mass)
+        x[body.rows, :3] += arms * (np.array(entry.squash) - 1)
+        v[body.rows, :3] = entry.velocity + np.cross(entry.angular_velocity, arms * entry.squash)
+    for rigid in model.rigids:
+        v[rigid.first, :3] = rigid.shape.velocity
+        rigid.set_spin(x, v, np.array(rigid.shape.angular_velocity))
+    v[pinned] = 0
+    return State(x, v, x.copy(), pinned, np.zeros((len(model.colliders), 3)))

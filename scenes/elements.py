@@ -1,11 +1,14 @@
 """Which elements a cloth, a soft body and a rope are made of, and how stiff their geometry makes each."""
 
+import itertools
+
 import numpy as np
 
 from drapelab.scenes import meshes
-from drapelab.solver.elements import Elbow, Hinge, Membrane, Spring, Tet
+from drapelab.solver.elements import Bulk, Elbow, Hinge, Membrane, Rubber, Spring, Tet, Weave
 from drapelab.solver.elements.membrane import membrane_moduli
-from drapelab.solver.materials import Fabric
+from drapelab.solver.elements.weave import weave_moduli
+from drapelab.solver.materials import Fabric, Solid
 from drapelab.solver.model import Batch
 
 
@@ -34,12 +37,24 @@ def _hinge_sizes(points: np.ndarray, hinges: np.ndarray, pinned: np.ndarray) -> 
     return meshes.measures(points, hinges[:, :2]) ** 2 / bent_area
 
 
-def membrane_cloth(points: np.ndarray, triangles: np.ndarray, pinned: np.ndarray) -> list[Batch]:
+def membrane(points: np.ndarray, triangles: np.ndarray, rubber: bool) -> Batch:
+    return Batch(
+        Rubber if rubber else Membrane, triangles, meshes.measures(points, triangles), membrane_moduli
+    )
+
+
+def weave(points: np.ndarray, triangles: np.ndarray, axes: np.ndarray, grain: float) -> Batch:
+    """Without `grain`, the weft runs along the first of the two `axes` that a triangle does not face."""
+    normals = np.cross(*(points[triangles[:, 1:]] - points[triangles[:, :1]]).swapaxes(0, 1))
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    warp = np.cross(normals, np.where(np.abs(normals @ axes[0])[:, None] < 0.999, axes[0], axes[1]))
+    turned = warp * np.cos(np.radians(grain)) + np.cross(normals, warp) * np.sin(np.radians(grain))
+    return Batch(Weave, triangles, meshes.measures(points, triangles), weave_moduli, turned)
+
+
+def bending(points: np.ndarray, triangles: np.ndarray, pinned: np.ndarray) -> Batch:
     hinges = meshes.hinges(triangles)
-    return [
-        Batch(Membrane, triangles, meshes.measures(points, triangles), membrane_moduli),
-        Batch(Hinge, hinges, _hinge_sizes(points, hinges, pinned), _bend),
-    ]
+    return Batch(Hinge, hinges, _hinge_sizes(points, hinges, pinned), _bend)
 
 
 def _skip_links(points: np.ndarray, links: np.ndarray, width_over_length: np.ndarray) -> Batch:
@@ -72,15 +87,20 @@ def spring_grid(points: np.ndarray, counts: tuple[int, int]) -> list[Batch]:
     ]
 
 
+def _edge_springs(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The edges, and the measure of the cells round each over its squared length."""
+    pairs = list(itertools.combinations(range(cells.shape[1]), 2))
+    edges, which = np.unique(np.sort(cells[:, pairs].reshape(-1, 2), axis=1), axis=0, return_inverse=True)
+    around = np.bincount(which.ravel(), np.repeat(meshes.measures(points, cells), len(pairs)))
+    return edges, around / meshes.measures(points, edges) ** 2
+
+
 def spring_mesh(points: np.ndarray, triangles: np.ndarray) -> list[Batch]:
     """A link along each edge and across each hinge. Equilateral triangles give the fabric's Y and ν = ⅓."""
-    sides = triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
-    edges, which = np.unique(np.sort(sides, axis=1), axis=0, return_inverse=True)
-    areas = np.bincount(which.ravel(), np.repeat(meshes.measures(points, triangles), 3))
     across = meshes.hinges(triangles)[:, 2:]
     across = across[meshes.measures(points, across) > 0]
     return [
-        Batch(Spring, edges, areas / meshes.measures(points, edges) ** 2, _stretch),
+        Batch(Spring, *_edge_springs(points, triangles), _stretch),
         _skip_links(points, across, np.ones(len(across))),
     ]
 
@@ -89,13 +109,27 @@ def solid(points: np.ndarray, tets: np.ndarray) -> list[Batch]:
     return [Batch(Tet, tets, meshes.measures(points, tets), lambda material: material.lame)]
 
 
+def _unmet_bulk(material: Solid) -> tuple[float]:
+    mu, lam = material.lame
+    return (max(lam - mu, 0.2 * mu),)
+
+
+def spring_solid(points: np.ndarray, tets: np.ndarray) -> list[Batch]:
+    """Edges in all directions, each with a sixth of its tets, make λ = μ. The volumes add the rest of λ."""
+    return [
+        Batch(Spring, *_edge_springs(points, tets), lambda material: (15 / 6 * material.lame[0],)),
+        Batch(Bulk, tets, meshes.measures(points, tets), _unmet_bulk),
+    ]
+
+
 def rope(points: np.ndarray, links: np.ndarray, pinned: np.ndarray) -> list[Batch]:
     lengths = meshes.measures(points, links)
     halves = np.array([lengths[:-1], lengths[1:]]) / 2
     clamped = pinned[links].all(axis=1)
     free = ~np.array([clamped[:-1], clamped[1:]])
     bent_length = (halves * (free | ~free.any(axis=0))).sum(axis=0)
+    whole = links[:-1, 1] == links[1:, 0]
     return [
         Batch(Spring, links, 1 / lengths, _stretch),
-        Batch(Elbow, meshes.runs(len(points), 3), 1 / bent_length, _bend),
+        Batch(Elbow, np.column_stack([links[:-1], links[1:, 1]])[whole], 1 / bent_length[whole], _bend),
     ]

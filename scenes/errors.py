@@ -2,7 +2,8 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 90
@@ -11,6 +12,18 @@ _BRIEF.maxlevel = 2
 
 class SceneError(ValueError):
     """Bad input. The message names the file, the key and the remedy."""
+
+
+class EntryError(Exception):
+    """Its message starts with a key of a body or a joint. `naming` makes a SceneError of it."""
+
+
+@contextmanager
+def naming(source: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except EntryError as error:
+        raise SceneError(f"{source}: {name}.{error}") from None
 
 
 class DivergedError(ArithmeticError):
@@ -44,3 +57,7 @@ def unknown(what: str, word: object, choices: Iterable[str]) -> str:
 
 def lacking(feature: str, remedy: str) -> str:
     return f"this version has no {feature}; {remedy}"
+
+
+def no_such_vertex(vertex: int, count: int) -> str:
+    return f"there is no vertex {vertex}; the body has {count}, numbered from 0"

@@ -1,8 +1,36 @@
 """Generated meshes, and the topology of any mesh."""
 
 import itertools
+from dataclasses import dataclass, field
 
 import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """A body's topology, numbered within the body. Tearing appends copies of vertices."""
+
+    section: str
+    local: np.ndarray  # (V, 3) before `rotation` and `position`
+    cells: np.ndarray  # links, triangles or tets
+    triangles: np.ndarray  # what is drawn; none for a rope
+    parents: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # what each copy was split from
+
+    @property
+    def whole_count(self) -> int:
+        """Of its vertices before any tear."""
+        return len(self.local) - len(self.parents)
+
+    def ancestors(self, count: int) -> np.ndarray:
+        """(V,) each vertex's number when there were only `count`."""
+        lineage = np.concatenate([np.arange(count), self.parents[count - self.whole_count :]])
+        while lineage.max() >= count:
+            lineage = lineage[lineage]
+        return lineage
+
+    @property
+    def roots(self) -> np.ndarray:
+        return self.ancestors(self.whole_count)
 
 
 def staggered_sheet(size: tuple[float, float], counts: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -19,6 +47,36 @@ def square_sheet(size: tuple[float, float], counts: tuple[int, int]) -> tuple[np
     row, column = np.indices((rows, columns))
     points = _sheet(size, column / (columns - 1), row / (rows - 1))
     return points, _split_cells(counts, (row + column)[:-1, :-1] % 2 == 1)
+
+
+def tube(radii: tuple[float, float], height: float, counts: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """About the y axis, in staggered rings from the top down."""
+    around, rings = counts
+    ring, step = np.indices((rings, around))
+    angle, down = (step - 0.5 * (ring % 2)) * 2 * np.pi / around, ring / (rings - 1)
+    radius = radii[0] + down * (radii[1] - radii[0])
+    points = np.stack([radius * np.sin(angle), height * (0.5 - down), radius * np.cos(angle)], axis=-1)
+    row, column = np.divmod(_split_cells((around + 1, rings), ring[:-1] % 2 == 1), around + 1)
+    return points.reshape(-1, 3), row * around + column % around
+
+
+def geodesic_sphere(radius: float, cuts: int) -> tuple[np.ndarray, np.ndarray]:
+    """An icosahedron with each edge cut in so many. Vertex 0 is at the bottom."""
+    turn = np.arange(10) * np.pi / 5
+    belt = np.column_stack([2 * np.sin(turn), np.resize([-1, 1], 10), 2 * np.cos(turn)]) / 5**0.5
+    corners, k = np.vstack([[0, -1, 0], belt, [0, 1, 0]]), np.arange(10)
+    a, b, c = 1 + k, 1 + (k + 1) % 10, 1 + (k + 2) % 10
+    faces = np.vstack([np.column_stack([a, b, c]), np.column_stack([a, c, 11 * (k % 2)])])
+    faces = np.where(np.linalg.det(corners[faces])[:, None] < 0, faces[:, ::-1], faces)
+    i, j = np.indices((cuts + 1, cuts + 1))
+    cells = _split_cells((cuts + 1, cuts + 1), np.ones((cuts, cuts), bool))
+    cells = cells[((i + j).ravel()[cells] <= cuts).all(axis=1)]
+    shares = np.column_stack([(cuts - i - j).ravel(), i.ravel(), j.ravel()])[cells]
+    # A vertex is named by its whole-number shares of the twelve corners, which every face agrees on.
+    names = np.einsum("tcs,fsk->ftck", shares.astype(np.int16), np.eye(12, dtype=np.int16)[faces])
+    names, triangles = np.unique(-names.reshape(-1, 12), axis=0, return_inverse=True)
+    points = -names @ corners
+    return points * radius / np.linalg.norm(points, axis=1, keepdims=True), triangles.reshape(-1, 3)
 
 
 def _sheet(size: tuple[float, float], u: np.ndarray, v: np.ndarray) -> np.ndarray:
@@ -87,6 +145,12 @@ def tetrahedron(edge: float) -> tuple[np.ndarray, np.ndarray]:
     return np.vstack([base, [0, 3 * 24**-0.5, 0]]) * edge, np.array([[0, 1, 2, 3]])
 
 
+def octahedron(radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """Eight tets about a vertex in the middle."""
+    tips = np.array(list(itertools.product((1, 4), (2, 5), (3, 6))))
+    return np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]) * radius, np.pad(tips, ((0, 0), (1, 0)))
+
+
 def resample(points: np.ndarray, segments: int) -> np.ndarray:
     """Points at equal distances along a polyline."""
     along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
@@ -110,24 +174,30 @@ def measures(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", normals, edges[:, 2]) / 6
 
 
-def _edge_keys(pairs: np.ndarray) -> np.ndarray:
+def edge_keys(pairs: np.ndarray) -> np.ndarray:
     return pairs.min(axis=1).astype(np.int64) << 32 | pairs.max(axis=1)
 
 
 def edges(cells: np.ndarray) -> np.ndarray:
     pairs = list(itertools.combinations(range(cells.shape[1]), 2))
-    keys = np.unique(_edge_keys(cells[:, pairs].reshape(-1, 2)))
+    keys = np.unique(edge_keys(cells[:, pairs].reshape(-1, 2)))
     return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
 
 
 def hinges(triangles: np.ndarray) -> np.ndarray:
     """An edge and its two wings. Where more than two triangles meet, each is hinged to the next."""
     sides = triangles[:, [[0, 1, 2], [1, 2, 0], [2, 0, 1]]].reshape(-1, 3)
-    keys = _edge_keys(sides[:, :2])
+    keys = edge_keys(sides[:, :2])
     order = np.argsort(keys, kind="stable")
     shared = np.flatnonzero(np.diff(keys[order]) == 0)
     found = np.column_stack([sides[order[shared]], sides[order[shared + 1], 2]])
     return found[found[:, 2] != found[:, 3]]
+
+
+def is_closed(triangles: np.ndarray) -> bool:
+    """Whether each edge runs once each way: the triangles enclose a volume, and agree on its outside."""
+    start, end = triangles.ravel().astype(np.int64), triangles[:, [1, 2, 0]].ravel().astype(np.int64)
+    return len(start) > 0 and np.array_equal(np.sort(start << 32 | end), np.sort(end << 32 | start))
 
 
 def surface(tets: np.ndarray) -> np.ndarray:

@@ -1,13 +1,22 @@
 """A scene in motion: its keys, its model and its engine, kept in agreement."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-from drapelab.scenes.build import build
+import numpy as np
+
+from drapelab.scenes import tearing
+from drapelab.scenes.bodies import Rope
+from drapelab.scenes.build import FIXED_COLLIDER_KEYS, LIVE_BODY_KEYS, LIVE_RIGID_KEYS, apply_settings, build
+from drapelab.scenes.editing import with_entry, without_entry
 from drapelab.scenes.errors import DivergedError
+from drapelab.scenes.meshes import Mesh
 from drapelab.scenes.scene import Scene, data_of, source_of, with_keys
 from drapelab.scenes.schema import CommonSolver, SceneData
+from drapelab.solver.carry import carry
 from drapelab.solver.engine import Engine, Plan
 from drapelab.solver.methods.base import Budget
+from drapelab.solver.state import State
 
 
 def budget_of(solver: CommonSolver, method: str) -> Budget:
@@ -15,27 +24,56 @@ def budget_of(solver: CommonSolver, method: str) -> Budget:
     return Budget(solver.fps, own.substeps or solver.substeps, own.iterations or solver.iterations)
 
 
-_LIVE = ("material", "colour", "self_collision", "layers", "mask")  # a body's keys
-_FIXED = ("shape", "vertices", "triangles", "follow")  # a collider's
-
-
 def _geometry(data: SceneData) -> list[object]:
-    """What cannot change without building the model again."""
-    bodies = {name: vars(body) | dict.fromkeys(_LIVE) for name, body in data.bodies.items()}
-    return [bodies, *([getattr(collider, key, None) for key in _FIXED] for collider in data.collider)]
+    """What cannot change without starting again."""
+    return [
+        list(data.places),
+        *(vars(body) | dict.fromkeys(LIVE_BODY_KEYS) for body in data.bodies.values()),
+        *(cloth.material.is_woven for cloth in data.cloth),
+        *(vars(rigid) | dict.fromkeys(LIVE_RIGID_KEYS) for rigid in data.rigid),
+        *([getattr(collider, key, None) for key in FIXED_COLLIDER_KEYS] for collider in data.collider),
+    ]
+
+
+def _filters(data: SceneData) -> list[object]:
+    return [(body.self_collision, body.bits) for body in data.bodies.values()]
+
+
+class Moment(NamedTuple):
+    """Enough to go back to, until an entry is added or removed."""
+
+    meshes: dict[str, Mesh]
+    state: State
+
+    @property
+    def nbytes(self) -> int:
+        """At most: moments share a mesh for as long as it tears no further."""
+        torn = [mesh for mesh in self.meshes.values() if len(mesh.parents)]
+        return self.state.nbytes + sum(mesh.local.nbytes + mesh.cells.nbytes for mesh in torn)
 
 
 class Run:
     """`written` is the scene before any change. PBD takes its k at that scene's budget."""
 
     def __init__(self, written: Scene, changes: dict[str, Any]) -> None:
-        self.written = written
-        self._rebuild(with_keys(written, changes))
+        self.written, self.starts = written, 0
+        self._restart(with_keys(written, changes))
 
-    def _rebuild(self, scene: Scene) -> None:
-        self.built = build(data_of(scene), source_of(scene))
+    def _rebuild(self, scene: Scene, meshes: Mapping[str, Mesh]) -> None:
+        self.built = build(data_of(scene), source_of(scene), meshes)
         self.scene = scene
         self.engine = Engine(self.built.model, self.built.start.copy(), self._plan())
+
+    def _restart(self, scene: Scene) -> None:
+        self._rebuild(scene, {})
+        self.starts += 1
+
+    def _carry_on(self, scene: Scene, changed: Mapping[str, Mesh]) -> None:
+        """With other entries, or with some meshes torn further."""
+        old, meshes = self.engine, self.built.meshes
+        self._rebuild(scene, meshes | dict(changed))
+        ancestors = {name: mesh.ancestors(len(meshes[name].local)) for name, mesh in changed.items()}
+        carry(old, self.engine, ancestors)
 
     def _plan(self) -> Plan:
         solver, written = data_of(self.scene).solver, data_of(self.written).solver
@@ -45,33 +83,85 @@ class Run:
     def change(self, changes: dict[str, Any]) -> None:
         """Set dotted keys. The motion goes on, unless a body's geometry changes."""
         scene = with_keys(self.scene, changes)
-        data = data_of(scene)
-        if _geometry(data) != _geometry(data_of(self.scene)):
-            self._rebuild(scene)
+        data, earlier = data_of(scene), data_of(self.scene)
+        if _geometry(data) != _geometry(earlier):
+            self._restart(scene)
             return
-        self.scene, model = scene, self.engine.model
-        model.world, model.colliders = data.world, data.collider
-        for body, entry in zip(model.bodies, data.bodies.values(), strict=True):
-            if (body.self_collision, body.filter.layers, body.filter.mask) != (
-                entry.self_collision,
-                entry.layers,
-                entry.mask,
-            ):
-                self.engine.state.tangled = None
-            body.material, body.self_collision, body.filter = entry.material, entry.self_collision, entry
+        apply_settings(self.built, data, source_of(scene))
+        self.scene = scene
+        if _filters(data) != _filters(earlier):
+            self.engine.state.tangled = None
+        for rigid, shape in zip(self.built.model.rigids, earlier.rigid, strict=True):
+            for state in (self.engine.state, self.built.start):
+                state.v[rigid.padded_rows.stop - 1] *= (
+                    rigid.shape.mass / shape.mass
+                ) ** 0.5  # keeps its spin
         self.engine.replan(self._plan())
+
+    def add(self, section: str, keys: dict[str, Any]) -> str:
+        scene, name = with_entry(self.scene, section, keys)
+        self._carry_on(scene, {})
+        return name
+
+    def remove(self, name: str) -> None:
+        self._carry_on(without_entry(self.scene, name), {})
+
+    def can_cut(self, name: str) -> bool:
+        entry = data_of(self.scene).bodies.get(name)
+        return isinstance(entry, Rope) or not getattr(entry, "is_spring_grid", True)
+
+    def cut(
+        self,
+        names: list[str],
+        point: np.ndarray,
+        normal: np.ndarray,
+        within: Callable[[np.ndarray], np.ndarray],
+    ) -> bool:
+        """Along a plane, at the positions that `within` picks. Returns whether anything was cut."""
+        changed = {}
+        for name in names:
+            x = self.engine.state.x[self.built.model.named[name].rows, :3]
+            if mesh := tearing.cut(self.built.meshes[name], x, point, normal, within(x)):
+                changed[name] = mesh
+        if changed:
+            self._carry_on(self.scene, changed)
+        return bool(changed)
+
+    def _tear(self) -> None:
+        changed, first, strains = {}, 0, None
+        for body, entry in zip(self.built.model.bodies, data_of(self.scene).bodies.values(), strict=True):
+            own, first = slice(first, first + len(body.edges)), first + len(body.edges)
+            if limit := getattr(entry, "tear", None):
+                x = self.engine.state.x
+                strains = self.engine.strain.of_edges(x) if strains is None else strains
+                mesh = self.built.meshes[body.name]
+                if strains[own].max() > limit and (
+                    torn := tearing.torn(mesh, body.edges, x[body.rows, :3], limit)
+                ):
+                    changed[body.name] = torn
+        if changed:
+            self._carry_on(self.scene, changed)
+
+    def moment(self) -> Moment:
+        return Moment(self.built.meshes, self.engine.state.copy())
+
+    def restore(self, moment: Moment) -> None:
+        if moment.meshes != self.built.meshes:
+            self._rebuild(self.scene, moment.meshes)
+        self.engine.restore(moment.state)
 
     def fork(self, method: str) -> "Run":
         """An independent run that goes on from this state under another method."""
         twin = Run.__new__(Run)
-        twin.written = self.written
-        twin._rebuild(self.scene)
+        twin.written, twin.starts = self.written, self.starts
+        twin._rebuild(self.scene, self.built.meshes)
         twin.engine.restore(self.engine.state)
         twin.change({"solver.method": method})
         return twin
 
     def step(self) -> None:
         if self.engine.step():
+            self._tear()
             return
         plan = self.engine.plan
         advice = "Raise the substeps, or make the material softer."
@@ -83,4 +173,7 @@ class Run:
         )
 
     def reset(self) -> None:
+        whole = {name: mesh for name, mesh in self.built.meshes.items() if not len(mesh.parents)}
+        if len(whole) < len(self.built.meshes):
+            self._rebuild(self.scene, whole)
         self.engine.restore(self.built.start)

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from drapelab.scenes.errors import SceneError, lacking, shown, unknown
 from drapelab.scenes.presets import PRESETS
 from drapelab.scenes.schema import TOP_KEYS, SceneData
-from drapelab.scenes.validation import plain, unknown_key, validate
+from drapelab.scenes.validation import plain, tables_in, unknown_key, validate
 from drapelab.solver.methods import METHODS
 
 MAX_FILE_BYTES = 64 << 20
@@ -35,7 +35,7 @@ class Scene:
         return self
 
     def __repr__(self) -> str:
-        return f"<Scene {self.title!r}: {', '.join(self._data.bodies)}>"
+        return f"<Scene {self.title!r}: {', '.join([*self._data.bodies, *self._data.rigids])}>"
 
     @property
     def title(self) -> str:
@@ -46,12 +46,16 @@ class Scene:
         return self._data.description
 
 
-def _make(raw: dict[str, Any], source: str) -> Scene:
+def make_scene(raw: dict[str, Any], source: str) -> Scene:
     return Scene.__new__(Scene)._adopt(raw, source)
 
 
 def data_of(scene: Scene) -> SceneData:
     return scene._data
+
+
+def raw_of(scene: Scene) -> dict[str, Any]:
+    return scene._raw
 
 
 def source_of(scene: Scene) -> str:
@@ -74,7 +78,7 @@ def load_scene(scene: str | os.PathLike[str]) -> Scene:
         raise SceneError(f"load_scene takes a bundled scene's name or a path, not {shown(scene)}")
     source, bundled = os.fsdecode(scene), _bundled_files()
     file = bundled[scene] if isinstance(scene, str) and scene in bundled else _scene_file(source)
-    return _make(_parse(_read_text(file, source), source), source)
+    return make_scene(_parse(_read_text(file, source), source), source)
 
 
 def _scene_file(source: str) -> Path:
@@ -137,15 +141,18 @@ def _path(scene: Scene, key: str) -> KeyPath:
     return [*places.get(head, (head,)), *rest]
 
 
-def _follow(scene: Scene, key: str, path: KeyPath) -> Any:
+def _follow(scene: Scene, key: str, path: KeyPath, opening: bool = False) -> Any:
+    """A table that the scene lacks, such as `air`, has its defaults if it is on the way, or if `opening`."""
     value: Any = data_of(scene)
     for depth, part in enumerate(path):
         if isinstance(part, int):
             value = value[part]
         elif not isinstance(value, BaseModel):
             raise _not_a_table(scene, key, path[depth - 1])
-        elif part in type(value).model_fields:
+        elif field := type(value).model_fields.get(part):
             value = getattr(value, part)
+            if value is None and (opening or depth + 1 < len(path)):
+                value = next((table.model_construct() for table in tables_in(field.annotation)), None)
         else:
             raise _key_error(scene, key, unknown_key(type(value), part))
     return value
@@ -173,12 +180,14 @@ def with_keys(scene: Scene, changes: dict[str, Any]) -> Scene:
             raw = _replace(raw, beaten, None)
     # Tables before the keys inside them, for the same reason.
     for key, path in sorted(paths.items(), key=lambda item: len(item[1])):
-        if not isinstance(_follow(scene, key, path[:-1]), BaseModel) and isinstance(path[-1], str):
+        if not isinstance(_follow(scene, key, path[:-1], opening=True), BaseModel) and isinstance(
+            path[-1], str
+        ):
             raise _not_a_table(scene, key, path[-2])
         if values[key] is None:
             _follow(scene, key, path)  # validation would never see a misspelt key
         raw = _replace(raw, path, values[key])
-    return _make(raw, source_of(scene))
+    return make_scene(raw, source_of(scene))
 
 
 def _beaten_by(path: KeyPath, value: Any) -> list[KeyPath]:
@@ -200,6 +209,8 @@ def _replace(container: Any, path: KeyPath, value: Any) -> Any:
         return [_replace(item, rest, value) if index == key else item for index, item in enumerate(container)]
     if not isinstance(container, dict | None):
         return container  # another change put it there, and validation will refuse it
+    if container is None and value is None:
+        return None
     table = dict(container or {})
     inner = table.pop(key, None)
     if key == "material" and isinstance(inner, str):

@@ -1,18 +1,13 @@
 """The public face of a running scene."""
 
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from drapelab.scenes.build import Mesh
-from drapelab.scenes.errors import SceneError, unknown
+from drapelab.scenes.body import Body
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import Scene, read_key, source_of
-from drapelab.solver import model
+from drapelab.scenes.scene import Scene, read_key
 from drapelab.solver.engine import Engine
 
 
@@ -97,12 +92,18 @@ class Simulation:
     @property
     def bodies(self) -> list[str]:
         """The bodies' names."""
-        return list(self._run.built.meshes)
+        return list(self._engine.model.named)
 
-    def body(self, name: str) -> "Body":
-        if name not in self.bodies:
-            raise SceneError(f"{source_of(self._run.scene)}: {unknown('body', name, self.bodies)}")
-        return Body(self, name)
+    def body(self, name: str) -> Body:
+        return Body(self._run, name)
+
+    def add(self, section: str, /, **keys: Any) -> str:
+        """Add an entry, as `[[section]]` would in a file, while the rest goes on. Returns its name."""
+        return self._run.add(section, keys)
+
+    def remove(self, name: str) -> None:
+        """Take out a body, with its joints; or a collider or a joint."""
+        self._run.remove(name)
 
     def release(self) -> None:
         """Let go of whatever `Body.grab` holds."""
@@ -121,114 +122,3 @@ class Simulation:
 
 def run_of(simulation: Simulation) -> Run:
     return simulation._run
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    """A copy that refuses writes, which would otherwise be lost without a word."""
-    copy = array.copy()
-    copy.flags.writeable = False
-    return copy
-
-
-class Body:
-    """One body of a simulation. Its arrays are read-only copies; assign a whole array to change one."""
-
-    __slots__ = ("_simulation", "name")
-
-    def __init__(self, simulation: Simulation, name: str) -> None:
-        self._simulation, self.name = simulation, name
-
-    @property
-    def _engine(self) -> Engine:
-        return self._simulation._engine
-
-    @property
-    def _body(self) -> model.Body:
-        self._simulation.body(self.name)  # refuses a body that has been renamed
-        return self._engine.model.bodies[self._simulation.bodies.index(self.name)]
-
-    @property
-    def _mesh(self) -> Mesh:
-        return self._simulation._run.built.meshes[self._body.name]
-
-    def _finite(self, values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:
-        with suppress(TypeError, ValueError):
-            array = np.asarray(values, float)
-            if array.shape == shape and np.isfinite(array).all():
-                return array
-        raise SceneError(f"{self.name}: {what} must be finite and of shape {shape}")
-
-    def _rows(self, vertices: int | Sequence[int]) -> np.ndarray:
-        indices, count = np.asarray(vertices), len(self._body.rest)
-        if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= count):
-            raise SceneError(f"{self.name}: vertices are whole numbers from 0 to {count - 1}")
-        return indices.astype(int) + self._body.first
-
-    @property
-    def positions(self) -> np.ndarray:
-        """(V, 3) m"""
-        return _frozen(self._engine.state.x[self._body.rows, :3])
-
-    @positions.setter
-    def positions(self, values: ArrayLike) -> None:
-        state, rows = self._engine.state, self._body.rows
-        state.x[rows, :3] = state.before[rows, :3] = self._finite(values, self._body.rest.shape, "positions")
-        state.tangled = None
-        self._engine.invalidate()
-
-    @property
-    def velocities(self) -> np.ndarray:
-        """(V, 3) m/s. Pinned vertices stay at rest."""
-        return _frozen(self._engine.state.v[self._body.rows, :3])
-
-    @velocities.setter
-    def velocities(self, values: ArrayLike) -> None:
-        velocities = self._finite(values, self._body.rest.shape, "velocities")
-        self._engine.state.v[self._body.rows, :3] = velocities * ~self.pinned[:, None]
-
-    @property
-    def mass(self) -> np.ndarray:
-        """(V,) kg, pinned vertices included."""
-        return _frozen(self._body.mass)
-
-    @property
-    def pinned(self) -> np.ndarray:
-        """(V,) bool"""
-        return _frozen(self._engine.state.pinned[self._body.rows])
-
-    @property
-    def edges(self) -> np.ndarray:
-        return _frozen(self._body.edges)
-
-    @property
-    def triangles(self) -> np.ndarray:
-        """A cloth's triangles or a solid's surface; empty for a rope."""
-        return _frozen(self._mesh.triangles)
-
-    @property
-    def tets(self) -> np.ndarray:
-        """Empty unless the body is a solid."""
-        return _frozen(self._mesh.cells if self._mesh.section == "soft" else np.zeros((0, 4), int))
-
-    @property
-    def forces(self) -> np.ndarray:
-        """(V, 3) newtons from the body's own elements in the latest substep: at a pin, the load on it."""
-        return _frozen(self._engine.forces(self._body)[self._body.rows])
-
-    @property
-    def tensions(self) -> np.ndarray:
-        """(V − 1,) newtons in a rope's links in the latest substep."""
-        links = self._body.batches[0]
-        if self._mesh.section != "rope":
-            raise SceneError(f"{self.name}: only a rope has tensions; use `forces`")
-        return _frozen(np.sum([load.force for load in self._engine.loads(self._body, links)], axis=0))
-
-    def pin(self, vertices: int | Sequence[int], pinned: bool = True) -> None:
-        """Hold vertices where they are, or free them."""
-        self._engine.set_pinned(self._rows(vertices), pinned)
-
-    def grab(self, vertex: int, target: ArrayLike) -> None:
-        """Pull a vertex towards a point until `Simulation.release`. Call it again to move the hand."""
-        if np.ndim(vertex):
-            raise SceneError(f"{self.name}: the hand holds one vertex, given by its number")
-        self._engine.grab(int(self._rows(vertex)), self._finite(target, (3,), "the target"))

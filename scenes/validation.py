@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from drapelab.scenes.bodies import Cloth, Soft
 from drapelab.scenes.errors import SceneError, closest, lacking, shown, unknown
-from drapelab.scenes.schema import COLLIDERS, Cloth, CommonSolver, SceneData, Soft
+from drapelab.scenes.schema import SHAPED, CommonSolver, SceneData
 from drapelab.solver.colliders import Collider
-from drapelab.solver.model import World
 
 MAX_REPORTED = 8
 _DEEPEST = 10  # levels: more than any scene has, and an end to a list that contains itself
@@ -20,11 +20,8 @@ Location = tuple[int | str, ...]
 
 # Keys kept for features that this version lacks: the tables they go in, the feature and the remedy.
 _LACKING_KEYS: dict[str, tuple[Any, str, str]] = {
-    "rigid": (SceneData, "rigid bodies", "use a stiff [[soft]] body or a fixed [[collider]]"),
-    "air": (World, "air or wind", "remove it, or slow the motion with `drag`"),
     "reference": (CommonSolver, "reference method", "remove it"),
     "mesh": ((Cloth, Soft, Collider), "mesh files", "give `vertices` with `triangles` or `tets`"),
-    "inflate": (Cloth, "inflated cloth", "remove it"),
 }
 _EXPECTED = {
     "bool_type": "true or false",
@@ -98,8 +95,8 @@ def _line(error: ErrorDetails, raw: dict[str, Any], source: str) -> str:
 
 
 def _is_shape_tag(location: Location, depth: int) -> bool:
-    """Pydantic puts a collider's shape into the location, after its index."""
-    return location[0] == "collider" and depth == 2
+    """Pydantic puts an entry's shape into the location, after its index."""
+    return location[0] in SHAPED and depth == 2
 
 
 def _key(location: Location, raw: dict[str, Any]) -> str:
@@ -120,20 +117,20 @@ def _key(location: Location, raw: dict[str, Any]) -> str:
     return key.removeprefix(".")
 
 
-def _tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from _tables_in(argument)
+        yield from tables_in(argument)
 
 
 def _table_at(location: Location) -> type[BaseModel]:
     table: type[BaseModel] = SceneData
     for depth, part in enumerate(location):
         if _is_shape_tag(location, depth):
-            table = COLLIDERS[part]
+            table = SHAPED[str(location[0])][str(part)]
         elif isinstance(part, str):
-            table = next(_tables_in(table.model_fields[part].annotation))
+            table = next(tables_in(table.model_fields[part].annotation))
     return table
 
 

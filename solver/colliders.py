@@ -19,8 +19,10 @@ from drapelab.solver.parameters import (
     Colour,
     Length,
     Name,
+    Parameters,
     Triangles,
     Vector,
+    VertexIndex,
     each_axis,
     quantity,
     rotation_matrix,
@@ -296,4 +298,34 @@ class Mesh(Collider):
         return Skeleton(np.array(self.vertices), np.zeros(len(self.vertices)), triangles[:, :2], triangles)
 
 
-SHAPES = (Plane, Sphere, Box, Cylinder, Capsule, Torus, Mesh)
+class Spot(Parameters):
+    body: Name
+    vertex: VertexIndex = 0
+
+
+class Span(Collider):
+    """A capsule between two vertices, which it follows and does not push."""
+
+    has_field = False
+
+    shape: Literal["span"] = "span"
+    between: tuple[Spot, Spot]
+    radius: Length = 0.02
+
+    @model_validator(mode="after")
+    def _has_no_motion_of_its_own(self) -> Self:
+        if given := self.model_fields_set & set(Moving.model_fields):
+            raise ValueError(f"a span goes where its ends go, so it takes no `{min(given)}`")
+        return self
+
+    def skeleton(self) -> Skeleton:
+        return _rod(0.0, self.radius)
+
+
+class Guide(Collider):
+    """No shape, only a motion, for pins with keyframes to follow."""
+
+    has_field = False
+
+
+SHAPES = (Plane, Sphere, Box, Cylinder, Capsule, Torus, Mesh, Span)

@@ -3,29 +3,32 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from drapelab.solver.air import Breeze
+from drapelab.solver.balloons import Balloons
 from drapelab.solver.contact.detector import Detector
 from drapelab.solver.contact.system import Contact
-from drapelab.solver.elements.attachment import Attachment
+from drapelab.solver.hand import held_point, steer_hand, tie_hand
 from drapelab.solver.lanes.kernel import native_width
 from drapelab.solver.lanes.program import Program
-from drapelab.solver.materials import Cord
 from drapelab.solver.methods import METHODS
 from drapelab.solver.methods.base import Budget, Load, Method, Substep
 from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.parameters import Parameters
 from drapelab.solver.rig import Rig, place_colliders
+from drapelab.solver.rigid.parts import TURN, Rigid
+from drapelab.solver.rigid.system import Linkage
 from drapelab.solver.state import Grab, State
 from drapelab.solver.strain import EdgeStrain, Strain
+from drapelab.solver.tethers import Tethers
 
 # An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
 DIVERGED = Strain(largest=1e4, mean=20.0)
-GRAB_FREQUENCY = 40.0  # rad/s at which a whole body would bounce on the hand's spring
-GRAB_SLACK = 0.1  # share by which the hand's damper may soften its spring
-GRAB_REACH = 0.08  # of a body's size: the hand runs no further ahead, which caps its force
-DRAG_STRIDE = 0.03  # of the largest body's size: the furthest that a dragged collider moves in a frame
+_FURTHEST = 1e12  # m: a rigid body past it has blown up
 TANGLE_PATIENCE = 5  # frames between looks at whether parts that started crossed have come apart
 
 
@@ -39,8 +42,10 @@ class Plan:
     written_budget: Budget
 
 
-def _limited(vector: np.ndarray, length: float) -> np.ndarray:
-    return vector * length / max(float(np.linalg.norm(vector)), length)
+class _Recording(NamedTuple):
+    program: Program
+    step: Substep
+    rig: Rig
 
 
 class Engine:
@@ -53,10 +58,10 @@ class Engine:
         self.strain = EdgeStrain(model, self.width)
         self.step_seconds = 0.0  # wall time of the latest frame, without compiling
         self.contact_share = 0.0  # of that time
-        self.detector = Detector(model)
+        self.detector, self.linkage, self._tethers = Detector(model), Linkage(model), Tethers(model)
         self._remark: tuple[Substep | None, str] = None, ""
         self._methods: dict[str, Method] = {}
-        self._recorded: tuple[Program, Substep, Rig] | None = None
+        self._recorded: _Recording | None = None
 
     @property
     def method(self) -> Method:
@@ -79,42 +84,43 @@ class Engine:
 
     def prepare(self) -> Substep:
         """Record the substep for the current settings, compiling any kernel that is new."""
-        return self._record()[1]
+        return self._record().step
 
-    def _record(self) -> tuple[Program, Substep, Rig]:
+    def _record(self) -> _Recording:
         if self._recorded is None:
-            model, state, plan = self.model, self.state, self.plan
-            mass = model.spread([body.mass for body in model.bodies])
-            state.x[:, 3] = np.divide(1, mass, out=np.zeros_like(mass), where=(mass > 0) & ~state.pinned)
-            self._tie_hand()
+            model, state, plan, h = self.model, self.state, self.plan, self.plan.budget.h
+            state.x[:, 3] = model.inverse_masses(state.pinned)
+            self.linkage.load(state, tie_hand(model, state, h))
             program = Program(self.width, self.on_kernel)
             if place_colliders(model, state) or state.tangled is None:
                 state.tangled = None
                 self.detector.load(state)
                 state.tangled = self.detector.examine(program, state)
-            rig = Rig(model, state, plan.budget.substeps, plan.budget.h)
+            rig, breeze = Rig(model, state, plan.budget.substeps, h), Breeze(model, state, h)
+            breeze.record(program)
             rig.record(program)
-            contact = Contact(model, state, plan.budget.h, self.detector)
-            step = Substep(state, contact, plan.budget, plan.written_budget, plan.options)
+            contact, balloons = Contact(model, state, h, self.detector), Balloons(model, state, h)
+            systems = contact, self.linkage, balloons, self._tethers, breeze
+            step = Substep(state, *systems, plan.budget, plan.written_budget, plan.options)
             self.method.record(program, step)
             program.run(0)  # loads the replay loop, so that the first frame is timed without it
-            self._recorded = program, step, rig
+            self._recorded = _Recording(program, step, rig)
         return self._recorded
 
     def step(self) -> bool:
         """Advance one frame. If it diverges, keep the frame before and return False."""
         self.prepare()
-        good = self.state.copy()
+        good, stores = self.state.copy(), (self.detector, self.linkage)
         self._run_frame()
-        while self.detector.fault and self.detector.grow():
+        while (full := [store for store in stores if store.fault]) and all(store.grow() for store in full):
             self.restore(good)
             self._run_frame()
-        state = self.state
-        strain = self.strain.measure(state.x)
-        if self.detector.fault or not (strain.largest < DIVERGED.largest and strain.mean < DIVERGED.mean):
+        if full or not self._is_sound():
             self.restore(good)
             return False
-        self.detector.save(state)
+        state = self.state
+        for store in stores:
+            store.save(state)
         state.frame, state.time = state.frame + 1, state.time + 1 / self.plan.budget.fps
         if state.tangled and state.frame % TANGLE_PATIENCE == 0:
             tangled = self.detector.examine(Program(self.width), state)
@@ -123,9 +129,15 @@ class Engine:
                 self.invalidate()
         return True
 
+    def _is_sound(self) -> bool:
+        strain, rigids = self.strain.measure(self.state.x), self.state.x[self.model.lane_rows.stop :, :3]
+        in_shape = strain.largest < DIVERGED.largest and strain.mean < DIVERGED.mean
+        return in_shape and bool(np.abs(rigids).max(initial=0) < _FURTHEST)
+
     def _run_frame(self) -> None:
-        program, _, rig = self._record()
-        rig.plan_frame(self._steer_hand())
+        program, step, rig = self._record()
+        rig.plan_frame(steer_hand(self.model, self.state, self.plan.budget.fps))
+        step.breeze.plan_frame()
         started = time.perf_counter()
         self.contact_share = program.run(self.plan.budget.substeps)
         self.step_seconds = time.perf_counter() - started
@@ -135,69 +147,60 @@ class Engine:
         step = self.prepare()
         if self._remark[0] is not step:  # it can take a pass over the elements
             self._remark = step, self.method.remark(step)
-        return [remark for remark in (self._remark[1], self.detector.remark(self.state)) if remark]
+        remarks = self._remark[1], self.detector.remark(self.state), self._tethers.remark(self.state)
+        return [remark for remark in remarks if remark]
 
     def contact_points(self) -> np.ndarray:
         """(contacts, 3) m"""
-        return self.prepare().contact.points(Program(self.width, self.on_kernel))
-
-    def body_of(self, particle: int) -> Body:
-        return next(body for body in self.model.bodies if particle < body.rows.stop)
+        points = self.prepare().contact.points(Program(self.width, self.on_kernel))
+        return np.concatenate([points, self.linkage.points()])
 
     def set_pinned(self, particles: np.ndarray | int, pinned: bool) -> None:
-        self.state.pinned[particles] = pinned
-        self.state.v[self.state.pinned] = 0
+        state = self.state
+        state.pinned[particles] = pinned
+        state.v[state.pinned] = 0
+        state.v[[rigid.first + TURN for rigid in self.model.rigids if state.pinned[rigid.first]]] = 0
+        self._stop_steering(particles)
         self.invalidate()
 
-    def grab(self, particle: int, target: np.ndarray) -> None:
-        """Take hold of a particle or of a collider's origin, or move the hand that holds it."""
+    def steer(self, particles: np.ndarray, goals: np.ndarray) -> None:
+        """Pin particles, and take them to their goals over the next frame."""
         state = self.state
-        if state.grab is None or state.grab.particle != particle:
+        if not np.isin(particles, state.steered).all():
+            self.set_pinned(particles, True)
+        state.steered, newest = np.unique(np.append(particles, state.steered), return_index=True)
+        state.goals = np.vstack([goals, state.goals])[newest]
+
+    def _stop_steering(self, particles: np.ndarray | int) -> None:
+        kept = ~np.isin(self.state.steered, particles)
+        self.state.steered, self.state.goals = self.state.steered[kept], self.state.goals[kept]
+
+    def grab(self, particle: int, target: np.ndarray, anchor: ArrayLike = (0, 0, 0)) -> None:
+        """Take hold of a particle, a collider's origin or a point of a rigid body, or move the hand."""
+        state, grab = self.state, Grab(particle, np.array(target, float), np.array(anchor, float))
+        if state.grab is None or state.grab.particle != particle or (state.grab.anchor != grab.anchor).any():
             self.release()
-            state.x[self.model.hand.first, :3] = state.x[particle, :3]
-        state.grab = Grab(particle, np.array(target, float))
+            self._stop_steering(particle)
+            state.x[self.model.hand.first, :3] = held_point(self.model, state.x, grab)
+        state.grab = grab
 
     def release(self) -> None:
         self.state.grab = None
         self.state.v[self.state.pinned] = self.state.v[self.model.hand.first] = 0
         self.invalidate()
 
-    def _tie_hand(self) -> None:
-        hand, grab = self.model.hand, self.state.grab
-        hand.batches = []
-        if grab and self.state.x[grab.particle, 3] > 0:
-            stiffness = float(self.body_of(grab.particle).mass.sum()) * GRAB_FREQUENCY**2
-            # In one XPBD sweep a damper adds w·h·τ to the hand's compliance, so a light vertex gets less.
-            affordable = GRAB_SLACK / (stiffness * self.state.x[grab.particle, 3] * self.plan.budget.h)
-            damping = min(1 / GRAB_FREQUENCY, float(affordable))
-            hand.material = Cord.model_construct(stretch=stiffness, damping=damping)
-            corners = np.array([[grab.particle, hand.first]], np.int32)
-            hand.batches = [Batch(Attachment, corners, np.ones(1), lambda cord: (cord.stretch,))]
-
-    def _steer_hand(self) -> np.ndarray:
-        """Give the hand the velocity that takes it to its target in one frame. A pin is carried directly.
-
-        Returns how far a held collider goes.
-        """
-        if (grab := self.state.grab) is None:
-            return np.zeros(3)
-        held = self.state.x[grab.particle, :3]
-        if self.model.is_collider(grab.particle):
-            return _limited(grab.target - held, DRAG_STRIDE * max(body.size for body in self.model.bodies))
-        goal = held + _limited(grab.target - held, GRAB_REACH * self.body_of(grab.particle).size)
-        mover = grab.particle if self.state.pinned[grab.particle] else self.model.hand.first
-        self.state.v[mover, :3] = (goal - self.state.x[mover, :3]) * self.plan.budget.fps
-        return np.zeros(3)
-
     def loads(self, body: Body, batch: Batch) -> list[Load]:
         if not any(batch.moduli(body.material)):
             return []
         return self.method.loads(batch, body.material, self.prepare())
 
-    def forces(self, body: Body) -> np.ndarray:
-        """(particles, 3) newtons that the body's elements exerted over the latest substep."""
+    def forces(self, body: Body | Rigid) -> np.ndarray:
+        """(particles, 3) newtons from a body's elements, or on a rigid one, over the latest substep."""
         forces = np.zeros((self.model.particle_count, 3))
         self.prepare()
+        if isinstance(body, Rigid):
+            forces[body.first] = self.linkage.force_on(body)
+            return forces
         for batch in body.batches:
             for force, term in self.loads(body, batch):
                 for rows, gradient in zip(batch.corners.T, term.gradients, strict=True):
@@ -209,7 +212,9 @@ class Engine:
         if (grab := self.state.grab) is None or self.model.is_collider(grab.particle):
             return np.zeros(3)
         if self.state.pinned[grab.particle]:
-            body = self.body_of(grab.particle)
-            weight = body.mass[grab.particle - body.first] * np.array(self.model.world.gravity)
+            body = self.model.body_of(grab.particle)
+            weight = body.mass[grab.particle - body.first] * np.array(self.model.gravity_of(body))
             return -self.forces(body)[grab.particle] - weight
+        if self.model.rigid_at(grab.particle):
+            return self.linkage.hand_force()
         return self.forces(self.model.hand)[grab.particle]

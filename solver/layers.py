@@ -13,8 +13,12 @@ class Layered(Parameters):
     layers: tuple[Layer, ...] = (0,)
     mask: tuple[Layer, ...] | None = None  # the layers that it collides with; all, if not given
 
-    def _accepts(self, other: "Layered") -> bool:
-        return bool(set(other.layers) if self.mask is None else set(other.layers) & set(self.mask))
+    @property
+    def bits(self) -> tuple[int, int]:
+        """The layers and the mask."""
+        mask = (1 << 32) - 1 if self.mask is None else sum(1 << layer for layer in set(self.mask))
+        return sum(1 << layer for layer in set(self.layers)), mask
 
     def meets(self, other: "Layered") -> bool:
-        return self._accepts(other) and other._accepts(self)
+        (layers, mask), (other_layers, other_mask) = self.bits, other.bits
+        return bool(layers & other_mask and other_layers & mask)

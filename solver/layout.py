@@ -42,6 +42,7 @@ class VertexGroups:
 
     def __init__(self, model: Model, width: int) -> None:
         element_sets = [batch.corners for body in model.bodies for batch in body.batches]
+        element_sets = element_sets or [np.zeros((0, 2), np.int32)]
         self.colours = colour_vertices(element_sets, model.particle_count)
         all_corners = np.concatenate([corners.ravel() for corners in element_sets])
         valence = np.bincount(all_corners, minlength=model.particle_count)

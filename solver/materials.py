@@ -23,6 +23,10 @@ def _thickness_field(default: float) -> Any:
     return quantity(default, "m", "Contact keeps half of this clear on each side.", (0, 10), (0, 0.05))
 
 
+def _thread_field(text: str, stiffest: float = 1e6) -> Any:
+    return quantity(None, "N/m", text, (1e-6, 1e15), (1, stiffest), log=True)
+
+
 class Material(Parameters):
     preset: str | None = None
     density: float
@@ -58,8 +62,17 @@ class Fabric(Material):
         (1e-8, 0.1),
         log=True,
     )
+    warp: float | None = _thread_field("Stiffness along the grain.")
+    weft: float | None = _thread_field("Stiffness across the grain.")
+    shear: float | None = _thread_field(
+        "Resistance to the threads turning on each other, as on the bias.", 1e4
+    )
     poisson: float = _poisson_field()
     thickness: float = _thickness_field(0.002)
+
+    @property
+    def is_woven(self) -> bool:
+        return bool(self.warp or self.weft or self.shear)
 
 
 class Solid(Material):

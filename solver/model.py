@@ -1,22 +1,31 @@
 """What is simulated: bodies made of elements, colliders, and the world around them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from drapelab.solver.algebra import Vec
-from drapelab.solver.colliders import Collider
+from drapelab.solver.colliders import Collider, Span
 from drapelab.solver.elements import Element
 from drapelab.solver.lanes.memory import allocate
 from drapelab.solver.layers import Layered
 from drapelab.solver.materials import Cord, Material
 from drapelab.solver.parameters import Parameters, Vector, quantity
+from drapelab.solver.rigid.parts import TURN, End, Joint, Rigid
 
 PADDING = 8  # each body's rows are padded to a multiple of the widest lane count
+
+
+class Air(Parameters):
+    wind: Annotated[Vector, Field(description="The air's mean velocity, m/s.")] = (0.0, 0.0, 0.0)
+    gusts: float = quantity(0.0, "", "The strength of the eddies, over the wind's speed.", (0, 10), (0, 1))
+    density: float = quantity(1.225, "kg/m³", "Of the air; water has 1000.", (0, 1e5), (0.1, 1000), log=True)
 
 
 class World(Parameters):
@@ -29,6 +38,7 @@ class World(Parameters):
         (0, 20),
         log=True,
     )
+    air: Air | None = None
 
 
 @dataclass(eq=False)
@@ -39,13 +49,15 @@ class Batch:
     corners: np.ndarray  # (n, corners) rows of the state
     size: np.ndarray  # (n,) the part of each stiffness that comes from geometry
     moduli: Callable[[Any], tuple[float, ...]]  # the part that comes from the material
+    grain: np.ndarray | None = None  # (n, 3) along the warp of each woven triangle
 
     def points(self, positions: np.ndarray, order: Sequence[int] | None = None) -> list[Vec]:
         corners = self.corners if order is None else self.corners[:, order]
         return [Vec.of(positions[rows]) for rows in corners.T]
 
     def rest(self, rest_positions: np.ndarray, order: Sequence[int] | None = None) -> list[np.ndarray]:
-        return list(self.kind.rest(self.points(rest_positions, order)))
+        grain = [] if self.grain is None else [Vec.of(self.grain)]
+        return list(self.kind.rest(self.points(rest_positions, order), *grain))
 
 
 @dataclass(eq=False)
@@ -61,7 +73,15 @@ class Body:
     follows: dict[str, np.ndarray] = field(default_factory=dict)  # pinned vertices, by their collider's name
     self_collision: bool = False
     filter: Layered = field(default_factory=Layered)
+    closed: bool = False  # whether its triangles enclose a volume
+    gravity: Vector | None = None
+    inflate: float | None = None
+    tethers: bool = False
     first: int = 0
+
+    @property
+    def is_balloon(self) -> bool:
+        return self.closed and self.inflate is not None
 
     @cached_property
     def size(self) -> float:
@@ -118,14 +138,45 @@ def _hand() -> Body:
 
 @dataclass(eq=False)
 class Model:
-    """The state has rows for the bodies, then the colliders, then the hand, which a grab ties to a vertex."""
+    """The state has rows for the deformable bodies, the colliders, the hand, and the rigid bodies."""
 
     bodies: list[Body]
     colliders: Sequence[Collider]
     world: World
+    collider_names: list[str]
+    rigids: list[Rigid]
+    joints: list[Joint] = field(default_factory=list)
     hand: Body = field(default_factory=_hand, init=False)
 
     def __post_init__(self) -> None:
+        self._lay_out_rows()
+        self.parts: list[Body | Prop] = [*self.bodies, *self.props]
+        self.everything: list[Body | Rigid] = [*self.bodies, *self.rigids]
+        self.named = {body.name: body for body in self.everything}
+        self.body_names = [body.name for body in self.bodies]
+        self.part_names = [*self.body_names, *self.collider_names]
+        self.solid_names = [*(rigid.name for rigid in self.rigids), *self.collider_names]
+        self.solid_rows = [*(rigid.first for rigid in self.rigids), *(prop.first for prop in self.props)]
+        self._rigid_rows = {rigid.first: rigid for rigid in self.rigids}
+
+        self.rest = self.spread([body.rest for body in self.bodies], (3,))
+        for rigid in self.rigids:
+            rigid.place(self.rest, rigid.rest, rigid.shape.axes)
+        names = self.collider_names
+        # The collider whose motion each collider shares, and the collider that carries each row, or −1.
+        self.leaders = [
+            names.index(c.follow) if c.follow else index for index, c in enumerate(self.colliders)
+        ]
+        self.carriers = np.full(self.particle_count, -1)
+        for index, (prop, collider) in enumerate(zip(self.props, self.colliders, strict=True)):
+            self.rest[prop.rows], self.carriers[prop.rows] = prop.points(collider), index
+        for body in self.bodies:
+            for name, vertices in body.follows.items():
+                self.carriers[body.first + vertices] = names.index(name)
+        ends, spots = self.span_ends().T
+        self.rest[ends] = self.rest[spots]
+
+    def _lay_out_rows(self) -> None:
         count = 0
         for body in self.bodies:
             body.first = count
@@ -137,37 +188,78 @@ class Model:
         for collider in self.colliders:
             self.props.append(Prop(collider, count))
             count = self.props[-1].rows.stop
-        self.parts: list[Body | Prop] = [*self.bodies, *self.props]
         self.hand.first = -(-count // PADDING) * PADDING
-        self.particle_count = self.hand.padded_rows.stop
-
-        self.rest = self.spread([body.rest for body in self.bodies])
-        names = [collider.name for collider in self.colliders]
-        # The collider whose motion each collider shares, and the collider that carries each row, or −1.
-        self.leaders = [
-            names.index(c.follow) if c.follow else index for index, c in enumerate(self.colliders)
-        ]
-        self.carriers = np.full(self.particle_count, -1)
-        for index, (prop, collider) in enumerate(zip(self.props, self.colliders, strict=True)):
-            self.rest[prop.rows], self.carriers[prop.rows] = prop.points(collider), index
-        for body in self.bodies:
-            for name, vertices in body.follows.items():
-                self.carriers[body.first + vertices] = names.index(name)
+        self.lane_rows = slice(0, count := self.hand.padded_rows.stop)  # what lane kernels move
+        for rigid in self.rigids:
+            rigid.first = count
+            count = rigid.padded_rows.stop
+        self.particle_count = count
 
     def is_collider(self, row: int) -> bool:
-        return row >= self.body_rows.stop
+        return self.body_rows.stop <= row < self.hand.first
+
+    def rigid_at(self, row: int) -> Rigid | None:
+        return self._rigid_rows.get(row)
+
+    def body_of(self, row: int) -> Body | Rigid:
+        return next(body for body in self.everything if row < body.rows.stop)
+
+    def solid_shape(self, index: int) -> Collider:
+        return (
+            self.rigids[index].shape if index < len(self.rigids) else self.colliders[index - len(self.rigids)]
+        )
+
+    def locate(self, end: End, x: np.ndarray) -> np.ndarray:
+        """(k, 3) where an end of a joint is now."""
+        if end.owner is None:
+            return end.points
+        if end.vertices is not None:
+            return x[self.named[end.owner].first + end.vertices, :3]
+        index = self.solid_names.index(end.owner)
+        shape, first = self.solid_shape(index), self.solid_rows[index]
+        return x[first, :3] + (end.points - shape.position) @ shape.axes.T @ (
+            x[first + 1 : first + 4, :3] - x[first, :3]
+        )
+
+    def spans(self) -> dict[str, Span]:
+        named = zip(self.collider_names, self.colliders, strict=True)
+        return {name: collider for name, collider in named if isinstance(collider, Span)}
+
+    def span_ends(self) -> np.ndarray:
+        """(k, 2) the row of each end of a span, and of the vertex that it follows."""
+        rows = [
+            (prop.first + prop.FRAME + end, self.named[spot.body].first + spot.vertex)
+            for prop, collider in zip(self.props, self.colliders, strict=True)
+            for end, spot in enumerate(collider.between if isinstance(collider, Span) else ())
+        ]
+        return np.array(rows, int).reshape(-1, 2)
+
+    def gravity_of(self, body: Body | Rigid) -> Vector:
+        return (body.shape.gravity if isinstance(body, Rigid) else body.gravity) or self.world.gravity
+
+    def slowest_bounce(self, h: float) -> float:
+        """m/s. Slower than this, a resting body would hop on what gravity gives it in each substep."""
+        return 2 * h * max(math.hypot(*self.gravity_of(body)) for body in self.everything)
 
     @property
     def spare(self) -> int:
         """A row of padding, for lanes that have no vertex."""
-        return self.particle_count - 1
+        return self.lane_rows.stop - 1
 
-    def spread(self, values: Sequence[np.ndarray]) -> np.ndarray:
-        """One array for each body, laid out over the rows of the state."""
-        rows = allocate((self.particle_count, *values[0].shape[1:]), values[0].dtype)
+    def spread(
+        self, values: Sequence[ArrayLike], shape: tuple[int, ...] = (), kind: type = float
+    ) -> np.ndarray:
+        """One array for each deformable body, laid out over the rows of the state."""
+        rows = allocate((self.particle_count, *shape), kind)
         for body, value in zip(self.bodies, values, strict=True):
             rows[body.rows] = value
         return rows
+
+    def inverse_masses(self, pinned: np.ndarray) -> np.ndarray:
+        mass = self.spread([body.mass for body in self.bodies])
+        for rigid in self.rigids:
+            mass[rigid.first], mass[rigid.first + TURN] = rigid.shape.mass, not pinned[rigid.first]
+        return np.divide(1, mass, out=np.zeros_like(mass), where=(mass > 0) & ~pinned)
 
     def stiff_batches(self) -> Iterator[tuple[Batch, Material]]:
         """The batches that exert a force.

@@ -19,6 +19,13 @@ class Keyframe(Parameters):
     rotation: Vector | None = None
 
 
+def check_keyframes(keyframes: tuple[Keyframe, ...], repeat: bool) -> None:
+    if any(a.time >= b.time for a, b in pairwise(keyframes)):
+        raise ValueError("the `time` of each of the `keyframes` must be later than the one before")
+    if repeat and not keyframes:
+        raise ValueError("`repeat` needs `keyframes`")
+
+
 def _turns(vectors: np.ndarray) -> np.ndarray:
     """(k, 3, 3) rotations about each vector by its length, from Rodrigues's formula."""
     angle, skew = np.linalg.norm(vectors, axis=1)[:, None, None], np.cross(np.eye(3), vectors[:, None])
@@ -36,10 +43,7 @@ class Moving(Parameters):
 
     @model_validator(mode="after")
     def _one_motion(self) -> Self:
-        if any(a.time >= b.time for a, b in pairwise(self.keyframes)):
-            raise ValueError("the `time` of each of the `keyframes` must be later than the one before")
-        if self.repeat and not self.keyframes:
-            raise ValueError("`repeat` needs `keyframes`")
+        check_keyframes(self.keyframes, self.repeat)
         if self.follow and self.moves:
             raise ValueError("a collider with `follow` cannot have a velocity or keyframes of its own")
         return self

@@ -1,9 +1,10 @@
-"""Moves the colliders' rows of the state, and the pins that follow them."""
+"""Moves the colliders' rows of the state, and the pins that follow them or Python."""
 
 from typing import Any
 
 import numpy as np
 
+from drapelab.solver.colliders import Span
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.lanes.scalar import scalar
 from drapelab.solver.model import Model
@@ -22,11 +23,16 @@ def place_colliders(model: Model, state: State) -> bool:
     """Put them where the settings and the clock say. Returns whether any was elsewhere."""
     misplaced = False
     for prop, collider, leader in zip(model.props, model.colliders, model.leaders, strict=True):
+        if isinstance(collider, Span):
+            continue
         (matrix,) = _displacements(model, leader, np.array([state.time]), state.offsets[leader])
         points = prop.points(collider) @ matrix[:3, :3].T + matrix[:3, 3]
         if not np.allclose(state.x[prop.rows, :3], points, rtol=_MISPLACED, atol=_MISPLACED):
             state.x[prop.rows, :3] = state.before[prop.rows, :3] = points
             misplaced = True
+    if state.tangled is None:
+        ends, spots = model.span_ends().T
+        state.x[ends, :3] = state.before[ends, :3] = state.x[spots, :3]
     return misplaced
 
 
@@ -37,6 +43,7 @@ class Rig:
         self._model, self._state, self._h = model, state, h
         leaders = np.array([*model.leaders, -1])[model.carriers]
         leaders[state.x[:, 3] > 0] = -1  # a pin that has been undone
+        leaders[state.steered] = leaders[model.span_ends()[:, 0]] = -1
         self._dragged = None
         if state.grab and model.is_collider(state.grab.particle):
             self._dragged = int(leaders[state.grab.particle])
@@ -55,11 +62,14 @@ class Rig:
             program.add(
                 _drive, self._rows, self._steps, self._tick, self._state.x, self._state.v, 1 / self._h
             )
+        if len(ends := self._model.span_ends()):
+            program.add(_chase, ends, self._state.x, self._state.v, 1 / self._h)
 
     def plan_frame(self, drag: np.ndarray) -> None:
         """`drag` is how far the hand takes its collider in this frame, if it has one."""
         state, shares = self._state, np.linspace(0, 1, len(self._steps) + 1)
         self._tick[0] = 0
+        state.v[state.steered, :3] = (state.goals - state.x[state.steered, :3]) / (len(self._steps) * self._h)
         for slot, leader in enumerate(self._movers):
             offsets = state.offsets[leader] + np.outer(shares, drag * (leader == self._dragged))
             times = state.time + shares * len(self._steps) * self._h
@@ -79,3 +89,12 @@ def _drive(rows: Any, steps: Any, tick: Any, x: Any, v: Any, per_h: float) -> No
                 travel += steps[tick[0], slot, axis, column] * x[row, column]
             v[row, axis] = travel * per_h
     tick[0] += 1
+
+
+@scalar
+def _chase(ends: Any, x: Any, v: Any, per_h: float) -> None:
+    """Send the ends of each span to where their vertices are heading."""
+    for index in range(len(ends)):
+        end, spot = ends[index, 0], ends[index, 1]
+        for axis in range(3):
+            v[end, axis] = v[spot, axis] + (x[spot, axis] - x[end, axis]) * per_h

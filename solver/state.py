@@ -7,11 +7,14 @@ import numpy as np
 
 from drapelab.solver.contact.pairs import CONTACT
 
+TIE_MEMORY = np.dtype([("key", "u8"), ("force", "f8"), ("gain", "f8"), ("allowance", "f8")])
+
 
 @dataclass
 class Grab:
     particle: int
     target: np.ndarray  # (3,) m
+    anchor: np.ndarray  # (3,) m from a rigid body's centre, in its own axes
 
 
 @dataclass
@@ -22,6 +25,9 @@ class State:
     pinned: np.ndarray  # (n,) bool
     offsets: np.ndarray  # (colliders, 3) m that each has been dragged
     pairs: np.ndarray = field(default_factory=lambda: np.zeros(0, CONTACT))  # the latest substep's contacts
+    ties: np.ndarray = field(default_factory=lambda: np.zeros(0, TIE_MEMORY))  # and its ties
+    steered: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # sorted pins that Python moves
+    goals: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # where to
     tangled: set[tuple[int, int]] | None = None  # parts that cross; None until they have been examined
     frame: int = 0
     time: float = 0.0
@@ -33,5 +39,5 @@ class State:
 
     @property
     def nbytes(self) -> int:
-        arrays = self.x, self.v, self.before, self.pinned, self.pairs, *self.history.values()
+        arrays = self.x, self.v, self.before, self.pinned, self.pairs, self.ties, *self.history.values()
         return sum(array.nbytes for array in arrays)

@@ -19,7 +19,8 @@ class Strain(NamedTuple):
 
 class EdgeStrain:
     def __init__(self, model: Model, width: int) -> None:
-        self.edges = np.concatenate([body.edges + body.first for body in model.bodies]).astype(np.int32)
+        edges = [np.zeros((0, 2), int), *(body.edges + body.first for body in model.bodies)]
+        self.edges = np.concatenate(edges).astype(np.int32)
         lengths = np.linalg.norm(model.rest[self.edges[:, 0]] - model.rest[self.edges[:, 1]], axis=1)
         picks = np.pad(np.arange(len(lengths)), (0, -len(lengths) % width)).reshape(-1, width)
         self._ends, self._per_length = interleave(self.edges, picks), interleave(1 / lengths[:, None], picks)
@@ -33,7 +34,7 @@ class EdgeStrain:
         return self._strains.ravel()[: len(self.edges)]
 
     def measure(self, x: np.ndarray) -> Strain:
-        strains = self.of_edges(x)
+        strains = self.of_edges(x) if len(self.edges) else np.zeros(1)
         with np.errstate(over="ignore"):
             return Strain(float(strains.max()), float(strains.mean()))
 

@@ -42,6 +42,14 @@ def rope(points, **keys):
     return "rope", {"name": "body", "points": np.asarray(points, float).tolist(), **keys}
 
 
+def rigid(shape="sphere", **keys):
+    return "rigid", {"name": "body", "shape": shape, **keys}
+
+
+def joint(kind="ball", body="body", **keys):
+    return "joint", {"kind": kind, "body": body, **keys}
+
+
 def pins(*vertices):
     return [{"vertices": [int(vertex) for vertex in vertices]}]
 

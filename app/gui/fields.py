@@ -15,6 +15,8 @@ _COMPLIANCE_UNITS = {"N/m": "m/N", "N·m": "/(N·m)", "Pa": "/Pa", "N": "/N", "N
 _SHORT_LABELS = {
     "young": "Stretch",
     "self_collision": "Self-collision",
+    "angular_compliance": "Angular",
+    "tear": "Tears at",
     "spectral_radius": "Radius ρ",
     "contact_stiffness": "Penalty",
     "creep_speed": "Creep",
@@ -68,6 +70,8 @@ class Fields:
 
     def edit(self, key: str, info: FieldInfo) -> None:
         value, help = self.desk.get(key), str(info.description)
+        if value is None:  # switched off, and the snapshot has yet to show it
+            return
         changed: object
         if isinstance(value, bool):
             changed = not value if self.widgets.checkbox(key, _label(key), help, value) else None

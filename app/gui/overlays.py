@@ -41,9 +41,11 @@ def _card(picture: Picture, rect: Rect) -> None:
         cost = "" if picture.step_ms is None else f"     {picture.step_ms:.1f} ms a frame"
         text(f"{picture.budget.substeps} × {picture.budget.iterations}{cost}")
         mean, largest = (f"{100 * share:.{2 if share < 0.1 else 0}f}" for share in picture.strain[::-1])
-        text(f"Strain {mean} % mean, {largest} % at most", theme.FAINT)
+        if picture.figures:
+            text(f"Strain {mean} % mean, {largest} % at most", theme.FAINT)
         if picture.contacts:
-            text(f"{picture.contacts:,} contacts, {picture.contact_ms:.1f} ms of the frame", theme.FAINT)
+            count = f"{picture.contacts:,} contact" + "s" * (picture.contacts > 1)
+            text(f"{count}, {picture.contact_ms:.1f} ms of the frame", theme.FAINT)
         if picture.grab_force:
             text(f"Pull {with_prefix(picture.grab_force, 'N')}")
         if picture.remark:
@@ -52,8 +54,8 @@ def _card(picture: Picture, rect: Rect) -> None:
 
 def _hand(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
     if picture.grab:
-        row, target = picture.grab
-        pixels, depths = lens.project(np.array([picture.x[row], target]))
+        _, target, point = picture.grab
+        pixels, depths = lens.project(np.array([point, target]))
         if (depths > 0).all():
             (held, hand), colour = pixels.tolist(), packed(METHODS[picture.method].colour)
             layer.add_line(held, hand, colour, px(2))
@@ -86,6 +88,12 @@ def _legend(layer: imgui.ImDrawList, legend: Legend, rect: Rect, lift: float) ->
         layer.add_text(
             (round(at - imgui.calc_text_size(tick).x / 2), top + px(12)), packed(theme.FAINT), tick
         )
+
+
+def draw_stroke(start: np.ndarray, end: np.ndarray) -> None:
+    layer = imgui.get_background_draw_list()
+    layer.add_line(start.tolist(), end.tolist(), packed(theme.TEXT), px(2))
+    layer.add_circle_filled(start.tolist(), px(4), packed(theme.TEXT))
 
 
 def draw_overlays(panes: Sequence[tuple[Picture, Lens]], lift: float = 0.0) -> None:

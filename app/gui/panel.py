@@ -2,7 +2,6 @@
 
 from functools import cache
 
-import numpy as np
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
@@ -10,17 +9,15 @@ from drapelab.app.desk import Desk
 from drapelab.app.gui import theme
 from drapelab.app.gui.body_panel import BodyPanel
 from drapelab.app.gui.fields import Fields
-from drapelab.app.gui.scale import Scale, plain
 from drapelab.app.gui.theme import px
 from drapelab.app.gui.widgets import Widgets, heading, strong, text
-from drapelab.scenes.scene import bundled_names, data_of, load_scene
+from drapelab.app.gui.world_panel import WorldPanel
+from drapelab.scenes.scene import bundled_names, load_scene
 from drapelab.scenes.schema import CommonSolver
 from drapelab.solver.methods import METHODS
-from drapelab.solver.model import World
 
 WIDTH = 344
 _BUDGET = ("substeps", "iterations")
-_GRAVITY = Scale(0, 30)
 
 
 @cache
@@ -38,7 +35,7 @@ def _share_of_row(count: int) -> float:
 class Panel:
     def __init__(self, widgets: Widgets, desk: Desk) -> None:
         self._widgets, self._desk, self._fields = widgets, desk, Fields(widgets, desk)
-        self._bodies = BodyPanel(self._fields)
+        self._bodies, self._world = BodyPanel(self._fields), WorldPanel(self._fields)
 
     def draw(self, height: int) -> None:
         imgui.set_next_window_pos((0, 0))
@@ -50,7 +47,8 @@ class Panel:
         self._budget()
         self._options()
         self._bodies.draw()
-        self._world()
+        self._world.draw()
+        self._rendering()
         imgui.end()
 
     def _scene(self) -> None:
@@ -117,27 +115,7 @@ class Panel:
             for option, info in options.items():
                 self._fields.edit(f"solver.{name}.{option}", info)
 
-    def _world(self) -> None:
-        desk = self._desk
-        heading("World")
-        gravity = np.array(desk.get("world.gravity"))
-        strength = float(np.linalg.norm(gravity))
-        help = "Acceleration of free fall. More of it stretches more, and so needs more substeps."
-        wanted = self._widgets.slider(
-            "world.gravity", "Gravity", help, _GRAVITY, strength, f"{plain(strength)} m/s²"
-        )
-        if wanted is not None:
-            down = np.array(data_of(desk.snapshot.written).world.gravity)
-            down = down / np.linalg.norm(down) if down.any() else np.array([0.0, -1.0, 0.0])
-            desk.set({"world.gravity": [wanted * part for part in down.tolist()]})
-        self._fields.edit("world.drag", World.model_fields["drag"])
-        data = data_of(desk.snapshot.scene)
-        colliders = {name: index for name, (section, index) in data.places.items() if section == "collider"}
-        if colliders and self._widgets.fold("colliders", "Colliders"):
-            for name, index in colliders.items():
-                text(name)
-                for key in ("friction", "restitution"):
-                    self._fields.edit(f"{name}.{key}", type(data.collider[index]).model_fields[key])
+    def _rendering(self) -> None:
         help = "Multisampling and finer shadows. It is slow without a graphics card."
-        if self._widgets.checkbox("fine", "Fine rendering", help, desk.fine):
-            desk.fine = not desk.fine
+        if self._widgets.checkbox("fine", "Fine rendering", help, self._desk.fine):
+            self._desk.fine = not self._desk.fine

@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
@@ -23,6 +24,8 @@ CONTROLS = (
     ("Right, middle or Shift drag", "Pan"),
     ("Wheel", "Zoom"),
     ("Ctrl-click (Cmd on macOS)", "Pin or unpin a vertex"),
+    ("B", "Throw a ball at the pointer"),
+    ("K, then drag", "Cut cloth and ropes"),
     ("1, 2, 3", "PBD, XPBD, VBD"),
     ("C", "Compare side by side"),
     ("Space or P", "Pause"),
@@ -67,6 +70,18 @@ def draw_toolbar(widgets: Widgets, desk: Desk, area: Rect) -> Rect:
         help = "Mark where things touch, even behind a surface (X)."
         if widgets.button("contacts", "Contacts", help, lit=theme.ACCENT if desk.shows_contacts else None):
             desk.toggle_contacts()
+        imgui.same_line(0, px(14))
+        help = "Cut cloth and ropes by dragging a line across them (K)."
+        if widgets.button(
+            "cut", icons.ICON_FA_SCISSORS, help, px(32), theme.ACCENT if desk.cutting else None
+        ):
+            desk.cutting = not desk.cutting
+        imgui.same_line()
+        if widgets.button(
+            "throw", icons.ICON_FA_BASEBALL, "Throw a ball. B throws it at the pointer.", px(32)
+        ):
+            desk.pointer = np.full(2, -1.0)
+            desk.throw()
         corner, size = imgui.get_window_pos(), imgui.get_window_size()
     return Rect(int(corner.x), int(corner.y), int(size.x), int(size.y))
 
@@ -82,7 +97,13 @@ def _speed(desk: Desk) -> None:
     )
 
 
-def draw_message(area: Rect, work: tuple[str, float] | None, notice: str = "", hint: bool = False) -> None:
+def hint_for(desk: Desk) -> str:
+    if desk.cutting:
+        return "Drag a line across cloth or a rope to cut it.   K or Esc puts the blade away."
+    return _HINT if desk.show_hint and desk.show_panels and desk.view == "surface" else ""
+
+
+def draw_message(area: Rect, work: tuple[str, float] | None, notice: str = "", hint: str = "") -> None:
     """The most pressing of the three."""
     working = work is not None and time.monotonic() - work[1] > _PATIENCE
     if not (working or notice or hint):
@@ -95,7 +116,7 @@ def draw_message(area: Rect, work: tuple[str, float] | None, notice: str = "", h
             if work[0].startswith("Compiling"):
                 text("This happens once; the result is kept for next time.", theme.FAINT, wrap=room)
         else:
-            text(notice or _HINT, theme.WARNING if notice else theme.FAINT, wrap=room)
+            text(notice or hint, theme.WARNING if notice else theme.FAINT, wrap=room)
 
 
 def draw_help(area: Rect) -> None:

@@ -123,16 +123,15 @@ class Widgets:
         shown: str,
         choices: Sequence[str],
         describe: Callable[[str], tuple[str, str]] = lambda choice: (choice, ""),
+        width: float = 0,
     ) -> str | None:
         """The choice that was made. `describe` gives each its title, and a line to go under it."""
         if label:
             _label(label, help)
-        imgui.set_next_item_width(-1e-6)
+        width = width or imgui.get_content_region_avail().x
+        imgui.set_next_item_width(width)
         corner, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
-        room, padding = (
-            imgui.get_content_region_avail().x - imgui.get_frame_height(),
-            imgui.get_style().frame_padding,
-        )
+        room, padding = width - imgui.get_frame_height(), imgui.get_style().frame_padding
         is_open = imgui.begin_combo(f"###{name}", "", imgui.ComboFlags_.height_largest)
         chosen = None
         if is_open:
@@ -145,6 +144,16 @@ class Widgets:
         layer.add_text(corner + padding, packed(theme.TEXT), shown)
         layer.pop_clip_rect()
         return chosen
+
+    def popup(self, name: str, label: str, help: str, width: float, choices: Sequence[str]) -> str | None:
+        """A button that opens a menu. Returns the choice that was made."""
+        if self.button(name, label, help, width):
+            imgui.open_popup(name)
+        if not imgui.begin_popup(name):
+            return None
+        chosen = [each for each in choices if self._menu_item(f"{name}/{each}", each.capitalize(), "", "")]
+        imgui.end_popup()
+        return chosen[0] if chosen else None
 
     def _menu_item(self, name: str, title: str, detail: str, shown: str) -> bool:
         width, start = px(640), imgui.get_cursor_pos()

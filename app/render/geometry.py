@@ -7,7 +7,7 @@ import moderngl
 import numpy as np
 
 from drapelab.app import colours
-from drapelab.app.figure import Skin
+from drapelab.app.figure import DYES, Skin
 from drapelab.app.render import templates
 from drapelab.app.stage import PLANE_RADIUS, Piece, Stage
 from drapelab.app.views import COLLIDER_COLOUR, Drawing
@@ -30,6 +30,7 @@ COLLIDER_FINISH = Finish(check=0.25, gloss=0.12)
 _FINISHES = {
     "cloth": Finish(check=0.9, sheen=0.5),
     "soft": Finish(check=0.16, sheen=0.3, gloss=0.8),
+    "rubber": Finish(sheen=0.35, gloss=1.0),
     "capsule": Finish(gloss=0.5),
     "collider": COLLIDER_FINISH,
 }
@@ -70,14 +71,20 @@ class Shape:
         self._gl.disable_direct(_CLIP_DISTANCE)
 
 
+def _dye(name: str) -> str:
+    """By name, so that a body keeps its colour when others come and go."""
+    return DYES[sum(name.encode()) % len(DYES)]
+
+
 def _collider_row(piece: Piece, stage: Stage) -> np.ndarray:
     collider = piece.collider
     origin, core = piece.origin, collider.core
     if isinstance(collider, Plane):  # drawn as a disc, where it passes the scene
         depth, radius = 0.005 * stage.radius, PLANE_RADIUS * stage.radius
         origin, core = stage.disc_centre(piece) - piece.axes[1] * depth, (radius, depth, radius)
-    paint = colours.from_hex(collider.colour or COLLIDER_COLOUR)
-    checks = 0.5 / (core[0] + collider.skin) if any(collider.angular_velocity) else 0.0  # they show the spin
+    paint = colours.from_hex(collider.colour or (_dye(piece.name) if piece.is_rigid else COLLIDER_COLOUR))
+    spins = collider.shape in ("sphere", "capsule") if piece.is_rigid else any(collider.angular_velocity)
+    checks = spins * 0.5 / (core[0] + collider.skin)
     return np.concatenate(
         [origin, piece.axes.ravel(), core, [collider.skin, checks], paint], dtype=np.float32
     )

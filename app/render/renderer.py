@@ -34,10 +34,15 @@ def _ground(stage: Stage, lens: Lens) -> dict[str, object]:
 
 def _occupied(picture: Picture, lens: Lens) -> Rect:
     """The part of a pane that the bodies and the colliders take up."""
-    pixels, depths = lens.project(np.concatenate([picture.body_points(), picture.stage.outline(whole=True)]))
+    ends = [rows[:, :6].reshape(-1, 3) for rows in picture.drawing.capsules.get("round", [])]
+    pixels, depths = lens.project(
+        np.concatenate([picture.body_points(), picture.stage.outline(whole=True), *ends])
+    )
     if depths.min() <= 0:
         return lens.rect
-    margin = max(figure.overhang for figure in picture.figures) / (lens.pixel_size * depths.min()) + 2
+    margin = (
+        max((each.overhang for each in picture.figures), default=0) / (lens.pixel_size * depths.min()) + 2
+    )
     corner = np.array(lens.rect[:2])
     edges = [pixels.min(axis=0) - margin, pixels.max(axis=0) + margin]
     low, high = np.clip(edges, corner, corner + lens.rect[2:]).astype(int)

@@ -71,10 +71,17 @@ def box(steps: int) -> Template:
     return _capped(corners, normals)
 
 
-CAPSULES = {"round": capsule(12, 3), "dot": capsule(6, 2), "wire": capsule(3, 0), "mark": capsule(4, 1)}
+CAPSULES = {
+    "round": capsule(12, 3),
+    "cord": capsule(5, 0),
+    "dot": capsule(6, 2),
+    "wire": capsule(3, 0),
+    "mark": capsule(4, 1),
+}
 COLLIDERS = {
     "sphere": capsule(56, 14),
     "capsule": capsule(40, 8),
+    "rod": capsule(20, 4),
     "torus": torus(64, 20),
     "cylinder": cylinder(56, 4),
     "box": box(4),

@@ -123,7 +123,9 @@ def measure_at_rest(pair: Any, rest: Any) -> None:
     """Or cloth that is thick for its mesh would swell. Few candidates come near enough to need this."""
     if pair.unmeasured:
         pair.unmeasured = False
-        _set_distances(pair, 0.0, min(pair.reach, _AT_REST * closest(pair.edges, quad(rest, pair.rows))[0]))
+        apart = _AT_REST * closest(pair.edges, quad(rest, pair.rows))[0]
+        # The two lips of a tear coincide at rest, but for rounding. They have no sides to keep to.
+        _set_distances(pair, 0.0, min(pair.reach, apart) if apart > 1e-6 * pair.reach else 0.0)
 
 
 @inlined

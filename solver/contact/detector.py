@@ -3,7 +3,7 @@
 import numpy as np
 
 from drapelab.solver.algebra import Vec
-from drapelab.solver.colliders import Collider
+from drapelab.solver.colliders import Collider, Span
 from drapelab.solver.contact.candidates import (
     CANDIDATE,
     CANDIDATES_FULL,
@@ -35,6 +35,11 @@ def _is_blunt(collider: Collider, body: Body) -> bool:
     return collider.skin > 0.75 * edge and edge**2 / (6 * (collider.skin + half)) < half
 
 
+def _meets(body: Body, collider: Collider) -> bool:
+    carries = isinstance(collider, Span) and any(spot.body == body.name for spot in collider.between)
+    return body.filter.meets(collider) and not carries and not _is_blunt(collider, body)
+
+
 def _meetings(model: Model) -> np.ndarray:
     """(m, 2) the parts whose pairs are sought: a body, and itself, a later body or a collider's skeleton."""
     bodies, found = model.bodies, []
@@ -44,7 +49,7 @@ def _meetings(model: Model) -> np.ndarray:
                 body.self_collision if other is body else body.filter.meets(other.filter)
                 for other in bodies[first:]
             ),
-            *(body.filter.meets(collider) and not _is_blunt(collider, body) for collider in model.colliders),
+            *(_meets(body, collider) for collider in model.colliders),
         ]
         found += [
             (first, at) for at, meets in enumerate(wanted, first) if meets and len(model.parts[at].edges)
@@ -128,16 +133,8 @@ class Detector:
         searches = searches_for(trees, meetings, (*PAIRS, (EDGES, TRIANGLES)))
         touching = _TOUCHING * min(body.spacing for body in bodies)
         search = program.part()
-        search.add(
-            find_tangles,
-            trees,
-            searches,
-            x[:, :3].copy(),
-            np.full(len(x), touching),
-            np.ones(len(x), bool),
-            touching,
-            crossed,
-        )
+        rows = x[:, :3].copy(), np.full(len(x), touching), np.ones(len(x), bool)
+        search.add(find_tangles, trees, searches, *rows, touching, crossed)
         search.run()
         self.tally["window"] = 0  # the boxes have been written over
         for index, (first, second) in enumerate(meetings.tolist()):
@@ -167,7 +164,7 @@ class Detector:
         bodies, colliders = self._model.bodies, self._model.colliders
         names = [
             *(body.name for body in bodies),
-            *(collider.name or "the mesh collider" for collider in colliders),
+            *(collider.name or f"the {collider.shape} collider" for collider in colliders),
         ]
         crossings = [
             f"{names[first]} crosses {'itself' if first == second else names[second]}"

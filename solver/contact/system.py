@@ -57,8 +57,7 @@ class Contact:
         self.has_pairs = self.detector.load(self.state)
         rows = self.model.body_rows
         self._x, self._v, self._before = self.state.x[rows], self.state.v[rows], self.state.before[rows]
-        # Slower than this, a resting body would hop on what gravity gives it in each substep.
-        self._slowest_bounce = 2 * float(np.linalg.norm(self.model.world.gravity)) * self.h
+        self._slowest_bounce = self.model.slowest_bounce(self.h)
         self.bounces = any(body.material.restitution for body in self.model.bodies)
         self.bounces |= any(collider.restitution for collider in self.model.colliders)
         self._approach = allocate(self._v.shape) if self.bounces else self._v

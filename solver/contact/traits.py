@@ -19,7 +19,7 @@ TRAITS = np.dtype(
     ],
     align=True,
 )
-_LEAST = 0.04  # of a body's spacing; with less, a mesh hooks on sharp corners
+LEAST = 0.04  # of a body's spacing; with less, a mesh hooks on sharp corners
 _SLACK = 0.08, 0.14  # of a body's spacing
 HALO = 0.1  # of its clearance: a pair this much further apart already counts as a contact
 
@@ -30,7 +30,7 @@ def traits_of(model: Model) -> np.ndarray:
         traits["part"][part.rows], traits["has_faces"][part.rows] = index, len(part.triangles) > 0
     traits["frame"] = np.array([*(prop.first for prop in model.props), -1])[model.carriers]
     for body in model.bodies:
-        own, material, least = traits[body.rows], body.material, _LEAST * body.spacing
+        own, material, least = traits[body.rows], body.material, LEAST * body.spacing
         own["half"], own["least"] = material.thickness / 2, least
         own["root_friction"], own["restitution"] = material.friction**0.5, material.restitution
         # As much as leaves the neighbours in a flat sheet, 0.87 of the spacing away, off the list.

@@ -2,10 +2,14 @@
 
 from drapelab.solver.elements.attachment import Attachment
 from drapelab.solver.elements.base import Element
+from drapelab.solver.elements.bulk import Bulk
 from drapelab.solver.elements.elbow import Elbow
 from drapelab.solver.elements.hinge import Hinge
 from drapelab.solver.elements.membrane import Membrane
+from drapelab.solver.elements.rubber import Rubber
 from drapelab.solver.elements.spring import Spring
 from drapelab.solver.elements.tet import PrestressedTet, Tet
+from drapelab.solver.elements.weave import Weave
 
-KINDS: tuple[type[Element], ...] = (Spring, Elbow, Membrane, Hinge, Tet, PrestressedTet, Attachment)
+_SHEETS = Membrane, Weave, Rubber, Hinge
+KINDS: tuple[type[Element], ...] = (Spring, Elbow, *_SHEETS, Tet, PrestressedTet, Bulk, Attachment)

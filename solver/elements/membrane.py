@@ -28,7 +28,7 @@ class Membrane(Element):
     @staticmethod
     def constraints(x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
         p1, q1, q2 = rest
-        bulk, shear = moduli
+        bulk, shear = moduli[:2]
         e1, e2 = x[1] - x[0], x[2] - x[0]
         f0, f1 = e1 * p1, e1 * q1 + e2 * q2
         along, across = 0.5 * (f0 @ f0), 0.5 * (f1 @ f1)

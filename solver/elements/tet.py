@@ -83,7 +83,7 @@ class Tet(Element):
     @classmethod
     def damped_strains(cls, x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
         """Green's strain in six orthogonal parts, with linear elasticity's moduli. J and S miss shear."""
-        mu, lam = moduli
+        mu, lam = moduli[:2]
         state = _Deformation(x, rest)
         f, b = state.f, [list(vector) for vector in _shape_vectors(rest)]
 

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from drapelab.solver.air import Breeze
 from drapelab.solver.algebra import Real, Vec
+from drapelab.solver.balloons import Balloons
 from drapelab.solver.contact.system import Contact
 from drapelab.solver.elements.base import Constraint
 from drapelab.solver.lanes.memory import Rows
@@ -14,7 +16,9 @@ from drapelab.solver.lanes.program import Program
 from drapelab.solver.materials import Material
 from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.parameters import Parameters
+from drapelab.solver.rigid.system import Linkage
 from drapelab.solver.state import State
+from drapelab.solver.tethers import Tethers
 
 
 class Budget(NamedTuple):
@@ -34,6 +38,10 @@ class Substep:
 
     state: State
     contact: Contact
+    linkage: Linkage
+    balloons: Balloons
+    tethers: Tethers
+    breeze: Breeze
     budget: Budget
     written_budget: Budget  # the scene's own, whatever flags and sliders have done since
     options: Any
@@ -71,15 +79,27 @@ class Method:
         """Anything about the current settings that the user should know."""
         return ""
 
+    def carried_history(self, old: Self, history: dict[str, np.ndarray], sources: np.ndarray) -> dict:
+        """This method's part of another model's history. `sources` has the old row of each row, or −1."""
+        return {}
+
     def predict(self, program: Program, step: Substep) -> None:
-        h, world, state = step.budget.h, self.model.world, step.state
-        decay = math.exp(-world.drag * h)
-        program.add(_predict, state.x, state.v, state.before, Vec(*world.gravity), decay, h)
+        h, model, state = step.budget.h, self.model, step.state
+        spans = [(model.lane_rows, model.world.gravity)]
+        if any(body.gravity for body in model.bodies):
+            spans = [(body.padded_rows, model.gravity_of(body)) for body in model.bodies]
+            spans.append((slice(model.body_rows.stop, model.lane_rows.stop), model.world.gravity))
+        for rows, gravity in spans:
+            arrays = state.x[rows], state.v[rows], state.before[rows]
+            program.add(_predict, *arrays, Vec(*gravity), math.exp(-model.world.drag * h), h)
+        step.linkage.predict(program)
 
     def finish(self, program: Program, step: Substep) -> None:
         """Undo any crossing, and take the velocities from the distance moved."""
         step.contact.prevent_crossings(program)
-        program.add(_update_velocities, step.state.x, step.state.v, step.state.before, 1 / step.budget.h)
+        arrays = (array[self.model.lane_rows] for array in (step.state.x, step.state.v, step.state.before))
+        program.add(_update_velocities, *arrays, 1 / step.budget.h)
+        step.linkage.finish(program)
         step.contact.bounce(program)
 
 

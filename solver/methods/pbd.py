@@ -14,6 +14,7 @@ from drapelab.solver.methods.base import Substep
 from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod
 from drapelab.solver.model import Batch
 from drapelab.solver.parameters import Parameters, quantity, switch
+from drapelab.solver.rigid.ties import TieLaw
 
 
 class PBDOptions(Parameters):
@@ -53,6 +54,12 @@ class PBD(ProjectionMethod):
         self.predict(program, step)
         self.iterate(program, step, projections)
         self.finish(program, step)
+
+    def tie_law(self, step: Substep) -> TieLaw:
+        """A compliant joint's k is held at the scene's own substep too. To first order, k' is k/n."""
+        sweeps = step.budget.iterations if step.options.iteration_correction else 1
+        softening = sweeps * (step.budget.h / step.written_budget.h) ** 2
+        return TieLaw(step.budget.h, softening=softening, accumulates=False)
 
     def _stiffness(self, batch: Batch, material: Material, step: Substep) -> tuple[np.ndarray, np.ndarray]:
         """Tables of k' and of W = Σ w|∇C|² at rest.

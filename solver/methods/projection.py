@@ -16,6 +16,7 @@ from drapelab.solver.layout import ElementGroups
 from drapelab.solver.materials import Material
 from drapelab.solver.methods.base import Load, Method, Substep
 from drapelab.solver.model import Batch, Body, Model
+from drapelab.solver.rigid.ties import TieLaw
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,26 @@ class ProjectionMethod(Method):
 
     def record(self, program: Program, step: Substep) -> None:
         self._passes = {}
+        step.linkage.adopt(self.tie_law(step))
+
+    def tie_law(self, step: Substep) -> TieLaw:
+        return TieLaw(step.budget.h)
 
     def iterate(self, program: Program, step: Substep, calls: Sequence[tuple]) -> None:
-        """Sweep the calls, each given the iteration as a last argument, and then the contacts."""
-        first, later = program.part(), program.part()
-        for call in calls:
-            first.add(*call, 0.0)
-            later.add(*call, 1.0)
+        """Sweep the calls, each given the iteration as a last argument, then the ties and the contacts."""
+        first, later, held = program.part(), program.part(), len(self.model.hand.batches)
+        step.balloons.aim(program, warm=False)
         for part, contacts in zip((first, later), step.contact.projections(program), strict=True):
+            for index, call in enumerate(calls):
+                if index == held:  # after the hand, whose torque is real
+                    step.balloons.note(part)
+                part.add(*call, float(part is later))
+            step.balloons.project(part)
+            step.balloons.untwist(part)
+            step.tethers.pull(part, step.state, step.budget.h)
+            if part is first:
+                step.linkage.find(part)
+            step.linkage.project(part)
             part.extend(contacts)
         for iteration in range(step.budget.iterations):
             program.extend(later if iteration else first)

@@ -1,13 +1,13 @@
 """Vertex block descent (Chen, Liu, Yang and Yuksel 2024), Algorithm 1."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import Field
 
 from drapelab.solver.algebra import Vec
-from drapelab.solver.lanes.memory import allocate
+from drapelab.solver.lanes.memory import allocate, interleave
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.layout import VertexGroups, Visits, plan_visits
 from drapelab.solver.materials import Material
@@ -17,6 +17,8 @@ from drapelab.solver.methods.base import Load, Method, Substep
 from drapelab.solver.methods.vbd_contact import VertexContact
 from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.parameters import Parameters, quantity, switch
+
+_GUESS = "vbd.guess"
 
 
 class VBDOptions(Parameters):
@@ -71,31 +73,65 @@ class VBD(Method):
         tables = self._table(4), self._table(1), self._table(1)
         arrays: list[Any] = [self._groups.vertices, *tables, state.x, state.before]
         lanes = kernels.Vertices(*arrays)
-        fall = Vec(*self.model.world.gravity) * h**2
-        if "vbd.guess" not in state.history:
-            state.history["vbd.guess"] = self._first_guess(step)
-        memory = state.history["vbd.guess"]
-        iterates = self._table(6)
-        sweep, contact = program.part(), VertexContact(self.model, step, self._groups, lanes)
-        for colour in self._groups.ranges:
-            self._record_colour(sweep, step, lanes, colour, contact)
-        contact.end_sweep(sweep)
+        falls = self._falls(h)
+        if _GUESS not in state.history:
+            state.history[_GUESS] = self._first_guess(step)
+        memory, iterates = state.history[_GUESS], self._table(6)
+        contact = VertexContact(self.model, step, self._groups, lanes)
 
         self.predict(program, step)
-        program.add(kernels.start, lanes, memory, fall, 1 / h**2)
+        if self.model.world.air:
+            falls, of_gravity = self._table(3), falls
+            program.add(kernels.add_kicks, lanes, of_gravity, step.breeze.kicks, falls)
+        program.add(kernels.start, lanes, memory, falls, 1 / h**2)
+        step.balloons.aim(program, warm=True)
+        step.linkage.start_blocks(program, self._groups, options.adaptive_start)
         contact.find(program)
-        omega, rho = 1.0, options.spectral_radius
+        sweep, omega, rho = self._sweep(program.part(), step, lanes, contact), 1.0, options.spectral_radius
         for iteration in range(step.budget.iterations):
             if options.chebyshev and iteration == 0:
                 program.add(kernels.extrapolate, lanes, iterates, 1.0)  # notes the initial guess
+            if iteration:
+                step.linkage.straighten(program)
             program.extend(sweep)
             if options.chebyshev:
                 program.add(kernels.extrapolate, lanes, iterates, omega)
                 omega = 4 / (4 - rho**2 * omega) if iteration else 2 / (2 - rho**2)  # Eq. 19
         program.add(
-            kernels.look_back, lanes, memory, fall, float(step.budget.iterations), options.adaptive_start
+            kernels.look_back, lanes, memory, falls, float(step.budget.iterations), options.adaptive_start
         )
+        step.linkage.look_back(program)
         self.finish(program, step)
+
+    def _sweep(
+        self, sweep: Program, step: Substep, lanes: kernels.Vertices, contact: VertexContact
+    ) -> Program:
+        step.balloons.load(sweep)
+        for colour in self._groups.ranges:
+            self._record_colour(sweep, step, lanes, colour, contact)
+        step.tethers.pull(sweep, step.state, step.budget.h)
+        step.balloons.project(sweep)
+        step.linkage.end_sweep(sweep)
+        contact.end_sweep(sweep)
+        return sweep
+
+    def _falls(self, h: float) -> Vec | np.ndarray:
+        model = self.model
+        if not any(body.gravity for body in model.bodies):
+            return Vec(*model.world.gravity) * h**2
+        falls = model.spread([np.multiply(model.gravity_of(body), h**2) for body in model.bodies], (3,))
+        return interleave(falls, self._groups.vertices[:, 0])
+
+    def carried_history(self, old: Self, history: dict[str, np.ndarray], sources: np.ndarray) -> dict:
+        rows = sources[self._groups.vertices[:, 0]]
+        places = np.where(rows >= 0, old._groups.place[rows], -1)
+        carried = {}
+        for key, table in history.items():
+            if key.startswith("vbd."):
+                lanes = table.transpose(0, 2, 1).reshape(-1, table.shape[1])
+                fresh = np.eye(1, table.shape[1]) * (key == _GUESS)  # a new vertex feels all of gravity
+                carried[key] = interleave(np.vstack([lanes, fresh]), places)
+        return carried
 
     def _first_guess(self, step: Substep) -> np.ndarray:
         """A free body starts with all of gravity and a pinned one with none: a stiff one adapts slowly."""
@@ -134,6 +170,9 @@ class VBD(Method):
         for neighbourhood in neighbourhoods:
             program.add(kernels.add_elements, neighbourhood, lanes, blocks)
         program.add(kernels.add_inertia, lanes, blocks, float(step.budget.iterations))
+        if step.balloons.loads is not None:
+            program.add(kernels.add_loads, lanes, step.balloons.loads, blocks)
+        step.linkage.add_blocks(program, self._groups.ranges.index(colour), blocks, lanes.touched)
         contact.add_blocks(program, colour, blocks)
         move = program.part()
         move.add(kernels.newton_step, lanes, blocks)
@@ -165,6 +204,8 @@ class VBD(Method):
     def remark(self, step: Substep) -> str:
         if step.options.chebyshev and step.budget.iterations == 1:
             return "Chebyshev acceleration does nothing at one iteration."
+        if step.options.contact == "penalty" and self.model.rigids:
+            return "Rigid bodies always have augmented contact."
         if step.options.contact == "penalty" and step.contact.bounces:
             return "Penalty contact rebounds by its own spring, so restitution is not met."
         return ""

@@ -16,16 +16,20 @@ from drapelab.solver.layout import VertexGroups
 from drapelab.solver.methods.base import Substep
 from drapelab.solver.methods.vbd_kernels import Vertices, ballast
 from drapelab.solver.model import Model
+from drapelab.solver.rigid.ties import TieLaw
 
 # Augmented contact, with the paper's α and γ. Its stiffness is fixed, where the paper's is ramped.
 _GAIN = 1.2  # in m/h²; more makes a pile jitter
 _ALPHA = 0.95  # share of an old overlap that is left for later; a multiplier that summed it all would ring
+_HIGHEST_GAIN = (
+    50.0  # of a tie at one iteration; a stiffer chain is too far from solved, and starts to writhe
+)
 _MEMORY = _ALPHA * 0.99  # share of its push that a contact keeps from one substep to the next
 
 
-def _heft(model: Model, step: Substep) -> np.ndarray:
-    """(n,) inertia and ballast over inertia, at a body's typical vertex. Contact may be that much stiffer."""
-    heft = np.full(model.particle_count, np.inf)
+def _stiffness_ratios(model: Model, h: float) -> np.ndarray:
+    """(n,) tr K over m/h², at a body's typical vertex. Other rows have zero."""
+    traces = []
     for body in model.bodies:
         trace = 0.0
         for batch in body.batches:
@@ -35,8 +39,8 @@ def _heft(model: Model, step: Substep) -> np.ndarray:
             trace += sum(
                 np.sum(batch.size * term.modulus * (g @ g)) for term in terms for g in term.gradients
             )
-        heft[body.rows] = 1 + ballast(trace * step.budget.h**2 / body.mass.sum(), 1.0, step.budget.iterations)
-    return heft
+        traces.append(np.array(trace * h**2 / body.mass.sum()))
+    return model.spread(traces)
 
 
 class VertexContact:
@@ -50,8 +54,17 @@ class VertexContact:
         stiffness = _GAIN / self._h**2 if augmented else options.contact_stiffness
         self._law = ContactLaw(augmented, stiffness, options.creep_speed * self._h)
         self._softness = Softness(parting=np.inf)
-        if augmented and step.contact.has_pairs:
-            self._softness = Softness(forgiving=_ALPHA, memory=_MEMORY, heft=_heft(model, step))
+        if step.linkage.active or (augmented and step.contact.has_pairs):
+            # A vertex seems heavier by its ballast, and to a rigid body by its elements too.
+            ratios = _stiffness_ratios(model, self._h)
+            heft = 1 + ballast(ratios, 1.0, step.budget.iterations)
+            highest = _HIGHEST_GAIN * step.budget.iterations**2
+            step.linkage.adopt(
+                TieLaw(self._h, forgiving=_ALPHA, memory=_MEMORY, highest_gain=highest), heft + ratios / 3
+            )
+            heft[model.body_rows.stop :] = np.inf
+            if augmented:
+                self._softness = Softness(forgiving=_ALPHA, memory=_MEMORY, heft=heft)
         self._colours = [colour.start for colour in groups.ranges]
         if step.contact.has_pairs:
             self._places = groups.places_by_colour()
@@ -59,7 +72,9 @@ class VertexContact:
             self._corners = np.zeros(4 * len(step.contact.detector.contacts.now), np.uint32)
         shape = len(groups.vertices), 4, groups.width
         self._multipliers = {
-            index: step.state.history.setdefault(f"vbd.contact {index}", allocate(shape))
+            index: step.state.history.setdefault(
+                f"vbd.contact {model.collider_names[index]}", allocate(shape)
+            )
             for index in (step.contact.obstacles if self._kind == "augmented" else ())
         }
 

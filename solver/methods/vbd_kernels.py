@@ -24,7 +24,7 @@ class Vertices:
     rows: IndexTable
     inertia: Table  # the inertial target y, and m/h²
     stiffness: Table  # tr K of the elements around a vertex, N/m
-    touched: Table  # 1 once a vertex has met a collider in this substep
+    touched: Table  # 1 once a vertex has met a contact or a joint in this substep; 2 for a rigid body
     x: Rows
     before: Rows
 
@@ -80,7 +80,18 @@ class Neighbourhood:
             yield size, x, before, rest
 
 
-def start(vertices: Vertices, memory: Table, fall: Vec, per_h_squared: Real) -> None:
+def _fall_of(falls: Vec | Table, group: Index) -> Vec:
+    """g·h². It comes as a table only where vertices differ in it."""
+    return falls if isinstance(falls, Vec) else Vec(*falls[group])
+
+
+def add_kicks(vertices: Vertices, falls: Vec | Table, kicks: Rows, totals: Table) -> None:
+    """The guess treats the air's push as it does gravity, or an unfinished solve would magnify it."""
+    for group in vertices.rows.groups():
+        totals[group] = list(_fall_of(falls, group) + Vec.of(kicks[vertices.rows[group][0]]))
+
+
+def start(vertices: Vertices, memory: Table, falls: Vec | Table, per_h_squared: Real) -> None:
     """Note y, and back off from it by the share of gravity that something has been holding up (Eq. 17).
 
     `memory` holds that share, and the distance by which `look_back` reins in the velocity.
@@ -91,22 +102,25 @@ def start(vertices: Vertices, memory: Table, fall: Vec, per_h_squared: Real) -> 
         vertices.touched[group] = [0.0]
         share, rein = memory[group]
         travel = Vec(*target) - vertices.position_before(group)
-        vertices.move(group, fall * (share - 1) - travel.limited(rein))
+        vertices.move(group, _fall_of(falls, group) * (share - 1) - travel.limited(rein))
 
 
 def _within_unit(value: Real) -> Real:
     return minimum(maximum(value, 0.0), 1.0)
 
 
-def look_back(vertices: Vertices, memory: Table, fall: Vec, iterations: Real, adaptive: bool) -> None:
+def look_back(
+    vertices: Vertices, memory: Table, falls: Vec | Table, iterations: Real, adaptive: bool
+) -> None:
     """Prepare the next guess. What the sweeps leave of a guess acts as a force, so it must not feed motion.
 
     The gravity share is the acceleration along g, over g. It lags, which pumps any vibration; the brake
     takes that energy back by giving a rising vertex more gravity than a falling one. An unfinished solve
     also has a torque, which spins a whirling body up; the rein takes back part of each violent correction.
     """
-    downward, gentle = fall * (1 / (fall @ fall + TINY)), _GENTLE * fall.length()
     for group in vertices.rows.groups():
+        fall = _fall_of(falls, group)
+        downward, gentle = fall * (1 / (fall @ fall + TINY)), _GENTLE * fall.length()
         position, (*target, weight) = vertices.position(group), vertices.inertia[group]
         correction = position - Vec(*target)
         unsolved = _within_unit(vertices.stiffness[group][0] / (_UNSOLVED * iterations * weight + TINY) - 1)
@@ -114,6 +128,7 @@ def look_back(vertices: Vertices, memory: Table, fall: Vec, iterations: Real, ad
         share = _within_unit(maximum(1 + correction @ downward, unsolved * _within_unit(_BRAKE * rise)))
         rein = unsolved * _REIN * maximum(correction.length() - gentle, 0.0)
         rein = select(vertices.touched[group][0] > 0, 0.0, rein)  # a contact's correction is no error
+        share = select(vertices.touched[group][0] > 1, 0.0, share)  # or it trembles under a rigid body
         memory[group] = share if adaptive else 1.0, rein
 
 
@@ -149,6 +164,12 @@ def add_inertia(vertices: Vertices, blocks: Table, iterations: Real) -> None:
         inertia = weight + ballast(hessian.trace(), weight, iterations)
         vertices.stiffness[group] = [hessian.trace()]
         blocks[group] = *force, *(hessian + Sym.identity(inertia))
+
+
+def add_loads(vertices: Vertices, loads: Rows, blocks: Table) -> None:
+    for group in vertices.rows.groups():
+        block = blocks[group]
+        blocks[group] = *(Vec(*block[:3]) + Vec.of(loads[vertices.rows[group][0]])), *block[3:]
 
 
 def newton_step(vertices: Vertices, blocks: Table) -> None:

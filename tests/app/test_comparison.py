@@ -33,9 +33,9 @@ def positions(lab):
 def test_the_log_replays_bit_for_bit_on_any_number_of_threads(start):
     played, replayed = start(), start(threads=1)
     for command in (
-        commands.Grab(played.build, 400, (0.3, 0.8, 0.2)),
+        commands.Grab(commands.Handle(played.build, "band", 400, 400), (0.3, 0.8, 0.2)),
         commands.Set({"band.material.stretch": 90.0}),
-        commands.TogglePin(played.build, 300),
+        commands.TogglePin(commands.Handle(played.build, "band", 300, 300)),
         commands.UseMethods(("vbd",)),
         commands.UseMethods(("pbd", "vbd")),
         commands.Release(),
@@ -74,7 +74,7 @@ def test_rewind_keeps_within_its_memory(start, monkeypatch):
 
 def test_a_grab_meant_for_an_older_mesh_is_dropped(start):
     lab = start()
-    stale = commands.Grab(lab.build, 400, (0, 0, 0))
+    stale = commands.Grab(commands.Handle(lab.build, "band", 400, 400), (0, 0, 0))
     lab.apply(commands.Set({"band.resolution": [4, 4]}))
     lab.apply(stale)
     assert [picture.grab for picture in lab.snapshot().pictures] == [None] * 3

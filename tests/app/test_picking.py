@@ -24,7 +24,8 @@ def view(**keys):
 
 def click(point, offset=(0, 0), **keys):
     picture, stage, lens = view(**keys)
-    row = pick(picture.figures, picture.x, stage, lens, lens.project(np.array(point))[0] + offset, slack=8)
+    hit = pick(picture.figures, picture.x, stage, lens, lens.project(np.array(point))[0] + offset, slack=8)
+    row = hit and hit[1]
     return None if row is None else picture.x[row].round(9).tolist()
 
 

@@ -273,9 +273,7 @@ def test_every_control_changes_its_key(open_app):
     user.click("more material")
     user.click("colliders")
     material = [
-        f"sheet.material.{key}"
-        for key in data_of(hanging()).cloth[0].material.model_dump()
-        if key != "preset"
+        f"sheet.material.{key}" for key in data_of(hanging()).cloth[0].material.model_dump(exclude_none=True)
     ]
     for key in [
         "solver.substeps",

@@ -28,6 +28,15 @@ LIMITS = {
     "pile": (0.02, 0.005),
     "knot": (0.03, 0.01),
     "projectile": (0.015, 0.5),
+    "flag": (0.02, 2),
+    "hammock": (0.05, 0.05),
+    "basketball": (0.02, 3),
+    "strips": (0.09, 0.05),
+    "tear": (0.005, 5),
+    "balloons": (0.5, 0.3),
+    "crates": (1e-9, 0.005),
+    "ratio": (1e-9, 2.2),
+    "bridge": (0.03, 1),
 }
 
 
@@ -82,3 +91,47 @@ def test_only_pbd_drifts_with_the_budget():
             assert (ratios[0] > 2, ratios[2] < 0.4) == (True, True)
             ratios = ratios[1:2]
         assert ratios == pytest.approx([1] * len(ratios), rel=0.05)
+
+
+def centre(scene, body, frames, method):
+    return after(scene, frames, method).body(body).positions.mean(axis=0)
+
+
+@every_method
+def test_the_flag_flies_and_bends_its_pole(method):
+    assert 0.1 < centre("flag", "pole", 480, method)[0] < 0.4
+    assert centre("flag", "flag", 480, method)[1] > 1.6
+
+
+@every_method
+def test_the_hammock_keeps_its_balls_and_the_bridge_its_own(method):
+    assert min(centre("hammock", ball, 480, method)[1] for ball in ("heavy", "medium", "light")) > 0.5
+    assert centre("bridge", "ball", 480, method)[1] > 0.9
+
+
+@every_method
+def test_the_basketball_goes_through_the_net(method):
+    inside = centre("basketball", "ball", 62, method)
+    assert np.hypot(inside[0], inside[2]) < 0.15
+    assert 2.6 < inside[1] < 3.05
+    assert centre("basketball", "ball", 480, method)[1] < 1
+
+
+@every_method
+def test_the_bias_gives_most_and_the_warp_least(method):
+    bias, weft, warp = (centre("strips", f"{cut} weight", 480, method)[1] for cut in ("bias", "weft", "warp"))
+    assert bias + 0.05 < weft < warp - 0.02
+
+
+@every_method
+def test_the_ball_tears_its_way_through(method):
+    assert centre("tear", "ball", 480, method)[2] < -1
+    assert len(after("tear", 480, method).body("sheet").positions) > 33 * 31 + 20
+
+
+@every_method
+def test_the_stacks_stand(method):
+    assert centre("crates", "tower10", 480, method) == pytest.approx([-0.85, 1.9, 0], abs=0.002)
+    assert centre("ratio", "heavy", 480, method) == pytest.approx([1, 0.41, 0], abs=0.003)
+    reach = np.linalg.norm(centre("ratio", "ball", 480, method) - [-0.5, 1.8, 0])
+    assert reach == pytest.approx(1.3, abs=0.001 if method == "vbd" else 0.01)

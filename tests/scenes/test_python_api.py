@@ -171,7 +171,7 @@ def test_what_get_returns_can_be_set(key):
         ("line", None, "should be a table of keys"),
         ("world.gravity.y", -1, "`gravity` has no keys inside it"),
         ("world.drag.x", None, "`drag` has no keys inside it"),
-        ("world.air.wind", [3, 0, 0], "this version has no air"),
+        ("world.air.wnd", [3, 0, 0], "did you mean 'wind'"),
         ("solver.method", "reference", "this version has no reference method"),
         ("solver.substeps", True, "whole number"),
         ("floor.radius", 1, "floor.radius: unknown key"),

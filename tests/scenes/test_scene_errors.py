@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 from drapelab import Scene, SceneError, Simulation, load_scene
-from drapelab.scenes.build import MAX_VALENCE
+from drapelab.scenes.meshing import MAX_VALENCE
 
 SHEET = '[[cloth]]\nname = "sheet"\n'
 BLOCK = '[[soft]]\nname = "block"\n'
@@ -107,14 +107,51 @@ BAD_BODIES = [
     ("", "there is nothing to simulate", "add a [[cloth]]"),
 ]
 LACKING = [
-    ('[[rigid]]\nshape = "sphere"', "rigid", "this version has no rigid bodies"),
-    (SHEET + "[world]\nair = { wind = [3, 0, 0] }", "world.air", "this version has no air"),
     (SHEET + 'mesh = "shirt.obj"', "sheet.mesh", "this version has no mesh files"),
     (BLOCK + 'mesh = "bunny.msh"', "block.mesh", "this version has no mesh files"),
-    (SHEET + "inflate = 1.2", "sheet.inflate", "this version has no inflated cloth"),
     (SHEET + '[solver]\nmethod = "reference"', "solver.method", "this version has no reference method"),
     (SHEET + "[solver.reference]", "solver.reference", "this version has no reference method"),
     (OBSTACLE + 'shape = "box"\nmesh = "a.obj"', "collider[0].mesh", "this version has no mesh files"),
+]
+BALL = '[[rigid]]\nname = "ball"\nshape = "sphere"\n'
+JOINT = SHEET + BALL + '[[joint]]\nname = "tie"\n'
+WORLD = [
+    (BALL + "mass = 0", "ball.mass", "should be at least 1e-09"),
+    (BALL + "size = 1", "ball.size", "unknown key"),
+    (BALL + "keyframes = [{ time = 1 }]", "ball", "takes no `keyframes`"),
+    ('[[rigid]]\nshape = "torus"', "rigid[0]", "the choices are sphere, box, capsule, rod"),
+    ("rigid = [" + '{ shape = "box" },' * 4001 + "]", "rigid", "past a scene's limit of 4,000"),
+    (JOINT + 'body = "bal"', "tie.body", "did you mean 'ball'"),
+    (JOINT + 'body = "ball"\nto = "shet"', "tie.to", "did you mean 'sheet'"),
+    (JOINT + 'body = "ball"\nto = "ball"', "tie.to", "cannot be joined to itself"),
+    (JOINT + 'body = "ball"\nto = "sheet"', "tie.to_vertex", "say which vertex"),
+    (JOINT + 'body = "ball"\nto = "sheet"\nto_vertex = 9999', "tie.to_vertex", "there is no vertex 9999"),
+    (JOINT + 'body = "ball"\nvertices = [0]', "tie.vertices", "use `anchor`"),
+    (JOINT + 'body = "sheet"', "tie.vertices", "needs `vertices` or a `box`"),
+    (JOINT + 'body = "sheet"\nbox = [[5, 5, 5], [6, 6, 6]]', "tie.box", "no vertex is inside"),
+    (JOINT + 'body = "ball"\nkind = "hinge"', "tie", "needs an `axis`"),
+    (JOINT + 'body = "sheet"\nvertices = [0]\nkind = "hinge"\naxis = [1, 0, 0]', "tie.kind", "does not turn"),
+    (JOINT + 'body = "ball"\nmotor = { speed = 1 }', "tie", "`motor` does not apply to a ball joint"),
+    (JOINT + 'body = "ball"\nkind = "distance"', "tie.to_anchor", "needs the point"),
+    (JOINT + 'body = "ball"\nkind = "distance"\nlimits = [2, 1]', "tie", "the lower one first"),
+    (JOINT + 'body = "ball"\ncompliance = -1', "tie.compliance", "at least 0"),
+    (SHEET + "inflate = 1.2", "sheet.inflate", "does not enclose a volume"),
+    (SHEET + "grain = 45", "sheet", "needs a material with `warp`"),
+    (SHEET + 'model = "rubber"\nmaterial = { warp = 5 }', "sheet", 'need model = "membrane"'),
+    (SHEET + 'model = "springs"\ntear = 0.2', "sheet", "a grid of springs cannot `tear`"),
+    (SHEET + "radius = 1", "sheet", "`radius` does not apply to a sheet"),
+    (BLOCK + "tear = 0.2", "block.tear", "unknown key"),
+    (SHEET + "[world]\nair = { wnd = [3, 0, 0] }", "world.air.wnd", "did you mean 'wind'"),
+    (
+        SHEET + 'pins = [{ vertices = [0], follow = "ball" }]\n' + BALL,
+        "sheet.pins[0].follow",
+        "use a [[joint]]",
+    ),
+    (
+        OBSTACLE + 'shape = "span"\nbetween = [{ body = "sheet" }, { body = "shet" }]',
+        "collider.between",
+        "did you mean 'sheet'",
+    ),
 ]
 CONTACT = [
     (SHEET + "material = { restitution = 2 }", "sheet.material.restitution", "at most 1"),
@@ -146,7 +183,7 @@ BROKEN_TOML = [
     (SHEET + "size = " + "9" * 5000, "a number has thousands of digits", "shorten"),
     (SHEET + "size = " + "[" * 5000, "not valid TOML", "nested too deeply"),
 ]
-CASES = MISSPELT + BAD_NUMBERS + WRONG_KINDS + BAD_BODIES + LACKING + CONTACT + BROKEN_TOML
+CASES = MISSPELT + BAD_NUMBERS + WRONG_KINDS + BAD_BODIES + LACKING + WORLD + CONTACT + BROKEN_TOML
 
 
 @pytest.mark.filterwarnings("error")

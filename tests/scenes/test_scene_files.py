@@ -11,6 +11,7 @@ from drapelab.scenes import scene as reader
 from drapelab.scenes.scene import data_of
 
 STORED = Path(__file__).with_name("format-1.toml")
+STORED_WORLD = STORED.with_name("format-1-world.toml")
 TEXT = STORED.read_text(encoding="utf-8")
 
 
@@ -27,8 +28,19 @@ def assert_read_as_written(written, read, key=""):
         assert (read["preset"] if isinstance(read, dict) else read) == written, key
 
 
-def test_every_value_of_a_format_1_scene_is_kept():
-    assert_read_as_written(tomllib.loads(TEXT), data_of(load_scene(STORED)).model_dump())
+@pytest.mark.parametrize("file", [STORED, STORED_WORLD], ids=lambda file: file.stem)
+def test_every_value_of_a_format_1_scene_is_kept(file):
+    written = tomllib.loads(file.read_text(encoding="utf-8"))
+    assert_read_as_written(written, data_of(load_scene(file)).model_dump())
+
+
+def test_a_format_1_world_moves_the_same_way():
+    sim = Simulation(load_scene(STORED_WORLD))
+    assert [len(sim.body(name).positions) for name in sim.bodies] == [18, 42, 7, 1, 1, 1]
+    sim.step(30)
+    assert sim.body("net").positions[0] == pytest.approx([0, 0.625, 0.15])
+    assert sim.body("door").angular_velocity == pytest.approx([0, -0.5, 0], abs=1e-4)
+    assert sim.body("ball").positions[0, 1] == pytest.approx(0.1, abs=0.05)
 
 
 def test_a_format_1_scene_builds_the_same_bodies():

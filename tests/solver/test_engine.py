@@ -5,6 +5,7 @@ import pytest
 
 from drapelab import DivergedError
 from drapelab.solver.engine import Engine
+from drapelab.solver.lanes import program
 from drapelab.solver.lanes.kernel import compile_kernel
 from support import FLOOR, after, banner, cloth, engine_of, every_method, pins, rope, simulate, soft
 
@@ -107,3 +108,16 @@ def test_divergence_keeps_the_last_good_frame(method, speed):
     assert np.array_equal(body.positions, positions)
     body.velocities = velocities
     assert after(5, simulation).positions == pytest.approx(after(10, simulate(method, banner())).positions)
+
+
+@every_method
+def test_a_scene_calls_no_kernel_of_a_feature_that_it_does_not_use(method, monkeypatch):
+    modules = set()
+
+    def noting(kernel, *arguments):
+        modules.add(kernel.__module__.split(".")[2])
+        return compile_kernel(kernel, *arguments)
+
+    monkeypatch.setattr(program, "compile_kernel", noting)
+    simulate(method, banner(), colliders=[FLOOR]).step()
+    assert modules == {"methods", "contact", "strain"}

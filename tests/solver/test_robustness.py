@@ -28,6 +28,7 @@ BODIES = {
     "soft": (Solid, lambda material: soft(size=0.4, resolution=3, material=material)),
     "rope": (Cord, lambda material: rope([(0, 0, 0), (1, 0, 0)], segments=20, material=material)),
 }
+REFUSED = {("springs", key) for key in ("warp", "weft", "shear")}
 
 
 def slider_ends(material):
@@ -47,7 +48,13 @@ def assert_survives_a_thrashing(method, kind, material, budget=(30, 1), largest_
 
 @every_method
 @pytest.mark.parametrize(
-    ("kind", "key", "value"), [(kind, *end) for kind in BODIES for end in slider_ends(BODIES[kind][0])]
+    ("kind", "key", "value"),
+    [
+        (kind, *end)
+        for kind in BODIES
+        for end in slider_ends(BODIES[kind][0])
+        if (kind, end[0]) not in REFUSED
+    ],
 )
 def test_each_end_of_each_material_slider(method, kind, key, value):
     # Friction holds these stretched, or their weight squashes them. Springs have no shear stiffness at ν = 0.

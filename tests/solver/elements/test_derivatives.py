@@ -11,7 +11,7 @@ from drapelab.solver.elements.base import energy_of, gauss_newton
 from drapelab.solver.parameters import rotation_matrix
 from support import quick
 
-MODULI = (3.0, 7.0)
+MODULI = (3.0, 7.0, 2.0, 5.0)
 SHAPE = np.array([(0, 0, 0), (1, 0.1, 0), (0.3, 0.9, 0.1), (0.4, -0.5, 0.8)])
 
 every_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
@@ -141,7 +141,7 @@ def test_each_symmetry_moves_its_corner_and_keeps_the_energy(kind, seed):
 @quick
 @seeds
 def test_both_forms_of_a_tet_are_stable_neo_hookean(kind, seed):
-    (rest, shape, x), (mu, lam) = sample(kind, seed, noise=1.0), MODULI
+    (rest, shape, x), (mu, lam) = sample(kind, seed, noise=1.0), MODULI[:2]
     deformation = np.linalg.solve(shape[1:] - shape[0], x[1:] - x[0])
     swell = np.linalg.det(deformation) - 1
     expected = mu / 2 * ((deformation**2).sum() - 3) - mu * swell + (lam + mu) / 2 * swell**2

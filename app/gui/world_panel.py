@@ -1,0 +1,93 @@
+"""The part of the panel that belongs to no one body: gravity, the air, the colliders and the joints."""
+
+import math
+
+import numpy as np
+
+from drapelab.app.gui.fields import Fields
+from drapelab.app.gui.scale import Scale, plain
+from drapelab.app.gui.widgets import heading, text
+from drapelab.scenes.scene import data_of
+from drapelab.solver.model import Air, World
+from drapelab.solver.rigid.parts import JointLaw
+
+_GRAVITY, _WIND, _HEADING = Scale(0, 30), Scale(0, 30), Scale(-180, 180)
+
+
+class WorldPanel:
+    def __init__(self, fields: Fields) -> None:
+        self._fields, self._widgets, self._desk = fields, fields.widgets, fields.desk
+        self._downwind = np.array([1.0, 0.0, 0.0])  # kept through a calm
+        self._joint = ""
+
+    def draw(self) -> None:
+        heading("World")
+        self._gravity()
+        self._fields.edit("world.drag", World.model_fields["drag"])
+        self._air()
+        colliders = data_of(self._desk.snapshot.scene).colliders
+        if colliders and self._widgets.fold("colliders", "Colliders"):
+            for name, collider in colliders.items():
+                text(name)
+                for key in ("friction", "restitution"):
+                    self._fields.edit(f"{name}.{key}", type(collider).model_fields[key])
+        self._joints()
+
+    def _gravity(self) -> None:
+        desk = self._desk
+        strength = float(np.linalg.norm(desk.get("world.gravity")))
+        help = "Acceleration of free fall. More of it stretches more, and so needs more substeps."
+        wanted = self._widgets.slider(
+            "world.gravity", "Gravity", help, _GRAVITY, strength, f"{plain(strength)} m/s²"
+        )
+        if wanted is not None:
+            down = np.array(data_of(desk.snapshot.written).world.gravity)
+            down = down / np.linalg.norm(down) if down.any() else np.array([0.0, -1.0, 0.0])
+            desk.set({"world.gravity": [wanted * part for part in down.tolist()]})
+
+    def _air(self) -> None:
+        desk, slider = self._desk, self._widgets.slider
+        has_air = desk.get("world.air") is not None
+        if self._widgets.checkbox("world.air", "Air", "Drag, lift and wind. Without it, a vacuum.", has_air):
+            written = data_of(desk.snapshot.written).world.air or Air(gusts=0.3)
+            desk.set({"world.air": None if has_air else written.model_dump()})
+        if not has_air:
+            return
+        wind = np.array(desk.get("world.air.wind"))
+        if speed := float(np.linalg.norm(wind)):
+            self._downwind = wind / speed
+        x, y, z = self._downwind.tolist()
+        wanted = slider("world.air.wind", "Wind", "Its mean speed.", _WIND, speed, f"{plain(speed)} m/s")
+        heading = math.degrees(math.atan2(-z, x))
+        turned = slider(
+            "heading", "Heading", "Where it blows to, from +x.", _HEADING, heading, f"{heading:z.0f}°"
+        )
+        if turned is not None and math.isfinite(turned):
+            level, angle = math.hypot(x, z), math.radians(turned)
+            self._downwind = np.array([level * math.cos(angle), y, -level * math.sin(angle)])
+        if wanted is not None or turned is not None:
+            desk.set(
+                {
+                    "world.air.wind": [
+                        (speed if wanted is None else wanted) * a for a in self._downwind.tolist()
+                    ]
+                }
+            )
+        for key in ("gusts", "density"):
+            self._fields.edit(f"world.air.{key}", Air.model_fields[key])
+
+    def _joints(self) -> None:
+        joints = data_of(self._desk.snapshot.scene).joints
+        if not (joints and self._widgets.fold("joints", "Joints")):
+            return
+        name = self._joint if self._joint in joints else next(iter(joints))
+        self._joint = self._widgets.menu("joint", "Joint", "The joint to change.", name, list(joints)) or name
+        joint = joints[name]
+        turns = "angular_compliance" in joint.own_keys and not (
+            joint.vertices or joint.box or joint.to_vertex
+        )
+        for key in ("compliance", *["angular_compliance"] * turns, "damping"):
+            self._fields.edit(f"{name}.{key}", JointLaw.model_fields[key])
+        for part in ("spring", "motor"):
+            for key, info in type(table).model_fields.items() if (table := getattr(joint, part)) else ():
+                self._fields.edit(f"{name}.{part}.{key}", info)

@@ -1,0 +1,91 @@
+"""What a scene may say of a joint, and where that puts its ends."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from drapelab.scenes.bodies import Deformable, Selection
+from drapelab.scenes.errors import no_such_vertex, unknown
+from drapelab.scenes.meshes import Mesh
+from drapelab.scenes.meshing import select
+from drapelab.solver.colliders import Collider, Span
+from drapelab.solver.model import Model
+from drapelab.solver.parameters import Name, Vector, VertexIndex
+from drapelab.solver.rigid.parts import End, Joint, JointLaw
+from drapelab.solver.rigid.shapes import RigidShape
+
+
+class JointEntry(JointLaw):
+    name: Name | None = None
+    body: Name
+    vertices: tuple[VertexIndex, ...] | None = None
+    box: tuple[Vector, Vector] | None = None
+    anchor: Vector | None = None
+    to: Name | None = None
+    to_vertex: VertexIndex | None = None
+    to_anchor: Vector | None = None
+
+
+def _problem(joint: JointEntry, parts: Mapping[str, Any]) -> str | None:
+    """It starts with the key."""
+    bodies = [name for name, part in parts.items() if isinstance(part, Deformable | RigidShape)]
+    if joint.body not in bodies:
+        return "body: " + (
+            "a collider cannot be moved; give it as `to`"
+            if joint.body in parts
+            else unknown("body", joint.body, bodies)
+        )
+    if joint.to is not None and joint.to not in parts:
+        return f"to: {unknown('body', joint.to, parts)}"
+    body, to = parts[joint.body], parts.get(joint.to or "")
+    soft, soft_to = isinstance(body, Deformable), isinstance(to, Deformable)
+    if isinstance(to, Span):
+        return "to: a span has no frame to hold; join the body at its end"
+    if soft != bool(joint.vertices or joint.box):
+        return f"vertices: {joint.body!r} " + (
+            "needs `vertices` or a `box`" if soft else "is rigid; use `anchor`"
+        )
+    if soft and joint.anchor:
+        return f"anchor: {joint.body!r} is held at its vertices; remove it"
+    if soft_to != (joint.to_vertex is not None):
+        return "to_vertex: " + (
+            f"say which vertex of {joint.to!r}" if soft_to else "`to` has no vertices; remove it"
+        )
+    if soft_to and joint.to_anchor:
+        return f"to_anchor: {joint.to!r} is held at `to_vertex`; remove it"
+    if isinstance(to, Deformable) and (joint.to_vertex or 0) >= to.vertex_count:
+        return f"to_vertex: {no_such_vertex(joint.to_vertex or 0, to.vertex_count)}"
+    if body is to and not soft:
+        return "to: a rigid body cannot be joined to itself"
+    if (soft or soft_to) and (joint.kind == "hinge" or joint.angular_compliance):
+        return "kind: a vertex does not turn, so it has no hinge or angular compliance; use a ball joint"
+    if joint.kind == "distance" and to is None and not joint.to_anchor:
+        return "to_anchor: a distance from the world needs the point that it is from"
+    return None
+
+
+def check_joint(name: str, joint: JointEntry, parts: Mapping[str, Any]) -> None:
+    """`parts` are the scene's bodies and colliders."""
+    if problem := _problem(joint, parts):
+        raise ValueError(f"{name}.{problem}")
+
+
+def joint_of(name: str, entry: JointEntry, model: Model, meshes: Mapping[str, Mesh], to: Any) -> Joint:
+    """An anchor that is not given is at the other end's, or for a distance at the body's centre."""
+    body, apart, vertices, to_vertices = model.named[entry.body], entry.kind == "distance", None, None
+    far: Any = entry.to_anchor or (to.position if apart and isinstance(to, Collider) else None)
+    if entry.to and entry.to_vertex is not None:
+        far = model.named[entry.to].rest[entry.to_vertex]
+    if entry.vertices or entry.box:
+        selection = Selection(vertices=entry.vertices, box=entry.box)
+        vertices = np.flatnonzero(select(selection, meshes[entry.body], body.rest, ""))
+        if entry.to == entry.body:
+            vertices = vertices[vertices != entry.to_vertex]
+        points = body.rest[vertices]
+    else:
+        points = np.array([entry.anchor or (body.rest[0] if apart or far is None else far)], float)
+    if entry.to_vertex is not None:
+        to_vertices = np.full(len(points), entry.to_vertex)
+    to_points = points if far is None else np.broadcast_to(far, points.shape)
+    return Joint(name, entry, End(entry.body, points, vertices), End(entry.to, to_points, to_vertices))

@@ -1,0 +1,56 @@
+"""An orthotropic St Venant–Kirchhoff triangle. Size: rest area. Moduli: see `weave_moduli`, N/m.
+
+With r = √(weft/warp), the energy of the strains along the threads is two squares: of ε11 + r ε22, and of
+ε11 − r ε22. Poisson's ratio is the geometric mean of the two that such a sheet has.
+"""
+
+from drapelab.solver.algebra import TINY, Real, Sym, Vec, maximum
+from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced, gauss_newton
+from drapelab.solver.materials import Fabric
+
+
+def weave_moduli(fabric: Fabric) -> tuple[float, ...]:
+    """Those of the two squares and of shear; and r times the first, so that all four scale together."""
+    warp, weft, poisson = fabric.warp or fabric.stretch, fabric.weft or fabric.stretch, fabric.poisson
+    both = warp / (2 * (1 - poisson))
+    shear = fabric.shear or fabric.stretch / (2 * (1 + poisson))
+    return both, warp / (2 * (1 + poisson)), shear, both * (weft / warp) ** 0.5
+
+
+def _ratio(moduli: Reals) -> Real:
+    return moduli[3] / (moduli[0] + TINY)
+
+
+class Weave(Element):
+    symmetries = ((0, (0, 1, 2)), (0, (1, 2, 0)), (0, (2, 0, 1)))
+
+    @staticmethod
+    def rest(x: Corners, grain: Vec | None = None) -> Reals:
+        """Shape gradients (p1, q1) and (p2, q2), along the warp, which is the `grain`, and the weft."""
+        e1, e2 = x[1] - x[0], x[2] - x[0]
+        normal = e1.cross(e2)
+        weft = normal.cross(grain or Vec(1.0, 0.0, 0.0)).unit()
+        warp, per_area = weft.cross(normal).unit(), 1 / normal.length()
+        return [per_area * part for part in (e2 @ weft, -(e2 @ warp), -(e1 @ weft), e1 @ warp)]
+
+    @staticmethod
+    def constraints(x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
+        (p1, q1, p2, q2), r = rest, _ratio(moduli)
+        e1, e2 = x[1] - x[0], x[2] - x[0]
+        f0, f1 = e1 * p1 + e2 * p2, e1 * q1 + e2 * q2
+        along, across, g = 0.5 * (f0 @ f0 - 1), 0.5 * r * (f1 @ f1 - 1), f1 * r
+        return [
+            Constraint(along + across, balanced(f0 * p1 + g * q1, f0 * p2 + g * q2), moduli[0]),
+            Constraint(along - across, balanced(f0 * p1 - g * q1, f0 * p2 - g * q2), moduli[1]),
+            Constraint(f0 @ f1, balanced(f0 * q1 + f1 * p1, f0 * q2 + f1 * p2), moduli[2]),
+        ]
+
+    @classmethod
+    def block(cls, x: Corners, rest: Reals, moduli: Reals, corner: int) -> tuple[Vec, Sym]:
+        terms, r = cls.constraints(x, rest, moduli), _ratio(moduli)
+        gradient, hessian = gauss_newton(terms, corner)
+        p1, q1, p2, q2 = rest
+        p, q = [(-p1 - p2, -q1 - q2), (p1, q1), (p2, q2)][corner]
+        s1, s2, s3 = (term.modulus * term.value for term in terms)
+        tension = (s1 + s2) * p * p + (s1 - s2) * r * q * q + 2 * s3 * p * q
+        return gradient, hessian + Sym.identity(maximum(tension, 0.0))

@@ -1,0 +1,175 @@
+"""Rigid bodies, air, balloons, cutting and editing, through the window and the command line."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from drapelab import Scene, Simulation, load_scene
+from drapelab.app import commands, spawning
+from drapelab.app.cli import main
+from drapelab.app.views import VIEWS
+from drapelab.scenes.scene import data_of
+from drapelab.solver.methods import METHODS
+from support import FLOOR
+from user import User
+
+CTRL = 2
+SHEET = {
+    "name": "sheet",
+    "resolution": 12,
+    "position": [0, 1, 0],
+    "rotation": [90, 0, 0],
+    "pins": [{"box": [[-1, 1.49, -1], [1, 2, 1]]}],
+}
+CRATE = {"name": "crate", "shape": "box", "size": 0.3, "position": [0, 0.15, 0.6], "mass": 2}
+
+
+@pytest.fixture
+def open_app(opengl):
+    users = []
+
+    def start(methods=(), **keys):
+        camera = {"yaw": 0, "pitch": 0, "target": [0, 0.9, 0], "radius": 1.1}
+        scene = Scene(collider=[FLOOR], world={"drag": 4}, camera=camera, **keys)
+        users.append(User(scene, methods, size=(1200, 1000)))
+        return users[-1]
+
+    yield start
+    for user in users:
+        user.app.close()
+
+
+def pixel(user, point, pane=0):
+    return user.desk.panes[pane][1].project(np.array(point, float))[0]
+
+
+def names(user):
+    return [list(pane.run.built.model.named) for pane in user.comparison.panes]
+
+
+def test_a_rigid_body_hangs_from_where_it_is_taken_in_every_pane(open_app):
+    user = open_app(list(METHODS), rigid=[CRATE])
+    user.hold(pixel(user, [0.12, 0.27, 0.75]))
+    user.move(pixel(user, [0.12, 1, 0.75]))
+    user.step(150)
+    for picture in user.pictures:
+        row, target, held = picture.grab
+        assert_allclose(held, target, atol=0.01)
+        assert held[1] - picture.x[row, 1] == pytest.approx(np.linalg.norm([0.12, 0.12, 0.15]), abs=0.03)
+        assert picture.grab_force == pytest.approx(2 * 9.81, rel=0.05)
+
+
+def test_a_rigid_body_can_be_pinned_weighed_and_seen_in_every_view(open_app):
+    user = open_app(rigid=[CRATE | {"position": [0, 1, 0], "colour": "#00ff00"}])
+    user.hold(at := pixel(user, [0, 1, 0.15]), modifiers=CTRL)
+    user.let_go(at)
+    user.type("crate.mass", "7")
+    user.step(20)
+    assert data_of(user.desk.snapshot.scene).rigid[0].mass == 7
+    for _ in VIEWS:
+        user.press("V")
+        red, green, _ = user.image()[int(at[1]) + 25, int(at[0]) + 25]
+        assert green > red + 60
+
+
+def test_b_throws_balls_at_the_pointer_until_a_reset(open_app, monkeypatch):
+    monkeypatch.setattr(spawning, "MOST_THROWN", 2)
+    user = open_app(cloth=[SHEET])
+    user.mouse("motion", pixel(user, [0.3, 0.8, 0]), 0, 0)
+    user.press("B")
+    user.step(25)
+    x = user.pictures[0].x[:144]
+    assert x[:, 2].min() < -0.1
+    assert x[x[:, 2].argmin(), 0] > 0.1
+    user.press("B", "B")
+    assert names(user) == [["sheet", "thrown2", "thrown3"]]
+    user.press("R")
+    assert names(user) == [["sheet"]]
+
+
+def test_the_blade_cuts_only_along_its_stroke_and_a_step_back_mends_it(open_app):
+    user = open_app(list(METHODS), cloth=[SHEET])
+    user.step(2)
+    user.press("K")
+    user.drag(pixel(user, [-0.6, 1, 0]), pixel(user, [0, 1, 0]))
+    for picture in user.pictures:
+        copies = picture.figures[0].body.rest[144:]
+        assert 5 <= len(copies) <= 12
+        assert copies[:, 0].max() < 0.01
+        assert np.abs(copies[:, 1] - 1).max() < 0.1
+    user.drag(pixel(user, [0.55, 1.3, 0]), pixel(user, [0.7, 1, 0]))
+    assert "Nothing was cut" in user.desk.snapshot.notice
+    user.press("ESCAPE", "COMMA")
+    assert [len(picture.figures[0].body.rest) for picture in user.pictures] == [144] * 3
+    assert not user.desk.cutting
+
+
+def test_the_panel_adds_each_kind_of_body_and_removes_one_that_is_held(open_app):
+    user = open_app(cloth=[SHEET])
+    for kind in spawning.SPAWNS:
+        user.click("add")
+        user.click(f"add/{kind}")
+        user.step(8)
+    assert set(names(user)[0]) == {"sheet", *spawning.SPAWNS}
+    user.app.session.send(
+        commands.Grab(commands.Handle(user.desk.snapshot.build, "sheet", 99, 99), (0, 1, 1))
+    )
+    user.step(2)
+    user.click("remove")
+    user.step(2)
+    assert set(names(user)[0]) == set(spawning.SPAWNS)
+    assert (user.pictures[0].grab, user.desk.snapshot.notice) == (None, "")
+
+
+def test_the_panel_raises_a_wind_and_turns_it(open_app):
+    user = open_app(cloth=[SHEET])
+    user.click("world.air")
+    user.type("world.air.wind", "5")
+    user.type("heading", "90")
+    assert user.desk.get("world.air.wind") == pytest.approx((0, 0, -5))
+    user.step(60)
+    assert user.pictures[0].x[:144, 2].min() < -0.5
+    user.click("world.air")
+    assert user.desk.get("world.air") is None
+
+
+def test_the_panel_inflates_lifts_and_bursts_a_balloon(open_app):
+    skin = {"name": "ball", "shape": "sphere", "radius": 0.2, "resolution": 3, "position": [0, 1, 0]}
+    user = open_app(cloth=[skin | {"model": "rubber", "inflate": 1}])
+    user.click("more material")
+    user.click("own gravity")
+    user.type("ball.gravity", "-1")
+    user.type("ball.inflate", "8")
+    user.step(90)
+    x = user.pictures[0].x[:92]
+    assert np.ptp(x[:, 1]) == pytest.approx(0.8, rel=0.05)
+    assert x[:, 1].mean() > 1.2
+    user.click("tears")
+    user.step(2)
+    assert len(user.pictures[0].figures[0].body.rest) > 92
+
+
+def test_the_panel_drives_a_motor(open_app):
+    axle = {"name": "axle", "kind": "hinge", "body": "crate", "axis": [0, 1, 0], "motor": {"speed": 0}}
+    user = open_app(rigid=[CRATE | {"position": [0, 1, 0]}], joint=[axle])
+    user.click("joints")
+    user.type("axle.motor.speed", "3")
+    user.step(5)
+    run = user.comparison.run
+    assert run.built.model.rigids[0].spin(run.engine.state.x, run.engine.state.v)[1] == pytest.approx(3)
+
+
+def test_results_follow_a_tear_and_hold_a_rigid_bodys_orientation(tmp_path):
+    assert main(["run", "tear", "--frames", "36", "--every", "3", "--out", str(tmp_path / "torn.npz")]) == 0
+    stored, sim = np.load(tmp_path / "torn.npz"), Simulation(load_scene("tear"))
+    sheet, counts, whole = sim.body("sheet"), stored["sheet/vertex_counts"], 33 * 31
+    assert counts[0] == whole < counts[-1] == whole + len(stored["sheet/parents"])
+    for frame, count in enumerate(counts):
+        sim.step(3 if frame else 0)
+        positions = stored["sheet/positions"][frame]
+        assert_array_equal(positions[:count], sheet.positions)
+        assert_array_equal(positions[count:], positions[stored["sheet/parents"][count - whole :]])
+        assert_array_equal(stored["ball/positions"][frame], sim.body("ball").positions)
+        assert_allclose(stored["ball/orientation"][frame], sim.body("ball").orientation)
+    assert_array_equal(stored["sheet/triangles"], sheet.triangles)
+    assert_array_equal(stored["sheet/mass"], sheet.mass)

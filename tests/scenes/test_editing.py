@@ -1,0 +1,141 @@
+"""Adding and removing entries while a scene runs, and moving pins."""
+
+import gc
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from drapelab import SceneError
+from support import FLOOR, G, after, banner, cloth, every_method, joint, pins, rigid, rope, simulate
+
+BALL = {"shape": "sphere", "radius": 0.1, "position": [9, 0.1, 0]}
+FAR = {"position": [9, 1, 0], "resolution": 3}
+
+
+def busy(method):
+    """Cloth in the wind, a balloon, and a stack with a joint."""
+    balloon = cloth(2, name="balloon", shape="sphere", radius=0.2, inflate=1.5, position=[0, -1.7, 3])
+    stack = [rigid("box", name=f"crate{i}", size=0.3, position=[3, -1.85 + 0.3 * i, 0]) for i in range(3)]
+    tie = joint("distance", "crate2", to_anchor=[3, 1, 0], compliance=0.01)
+    floor = FLOOR | {"position": [0, -2, 0]}
+    return simulate(method, banner(6), balloon, *stack, tie, colliders=[floor], air={"wind": [0, 0, 2]})
+
+
+@every_method
+def test_what_comes_and_goes_leaves_the_rest_undisturbed(method):
+    calm, edited = busy(method), busy(method)
+    for section, keys in [("rigid", BALL), ("cloth", FAR), ("soft", FAR), ("collider", BALL)] * 2:
+        name = edited.add(section, **keys)
+        edited.step(3)
+        edited.remove(name)
+        edited.step(2)
+    calm.step(40)
+    assert (edited.bodies, edited.frame) == (calm.bodies, 40)
+    for name in calm.bodies:
+        assert edited.body(name).positions == pytest.approx(calm.body(name).positions, abs=1e-12)
+
+
+@every_method
+def test_a_thousand_bodies_come_and_go_in_flat_memory(method):
+    sim, calm = (
+        simulate(method, banner(3), rigid(name="stays", position=[5, 0, 0]), budget=(2, 1)) for _ in "ab"
+    )
+    used = []
+    for count in range(1000):
+        name = sim.add("rigid", **BALL) if count % 10 else sim.add("cloth", **FAR)
+        sim.step(count % 5 == 0)
+        sim.remove(name)
+        if count == 899:
+            tracemalloc.start()
+        if count in (919, 999):
+            gc.collect()
+            sys._clear_type_cache()  # it keeps a few thousand attribute names
+            used.append((tracemalloc.get_traced_memory()[0], len(gc.get_objects())))
+    tracemalloc.stop()
+    assert used[1][0] - used[0][0] < 20_000
+    assert used[1][1] - used[0][1] < 80
+    assert np.array_equal(sim.body("body").positions, after(200, calm).positions)
+
+
+@every_method
+def test_a_new_body_meets_the_old_ones(method):
+    sim = simulate(method, cloth(8, pins=pins(0, 7, 56, 63), material={"stretch": 2000}), drag=4)
+    sim.step(10)
+    assert sim.add("rigid", shape="sphere", radius=0.15, mass=0.2, position=[0, 0.3, 0]) == "rigid"
+    sim.step(120)
+    assert sim.body("rigid").forces[0, 1] == pytest.approx(0.2 * G, rel=0.05)
+
+
+@every_method
+@pytest.mark.parametrize("gone", ["body", "weight", "hook"])
+def test_removing_what_is_grabbed_jointed_spanned_or_followed_is_safe(gone, method):
+    line = rope([(0, 1, 0), (0, 0, 0)], segments=4, pins=[{"vertices": [0], "follow": "hook"}])
+    weight = rigid(name="weight", radius=0.1, position=[0, -0.1, 0])
+    hook = {"shape": "sphere", "name": "hook", "radius": 0.01, "position": [0, 1.1, 0]}
+    span = {"shape": "span", "between": [{"body": "body"}, {"body": "weight"}]}
+    sim = simulate(method, line, weight, joint(body="weight", to="body", to_vertex=4), colliders=[hook, span])
+    held = sim.body("body" if gone == "body" else "weight")
+    held.grab(0, held.positions[0])
+    sim.step(5)
+    sim.remove(gone)
+    sim.step(60)
+    assert sim.bodies == [name for name in ("body", "weight") if name != gone]
+    assert len(sim.get("joint.kind") if gone == "hook" else "") == 4 * (gone == "hook")
+    if gone == "body":
+        assert sim.body("weight").velocities[0, 1] == pytest.approx(-G, rel=0.02)
+    if gone != "hook":
+        assert not sim.grab_force.any()
+        with pytest.raises(SceneError, match=f"unknown body '{gone}'"):
+            _ = held.positions
+
+
+def test_default_names_do_not_shift():
+    sim = simulate("xpbd", *[rigid(name=None, position=[2 * index, 0, 0]) for index in range(3)])
+    sim.remove("rigid")
+    assert sim.bodies == ["rigid2", "rigid3"]
+    assert sim.body("rigid3").positions[0, 0] == 4
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda sim: sim.add("rigid", shape="sphere", mass=0), "rigid.mass: should be at least"),
+        (lambda sim: sim.add("rigid", shape="sphere", name="body"), "'body' is used twice"),
+        (lambda sim: sim.add("rigd"), "did you mean 'rigid'"),
+        (lambda sim: sim.add("cloth", inflate=2), "inflate: the mesh does not enclose a volume"),
+        (lambda sim: sim.add("joint", body="bdy"), "joint.body: unknown body 'bdy'; did you mean 'body'"),
+        (lambda sim: sim.add("joint", body="body", vertices=[99]), "joint.vertices: there is no vertex 99"),
+        (lambda sim: sim.set("body.inflate", 2), "body.inflate: the mesh does not enclose a volume"),
+        (lambda sim: sim.remove("bdy"), "did you mean 'body'"),
+        (lambda sim: sim.remove("body"), "there is nothing to simulate"),
+    ],
+)
+def test_a_refused_edit_changes_nothing(edit, message):
+    sim, calm = simulate("xpbd", banner(4)), simulate("xpbd", banner(4))
+    sim.step(5)
+    with pytest.raises(SceneError, match=message):
+        edit(sim)
+    assert np.array_equal(after(5, sim).positions, after(10, calm).positions)
+
+
+@every_method
+def test_pins_follow_their_keyframes(method):
+    keyed = {"vertices": [0, 3], "keyframes": [{"time": 1, "position": [0, 1, -0.5], "rotation": [0, 90, 0]}]}
+    body = after(90, simulate(method, cloth(4, pins=[keyed])))
+    assert body.positions[[0, 3]] == pytest.approx(np.array([[0, 1, 0], [0, 1, -1]]))
+    assert body.positions[:, 1].min() > -0.2
+
+
+@every_method
+@pytest.mark.parametrize("body", [cloth(4), rigid()], ids=["cloth", "rigid"])
+def test_python_moves_a_vertex_and_it_stays_there_until_unpinned(body, method):
+    sim = simulate(method, body)
+    moved = sim.body("body")
+    for goal in moved.positions[0] + np.linspace(0, 0.2, 10)[:, None]:
+        moved.move(0, goal)
+        assert after(1, sim).positions[0] == pytest.approx(goal)
+    assert after(10, sim).positions[0] == pytest.approx(goal)
+    moved.pin(0, False)
+    assert after(60, sim).positions[0, 1] < -2
