@@ -76,6 +76,8 @@ def apply_settings(built: Built, data: SceneData, source: str) -> None:
     for body, entry in zip(model.bodies, data.bodies.values(), strict=True):
         body.material, body.self_collision, body.filter = entry.material, entry.self_collision, entry
         body.gravity, body.inflate = entry.gravity, getattr(entry, "inflate", None)
+        if body.inflate and not body.closed:
+            body.gravity = None  # the gas that lifted it has gone
         body.tethers = getattr(entry, "tethers", False)
     for rigid, shape in zip(model.rigids, data.rigid, strict=True):
         rigid.shape = shape

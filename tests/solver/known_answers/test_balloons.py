@@ -99,3 +99,11 @@ def test_a_taut_balloon_does_not_spin_itself_up(pinned, method):
     sim.body("body").pin(pinned)
     sim.step(240)
     assert restlessness(sim) < 0.02
+
+
+@every_method
+def test_a_burst_balloon_loses_its_lift(method):
+    sim = simulate(method, cloth(3, shape="sphere", inflate=1, gravity=[0, 2, 0]))
+    assert after(30, sim).velocities[:, 1].mean() == pytest.approx(1)
+    sim.body("body").cut([0, 0, 0], [1, 0, 0])
+    assert after(30, sim).velocities[:, 1].mean() == pytest.approx(1 - 9.81 / 2, rel=0.01)
