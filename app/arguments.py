@@ -9,13 +9,14 @@ from typing import Any
 
 from drapelab.app.views import VIEWS
 from drapelab.scenes.errors import unknown
-from drapelab.solver.methods import METHODS
+from drapelab.solver.methods import SOLVERS
 
 DEFAULT_SCENE = "tablecloth"
 LARGEST_SIDE = 8192  # pixels
 COMMANDS = {
     "run": "simulate without a window",
     "render": "save a picture of the last frame; needs no display",
+    "sweep": "run every combination of some keys' values, into a CSV file",
     "scenes": "list the bundled scenes",
     "doctor": "report versions, OpenGL, vector width, threads and the cache folder",
 }
@@ -33,21 +34,36 @@ def _count(least: int) -> Callable[[str], int]:
 def _methods(text: str) -> list[str]:
     names = [name.strip().lower() for name in text.split(",")]
     for name in names:
-        if name not in METHODS:
-            raise argparse.ArgumentTypeError(unknown("method", name, METHODS))
+        if name not in SOLVERS:
+            raise argparse.ArgumentTypeError(unknown("method", name, SOLVERS))
     if len(set(names)) < len(names):
         raise argparse.ArgumentTypeError("name each method once")
     return names
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def _value(text: str) -> Any:
+    try:
+        return float(text) if text.startswith(".") else tomllib.loads(f"value = {text}")["value"]
+    except ValueError:
+        return text  # a bare word, such as a preset's name
+
+
+def _sides(text: str, example: str) -> tuple[str, str]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals and value):
-        raise argparse.ArgumentTypeError(f"should be KEY=VALUE, such as world.drag=2, not {text!r}")
-    try:
-        return key, float(value) if value.startswith(".") else tomllib.loads(f"value = {value}")["value"]
-    except ValueError:
-        return key, value  # a bare word, such as a preset's name
+        raise argparse.ArgumentTypeError(f"should be {example}, not {text!r}")
+    return key, value
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, value = _sides(text, "KEY=VALUE, such as world.drag=2")
+    return key, _value(value)
+
+
+def _variation(text: str) -> tuple[str, list[Any]]:
+    key, values = _sides(text, "KEY=A,B,C, such as solver.substeps=10,20,40")
+    listed = _value(f"[{values}]")
+    return key, listed if isinstance(listed, list) else [_value(word.strip()) for word in values.split(",")]
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -75,7 +91,7 @@ def _device(text: str) -> str:
 def _add_scene(parser: argparse.ArgumentParser, optional: bool) -> None:
     add, given = parser.add_argument, {"nargs": "?", "default": DEFAULT_SCENE} if optional else {}
     add("scene", metavar="SCENE", help="a bundled scene's name, or a .toml file", **given)  # type: ignore[arg-type]
-    add("--solver", metavar="M", help=f"the method: {', '.join(METHODS)}")
+    add("--solver", metavar="M", help=f"the method: {', '.join(SOLVERS)}")
     add("--substeps", type=_count(1), metavar="N", help="steps in a frame, under every method")
     add("--iterations", type=_count(1), metavar="N", help="sweeps in a substep, under every method")
     help = "change a key of the scene, such as sheet.material.bend=1e-4; repeatable"
@@ -107,11 +123,11 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
             f"drapelab {command}", description=COMMANDS[command], allow_abbrev=False
         )
     add = parser.add_argument
-    if command in (None, "run", "render"):
+    if command in (None, "run", "render", "sweep"):
         _add_scene(parser, optional=command is None)
     if command in (None, "render"):
         _add_panes(parser)
-    if command in ("run", "render"):
+    if command in ("run", "render", "sweep"):
         add("--frames", type=_count(0), default=120, metavar="N", help="how many to simulate (default 120)")
     if command == "run":
         add("--out", type=_file(".npz"), metavar="FILE.npz", help="store the frames")
@@ -119,6 +135,25 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
     if command == "render":
         add("--out", type=_file(".png"), metavar="FILE.png", required=True, help="the picture")
         add("--size", type=_size, default=(1280, 720), metavar="WxH", help="in pixels (default 1280x720)")
+    if command == "sweep":
+        help = "a key and its values, such as solver.substeps=10,20,40; repeatable"
+        add(
+            "--vary",
+            type=_variation,
+            action="extend",
+            nargs="+",
+            required=True,
+            metavar="KEY=A,B,C",
+            help=help,
+        )
+        add(
+            "--out",
+            type=_file(".csv"),
+            metavar="FILE.csv",
+            required=True,
+            help="a row for each run; resumed if it exists",
+        )
+        add("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on, in place of local processes")
     if command in ("run", "scenes"):
         add("--json", action="store_true", help="print JSON")
     return parser

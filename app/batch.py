@@ -28,7 +28,7 @@ def _warn(message: str) -> None:
         tqdm.write(f"drapelab: {message}", sys.stderr)
 
 
-def _summary(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]:
+def summary_of(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]:
     engine = run.engine
     strain = engine.strain.measure(engine.state.x)
     return {
@@ -66,7 +66,7 @@ def simulate(run: Run, frames: int, every: int, out: Path | None, as_json: bool)
             _warn(str(error))
         if out:
             results.write(file, stack.enter_context(tempfile.TemporaryFile(dir=out.parent)))
-    summary = _summary(run, seconds, diverged)
+    summary = summary_of(run, seconds, diverged)
     if as_json:
         print(json.dumps(summary))
     else:

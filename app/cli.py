@@ -5,10 +5,12 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from typing import Any
 
 from drapelab.app import batch
 from drapelab.app.arguments import parse
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
+from drapelab.app.sweep import sweep
 from drapelab.scenes.errors import SceneError
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import bundled_names, load_scene
@@ -16,10 +18,14 @@ from drapelab.scenes.scene import bundled_names, load_scene
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
-def _start(arguments: Namespace) -> Run:
+def _changes(arguments: Namespace) -> dict[str, Any]:
     flags = {"method": arguments.solver, "substeps": arguments.substeps, "iterations": arguments.iterations}
     changes = {f"solver.{key}": value for key, value in flags.items() if value is not None}
-    return Run(load_scene(arguments.scene), changes | dict(arguments.set))
+    return changes | dict(arguments.set)
+
+
+def _start(arguments: Namespace) -> Run:
+    return Run(load_scene(arguments.scene), _changes(arguments))
 
 
 def _list_scenes(as_json: bool) -> str:
@@ -41,6 +47,9 @@ def _dispatch(given: Namespace) -> int:
             return batch.render(
                 run, given.compare, given.threads, given.view, given.frames, given.size, given.out
             )
+        case "sweep":
+            scene, changes = load_scene(given.scene), _changes(given)
+            return sweep(scene, changes, given.vary, given.frames, given.out, given.threads, given.scheduler)
         case "scenes":
             print(_list_scenes(given.json))
         case "doctor":

@@ -15,11 +15,15 @@ from drapelab.scenes.editing import free_name
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.run import Moment, Run
 from drapelab.scenes.scene import BUILT_IN_CODE, Scene, data_of, load_scene, source_of
-from drapelab.solver.methods import METHODS
+from drapelab.solver.methods import SOLVERS
 
 REWIND_FRAMES = 600
 REWIND_BYTES = 256 << 20
 LOG_LENGTH = 100_000  # commands; half an hour of unbroken dragging
+
+
+class AbandonedError(Exception):
+    """Gives up a slow frame. All panes stay where they were."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +44,10 @@ class Snapshot:
 class Comparison:
     def __init__(self, run: Run, methods: Sequence[str] = (), threads: int | None = None) -> None:
         self.view, self.shows_contacts, self.paused = "surface", False, False
+        self.on_progress: Callable[[float], None] = lambda _: None  # it may raise AbandonedError
         self.notice = ""  # why the latest command failed, or the run stopped
         self.log: deque[tuple[int, commands.Command]] = deque(maxlen=LOG_LENGTH)  # with the frame before each
-        self._pool = ThreadPoolExecutor(threads or len(METHODS), "drapelab-pane")
+        self._pool = ThreadPoolExecutor(threads or len(SOLVERS), "drapelab-pane")
         self._past: deque[list[Moment]] = deque(maxlen=REWIND_FRAMES)
         self.build, self._first = 0, run.written
         self._start(run, methods)
@@ -97,11 +102,13 @@ class Comparison:
         engines = [pane.run.engine for pane in self.panes]
         match command:
             case commands.Load(scene):
-                self._start(Run(self._read(scene), {}), [pane.method for pane in self.panes])
+                run = Run(self._read(scene), {})
+                left_out = "reference" if data_of(run.scene).beyond_reference else None
+                self._start(run, [pane.method for pane in self.panes if pane.method != left_out])
                 self.paused = False
             case commands.Set(changes):
                 starts = self.run.starts
-                for pane in self.panes:
+                for pane in self._choosiest_first():
                     pane.run.change(changes)
                 if self.run.starts != starts:
                     self._rebuilt()
@@ -152,6 +159,10 @@ class Comparison:
             case commands.ShowContacts(shown):
                 self.shows_contacts = shown
 
+    def _choosiest_first(self) -> list[Pane]:
+        """So that a change is refused before any pane has taken it."""
+        return sorted(self.panes, key=lambda pane: pane.method != "reference")
+
     def _rows(self, handle: commands.Handle) -> list[int]:
         """In each pane; none if it is no longer there."""
         rows = [pane.row_of(handle) for pane in self.panes]
@@ -159,7 +170,7 @@ class Comparison:
 
     def _add(self, stem: str, section: str, keys: dict[str, Any]) -> str:
         name = free_name(self.run.scene, stem)
-        for pane in self.panes:
+        for pane in self._choosiest_first():
             pane.run.add(section, keys | {"name": name})
         self._past.clear()
         return name
@@ -191,12 +202,15 @@ class Comparison:
         moments = [pane.run.moment() for pane in self.panes]
         try:
             if len(self.panes) == 1:
-                self._main.step()
+                self._main.step(self.on_progress)
             else:
-                steps = [self._pool.submit(pane.step) for pane in self.panes]
+                steps = [self._pool.submit(pane.step, self.on_progress) for pane in self.panes]
                 wait(steps)
                 for step in steps:
                     step.result()
+        except AbandonedError:
+            self._restore(moments)
+            return False
         except DivergedError as error:
             self._restore(moments)
             self.paused, self.notice = True, str(error)

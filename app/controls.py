@@ -12,7 +12,7 @@ from drapelab.app.camera import Lens
 from drapelab.app.desk import Desk
 from drapelab.app.picking import pick
 from drapelab.app.views import VIEWS
-from drapelab.solver.methods import METHODS
+from drapelab.solver.methods import SOLVERS
 
 _SLACK = 9  # points by which a click may miss a body
 _ORBIT = 0.3  # degrees a point
@@ -64,7 +64,7 @@ KEYS: dict[int, Callable[[Desk], None]] = {
     **{
         first + index: partial(Desk.use_methods, methods=(method,))
         for first in (key._1, key.NUM_1)
-        for index, method in enumerate(METHODS)
+        for index, method in enumerate(SOLVERS)
     },
 }
 

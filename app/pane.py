@@ -92,7 +92,8 @@ class Pane:
         has_copy = mesh and handle.vertex < len(mesh.local) and mesh.roots[handle.vertex] == handle.root
         return model.named[handle.name].first + (handle.vertex if has_copy else handle.root)
 
-    def step(self) -> None:
+    def step(self, on_progress: Callable[[float], None]) -> None:
+        self.run.engine.on_progress = on_progress
         started = time.thread_time()  # panes share cores, so wall time would blame each for the others
         self.run.step()
         self._ready = self.run.built.model  # a tear makes a new one, of the same kernels

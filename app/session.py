@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from drapelab.app import commands
-from drapelab.app.comparison import Comparison, Snapshot
+from drapelab.app.comparison import AbandonedError, Comparison, Snapshot
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import Scene, data_of
 from drapelab.solver.methods import METHODS
@@ -17,6 +17,7 @@ _CATCH_UP = 0.05  # s of lost time that may be made up; beyond that the scene ju
 _SPEED_WINDOW = 45  # frames over which the real-time factor is taken
 _WARM_UP_VERTICES = 50_000  # a larger model is not worth building for methods that may never be used
 _FRESH_STARTS = commands.Load | commands.UseMethods  # after which the speed so far means nothing
+_PATIENT = commands.Grab | commands.Release | commands.StepForward  # they wait for a slow frame to finish
 
 
 class _ClosingError(Exception):
@@ -36,6 +37,10 @@ class Session:
         self._sent = self._answered = 0
         self._asked: dict[str, tuple[int, Any]] = {}
         self._closing = False
+        self._urgent = self._taken = (
+            0  # the number of the latest command that will not wait, and of the latest taken
+        )
+        comparison.on_progress = self._report_progress
         self._warmed: tuple[int, threading.Thread | None] = (0, None)
         self._worker = threading.Thread(target=self._guard, args=(self._work,), name="drapelab-session")
         self._worker.start()
@@ -43,6 +48,8 @@ class Session:
     def send(self, command: commands.Command, expect: dict[str, Any] | None = None) -> None:
         """`expect` names what the command will change, so that the controls can show it at once."""
         self._sent += 1
+        if not isinstance(command, _PATIENT):
+            self._urgent = self._sent
         self._asked |= {name: (self._sent, value) for name, value in (expect or {}).items()}
         self._inbox.put(command)
 
@@ -72,13 +79,14 @@ class Session:
             self.failure = error
 
     def _work(self) -> None:
-        comparison, due, taken = self._comparison, time.monotonic(), 0
+        comparison, due = self._comparison, time.monotonic()
         recent: deque[float] = deque(maxlen=_SPEED_WINDOW)
         self._prepare()
         while not self._closing:
             # Commands wait for the next frame, so that a stream of them costs one picture a frame.
             time.sleep(0 if comparison.paused else min(max(due - time.monotonic(), 0), _CATCH_UP))
             batch = self._take(block=comparison.paused)
+            self._taken += len(batch)
             if batch:
                 self.work = "Working", time.monotonic()
                 for command in batch:
@@ -87,13 +95,14 @@ class Session:
             period = 1 / data_of(comparison.run.scene).solver.fps
             if not comparison.paused and time.monotonic() >= due:
                 comparison.step()
+                self.work = None
                 recent.append(time.monotonic())
                 due = max(due + period, recent[-1] - _CATCH_UP)
             if comparison.paused or any(isinstance(command, _FRESH_STARTS) for command in batch):
                 recent.clear()
             self.speed = period * (len(recent) - 1) / (recent[-1] - recent[0]) if len(recent) > 5 else None
-            self.snapshot, taken = comparison.snapshot(), taken + len(batch)
-            self._answered = taken
+            self.snapshot = comparison.snapshot()
+            self._answered = self._taken
             self._warm_up()
 
     def _take(self, block: bool) -> list[commands.Command]:
@@ -114,6 +123,12 @@ class Session:
         self._stop_if_closing(kernel)
         since = self.work[1] if self.work else time.monotonic()
         self.work = f"Compiling {method.upper()} for this processor: {kernel}", since
+
+    def _report_progress(self, share: float) -> None:
+        if self._closing or self._urgent > self._taken:
+            raise AbandonedError
+        since = self.work[1] if self.work else time.monotonic()
+        self.work = f"Solving this frame to convergence: {share:.0%}", since
 
     def _stop_if_closing(self, kernel: str) -> None:
         if self._closing:

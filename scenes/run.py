@@ -9,7 +9,7 @@ from drapelab.scenes import tearing
 from drapelab.scenes.bodies import Rope
 from drapelab.scenes.build import FIXED_COLLIDER_KEYS, LIVE_BODY_KEYS, LIVE_RIGID_KEYS, apply_settings, build
 from drapelab.scenes.editing import with_entry, without_entry
-from drapelab.scenes.errors import DivergedError
+from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.meshes import Mesh
 from drapelab.scenes.scene import Scene, data_of, source_of, with_keys
 from drapelab.scenes.schema import CommonSolver, SceneData
@@ -21,7 +21,8 @@ from drapelab.solver.state import State
 
 def budget_of(solver: CommonSolver, method: str) -> Budget:
     own = getattr(solver, method)
-    return Budget(solver.fps, own.substeps or solver.substeps, own.iterations or solver.iterations)
+    iterations = getattr(own, "iterations", None) or solver.iterations
+    return Budget(solver.fps, own.substeps or solver.substeps, iterations)
 
 
 def _geometry(data: SceneData) -> list[object]:
@@ -171,6 +172,15 @@ class Run:
             f"{plan.method.upper()} at {plan.budget.substeps}×{plan.budget.iterations} diverged after "
             f"frame {self.engine.state.frame}. {advice}"
         )
+
+    def settle(self) -> None:
+        data = data_of(self.scene)
+        if beyond := data.beyond_reference or (data.world.air and any(data.world.air.wind) and "wind"):
+            raise SceneError(f"{source_of(self.scene)}: the static solve does not cover {beyond}")
+        if not self.engine.settle(data.solver.reference.tolerance):  # type: ignore[attr-defined]
+            raise DivergedError(
+                "No equilibrium was found. Pin or support each body, or step nearer to rest first."
+            )
 
     def reset(self) -> None:
         whole = {name: mesh for name, mesh in self.built.meshes.items() if not len(mesh.parents)}

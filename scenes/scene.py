@@ -14,7 +14,7 @@ from drapelab.scenes.errors import SceneError, lacking, shown, unknown
 from drapelab.scenes.presets import PRESETS
 from drapelab.scenes.schema import TOP_KEYS, SceneData
 from drapelab.scenes.validation import plain, tables_in, unknown_key, validate
-from drapelab.solver.methods import METHODS
+from drapelab.solver.methods import SOLVERS
 
 MAX_FILE_BYTES = 64 << 20
 BUILT_IN_CODE = "scene"  # stands where a file name would
@@ -196,7 +196,7 @@ def _beaten_by(path: KeyPath, value: Any) -> list[KeyPath]:
         case [str(section), int(), "material", "preset"], str(preset):
             return [[*path[:-1], key] for key in PRESETS.get(section, {}).get(preset, ())]
         case ["solver", "substeps" | "iterations" as key], int():
-            return [["solver", method, key] for method in METHODS]
+            return [["solver", method, key] for method in SOLVERS]
     return []
 
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from drapelab.scenes.bodies import Cloth, Deformable, Rope, Soft
-from drapelab.scenes.errors import lacking, no_such_vertex, shown, unknown
+from drapelab.scenes.errors import no_such_vertex, shown, unknown
 from drapelab.scenes.joints import JointEntry, check_joint
 from drapelab.solver.colliders import SHAPES, Collider, Span
-from drapelab.solver.methods import METHODS
+from drapelab.solver.methods import SOLVERS
+from drapelab.solver.methods.reference import ReferenceOptions
 from drapelab.solver.model import World
 from drapelab.solver.parameters import MAX_VERTICES, Length, Parameters, Vector, quantity
 from drapelab.solver.rigid.shapes import RIGID_SHAPES, RigidShape
@@ -39,10 +40,8 @@ def _iterations(default: int | None) -> Any:
 
 
 def _known_method(name: object) -> object:
-    if isinstance(name, str) and name.lower() == "reference":
-        raise ValueError(lacking("reference method", f"the choices are {', '.join(METHODS)}"))
-    if not isinstance(name, str) or name.lower() not in METHODS:
-        raise ValueError(unknown("method", name, METHODS))
+    if not isinstance(name, str) or name.lower() not in SOLVERS:
+        raise ValueError(unknown("method", name, SOLVERS))
     return name.lower()
 
 
@@ -72,6 +71,8 @@ def _method_table(options: type[Parameters]) -> tuple[type[Parameters], Any]:
         "substeps": (int | None, _substeps(None)),
         "iterations": (int | None, _iterations(None)),
     }
+    if options is ReferenceOptions:  # it takes as many as it needs
+        del budget["iterations"]
     table = create_model(options.__name__, __base__=options, **budget)
     return table, Field(default_factory=table)
 
@@ -84,7 +85,7 @@ else:
     Solver = create_model(
         "Solver",
         __base__=CommonSolver,
-        **{name: _method_table(method.Options) for name, method in METHODS.items()},
+        **{name: _method_table(method.Options) for name, method in SOLVERS.items()},
     )
     AnyCollider, AnyRigid = (
         Annotated[
@@ -155,10 +156,21 @@ class SceneData(Parameters):
                 raise ValueError(f"{key}: {total:,} {what} is past a scene's limit of {limit:,}; use fewer")
         self._check_followers()
         self._check_spans()
+        if self.solver.method == "reference" and (beyond := self.beyond_reference):
+            raise ValueError(f"solver.method: the reference does not cover {beyond}; choose another method")
         parts = bodies | self.rigids | self.colliders
         for name, joint in self.joints.items():
             check_joint(name, joint, parts)
         return self
+
+    @property
+    def beyond_reference(self) -> str | None:
+        """Something in the scene that Newton's method cannot solve."""
+        found = [f"rigid bodies, such as {name!r}" for name in self.rigids]
+        found += [f"joints, such as {name!r}" for name in self.joints]
+        for key in ("inflate", "tethers"):
+            found += [f"{name}.{key}" for name, body in self.bodies.items() if getattr(body, key, None)]
+        return next(iter(found), None)
 
     def _check_followers(self) -> None:
         leaders = {collider.name: collider for collider in self.collider if collider.name}

@@ -85,6 +85,12 @@ class Simulation:
         for _ in range(frames):
             self._run.step()
 
+    def settle(self) -> None:
+        """Go straight to the equilibrium near the current shape, by the reference's static solve."""
+        self._run.settle()
+        if self._engine.prepare().contact.has_pairs:
+            warnings.warn("The static solve has contact only between vertices and colliders.", stacklevel=2)
+
     def reset(self) -> None:
         """Back to the first frame, with the current settings."""
         self._run.reset()

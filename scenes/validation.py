@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from drapelab.scenes.bodies import Cloth, Soft
 from drapelab.scenes.errors import SceneError, closest, lacking, shown, unknown
-from drapelab.scenes.schema import SHAPED, CommonSolver, SceneData
+from drapelab.scenes.schema import SHAPED, SceneData
 from drapelab.solver.colliders import Collider
 
 MAX_REPORTED = 8
@@ -20,7 +20,6 @@ Location = tuple[int | str, ...]
 
 # Keys kept for features that this version lacks: the tables they go in, the feature and the remedy.
 _LACKING_KEYS: dict[str, tuple[Any, str, str]] = {
-    "reference": (CommonSolver, "reference method", "remove it"),
     "mesh": ((Cloth, Soft, Collider), "mesh files", "give `vertices` with `triangles` or `tets`"),
 }
 _EXPECTED = {

@@ -15,9 +15,10 @@ from drapelab.solver.contact.system import Contact
 from drapelab.solver.hand import held_point, steer_hand, tie_hand
 from drapelab.solver.lanes.kernel import native_width
 from drapelab.solver.lanes.program import Program
-from drapelab.solver.methods import METHODS
+from drapelab.solver.methods import SOLVERS
 from drapelab.solver.methods.base import Budget, Load, Method, Substep
 from drapelab.solver.model import Batch, Body, Model
+from drapelab.solver.newton.descent import Descent
 from drapelab.solver.parameters import Parameters
 from drapelab.solver.rig import Rig, place_colliders
 from drapelab.solver.rigid.parts import TURN, Rigid
@@ -55,6 +56,7 @@ class Engine:
         self.model, self.state, self.plan = model, state, plan
         self.width = width or native_width()
         self.on_kernel: Callable[[str], None] | None = None  # told the name of each kernel as it is readied
+        self.on_progress: Callable[[float], None] = lambda _: None  # told the share done of a slow frame
         self.strain = EdgeStrain(model, self.width)
         self.step_seconds = 0.0  # wall time of the latest frame, without compiling
         self.contact_share = 0.0  # of that time
@@ -66,7 +68,7 @@ class Engine:
     @property
     def method(self) -> Method:
         if self.plan.method not in self._methods:
-            self._methods[self.plan.method] = METHODS[self.plan.method](self.model, self.width)
+            self._methods[self.plan.method] = SOLVERS[self.plan.method](self.model, self.width)
         return self._methods[self.plan.method]
 
     def invalidate(self) -> None:
@@ -111,7 +113,11 @@ class Engine:
         """Advance one frame. If it diverges, keep the frame before and return False."""
         self.prepare()
         good, stores = self.state.copy(), (self.detector, self.linkage)
-        self._run_frame()
+        try:
+            self._run_frame()
+        except BaseException:  # such as Ctrl-C between two substeps
+            self.restore(good)
+            raise
         while (full := [store for store in stores if store.fault]) and all(store.grow() for store in full):
             self.restore(good)
             self._run_frame()
@@ -129,6 +135,20 @@ class Engine:
                 self.invalidate()
         return True
 
+    def settle(self, tolerance: float) -> bool:
+        """Go to the equilibrium nearby, and stop. If there is none, stay as before and return False."""
+        obstacles, state, good = self.prepare().contact.obstacles, self.state, self.state.copy()
+        state.before[:] = state.x
+        if not Descent(self.model, state, obstacles, np.inf, Program(self.width, self.on_kernel)).solve(
+            tolerance
+        ):
+            self.restore(good)
+            return False
+        state.before[:], state.v[:], state.tangled, state.pairs = state.x, 0, None, state.pairs[:0]
+        state.history.clear()
+        self.invalidate()
+        return True
+
     def _is_sound(self) -> bool:
         strain, rigids = self.strain.measure(self.state.x), self.state.x[self.model.lane_rows.stop :, :3]
         in_shape = strain.largest < DIVERGED.largest and strain.mean < DIVERGED.mean
@@ -139,7 +159,7 @@ class Engine:
         rig.plan_frame(steer_hand(self.model, self.state, self.plan.budget.fps))
         step.breeze.plan_frame()
         started = time.perf_counter()
-        self.contact_share = program.run(self.plan.budget.substeps)
+        self.contact_share = self.method.run(program, step, self.on_progress)
         self.step_seconds = time.perf_counter() - started
 
     def remarks(self) -> list[str]:

@@ -13,7 +13,7 @@ from drapelab.scenes.scene import bundled_names
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
-EXAMPLES = re.findall(r"^drapelab ((?:run|render) [^#\n]*)", "\n".join(TEXTS.values()), re.MULTILINE)
+EXAMPLES = re.findall(r"^drapelab ((?:run|render|sweep) [^#\n]*)", "\n".join(TEXTS.values()), re.MULTILINE)
 
 
 @pytest.mark.parametrize("example", EXAMPLES)

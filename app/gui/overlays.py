@@ -13,7 +13,7 @@ from drapelab.app.gui.theme import packed, px
 from drapelab.app.gui.widgets import strong, text
 from drapelab.app.pane import Picture
 from drapelab.app.views import Legend
-from drapelab.solver.methods import METHODS
+from drapelab.solver.methods import SOLVERS
 
 CARD_HEIGHT = 96
 _MOST_NAMES = 12
@@ -35,11 +35,12 @@ def floating(
 
 def _card(picture: Picture, rect: Rect) -> None:
     with floating(f"card {picture.method}", (rect.x, rect.y), (0, 0)):
-        strong(picture.method.upper(), METHODS[picture.method].colour, 22)
+        strong(picture.method.upper(), SOLVERS[picture.method].colour, 22)
         imgui.same_line(0, px(10))
         imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() + px(5))
         cost = "" if picture.step_ms is None else f"     {picture.step_ms:.1f} ms a frame"
-        text(f"{picture.budget.substeps} × {picture.budget.iterations}{cost}")
+        sweeps = "converged" if picture.method == "reference" else picture.budget.iterations
+        text(f"{picture.budget.substeps} × {sweeps}{cost}")
         mean, largest = (f"{100 * share:.{2 if share < 0.1 else 0}f}" for share in picture.strain[::-1])
         if picture.figures:
             text(f"Strain {mean} % mean, {largest} % at most", theme.FAINT)
@@ -57,7 +58,7 @@ def _hand(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
         _, target, point = picture.grab
         pixels, depths = lens.project(np.array([point, target]))
         if (depths > 0).all():
-            (held, hand), colour = pixels.tolist(), packed(METHODS[picture.method].colour)
+            (held, hand), colour = pixels.tolist(), packed(SOLVERS[picture.method].colour)
             layer.add_line(held, hand, colour, px(2))
             layer.add_circle_filled(held, px(4), packed(theme.TEXT))
             layer.add_circle(hand, px(9), colour, thickness=px(2))
@@ -112,6 +113,6 @@ def draw_overlays(panes: Sequence[tuple[Picture, Lens]], lift: float = 0.0) -> N
         if len(panes) > 1:
             layer.add_rect((x, y), (x + width, y + height), packed(theme.PANEL), thickness=px(2))
             layer.add_rect_filled(
-                (x + 1, y), (x + width - 1, y + px(3)), packed(METHODS[picture.method].colour)
+                (x + 1, y), (x + width - 1, y + px(3)), packed(SOLVERS[picture.method].colour)
             )
         layer.pop_clip_rect()

@@ -14,9 +14,10 @@ from drapelab.app.gui.widgets import Widgets, heading, strong, text
 from drapelab.app.gui.world_panel import WorldPanel
 from drapelab.scenes.scene import bundled_names, load_scene
 from drapelab.scenes.schema import CommonSolver
-from drapelab.solver.methods import METHODS
+from drapelab.solver.methods import METHODS, SOLVERS
 
 WIDTH = 344
+_COMPARE_WIDTH = 76
 _BUDGET = ("substeps", "iterations")
 
 
@@ -28,8 +29,8 @@ def _describe(scene: str) -> tuple[str, str]:
     return loaded.title, loaded.description
 
 
-def _share_of_row(count: int) -> float:
-    return (imgui.get_content_region_avail().x - (count - 1) * imgui.get_style().item_spacing.x) / count
+def _share_of_row(count: int, reserved: float) -> float:
+    return (imgui.get_content_region_avail().x - reserved) / count - imgui.get_style().item_spacing.x
 
 
 class Panel:
@@ -67,39 +68,49 @@ class Panel:
     def _methods(self) -> None:
         desk, widgets = self._desk, self._widgets
         heading("Method")
-        width, comparing = _share_of_row(len(METHODS) + 1), len(desk.methods) > 1
-        for number, (name, method) in enumerate(METHODS.items(), 1):
+        width, comparing = _share_of_row(len(SOLVERS), px(_COMPARE_WIDTH)), len(desk.methods) > 1
+        for number, (name, method) in enumerate(SOLVERS.items(), 1):
             lit = method.colour if name == desk.focus else None
             help = f"{method.summary} Key {number}."
-            if widgets.button(f"method/{name}", name.upper(), help, width, lit):
+            if widgets.button(f"method/{name}", name.upper() if name in METHODS else "REF", help, width, lit):
                 if comparing and name in desk.methods:
                     desk.focus = name
                 else:
                     desk.use_methods((name,))
             imgui.same_line()
         help = "The methods side by side, under one hand. Each pane costs a core. Key C."
-        if widgets.button("compare", "Compare", help, width, theme.TEXT if comparing else None):
+        if widgets.button("compare", "Compare", help, px(_COMPARE_WIDTH), theme.TEXT if comparing else None):
             desk.toggle_comparison()
         if comparing:
             self._pane_choice(width)
-        text(METHODS[desk.focus].summary, theme.FAINT, wrap=0)
+        text(SOLVERS[desk.focus].summary, theme.FAINT, wrap=0)
 
     def _pane_choice(self, width: float) -> None:
         desk, start = self._desk, imgui.get_cursor_pos_x()
-        for index, name in enumerate(METHODS):
-            if index:
-                imgui.same_line(start + index * (width + imgui.get_style().item_spacing.x))
+        for index, name in enumerate(SOLVERS):
+            imgui.set_cursor_pos_x(
+                start
+                + (width - imgui.get_frame_height()) / 2
+                + index * (width + imgui.get_style().item_spacing.x)
+            )
             if self._widgets.checkbox(
-                f"pane/{name}", "Show", f"A pane for {name.upper()}.", name in desk.methods
+                f"pane/{name}", "", f"A pane for {name.upper()}.", name in desk.methods
             ):
-                desk.use_methods(tuple(each for each in METHODS if (each in desk.methods) != (each == name)))
+                desk.use_methods(tuple(each for each in SOLVERS if (each in desk.methods) != (each == name)))
+            imgui.same_line()
+        imgui.set_cursor_pos_x(start + len(SOLVERS) * (width + imgui.get_style().item_spacing.x))
+        text("Panes", theme.FAINT)
 
     def _budget(self) -> None:
         desk = self._desk
-        budget = {key: desk.get(f"solver.{desk.focus}.{key}") or desk.get(f"solver.{key}") for key in _BUDGET}
-        shared = not any(desk.get(f"solver.{method}.{key}") for method in METHODS for key in _BUDGET)
+        keys = {name: _BUDGET if name in METHODS else _BUDGET[:1] for name in SOLVERS}
+        budget = {
+            key: desk.get(f"solver.{desk.focus}.{key}") or desk.get(f"solver.{key}")
+            for key in keys[desk.focus]
+        }
+        shared = not any(desk.get(f"solver.{method}.{key}") for method in SOLVERS for key in keys[method])
         table = "solver" if shared else f"solver.{desk.focus}"
-        for key in _BUDGET:
+        for key in budget:
             count = self._fields.number(f"solver.{key}", CommonSolver.model_fields[key], budget[key])
             if count is not None:
                 desk.set({f"{table}.{key}": count})
@@ -110,7 +121,7 @@ class Panel:
 
     def _options(self) -> None:
         name = self._desk.focus
-        options = METHODS[name].Options.model_fields
+        options = SOLVERS[name].Options.model_fields
         if options and self._widgets.fold("options", f"{name.upper()}'s options"):
             for option, info in options.items():
                 self._fields.edit(f"solver.{name}.{option}", info)

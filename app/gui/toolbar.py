@@ -26,7 +26,7 @@ CONTROLS = (
     ("Ctrl-click (Cmd on macOS)", "Pin or unpin a vertex"),
     ("B", "Throw a ball at the pointer"),
     ("K, then drag", "Cut cloth and ropes"),
-    ("1, 2, 3", "PBD, XPBD, VBD"),
+    ("1, 2, 3, 4", "PBD, XPBD, VBD, the reference"),
     ("C", "Compare side by side"),
     ("Space or P", "Pause"),
     (". and ,", "Step forward and back"),

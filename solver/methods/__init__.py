@@ -2,7 +2,9 @@
 
 from drapelab.solver.methods.base import Method
 from drapelab.solver.methods.pbd import PBD
+from drapelab.solver.methods.reference import Reference
 from drapelab.solver.methods.vbd import VBD
 from drapelab.solver.methods.xpbd import XPBD
 
 METHODS: dict[str, type[Method]] = {method.name: method for method in (PBD, XPBD, VBD)}
+SOLVERS = METHODS | {Reference.name: Reference}  # with the one that they are measured against

@@ -1,6 +1,7 @@
 """What a method provides, and the first and last stage of a substep, which all methods share."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -67,9 +68,18 @@ class Method:
         """Append the calls of one substep. Python runs this once for each change of settings."""
         raise NotImplementedError
 
+    def run(self, program: Program, step: Substep, progress: Callable[[float], None]) -> float:
+        """One frame. Returns contact's share of the time. A slow method reports its progress."""
+        return program.run(step.budget.substeps)
+
     def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
-        """The forces in a batch over the latest substep."""
-        raise NotImplementedError
+        """The forces in a batch over the latest substep: by default, from its strains."""
+        x, before = batch.points(step.state.x), batch.points(step.state.before)
+        rest, moduli = batch.rest(self.model.rest), batch.moduli(material)
+        terms = batch.kind.constraints(x, rest, moduli)
+        if material.damping:
+            terms += batch.kind.viscous_terms(x, before, rest, moduli, material.damping / step.budget.h)
+        return [Load(batch.size * term.modulus * term.value, term) for term in terms]
 
     def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
         """The rows (n, corners) of each thing that this method colours, and their colours (n,)."""

@@ -10,10 +10,9 @@ from drapelab.solver.algebra import Vec
 from drapelab.solver.lanes.memory import allocate, interleave
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.layout import VertexGroups, Visits, plan_visits
-from drapelab.solver.materials import Material
 from drapelab.solver.methods import vbd_kernels as kernels
 from drapelab.solver.methods import vbd_line_search as line_search
-from drapelab.solver.methods.base import Load, Method, Substep
+from drapelab.solver.methods.base import Method, Substep
 from drapelab.solver.methods.vbd_contact import VertexContact
 from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.parameters import Parameters, quantity, switch
@@ -189,14 +188,6 @@ class VBD(Method):
             corners = sorted({corner for corner, _ in batch.kind.symmetries})
             self._visits[batch] = {c: plan_visits(batch, c, self.model, self._groups) for c in corners}
         return self._visits[batch]
-
-    def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
-        x, before = batch.points(step.state.x), batch.points(step.state.before)
-        rest, moduli = batch.rest(self.model.rest), batch.moduli(material)
-        terms = batch.kind.constraints(x, rest, moduli)
-        if material.damping:
-            terms += batch.kind.viscous_terms(x, before, rest, moduli, material.damping / step.budget.h)
-        return [Load(batch.size * term.modulus * term.value, term) for term in terms]
 
     def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(body.rows.start, body.rows.stop)[:, None], self._groups.colours[body.rows]

@@ -172,7 +172,7 @@ def test_pbd_keeps_the_files_k_under_flags_and_says_so(drapelab):
         ("rnu tablecloth", "did you mean 'run'"),
         ("run missing.toml", "missing.toml: cannot be read"),
         ("run scene.toml --solver xbpd", "did you mean 'xpbd'"),
-        ("run scene.toml --solver reference", "this version has no"),
+        ("run crates --solver reference", "does not cover rigid bodies"),
         ("run scene.toml --set sheet.material.bned=1", "did you mean 'bend'"),
         ("run scene.toml --set sheet.material.bend=nan", "sheet.material.bend"),
         ("run scene.toml --set sheet.resolution=100000", "limit of 1,200,000"),

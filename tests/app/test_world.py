@@ -173,3 +173,24 @@ def test_results_follow_a_tear_and_hold_a_rigid_bodys_orientation(tmp_path):
         assert_allclose(stored["ball/orientation"][frame], sim.body("ball").orientation)
     assert_array_equal(stored["sheet/triangles"], sheet.triangles)
     assert_array_equal(stored["sheet/mass"], sheet.mass)
+
+
+def test_the_reference_has_a_pane_and_refuses_a_ball_for_all_panes(open_app):
+    user = open_app(["xpbd", "vbd"], cloth=[SHEET | {"resolution": 5}], solver={"substeps": 2})
+    user.click("pane/reference")
+    user.step(3)
+    assert [(picture.method, picture.frame) for picture in user.pictures][-1] == ("reference", 3)
+    user.press("B")
+    assert "does not cover rigid bodies" in user.desk.snapshot.notice
+    assert names(user) == [["sheet"]] * 3
+    user.desk.load("crates")
+    user.settle()
+    assert user.desk.methods == ("xpbd", "vbd")
+
+
+def test_a_slow_reference_frame_shows_progress_and_gives_way_to_a_key(open_app):
+    user = open_app(["reference"], cloth=[SHEET], solver={"fps": 0.01, "substeps": 10_000})
+    user.tap("PERIOD")
+    user.until(lambda: "convergence" in (user.app.session.work or [""])[0])
+    user.press("_2")
+    assert [(picture.method, picture.frame) for picture in user.pictures] == [("xpbd", 0)]

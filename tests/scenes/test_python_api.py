@@ -172,7 +172,7 @@ def test_what_get_returns_can_be_set(key):
         ("world.gravity.y", -1, "`gravity` has no keys inside it"),
         ("world.drag.x", None, "`drag` has no keys inside it"),
         ("world.air.wnd", [3, 0, 0], "did you mean 'wind'"),
-        ("solver.method", "reference", "this version has no reference method"),
+        ("solver.method", "referense", "did you mean 'reference'"),
         ("solver.substeps", True, "whole number"),
         ("floor.radius", 1, "floor.radius: unknown key"),
         ("world.", 1, "unknown key ''"),

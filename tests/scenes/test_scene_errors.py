@@ -109,8 +109,6 @@ BAD_BODIES = [
 LACKING = [
     (SHEET + 'mesh = "shirt.obj"', "sheet.mesh", "this version has no mesh files"),
     (BLOCK + 'mesh = "bunny.msh"', "block.mesh", "this version has no mesh files"),
-    (SHEET + '[solver]\nmethod = "reference"', "solver.method", "this version has no reference method"),
-    (SHEET + "[solver.reference]", "solver.reference", "this version has no reference method"),
     (OBSTACLE + 'shape = "box"\nmesh = "a.obj"', "collider[0].mesh", "this version has no mesh files"),
 ]
 BALL = '[[rigid]]\nname = "ball"\nshape = "sphere"\n'
@@ -140,6 +138,8 @@ WORLD = [
     (SHEET + 'model = "rubber"\nmaterial = { warp = 5 }', "sheet", 'need model = "membrane"'),
     (SHEET + 'model = "springs"\ntear = 0.2', "sheet", "a grid of springs cannot `tear`"),
     (SHEET + "radius = 1", "sheet", "`radius` does not apply to a sheet"),
+    (BALL + '[solver]\nmethod = "reference"', "solver.method", "does not cover rigid bodies, such as 'ball'"),
+    (SHEET + "[solver.reference]\niterations = 3", "solver.reference.iterations", "unknown key"),
     (BLOCK + "tear = 0.2", "block.tear", "unknown key"),
     (SHEET + "[world]\nair = { wnd = [3, 0, 0] }", "world.air.wnd", "did you mean 'wind'"),
     (

@@ -1,0 +1,60 @@
+"""A CSV file that grows a row at a time, and can be taken up again after an interruption."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from drapelab.app.errors import UsageError
+from drapelab.app.results import replacing
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def _cell(value: Any) -> Any:
+    """Text stays on one line, and a spreadsheet never takes it for a formula."""
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value, default=str)
+    if not isinstance(value, str):
+        return value
+    line = " ".join(value.split())
+    return f"'{line}" if line.startswith(_FORMULA_STARTS) else line
+
+
+class Table:
+    """The first column names each row."""
+
+    def __init__(self, path: Path, columns: list[str]) -> None:
+        self._path, self._columns = path, columns
+        self._header = [_cell(column) for column in columns]
+        header, *rows = self._read() or [self._header]
+        if header != self._header:
+            raise UsageError(
+                f"{path}: its columns are not this sweep's, or not separated by commas; give another --out"
+            )
+        if rows and len(rows[-1]) < len(header):  # cut short as it was written
+            rows.pop()
+        self._rows, self.names = rows, {row[0] for row in rows}
+
+    def _read(self) -> list[list[str]]:
+        try:
+            with self._path.open(encoding="utf-8-sig", newline="") as file:
+                return [row for row in csv.reader(file) if row]
+        except FileNotFoundError:
+            return []
+        except (UnicodeDecodeError, csv.Error):
+            raise UsageError(f"{self._path}: not a CSV file in UTF-8; give another --out") from None
+        except OSError as error:
+            raise UsageError(f"{self._path}: cannot be read: {error.strerror}") from None
+
+    @contextmanager
+    def appending(self) -> Iterator[Callable[[dict[str, Any]], None]]:
+        whole = io.StringIO()
+        csv.writer(whole).writerows([self._header, *self._rows])
+        with replacing(self._path) as draft:
+            draft.write(whole.getvalue().encode())
+        with self._path.open("a", encoding="utf-8", newline="", buffering=1) as file:
+            yield lambda row: csv.writer(file).writerow([_cell(row.get(key, "")) for key in self._columns])

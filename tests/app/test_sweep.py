@@ -1,0 +1,109 @@
+"""`drapelab sweep`, on local processes and on a local Dask cluster."""
+
+import csv
+import multiprocessing
+import threading
+import time
+
+import pytest
+from distributed import LocalCluster
+
+from drapelab import Simulation, load_scene
+from drapelab.app.cli import main
+
+SCENE = """
+title = "=HYPERLINK(1)"
+
+[[cloth]]
+name = "sheet"
+resolution = 4
+pins = [{ vertices = [0, 3] }]
+"""
+
+
+@pytest.fixture
+def sweep(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "scene.toml").write_text(SCENE)
+    return lambda *words: main(
+        ["sweep", "scene.toml", "--out", "out.csv", "--frames", "10", "--threads", "1", *words]
+    )
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out.csv"
+
+
+def rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def lowest(method, substeps):
+    sim = Simulation(load_scene("scene.toml"), method, substeps)
+    sim.step(10)
+    return sim.body("sheet").positions[:, 1].min()
+
+
+def test_each_combination_is_a_row_and_text_stays_text(sweep, out):
+    assert sweep("--vary", "solver.method=pbd,xpbd", "--vary", "solver.substeps=2,5", "--threads", "2") == 0
+    found = {(row["solver.method"], int(row["solver.substeps"])): float(row["lowest"]) for row in rows(out)}
+    assert found == {(method, count): lowest(method, count) for method in ("pbd", "xpbd") for count in (2, 5)}
+    assert {(row["title"], row["status"]) for row in rows(out)} == {("'=HYPERLINK(1)", "ok")}
+
+
+def test_a_diverged_or_refused_run_is_a_row(sweep, out):
+    limp = "--set", "sheet.material.stretch=1e-6", "--substeps", "1"
+    assert sweep(*limp, "--vary", "world.gravity=[0,0,0],[0,-2e4,0],[0,1]") == 0
+    found = {row["world.gravity"]: row for row in rows(out)}
+    assert [row["status"] for row in found.values()] == ["ok", "diverged", "failed"]
+    assert "too few values" in found["[0, 1]"]["message"]
+
+
+def test_a_worker_that_dies_fails_one_run(sweep, out):
+    def kill_the_first():
+        while not (workers := multiprocessing.active_children()):
+            time.sleep(0.01)
+        workers[0].kill()
+
+    threading.Thread(target=kill_the_first).start()
+    assert sweep("--vary", "world.drag=1,2") == 0
+    assert [row["status"] for row in rows(out)] == ["failed", "ok"]
+
+
+def test_it_resumes_after_a_row_was_cut_short_and_a_spreadsheet_saved_the_file(sweep, out, capsys):
+    sweep("--vary", "world.drag=1,2,3")
+    first = rows(out)
+    out.write_bytes(b"\xef\xbb\xbf" + out.read_bytes().replace(b"\r\n", b"\n")[:-40])
+    sweep("--vary", "world.drag=1,2,3,4")
+    assert "2 runs added to out.csv; 2 were there already" in capsys.readouterr().out
+    assert rows(out)[:2] == first[:2]
+    assert [row["world.drag"] for row in rows(out)] == ["1", "2", "3", "4"]
+    assert rows(out)[2]["lowest"] == first[2]["lowest"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "message"),
+    [
+        (b"my;notes\n", ["world.drag=1"], "its columns are not this sweep's"),
+        ("run".encode("utf-16"), ["world.drag=1"], "not a CSV file in UTF-8"),
+        (b"", ["world.drg=1"], "did you mean 'drag'"),
+        (b"", ["world.drag=1", "world.drag=2"], "given twice"),
+        (b"", [f"{key}={'1,' * 400}" for key in ("world.drag", "solver.fps")], "past the limit of 100,000"),
+    ],
+    ids=range(5),
+)
+def test_a_refusal_leaves_the_file_alone(sweep, out, capsys, content, words, message):
+    out.write_bytes(content)
+    assert sweep("--vary", *words) == 2
+    assert message in capsys.readouterr().err
+    assert out.read_bytes() == content
+
+
+def test_a_dask_cluster_gives_the_same_rows(sweep, out):
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        assert sweep("--vary", "solver.substeps=2,5", "--scheduler", cluster.scheduler_address) == 0
+    assert {float(row["lowest"]) for row in rows(out)} == {lowest("xpbd", 2), lowest("xpbd", 5)}

@@ -1,0 +1,145 @@
+"""Newton's method against known answers, and the other methods against it."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from benchmarks.workloads import WORKLOADS
+
+from drapelab import DivergedError, SceneError, Simulation
+from drapelab.solver.newton import descent
+from support import (
+    FLOOR,
+    G,
+    after,
+    banner,
+    cantilever,
+    cloth,
+    engine_of,
+    field_gaps,
+    joint,
+    mass_on_spring,
+    pins,
+    restlessness,
+    rigid,
+    rope,
+    simulate,
+    soft,
+)
+
+BODIES = {
+    "membrane": banner(6, damping=0.002),
+    "rubber": cloth(6, pins=pins(0, 5), model="rubber"),
+    "weave": cloth(6, pins=pins(0, 5), grain=30, material={"weft": 50, "shear": 10}),
+    "springs": cloth(6, pins=pins(0, 5), model="springs"),
+    "rope": rope([(0, 0, 0), (1, 0, 0)], segments=8, pins=pins(0), material={"stretch": 100, "bend": 0.001}),
+    "solid": cantilever(resolution=(5, 1, 1), damping=0.002),
+}
+
+
+def test_the_beam_settles_at_its_known_drop():
+    sim = Simulation(WORKLOADS["beam 40"]())
+    start = sim.body("soft").positions
+    sim.settle()
+    drop = (start - sim.body("soft").positions)[start[:, 0] > 0.999, 1]
+    assert drop.mean() == pytest.approx(0.3357, rel=0.001)
+
+
+def test_a_damped_oscillator_follows_backward_euler():
+    sim = simulate("reference", mass_on_spring(damping=0.01), budget=(2, 1), options={"tolerance": 1e-10})
+    h, sag, speed = 1 / 120, 0.0, 0.0
+    for _ in range(60):
+        speed = (speed + h * (G - 1000 * sag)) / (1 + h * 10 + h * h * 1000)
+        sag += h * speed
+    assert after(30, sim).positions[1, 1] == pytest.approx(-1 - sag, abs=1e-10)
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_vbds_error_over_a_frame_falls_to_zero_with_its_iterations(body):
+    sim = simulate("reference", BODIES[body], budget=(4, 1), options={"tolerance": 1e-8})
+    sim.step(15)
+    start, answer, errors = engine_of(sim).state.copy(), after(1, sim).positions, []
+    sim.solver = "vbd"
+    for sim.iterations in (1, 10, 100, 1000):
+        engine_of(sim).restore(start)
+        errors.append(np.abs(after(1, sim).positions - answer).max())
+    assert errors[0] > 1e-6
+    assert all(later < max(earlier / 3, 1e-9) for earlier, later in pairwise(errors))
+    assert errors[3] < 1e-8
+
+
+@pytest.mark.parametrize(("degrees", "acceleration"), [(26, 0), (35, 1.60884)])
+def test_friction_is_coulombs(degrees, acceleration):
+    gravity = G * np.array([np.sin(np.radians(degrees)), -np.cos(np.radians(degrees)), 0])
+    sheet = cloth(4, position=[0, 0.001, 0])
+    sim = simulate("reference", sheet, colliders=[FLOOR], gravity=gravity, budget=(1, 1))
+    assert after(60, sim).velocities.mean(axis=0) == pytest.approx([acceleration, 0, 0], abs=1e-4)
+
+
+def test_a_block_lands_on_a_ball_without_sinking_in_and_repeats_bit_for_bit():
+    block = soft(size=0.2, resolution=2, position=[0, 0.12, 0])
+    sim = simulate(
+        "reference",
+        block,
+        colliders=[{"shape": "sphere", "radius": 2, "position": [0, -2, 0]}],
+        budget=(2, 1),
+    )
+    sim.step(10)
+    middle, end = engine_of(sim).state.copy(), after(10, sim).positions
+    assert field_gaps(sim, end).min() == pytest.approx(0, abs=1e-8)
+    engine_of(sim).restore(middle)
+    assert np.array_equal(after(10, sim).positions, end)
+
+
+def test_a_settled_sheet_puts_its_weight_on_the_pins_and_stays_still():
+    sim = simulate("reference", banner(8), budget=(1, 1))
+    sim.settle()
+    body = sim.body("body")
+    assert body.forces[body.pinned].sum(axis=0) == pytest.approx(
+        [0, -G * body.mass[~body.pinned].sum(), 0], abs=1e-4
+    )
+    assert restlessness(sim) < 1e-5
+
+
+def test_the_hand_carries_the_weight():
+    sim = simulate("reference", soft(size=0.1, resolution=1), budget=(1, 1), drag=10)
+    sim.body("body").grab(0, [0, 0.1, 0])
+    sim.step(200)
+    assert sim.grab_force == pytest.approx([0, G, 0], abs=0.02)
+
+
+def test_it_never_passes_off_an_unconverged_answer(monkeypatch):
+    monkeypatch.setattr(descent, "MOST_STEPS", 20)
+    falling = simulate("xpbd", soft(resolution=1))
+    start = falling.body("body").positions
+    with pytest.raises(DivergedError, match="No equilibrium"):
+        falling.settle()
+    assert np.array_equal(falling.body("body").positions, start)
+    monkeypatch.setattr(descent, "MOST_STEPS", 1)
+    with pytest.raises(DivergedError, match="REFERENCE"):
+        simulate("reference", banner(6), budget=(1, 1)).step()
+
+
+@pytest.mark.parametrize(
+    ("entries", "named"),
+    [
+        ([rigid()], "rigid bodies"),
+        ([cloth(), joint(vertices=[0])], "joints"),
+        ([cloth(2, shape="sphere", inflate=2)], "body.inflate"),
+        ([cloth(tethers=True)], "body.tethers"),
+    ],
+)
+def test_it_names_what_it_does_not_cover(entries, named):
+    sim = simulate("xpbd", *entries)
+    with pytest.raises(SceneError, match=f"does not cover {named}"):
+        sim.solver = "reference"
+    with pytest.raises(SceneError, match=f"does not cover {named}"):
+        sim.settle()
+
+
+def test_it_says_that_self_collision_is_not_converged():
+    sim = simulate("reference", cloth(5, pins=pins(0, 4), self_collision=True), budget=(2, 1))
+    sim.step(5)
+    assert "Edges and faces are just kept apart" in engine_of(sim).remarks()[0]
+    with pytest.warns(UserWarning, match="only between vertices and colliders"):
+        sim.settle()
