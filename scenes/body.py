@@ -74,11 +74,13 @@ class Body:
     def positions(self, values: ArrayLike) -> None:
         state, body = self._engine.state, self._body
         positions = self._finite(values, body.rest.shape, "positions")
+        state.stop_steering(np.arange(body.rows.start, body.rows.stop))
         if isinstance(body, Rigid):
             self._place(body, positions, body.axes(state.x))
             return
         state.x[body.rows, :3] = state.before[body.rows, :3] = positions
         state.tangled = None
+        state.forget_ties()
         self._engine.invalidate()
 
     def _place(self, rigid: Rigid, centre: np.ndarray, axes: np.ndarray) -> None:
@@ -86,7 +88,9 @@ class Body:
         spin = rigid.spin(state.x, state.v)
         rigid.place(state.x, centre, axes)
         rigid.set_spin(state.x, state.v, spin)
-        state.ties = state.ties[:0]  # so that any new overlap is undone gently
+        state.forget_ties()
+        if self._engine.model.spans():
+            state.tangled = None  # which seats their ends again
         self._engine.invalidate()
 
     @property
@@ -172,7 +176,8 @@ class Body:
 
     def move(self, vertices: int | Sequence[int], positions: ArrayLike) -> None:
         """Pin vertices, and carry them to new positions over the next frame."""
-        rows = self._rows(vertices)
+        if not (rows := self._rows(vertices)).size:
+            return
         self._engine.steer(
             rows.ravel(), self._finite(positions, (*rows.shape, 3), "positions").reshape(-1, 3)
         )

@@ -84,9 +84,12 @@ def apply_settings(built: Built, data: SceneData, source: str) -> None:
 
 
 def _check_inflatable(entry: Deformable, body: Body, mesh: Mesh) -> None:
-    if not getattr(entry, "inflate", None) or len(mesh.parents):
+    if not getattr(entry, "inflate", None):
         return
-    if not body.closed or abs(volume_of(body.rest, body.triangles)) < _AIRLESS * body.size**3:
+    if (
+        not meshes.is_closed(mesh.roots[mesh.triangles])
+        or abs(volume_of(body.rest, body.triangles)) < _AIRLESS * body.size**3
+    ):
         raise EntryError(
             "inflate: the mesh does not enclose a volume; close it, with all its triangles facing one way, "
             'or use shape = "sphere"'

@@ -56,6 +56,8 @@ def _problem(joint: JointEntry, parts: Mapping[str, Any]) -> str | None:
         return f"to_anchor: {joint.to!r} is held at `to_vertex`; remove it"
     if isinstance(to, Deformable) and (joint.to_vertex or 0) >= to.vertex_count:
         return f"to_vertex: {no_such_vertex(joint.to_vertex or 0, to.vertex_count)}"
+    if body is to and not joint.box and set(joint.vertices or ()) == {joint.to_vertex}:
+        return "to_vertex: a vertex cannot be joined to itself"
     if body is to and not soft:
         return "to: a rigid body cannot be joined to itself"
     if (soft or soft_to) and (joint.kind == "hinge" or joint.angular_compliance):

@@ -105,7 +105,7 @@ def _check_indices(indices: np.ndarray, count: int, key: str) -> None:
 
 
 def select(selection: Selection, mesh: Mesh, rest: np.ndarray, key: str) -> np.ndarray:
-    """(V,) bool. The copies that tearing has made of a vertex go with it."""
+    """(V,) bool. A cloth's copies of a vertex go with it. A rope's are loose ends."""
     points = rest[: mesh.whole_count]
     chosen = np.zeros(len(points), bool)
     if selection.vertices:
@@ -118,4 +118,4 @@ def select(selection: Selection, mesh: Mesh, rest: np.ndarray, key: str) -> np.n
             span = " to ".join(str(corner.round(4).tolist()) for corner in (points.min(0), points.max(0)))
             raise EntryError(f"{key}box: no vertex is inside; the body spans {span}")
         chosen |= inside
-    return chosen[mesh.roots]
+    return np.pad(chosen, (0, len(mesh.parents))) if mesh.section == "rope" else chosen[mesh.roots]

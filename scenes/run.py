@@ -75,6 +75,9 @@ class Run:
         self._rebuild(scene, meshes | dict(changed))
         ancestors = {name: mesh.ancestors(len(meshes[name].local)) for name, mesh in changed.items()}
         carry(old, self.engine, ancestors)
+        for name in (name for name, mesh in changed.items() if mesh.section == "rope"):
+            rows = self.built.model.named[name].rows
+            self.engine.set_pinned(np.arange(rows.start + len(meshes[name].local), rows.stop), False)
 
     def _plan(self) -> Plan:
         solver, written = data_of(self.scene).solver, data_of(self.written).solver
@@ -92,6 +95,8 @@ class Run:
         self.scene = scene
         if _filters(data) != _filters(earlier):
             self.engine.state.tangled = None
+        if (data.collider, data.joint) != (earlier.collider, earlier.joint):
+            self.engine.state.forget_ties()
         for rigid, shape in zip(self.built.model.rigids, earlier.rigid, strict=True):
             for state in (self.engine.state, self.built.start):
                 state.v[rigid.padded_rows.stop - 1] *= (

@@ -15,8 +15,6 @@ def _fans(cells: np.ndarray) -> np.ndarray:
     from scipy.sparse import coo_array, csgraph  # slow to import, and few scenes need it
 
     vertices, corners = cells.ravel(), np.arange(cells.size).reshape(cells.shape)
-    if cells.shape[1] == 2:
-        return vertices
     sides = corners[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
     sides = np.take_along_axis(sides, vertices[sides].argsort(axis=1), axis=1)
     keys = edge_keys(vertices[sides])
@@ -31,7 +29,7 @@ def _split(mesh: Mesh, parted: np.ndarray) -> Mesh:
     """Give the `parted` corners vertices of their own, and so any fan that is left hanging by a point."""
     count, old = len(mesh.local), mesh.cells.ravel()
     near = np.isin(old, mesh.cells[parted.any(axis=1)])
-    labels = np.where(near, _fans(mesh.cells + count * parted), 0)
+    labels = np.where(near, _fans(mesh.cells + count * parted), 0) if len(mesh.triangles) else parted.ravel()
     groups, which = np.unique(old.astype(np.int64) << 32 | labels, return_inverse=True)
     vertices = groups >> 32
     copies = np.concatenate([[False], vertices[1:] == vertices[:-1]])
@@ -60,7 +58,10 @@ def torn(mesh: Mesh, edges: np.ndarray, x: np.ndarray, limit: float) -> Mesh | N
         ):
             corners = order[starts[vertex] : starts[vertex + 1]]
             around = mesh.cells[corners // mesh.cells.shape[1]]
-            ahead = (mesh.local[around].mean(axis=1) - mesh.local[vertex]) @ rest[edge] > 0
+            ahead = (mesh.local[around].mean(axis=1) - mesh.local[vertex]) @ rest[edge]
+            ahead = ahead > 0 if vertex == edges[edge, 0] else ahead < 0
+            if mesh.section == "rope":  # its own link, however sharply the rope turns there
+                ahead = (np.sort(around) == edges[edge]).all(axis=1)
             if ahead.any() and not ahead.all():
                 parted.ravel()[corners[ahead]], busy[around], splits = True, True, splits + 1
                 break
@@ -71,7 +72,14 @@ def torn(mesh: Mesh, edges: np.ndarray, x: np.ndarray, limit: float) -> Mesh | N
 
 def cut(mesh: Mesh, x: np.ndarray, point: np.ndarray, normal: np.ndarray, within: np.ndarray) -> Mesh | None:
     """Part the cells on the two sides of a plane, at the vertices `within` the blade. None if it misses."""
-    ahead = ((x - point) @ normal)[mesh.cells].mean(axis=1) > 0
-    on_both = np.intersect1d(mesh.cells[ahead], mesh.cells[~ahead])
-    parted = np.isin(mesh.cells, on_both[within[on_both]]) & ahead[:, None]
-    return _split(mesh, parted) if parted.any() else None
+    heights = ((x - point) @ normal)[mesh.cells]
+    if mesh.section == "rope":  # a link that crosses the plane comes loose at one end
+        crossing = ((heights[:, 0] > 0) != (heights[:, 1] > 0)) & within[mesh.cells].any(axis=1)
+        parted = crossing[:, None] & (np.bincount(mesh.cells.ravel())[mesh.cells] > 1)
+        parted[:, 1] &= ~parted[:, 0]
+    else:
+        ahead = heights.mean(axis=1) > 0
+        on_both = np.intersect1d(mesh.cells[ahead], mesh.cells[~ahead])
+        parted = np.isin(mesh.cells, on_both[within[on_both]]) & ahead[:, None]
+    changed = _split(mesh, parted) if parted.any() else mesh
+    return changed if len(changed.local) > len(mesh.local) else None

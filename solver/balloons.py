@@ -141,7 +141,7 @@ def _untwist(x: Any, noted: Any, masses: Any) -> None:
         b = along((b[0], b[1] + spread, b[2]), arm, -mass * arm[1])
         c = along((c[0], c[1], c[2] + spread), arm, -mass * arm[2])
     turn = dot(cross(b, c), torque), dot(cross(c, a), torque), dot(cross(a, b), torque)
-    per_determinant = 1 / dot(a, cross(b, c))
+    per_determinant = 1 / (dot(a, cross(b, c)) + 1e-100)
     for row in range(len(x)):
         swing = cross(turn, minus(point(noted, row), centre))
         store(x[row], along(point(x, row), swing, -per_determinant * (x[row, 3] > 0)))

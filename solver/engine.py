@@ -180,7 +180,9 @@ class Engine:
         state.pinned[particles] = pinned
         state.v[state.pinned] = 0
         state.v[[rigid.first + TURN for rigid in self.model.rigids if state.pinned[rigid.first]]] = 0
-        self._stop_steering(particles)
+        state.stop_steering(particles)
+        if np.any(np.greater(particles, self.model.spare)):
+            state.forget_ties()
         self.invalidate()
 
     def steer(self, particles: np.ndarray, goals: np.ndarray) -> None:
@@ -191,16 +193,12 @@ class Engine:
         state.steered, newest = np.unique(np.append(particles, state.steered), return_index=True)
         state.goals = np.vstack([goals, state.goals])[newest]
 
-    def _stop_steering(self, particles: np.ndarray | int) -> None:
-        kept = ~np.isin(self.state.steered, particles)
-        self.state.steered, self.state.goals = self.state.steered[kept], self.state.goals[kept]
-
     def grab(self, particle: int, target: np.ndarray, anchor: ArrayLike = (0, 0, 0)) -> None:
         """Take hold of a particle, a collider's origin or a point of a rigid body, or move the hand."""
         state, grab = self.state, Grab(particle, np.array(target, float), np.array(anchor, float))
         if state.grab is None or state.grab.particle != particle or (state.grab.anchor != grab.anchor).any():
             self.release()
-            self._stop_steering(particle)
+            state.stop_steering(particle)
             state.x[self.model.hand.first, :3] = held_point(self.model, state.x, grab)
         state.grab = grab
 

@@ -53,7 +53,7 @@ class Rig:
             i for i, collider in enumerate(model.colliders) if collider.moves or i == self._dragged
         ]
         driven = np.isin(leaders, self._movers)
-        state.v[(leaders >= 0) & ~driven] = 0
+        state.v[((leaders >= 0) | state.pinned) & ~driven] = 0
         self._rows = np.column_stack([np.flatnonzero(driven), np.searchsorted(self._movers, leaders[driven])])
         self._steps, self._tick = np.zeros((substeps, len(self._movers), 3, 4)), np.zeros(1, np.int64)
 

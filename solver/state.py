@@ -34,6 +34,14 @@ class State:
     grab: Grab | None = None
     history: dict[str, np.ndarray] = field(default_factory=dict)  # what a method carries between substeps
 
+    def forget_ties(self) -> None:
+        """After a jump, so that any new overlap or joint error is undone gently."""
+        self.ties = self.ties[:0]
+
+    def stop_steering(self, rows: np.ndarray | int) -> None:
+        kept = ~np.isin(self.steered, rows)
+        self.steered, self.goals = self.steered[kept], self.goals[kept]
+
     def copy(self) -> "State":
         return copy.deepcopy(self)
 

@@ -7,6 +7,7 @@ from drapelab.solver.lanes.scalar import inlined, scalar
 from drapelab.solver.rigid.dense import LARGEST, eliminate, substitute
 from drapelab.solver.rigid.joints import Joints, straighten
 from drapelab.solver.rigid.parts import TURN
+from drapelab.solver.rigid.projection import press_blows
 from drapelab.solver.rigid.ties import SLOTS, Ties, value, within_cone
 
 # The paper's β has units. Here a gain grows by a share of the error past a tolerance, both in units of g·h².
@@ -14,6 +15,7 @@ _RAMP, _TOLERANCE, _STEEPEST = 0.02, 0.5, 0.1
 # A gain fades only well inside the tolerance. One that followed the load would lag it, and pump any sway.
 _FADING, _CALM = 0.5, 0.1  # 1/s, and g·h²
 _HIGHEST_AT_VERTICES = 10.0  # more locks a body to the cloth that it bounces on
+_FULL_BURDEN = 2500.0  # times a tie's mass, for the highest gain; a chain of equals gains energy with it
 _ALONE = 30.0  # the least gain of a tie that moves one body only, where stiffness cannot slow a neighbour
 _HELD = 1  # a spare row of a body's velocities keeps the share of its weight that was last held up
 _NEWTON_STEPS = 2  # of a block, whose contacts open, close and slip from one to the next
@@ -40,6 +42,28 @@ def look_back_on_rigids(ties: Ties, rigids: Any) -> None:
         gravity, lifted = stored(rigid.gravity), minus(point(rigid.target, 0), point(ties.x, rigid.row))
         share = dot(lifted, gravity) / (dot(gravity, gravity) * ties.law.h**2 + 1e-100)
         ties.v[rigid.row + _HELD, 0] = lesser(greater(share, 0.0), 1.0)
+
+
+@scalar
+def absorb_blows(ties: Ties, rigids: Any) -> None:
+    """Project impacts out of the guess and the target alike. One sweep would lose momentum, and rebound."""
+    contacts, x = ties.all[ties.tally[0].joints : ties.tally[0].ties], ties.x
+    blows = 0
+    for index, tie in enumerate(contacts):
+        if contacts[index - index % 3].blow:
+            tie.trial, tie.force, blows = tie.force, 0.0, blows + 1
+    for sign in (-1.0, 1.0):
+        for rigid in rigids[: len(rigids) * (blows > 0)]:
+            for part in range(2):
+                store(
+                    rigid.target[part],
+                    along(point(rigid.target, part), point(x, rigid.row + TURN * part), sign),
+                )
+        if sign < 0:
+            press_blows(ties, x, ties.law.h**2)
+    for index, tie in enumerate(contacts):
+        if contacts[index - index % 3].blow:
+            tie.absorbed, tie.force = tie.force, tie.trial
 
 
 @scalar
@@ -233,5 +257,7 @@ def stiffen_ties(ties: Ties) -> None:
         error = holds * abs(value(tie, ties.x)) * tie.lever / (9.81 * h * h)
         growth = lesser(_RAMP * greater(error - _TOLERANCE, 0.0), _STEEPEST) - _FADING * h * (error < _CALM)
         highest = ties.law.highest_gain if index < joints or tie.solid else _HIGHEST_AT_VERTICES
+        if index < joints and tie.compliance == 0:
+            highest = greater(highest * lesser(tie.burden / (_FULL_BURDEN * tie.mass), 1.0), 1.0)
         tie.gain = lesser(tie.gain * (1 + growth), highest)
         index += 1 if index < joints else 3

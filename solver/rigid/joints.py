@@ -33,7 +33,15 @@ SIDE = np.dtype(
     ]
 )
 JOINT = np.dtype(
-    [("key", "u8"), ("first", "i8"), ("size", "i8"), ("one_way", "i8"), ("body", SIDE), ("to", SIDE)]
+    [
+        ("key", "u8"),
+        ("first", "i8"),
+        ("size", "i8"),
+        ("one_way", "i8"),
+        ("burden", "f8"),
+        ("body", SIDE),
+        ("to", SIDE),
+    ]
 )
 MEASURE = np.dtype(
     [("kind", "i8"), *((name, "f8") for name in ("target", "centre", "compliance", "damping", "low", "high"))]
@@ -106,8 +114,25 @@ def _axes(law: JointLaw) -> np.ndarray:
     return axes / np.linalg.norm(axes, axis=1, keepdims=True)
 
 
+def _burdens(model: Model, listed: list[Joint]) -> dict[str | None, float]:
+    """For each rigid body that is joined to another, the largest mass in their chain."""
+    rigids: dict[Any, float] = {rigid.name: rigid.shape.mass for rigid in model.rigids}
+    chains: dict[Any, list[Any]] = {}
+    for joint in listed:
+        if (a := joint.body.owner) in rigids and (b := joint.to.owner) in rigids:
+            longer, shorter = sorted((chains.setdefault(a, [a]), chains.setdefault(b, [b])), key=len)[::-1]
+            if longer is not shorter:
+                longer += shorter
+                chains |= dict.fromkeys(shorter, longer)
+    heaviest = {
+        chain[0]: max(rigids[name] for name in chain) for end, chain in chains.items() if end == chain[0]
+    }
+    return {name: heaviest[chain[0]] for name, chain in chains.items()}
+
+
 def joints_of(model: Model, listed: list[Joint]) -> Joints:
     joints, measures, count = [np.zeros(0, JOINT)], [np.zeros(0, MEASURE)], 0
+    burdens = _burdens(model, listed)
     for name, law, body, to in listed:
         copies, axes = len(body.points), _axes(law)
         turns = body.vertices is None and to.vertices is None
@@ -119,6 +144,7 @@ def joints_of(model: Model, listed: list[Joint]) -> Joints:
         records["first"], records["size"] = count + np.arange(copies) * own.shape[1], own.shape[1]
         records["body"], records["to"] = _side(model, body, axes), _side(model, to, axes)
         records["one_way"] = law.one_way
+        records["burden"] = burdens[body.owner] if {body.owner, to.owner} <= burdens.keys() else np.inf
         joints.append(records)
         measures.append(own.ravel())
         count += own.size
@@ -211,7 +237,7 @@ def begin_joints(ties: Ties, solids: Any, joints: Joints) -> None:
             error, force, _ = _measure(measure, a, b)
             if measure.kind == DRIVE or (measure.low == 0 and error > 0) or (measure.high == 0 and error < 0):
                 error = 0.0
-            tie.key, tie.size = mixed(joint.key, index - joint.first), joint.size
+            tie.key, tie.size, tie.burden = mixed(joint.key, index - joint.first), joint.size, joint.burden
             tie.low, tie.high, tie.solid = (
                 measure.low,
                 measure.high,

@@ -35,7 +35,7 @@ def _press(ties: Any, first: int, rows: Any, x: Any, scale: float) -> None:
 
 
 @scalar
-def _press_blows(ties: Ties, rows: Any, scale: float) -> None:
+def press_blows(ties: Ties, rows: Any, scale: float) -> None:
     for _ in range(_BLOW_SWEEPS):
         blows = 0
         for first in range(ties.tally[0].joints, ties.tally[0].ties, 3):
@@ -54,7 +54,7 @@ def project_touches(ties: Ties) -> None:
     for first in range(ties.tally[0].ties - 3, ties.tally[0].joints - 1, -3):
         if ties.all[first].solid:
             _press(ties.all, first, ties.x, ties.x, ties.law.h**2)
-    _press_blows(ties, ties.x, ties.law.h**2)
+    press_blows(ties, ties.x, ties.law.h**2)
 
 
 @inlined
@@ -95,19 +95,21 @@ def _correct_velocities(ties: Ties) -> None:
     every, tally, h = ties.all, ties.tally[0], ties.law.h
     for first in range(tally.joints, tally.ties, 3):
         normal = every[first]
+        for tie in every[first : first + 3]:
+            tie.trial, tie.force = tie.force, tie.force + tie.absorbed
         touches = normal.force > 0 or value(normal, ties.x) < 0.05 * normal.rebound * h
         settles = normal.solid and not ties.law.memory  # a resting multiplier must not be disturbed
-        normal.solid = touches and (settles or normal.blow or normal.rebound > 0)
-        normal.blow &= touches
+        normal.solid = touches and normal.mass > 0 and (settles or normal.blow or normal.rebound > 0)
+        normal.blow &= normal.solid
         if normal.solid:
             for tie in every[first : first + 3]:
-                tie.offset, tie.mass = tie.drift / h, 1 / (coupling(tie, tie, ties.x) + 1e-300)
+                tie.offset, tie.mass = tie.drift / h, 1 / coupling(tie, tie, ties.x)
             normal.offset -= normal.rebound
             _press(every, first, ties.v, ties.x, h)
     for first in range(tally.ties - 3, tally.joints - 1, -3):
         if every[first].solid:
             _press(every, first, ties.v, ties.x, h)
-    _press_blows(ties, ties.v, h)
+    press_blows(ties, ties.v, h)
 
 
 @scalar

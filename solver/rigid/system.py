@@ -123,6 +123,8 @@ class Linkage:
         if self._adaptive:
             program.add(blocks.guess_rigids, self._ties, self._rigids)
         self.find(program)
+        if model.rigids:
+            program.add(blocks.absorb_blows, self._ties, self._rigids, metered=True)
         self.straighten(program)
         program.add(blocks.list_ties, self._ties, self._lists)
 

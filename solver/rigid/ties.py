@@ -36,6 +36,11 @@ TIE = np.dtype(
         ("force", "f8"),  # along the gradients
         ("mass", "f8"),  # 1/Σ w|g|²
         ("gain", "f8"),  # VBD's stiffness, in mass/h²
+        (
+            "burden",
+            "f8",
+        ),  # kg: the heaviest body in a joint's chain of rigid bodies; infinite in other joints
+        ("absorbed", "f8"),  # N of a blow that VBD has taken out beforehand
         ("trial", "f8"),  # VBD's force at the current positions
         ("stiffness", "f8"),  # and its slope
         ("friction", "f8"),
@@ -191,7 +196,7 @@ def open_contact(ties: Ties, key: int, at: Point, normal: Point, solid: bool) ->
     for index, direction in enumerate((normal, tangent, cross(normal, tangent))):
         tie = ties.all[first + index]
         tie.key, tie.size, tie.count, tie.solid = key, 3, 0, solid
-        tie.drift, tie.lever, tie.compliance = 0.0, 1.0, 0.0
+        tie.drift, tie.lever, tie.compliance, tie.absorbed = 0.0, 1.0, 0.0, 0.0
         store(tie.direction, direction)
     store(ties.all[first].point, at)
     return first
@@ -239,5 +244,7 @@ def remember(ties: Ties) -> None:
     for index in range(tally.ties):
         tie, memory = ties.all[index], ties.memory[index]
         memory.key, memory.force, memory.gain, memory.allowance = tie.key, tie.force, tie.gain, tie.allowance
+        if index >= tally.joints and ties.all[index - (index - tally.joints) % 3].blow:
+            memory.force = tie.trial  # a blow is no guide to the next substep
         if index >= tally.joints and (index - tally.joints) % 3:
             memory.key = mixed(tie.key, 0)  # a tangent is found by way of its normal

@@ -139,3 +139,29 @@ def test_python_moves_a_vertex_and_it_stays_there_until_unpinned(body, method):
     assert after(10, sim).positions[0] == pytest.approx(goal)
     moved.pin(0, False)
     assert after(60, sim).positions[0, 1] < -2
+
+
+def test_pins_stop_when_what_they_follow_is_removed():
+    line = rope([(0, 1, 0), (0, 0, 0)], pins=[{"vertices": [0], "follow": "crane"}])
+    sim = simulate("xpbd", line, colliders=[BALL | {"name": "crane", "velocity": [1, 0, 0]}])
+    sim.step(30)
+    sim.remove("crane")
+    assert after(30, sim).positions[0] == pytest.approx([0.5, 1, 0])
+
+
+def test_assigning_positions_beats_an_earlier_move_and_takes_a_span_along():
+    ends = [rigid(name=name, radius=0.1, position=[x, 0, 0]) for name, x in (("left", -1), ("right", 1))]
+    span = {"shape": "span", "between": [{"body": "left"}, {"body": "right"}]}
+    sim = simulate("xpbd", *ends, rigid(radius=0.1, position=[0, 1, 0]), colliders=[span], gravity=[0, 0, 0])
+    sim.body("left").move(0, [-1, 0.1, 0])
+    sim.step(2)
+    sim.body("left").positions, sim.body("right").positions = [[-1, 2, 0]], [[1, 2, 0]]
+    assert not after(2, sim).velocities.any()
+    assert sim.body("left").positions[0, 1] == 2
+
+
+def test_a_cut_sheet_still_cannot_be_inflated():
+    sim = simulate("xpbd", cloth(4))
+    sim.body("body").cut([0, 0, 0], [1, 0, 0])
+    with pytest.raises(SceneError, match="does not enclose a volume"):
+        sim.set("body.inflate", 2)

@@ -193,3 +193,45 @@ def sag_under_a_heavy_ball(method, **budget):
 @every_method
 def test_a_chain_holds_two_thousand_times_the_mass_of_a_link(method):
     assert 0 <= sag_under_a_heavy_ball(method, budget=(100, 1)) < (0.0005 if method == "vbd" else 0.01)
+
+
+@every_method
+@pytest.mark.parametrize("budget", [(30, 1), (10, 1), (15, 2)], ids=str)
+@pytest.mark.parametrize(("count", "last_mass"), [(4, 1), (12, 1), (8, 20), (8, 200)])
+def test_a_whipping_chain_gains_no_energy(count, last_mass, budget, method):
+    masses, names = np.append(np.ones(count - 1), last_mass), [f"link{index}" for index in range(count)]
+    links = [
+        rigid(
+            "rod", name=name, height=0.2, mass=masses[i], position=[0.1 + 0.2 * i, 0, 0], rotation=[0, 0, 90]
+        )
+        for i, name in enumerate(names)
+    ]
+    joints = [joint(body=name, to=[None, *names][i], anchor=[0.2 * i, 0, 0]) for i, name in enumerate(names)]
+    sim, energies = simulate(method, *links, *joints, budget=budget), []
+    for _ in range(120):
+        sim.step(5)
+        heights, speeds = np.array(
+            [(b.positions[0, 1], np.linalg.norm(b.velocities)) for b in map(sim.body, names)]
+        ).T
+        energies.append(masses @ (G * heights + speeds**2 / 2))
+    assert max(energies) < 0.05 * G * masses @ (0.1 + 0.2 * np.arange(count))
+
+
+@every_method
+def test_a_joint_that_is_shortened_winds_in_gently(method):
+    sim = simulate(method, rigid(radius=0.1), joint("distance", name="cord", to_anchor=[0, 1, 0]))
+    sim.step(10)
+    sim.set("cord.length", 0.3)
+    assert max(after(1, sim).velocities[0, 1] for _ in range(100)) < 1.1
+    assert sim.body("body").positions[0, 1] == pytest.approx(0.7, abs=0.001)
+
+
+@every_method
+def test_a_rope_parts_beside_a_joint(method):
+    line = rope([(0, 1, 0), (0, 0, 0)], segments=2, pins=pins(0))
+    sim = simulate(
+        method, line, rigid(name="load", radius=0.1, position=[0, 0.5, 0]), joint(vertices=[1], to="load")
+    )
+    after(5, sim).cut([0, 0.6, 0], [0, 1, 0])
+    sim.step(60)
+    assert sim.body("load").positions[0, 1] < -3

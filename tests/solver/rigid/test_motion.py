@@ -80,7 +80,7 @@ def test_it_rebounds_to_the_square_of_its_restitution(shape, method):
 def test_two_elastic_balls_trade_velocities_by_their_masses(method):
     light = rigid(radius=0.1, velocity=[4, 0, 0], restitution=1)
     heavy = rigid(name="heavy", radius=0.1, mass=3, position=[0.5, 0, 0])
-    sim = simulate(method, light, heavy, gravity=WEIGHTLESS, budget=(30, 10))
+    sim = simulate(method, light, heavy, gravity=WEIGHTLESS)
     assert after(30, sim).velocities[0, 0] == pytest.approx(-2, rel=0.02)
     assert sim.body("heavy").velocities[0, 0] == pytest.approx(2, rel=0.02)
 
@@ -228,3 +228,27 @@ def test_the_hand_lifts_it_with_its_weight(method):
     sim.body("body").grab(0, [0.5, 1, 0])
     assert after(120, sim).positions[0] == pytest.approx([0.5, 1, 0], abs=0.01)
     assert sim.grab_force == pytest.approx([0, 4 * G, 0], abs=0.2)
+
+
+@every_method
+@pytest.mark.parametrize("shape", ["sphere", "box"])
+def test_without_restitution_two_bodies_go_on_together(shape, method):
+    struck = rigid(shape, name="struck", mass=3, position=[1, 0, 0], **SHAPES[shape])
+    sim = simulate(method, rigid(radius=0.1, velocity=[4, 0, 0]), struck, gravity=WEIGHTLESS)
+    assert [after(40, sim).velocities[0, 0], sim.body("struck").velocities[0, 0]] == pytest.approx(
+        [1, 1], abs=0.02
+    )
+
+
+@every_method
+@pytest.mark.parametrize("cause", ["the floor jumps", "it is unpinned"])
+def test_a_sudden_overlap_does_not_launch_it(cause, method):
+    sim = simulate(method, rigid("box", size=0.2, position=[0, 0.1, 0]), colliders=[FLOOR])
+    box = after(10, sim)
+    if cause == "the floor jumps":
+        sim.set("collider.position", [0, 0.05, 0])
+    else:
+        box.move(0, [0, 0.05, 0])
+        after(30, sim).pin(0, False)
+    assert max(np.abs(after(1, sim).velocities).max() for _ in range(40)) < 1.1
+    assert field_gaps(sim, box.positions) == pytest.approx(0.1, abs=0.001)
