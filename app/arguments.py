@@ -16,6 +16,7 @@ LARGEST_SIDE = 8192  # pixels
 COMMANDS = {
     "run": "simulate without a window",
     "render": "save a picture of the last frame; needs no display",
+    "compare": "measure each method's error against its cost",
     "sweep": "run every combination of some keys' values, into a CSV file",
     "scenes": "list the bundled scenes",
     "doctor": "report versions, OpenGL, vector width, threads and the cache folder",
@@ -29,6 +30,13 @@ def _count(least: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def _millimetres(text: str) -> float:
+    value = _value(text)
+    if type(value) not in (int, float) or not 0 < value < 1e9:
+        raise argparse.ArgumentTypeError(f"should be a number of millimetres above 0, not {text!r}")
+    return float(value)
 
 
 def _methods(text: str) -> list[str]:
@@ -123,7 +131,7 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
             f"drapelab {command}", description=COMMANDS[command], allow_abbrev=False
         )
     add = parser.add_argument
-    if command in (None, "run", "render", "sweep"):
+    if command in (None, "run", "render", "compare", "sweep"):
         _add_scene(parser, optional=command is None)
     if command in (None, "render"):
         _add_panes(parser)
@@ -135,6 +143,21 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
     if command == "render":
         add("--out", type=_file(".png"), metavar="FILE.png", required=True, help="the picture")
         add("--size", type=_size, default=(1280, 720), metavar="WxH", help="in pixels (default 1280x720)")
+    if command == "compare":
+        add("--frames", type=_count(0), default=30, metavar="N", help="before the one measured (default 30)")
+        add(
+            "--error",
+            type=_millimetres,
+            default=0.1,
+            metavar="MM",
+            help="to find budgets for (default 0.1)",
+        )
+        add(
+            "--out",
+            type=_file(".html"),
+            metavar="REPORT.html",
+            help="a page with pictures, a plot and tables",
+        )
     if command == "sweep":
         help = "a key and its values, such as solver.substeps=10,20,40; repeatable"
         add(
@@ -154,7 +177,7 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
             help="a row for each run; resumed if it exists",
         )
         add("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on, in place of local processes")
-    if command in ("run", "scenes"):
+    if command in ("run", "compare", "scenes"):
         add("--json", action="store_true", help="print JSON")
     return parser
 
@@ -168,6 +191,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.error(unknown("command", arguments.scene, COMMANDS))
     if extra:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    if command == "compare" and (arguments.solver or arguments.iterations):
+        parser.error("compare tries every method at several iterations; leave out --solver and --iterations")
     if getattr(arguments, "compare", None) and arguments.solver:
         parser.error("give --solver or --compare, not both")
     arguments.command = command

@@ -11,7 +11,7 @@ from drapelab.app import batch
 from drapelab.app.arguments import parse
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
 from drapelab.app.sweep import sweep
-from drapelab.scenes.errors import SceneError
+from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import bundled_names, load_scene
 
@@ -47,6 +47,10 @@ def _dispatch(given: Namespace) -> int:
             return batch.render(
                 run, given.compare, given.threads, given.view, given.frames, given.size, given.out
             )
+        case "compare":
+            from drapelab.app.report import compare  # its libraries are slow to import
+
+            return compare(_start(given), given.frames, given.error, given.out, given.json)
         case "sweep":
             scene, changes = load_scene(given.scene), _changes(given)
             return sweep(scene, changes, given.vary, given.frames, given.out, given.threads, given.scheduler)
@@ -71,5 +75,8 @@ def main(words: Sequence[str] | None = None) -> int:
     except (SceneError, UsageError, MissingPrerequisiteError) as error:
         print(f"drapelab: {error}", file=sys.stderr)
         return BAD_INPUT
+    except DivergedError as error:
+        print(f"drapelab: {error}", file=sys.stderr)
+        return batch.DIVERGED
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -13,12 +13,14 @@ from drapelab.scenes.scene import bundled_names
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
-EXAMPLES = re.findall(r"^drapelab ((?:run|render|sweep) [^#\n]*)", "\n".join(TEXTS.values()), re.MULTILINE)
+EXAMPLES = re.findall(
+    r"^drapelab ((?:run|render|compare|sweep) [^#\n]*)", "\n".join(TEXTS.values()), re.MULTILINE
+)
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_example_commands_run(example, tmp_path, monkeypatch, request):
-    if example.startswith("render"):
+    if example.startswith(("render", "compare")):
         request.getfixturevalue("opengl")
     monkeypatch.chdir(tmp_path)
     assert main(shlex.split(example)) == 0

@@ -52,5 +52,5 @@ class Reference(Method):
 
     def remark(self, step: Substep) -> str:
         if step.contact.has_pairs:
-            return "Only contact at vertices is converged. Edges and faces are just kept apart."
+            return "The reference converges contact at vertices only. Edges and faces are just kept apart."
         return ""

@@ -14,8 +14,8 @@ from drapelab.solver.state import State
 STANDARD_GRAVITY = 9.81  # m/s²: a residual is an unbalanced force over the vertex's weight in this
 MOST_STEPS = 1500
 _ROUNDING = 16 * np.finfo(float).eps
-_CONTACT_GAIN = 10.0  # times a vertex's own stiffness
-_STALE = 0.3  # a factorisation is kept while each step leaves less than this share of the gradient
+_CONTACT_GAIN = 2.0  # times a vertex's own stiffness; with more, each new contact spoils the factorisation
+_STALE = 0.85  # a factorisation is kept while each step leaves less than this share of the gradient
 _LONGEST = 0.2  # of the scene's size: the furthest that a step goes, so that it finds an equilibrium nearby
 _LEAST_SHIFT = 0.1  # 1/s²
 
