@@ -17,6 +17,7 @@ _SHORT_LABELS = {
     "self_collision": "Self-collision",
     "angular_compliance": "Angular",
     "tear": "Tears at",
+    "anderson_period": "Period",
     "spectral_radius": "Radius ρ",
     "contact_stiffness": "Penalty",
     "creep_speed": "Creep",

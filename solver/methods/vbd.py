@@ -13,6 +13,7 @@ from drapelab.solver.layout import VertexGroups, Visits, plan_visits
 from drapelab.solver.methods import vbd_kernels as kernels
 from drapelab.solver.methods import vbd_line_search as line_search
 from drapelab.solver.methods.base import Method, Substep
+from drapelab.solver.methods.vbd_anderson import Anderson
 from drapelab.solver.methods.vbd_contact import VertexContact
 from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.parameters import Parameters, quantity, switch
@@ -30,6 +31,10 @@ class VBDOptions(Parameters):
     spectral_radius: float = quantity(
         0.8, "", "Chebyshev's ρ. Higher converges faster, until it overshoots.", (0, 0.999), (0, 0.99)
     )
+    anderson: bool = switch(
+        False, "Mix the last few iterations, where that lowers the energy. It pays with many."
+    )
+    anderson_period: int = quantity(1, "sweeps", "Between two of Anderson's mixes.", (1, 10_000), (1, 20))
     line_search: bool = switch(
         False, "Shorten any step that raises a vertex's energy. It about triples the cost."
     )
@@ -75,7 +80,7 @@ class VBD(Method):
         falls = self._falls(h)
         if _GUESS not in state.history:
             state.history[_GUESS] = self._first_guess(step)
-        memory, iterates = state.history[_GUESS], self._table(6)
+        memory = state.history[_GUESS]
         contact = VertexContact(self.model, step, self._groups, lanes)
 
         self.predict(program, step)
@@ -86,21 +91,30 @@ class VBD(Method):
         step.balloons.aim(program, warm=True)
         step.linkage.start_blocks(program, self._groups, options.adaptive_start)
         contact.find(program)
-        sweep, omega, rho = self._sweep(program.part(), step, lanes, contact), 1.0, options.spectral_radius
-        for iteration in range(step.budget.iterations):
-            if options.chebyshev and iteration == 0:
-                program.add(kernels.extrapolate, lanes, iterates, 1.0)  # notes the initial guess
-            if iteration:
-                step.linkage.straighten(program)
-            program.extend(sweep)
-            if options.chebyshev:
-                program.add(kernels.extrapolate, lanes, iterates, omega)
-                omega = 4 / (4 - rho**2 * omega) if iteration else 2 / (2 - rho**2)  # Eq. 19
+        self._iterate(program, step, lanes, self._sweep(program.part(), step, lanes, contact))
         program.add(
             kernels.look_back, lanes, memory, falls, float(step.budget.iterations), options.adaptive_start
         )
         step.linkage.look_back(program)
         self.finish(program, step)
+
+    def _iterate(self, program: Program, step: Substep, lanes: kernels.Vertices, sweep: Program) -> None:
+        options, count, iterates, omega = step.options, step.budget.iterations, self._table(6), 1.0
+        anderson = Anderson(self.model, step, self._groups, lanes, program) if options.anderson else None
+        chebyshev, rho = options.chebyshev and not anderson, options.spectral_radius
+        if chebyshev:
+            program.add(kernels.extrapolate, lanes, iterates, 1.0)  # notes the initial guess
+        for iteration in range(count):
+            if iteration:
+                step.linkage.straighten(program)
+            if anderson:
+                anderson.before_sweep(program)
+            program.extend(sweep)
+            if anderson and iteration < count - 1:
+                anderson.after_sweep(program, iteration)
+            if chebyshev:
+                program.add(kernels.extrapolate, lanes, iterates, omega)
+                omega = 4 / (4 - rho**2 * omega) if iteration else 2 / (2 - rho**2)  # Eq. 19
 
     def _sweep(
         self, sweep: Program, step: Substep, lanes: kernels.Vertices, contact: VertexContact
@@ -193,6 +207,10 @@ class VBD(Method):
         return np.arange(body.rows.start, body.rows.stop)[:, None], self._groups.colours[body.rows]
 
     def remark(self, step: Substep) -> str:
+        if step.options.anderson and step.budget.iterations < step.options.anderson_period + 2:
+            return f"Anderson acceleration does nothing under {step.options.anderson_period + 2} iterations."
+        if step.options.anderson and step.options.chebyshev:
+            return "Anderson acceleration takes the place of Chebyshev's."
         if step.options.chebyshev and step.budget.iterations == 1:
             return "Chebyshev acceleration does nothing at one iteration."
         if step.options.contact == "penalty" and self.model.rigids:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from drapelab.solver.algebra import Real, Vec
-from drapelab.solver.elements.base import Element, Reals, energy_of, gauss_newton
+from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, energy_of, gauss_newton
 from drapelab.solver.lanes.memory import IndexTable, Rows, Table, allocate, interleave
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.materials import Material
@@ -26,6 +26,37 @@ class _Elements:
     rate: Real  # τ/h
 
 
+def elements_of(batch: Batch, material: Material, model: Model, h: float, width: int) -> Any:
+    """In their own order, for kernels that write nothing back. Spare lanes have no size."""
+    count, rate = len(batch.corners), material.damping / h
+    picks = np.pad(np.arange(count), (0, -count % width)).reshape(-1, width)
+    data = interleave(np.column_stack([batch.size, _steps(batch, model), *batch.rest(model.rest)]), picks)
+    data[-1, 0, count % width or width :] = 0
+    tables: Any = interleave(batch.corners, picks), data
+    return _Elements(batch.kind, rate > 0, tables[0], tables[1], batch.moduli(material), rate)
+
+
+def _steps(batch: Batch, model: Model) -> np.ndarray:
+    return _NUDGE * np.maximum(np.linalg.norm(np.subtract(*model.rest[batch.corners[:, :2].T]), axis=1), 1e-6)
+
+
+def _viscous(elements: _Elements, points: Corners, before: Rows, rows: Any, rest: Reals) -> list[Constraint]:
+    earlier = [Vec.of(before[row]) for row in rows]
+    return elements.kind.viscous_terms(points, earlier, rest, elements.moduli, elements.rate)
+
+
+def add_energy(elements: _Elements, x: Rows, before: Rows, total: Table) -> None:
+    """To one group's worth of lanes."""
+    first = total.trace.index(0)
+    for group in elements.data.groups():
+        rows, (size, _, *rest) = elements.corners[group], elements.data[group]
+        points = [Vec.of(x[row]) for row in rows]
+        energy = elements.kind.energy(points, rest, elements.moduli)
+        if elements.damped:
+            energy = energy + energy_of(_viscous(elements, points, before, rows, rest))
+        total[first] = [total[first][0] + energy * size]
+
+
 def _evaluate(elements: _Elements, x: Rows, before: Rows, nudges: Rows, results: Table) -> None:
     """The energy, and the gradient at each corner, with each corner moved by its row of `nudges`."""
     kind = elements.kind
@@ -35,8 +66,7 @@ def _evaluate(elements: _Elements, x: Rows, before: Rows, nudges: Rows, results:
         energy = kind.energy(points, rest, elements.moduli)
         gradients = [kind.block(points, rest, elements.moduli, corner)[0] for corner in range(len(rows))]
         if elements.damped:
-            earlier = [Vec.of(before[row]) for row in rows]
-            terms = kind.viscous_terms(points, earlier, rest, elements.moduli, elements.rate)
+            terms = _viscous(elements, points, before, rows, rest)
             energy = energy + energy_of(terms)
             gradients = [own + gauss_newton(terms, corner)[0] for corner, own in enumerate(gradients)]
         results[group] = energy * size, *(part for gradient in gradients for part in gradient * size)
@@ -48,20 +78,13 @@ class _Term:
     def __init__(
         self, batch: Batch, material: Material, model: Model, state: State, h: float, program: Program
     ):
-        self.corners, (count, corners) = batch.corners, batch.corners.shape
-        picks = np.pad(np.arange(count), (0, -count % program.width)).reshape(-1, program.width)
-        edges = np.linalg.norm(np.subtract(*model.rest[batch.corners[:, :2].T]), axis=1)
-        self._steps = _NUDGE * np.maximum(edges, 1e-6)
-        data = interleave(np.column_stack([batch.size, self._steps, *batch.rest(model.rest)]), picks)
-        rate, tables = material.damping / h, (interleave(batch.corners, picks), data)
-        elements = _Elements(batch.kind, rate > 0, *tables, batch.moduli(material), rate)  # type: ignore[arg-type]
-        self._nudges, self._results = (
-            allocate((corners, 4)),
-            allocate((len(picks), 1 + 3 * corners, program.width)),
-        )
+        self.corners, self._steps, corners = batch.corners, _steps(batch, model), batch.corners.shape[1]
+        elements = elements_of(batch, material, model, h, program.width)
+        self._nudges = allocate((corners, 4))
+        self._results = allocate((len(elements.data), 1 + 3 * corners, program.width))
         self._program = program.part()
         self._program.add(_evaluate, elements, state.x, state.before, self._nudges, self._results)
-        self.scale = float(batch.size.sum() * max(batch.moduli(material)) * (1 + rate))
+        self.scale = float(batch.size.sum() * max(elements.moduli) * (1 + elements.rate))
 
     def evaluate(self) -> np.ndarray:
         """(elements, 1 + 3·corners)"""

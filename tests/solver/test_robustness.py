@@ -146,3 +146,15 @@ def test_stiffness_changed_a_hundredfold_in_mid_swing_leaves_no_jitter(method):
     simulation.step(420)
     assert restlessness(simulation) == pytest.approx(0, abs=0.01)
     assert strain(simulation).mean < 0.01
+
+
+@pytest.mark.parametrize("kind", BODIES)
+def test_anderson_acceleration_survives_a_thrashing(kind):
+    floor, options = FLOOR | {"position": [0, -0.5, 0]}, {"anderson": True}
+    simulation = simulate(
+        "vbd", BODIES[kind][1]({}), budget=(5, 8), colliders=[floor], drag=4, options=options
+    )
+    thrash(simulation)
+    simulation.step(240)
+    assert restlessness(simulation) < STILL
+    assert strain(simulation).mean < 0.1

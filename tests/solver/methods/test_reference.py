@@ -143,3 +143,20 @@ def test_it_says_that_self_collision_is_not_converged():
     assert "Edges and faces are just kept apart" in engine_of(sim).remarks()[0]
     with pytest.warns(UserWarning, match="only between vertices and colliders"):
         sim.settle()
+
+
+@pytest.mark.parametrize("period", [1, 4])
+@pytest.mark.parametrize(
+    "body", [banner(6), cantilever(resolution=(5, 1, 1), young=3e6)], ids=["cloth", "solid"]
+)
+def test_anderson_acceleration_gets_nearer_in_the_same_sweeps(body, period):
+    sim = simulate("reference", body, budget=(1, 60))
+    sim.step(15)
+    start, answer, errors = engine_of(sim).state.copy(), after(1, sim).positions, []
+    sim.solver = "vbd"
+    sim.set("solver.vbd.anderson_period", period)
+    for anderson in (False, True):
+        sim.set("solver.vbd.anderson", anderson)
+        engine_of(sim).restore(start)
+        errors.append(np.abs(after(1, sim).positions - answer).max())
+    assert errors[1] < errors[0] / 5
