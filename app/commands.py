@@ -105,6 +105,11 @@ class ShowContacts:
     shown: bool
 
 
+@dataclass(frozen=True)
+class ShowPlots:
+    names: tuple[str, ...]  # of readings.QUANTITIES
+
+
 Command = (
     Load
     | Set
@@ -122,4 +127,5 @@ Command = (
     | Reset
     | ShowView
     | ShowContacts
+    | ShowPlots
 )

@@ -37,6 +37,7 @@ class Snapshot:
     pictures: list[Picture]
     view: str
     shows_contacts: bool
+    plots: tuple[str, ...]
     paused: bool
     notice: str
 
@@ -44,6 +45,7 @@ class Snapshot:
 class Comparison:
     def __init__(self, run: Run, methods: Sequence[str] = (), threads: int | None = None) -> None:
         self.view, self.shows_contacts, self.paused = "surface", False, False
+        self.plots: tuple[str, ...] = ()
         self.on_progress: Callable[[float], None] = lambda _: None  # it may raise AbandonedError
         self.notice = ""  # why the latest command failed, or the run stopped
         self.log: deque[tuple[int, commands.Command]] = deque(maxlen=LOG_LENGTH)  # with the frame before each
@@ -158,6 +160,8 @@ class Comparison:
                 self.view = view
             case commands.ShowContacts(shown):
                 self.shows_contacts = shown
+            case commands.ShowPlots(names):
+                self.plots = names
 
     def _choosiest_first(self) -> list[Pane]:
         """So that a change is refused before any pane has taken it."""
@@ -202,9 +206,9 @@ class Comparison:
         moments = [pane.run.moment() for pane in self.panes]
         try:
             if len(self.panes) == 1:
-                self._main.step(self.on_progress)
+                self._main.step(self.on_progress, self.plots)
             else:
-                steps = [self._pool.submit(pane.step, self.on_progress) for pane in self.panes]
+                steps = [self._pool.submit(pane.step, self.on_progress, self.plots) for pane in self.panes]
                 wait(steps)
                 for step in steps:
                     step.result()
@@ -245,6 +249,7 @@ class Comparison:
             pictures,
             self.view,
             self.shows_contacts,
+            self.plots,
             self.paused,
             self.notice,
         )

@@ -56,6 +56,7 @@ KEYS: dict[int, Callable[[Desk], None]] = {
     key.C: Desk.toggle_comparison,
     key.V: _next_view,
     key.X: Desk.toggle_contacts,
+    key.G: Desk.toggle_plots,
     key.B: Desk.throw,
     key.K: partial(_toggle, name="cutting"),
     key.TAB: partial(_toggle, name="show_panels"),

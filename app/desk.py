@@ -22,6 +22,7 @@ class Desk:
         self.camera = Camera(snapshot.stage)
         self.panes: list[tuple[Picture, Lens]] = []  # as last drawn
         self.show_panels, self.show_help, self.show_hint, self.fine = True, False, True, fine
+        self._plotted: tuple[str, ...] = ("energy", "strain", "residual")
         self.cutting = False  # whether a drag cuts
         self.pointer = np.full(2, -1.0)  # pixels
         self.stroke: np.ndarray | None = None  # where the cut being drawn began
@@ -103,6 +104,17 @@ class Desk:
     def toggle_contacts(self) -> None:
         shown = not self.shows_contacts
         self.session.send(commands.ShowContacts(shown), expect={"contacts": shown})
+
+    @property
+    def plots(self) -> tuple[str, ...]:
+        return self.session.expected("plots", self.snapshot.plots)
+
+    def show_plots(self, names: tuple[str, ...]) -> None:
+        self._plotted = names or self._plotted
+        self.session.send(commands.ShowPlots(names), expect={"plots": names})
+
+    def toggle_plots(self) -> None:
+        self.show_plots(() if self.plots else self._plotted)
 
     def throw(self) -> None:
         """A ball, at what the pointer is on, or else at the middle of the view."""

@@ -1,7 +1,7 @@
 """One method's run of the scene, and the finished pictures of it that other threads may read."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +10,7 @@ import numpy as np
 from drapelab.app import views
 from drapelab.app.commands import Handle
 from drapelab.app.figure import Figure, Skin, figures_of, shells_of
+from drapelab.app.readings import Readings
 from drapelab.app.stage import Stage
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import data_of
@@ -39,6 +40,7 @@ class Picture:
     figures: list[Figure]
     stage: Stage
     drawing: views.Drawing
+    readings: dict[str, np.ndarray]
 
     def body_points(self) -> np.ndarray:
         """The vertices, and the corners of the rigid bodies as far as they are on the stage."""
@@ -61,7 +63,7 @@ class Pane:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._step_ms: float | None = None
-        self._contact_ms = 0.0
+        self._contact_ms, self._readings = 0.0, Readings()
         self._ready: Model | None = None  # once its kernels have been compiled
         self._looks: tuple[Model | None, list[Figure], dict[int, Skin]] = None, [], {}
 
@@ -92,7 +94,8 @@ class Pane:
         has_copy = mesh and handle.vertex < len(mesh.local) and mesh.roots[handle.vertex] == handle.root
         return model.named[handle.name].first + (handle.vertex if has_copy else handle.root)
 
-    def step(self, on_progress: Callable[[float], None]) -> None:
+    def step(self, on_progress: Callable[[float], None], plots: Sequence[str]) -> None:
+        self.run.engine.keep_targets("residual" in plots)
         self.run.engine.on_progress = on_progress
         started = time.thread_time()  # panes share cores, so wall time would blame each for the others
         self.run.step()
@@ -101,6 +104,8 @@ class Pane:
         weight = 1.0 if self._step_ms is None else _SMOOTHING
         self._contact_ms += weight * (spent * self.run.engine.contact_share - self._contact_ms)
         self._step_ms = weight * spent + (1 - weight) * (self._step_ms or 0.0)
+        if plots:
+            self._readings.take(self.run.engine, plots)
 
     def picture(self, view: str, stage: Stage, show_contacts: bool = False) -> Picture:
         engine = self.run.engine
@@ -135,4 +140,5 @@ class Pane:
             figures=figures,
             stage=stage.at(engine.model, x),
             drawing=drawing,
+            readings=self._readings.until(state.time),
         )

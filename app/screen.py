@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import moderngl
-from imgui_bundle import imgui
+from imgui_bundle import imgui, implot
 from PIL import Image
 
 from drapelab.app.camera import Camera, Lens, Rect, split
@@ -36,11 +36,14 @@ class Screen:
         gl.gc_mode = "context_gc"  # objects may be dropped on any thread, and are released in `finish`
         self._context = imgui.create_context()
         imgui.set_current_context(self._context)
+        self._plot_context = implot.create_context()
+        implot.set_current_context(self._plot_context)
         theme.apply(scale)
         self._painter = Painter(gl)
         self._renderer: Renderer | None = None
 
     def close(self) -> None:
+        implot.destroy_context(self._plot_context)
         imgui.destroy_context(self._context)
 
     def begin(self, size: tuple[int, int], seconds: float) -> None:

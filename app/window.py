@@ -12,7 +12,7 @@ from pyglet.window import key, mouse
 from drapelab.app.camera import Rect
 from drapelab.app.controls import KEYS, REPEATING, Pointer
 from drapelab.app.desk import Desk
-from drapelab.app.gui import panel, toolbar
+from drapelab.app.gui import panel, plots, toolbar
 from drapelab.app.gui.keyboard import forward_key
 from drapelab.app.gui.overlays import draw_overlays, draw_stroke
 from drapelab.app.gui.theme import px
@@ -90,7 +90,12 @@ class App:
         if self._held and self._drawn - self._held[1] > _REPEAT_AFTER and self.session.settled:
             KEYS[self._held[0]](desk)
         left = min(int(px(panel.WIDTH)), width) if desk.show_panels else 0
-        area, lift = Rect(left, 0, width - left, height), px(toolbar.HEIGHT) if desk.show_panels else 0.0
+        below = min(plots.height_for(plotted := desk.plots), height // 2)
+        strip = Rect(left, height - below, width - left, below)
+        area, lift = (
+            Rect(left, 0, width - left, height - below),
+            px(toolbar.HEIGHT) if desk.show_panels else 0.0,
+        )
         desk.panes = arrange(desk.snapshot, desk.camera, area, lift)
         if self._pointer:
             self._pointer.pull()
@@ -98,6 +103,8 @@ class App:
         draw_overlays(desk.panes, lift)
         if desk.stroke is not None and desk.cutting:
             draw_stroke(desk.stroke, desk.pointer)
+        if below:
+            plots.draw_plots(plotted, desk.snapshot.pictures, strip)
         if desk.show_panels:
             self._panel.draw(height)
             self._panels = [Rect(0, 0, left, height), toolbar.draw_toolbar(self.widgets, desk, area)]

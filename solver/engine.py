@@ -14,6 +14,7 @@ from drapelab.solver.contact.detector import Detector
 from drapelab.solver.contact.system import Contact
 from drapelab.solver.hand import held_point, steer_hand, tie_hand
 from drapelab.solver.lanes.kernel import native_width
+from drapelab.solver.lanes.memory import allocate
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.methods import SOLVERS
 from drapelab.solver.methods.base import Budget, Load, Method, Substep
@@ -61,6 +62,7 @@ class Engine:
         self.step_seconds = 0.0  # wall time of the latest frame, without compiling
         self.contact_share = 0.0  # of that time
         self.detector, self.linkage, self._tethers = Detector(model), Linkage(model), Tethers(model)
+        self._keeps_targets = False
         self._remark: tuple[Substep | None, str] = None, ""
         self._methods: dict[str, Method] = {}
         self._recorded: _Recording | None = None
@@ -73,6 +75,12 @@ class Engine:
 
     def invalidate(self) -> None:
         self._recorded = None
+
+    def keep_targets(self, kept: bool) -> None:
+        """For the residual, at the cost of a copy in each substep."""
+        if kept != self._keeps_targets:
+            self._keeps_targets = kept
+            self.invalidate()
 
     def replan(self, plan: Plan) -> None:
         if plan.method != self.plan.method:
@@ -103,7 +111,8 @@ class Engine:
             rig.record(program)
             contact, balloons = Contact(model, state, h, self.detector), Balloons(model, state, h)
             systems = contact, self.linkage, balloons, self._tethers, breeze
-            step = Substep(state, *systems, plan.budget, plan.written_budget, plan.options)
+            targets = allocate(state.x.shape) if self._keeps_targets else None
+            step = Substep(state, *systems, plan.budget, plan.written_budget, plan.options, targets)
             self.method.record(program, step)
             program.run(0)  # loads the replay loop, so that the first frame is timed without it
             self._recorded = _Recording(program, step, rig)

@@ -12,6 +12,7 @@ from drapelab.app.gui.fields import Fields
 from drapelab.app.gui.theme import px
 from drapelab.app.gui.widgets import Widgets, heading, strong, text
 from drapelab.app.gui.world_panel import WorldPanel
+from drapelab.app.readings import QUANTITIES
 from drapelab.scenes.scene import bundled_names, load_scene
 from drapelab.scenes.schema import CommonSolver
 from drapelab.solver.methods import METHODS, SOLVERS
@@ -49,6 +50,7 @@ class Panel:
         self._options()
         self._bodies.draw()
         self._world.draw()
+        self._plots()
         self._rendering()
         imgui.end()
 
@@ -125,6 +127,16 @@ class Panel:
         if options and self._widgets.fold("options", f"{name.upper()}'s options"):
             for option, info in options.items():
                 self._fields.edit(f"solver.{name}.{option}", info)
+
+    def _plots(self) -> None:
+        shown, start = self._desk.plots, imgui.get_cursor_pos_x()
+        for index, name in enumerate(QUANTITIES if self._widgets.fold("plots", "Plots (G)") else ()):
+            if index % 2:
+                imgui.same_line(start + px(WIDTH / 2 - 14))
+            if self._widgets.checkbox(
+                f"plot/{name}", name.capitalize(), QUANTITIES[name].help, name in shown
+            ):
+                self._desk.show_plots(tuple(each for each in QUANTITIES if (each in shown) != (each == name)))
 
     def _rendering(self) -> None:
         help = "Multisampling and finer shadows. It is slow without a graphics card."

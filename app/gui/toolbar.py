@@ -33,6 +33,7 @@ CONTROLS = (
     ("R", "Reset"),
     ("F", "Frame the scene"),
     ("V", "Next view"),
+    ("G", "Show the plots"),
     ("X", "Show the contacts"),
     ("[ and ]", "Previous and next scene"),
     ("Right-click a slider", "Type a value"),

@@ -58,9 +58,9 @@ def sweep(obstacle: Obstacle, depth: Real, x: Rows, before: Rows) -> None:
             x[rows] = *(end + fields.project(touch, 0.0, ZERO)[0].where(caught, ZERO)), w
 
 
-def note_velocities(v: Rows, approach: Rows) -> None:
-    for group in v.groups():
-        approach[v.consecutive(group)] = v[v.consecutive(group)]
+def copy_rows(source: Rows, target: Rows) -> None:
+    for group in source.groups():
+        target[source.consecutive(group)] = source[source.consecutive(group)]
 
 
 def bounce(obstacle: Obstacle, x: Rows, approach: Rows, v: Rows, slowest: Real, per_h: Real) -> None:

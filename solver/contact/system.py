@@ -105,7 +105,7 @@ class Contact:
             refresh = program.bind(refresh_pairs, *self._refreshing(program))
             program.add(guard_pairs, *given, PARTING_SPEED * self.h, refresh, metered=True)
         if self.bounces:
-            program.add(field_kernels.note_velocities, self._v, self._approach, metered=True)
+            program.add(field_kernels.copy_rows, self._v, self._approach, metered=True)
 
     def bounce(self, program: Program) -> None:
         """Just after."""
@@ -115,14 +115,21 @@ class Contact:
             given = obstacle, self._x, self._approach, self._v, self._slowest_bounce, 1 / self.h
             program.add(field_kernels.bounce, *given, metered=True)
 
-    def points(self, program: Program) -> np.ndarray:
-        """(contacts, 3) where things touch now. `program` is an empty one to work with."""
+    def _on_fields(self, program: Program) -> np.ndarray:
         touching = allocate((len(self._x) // program.width, 1, program.width))
         for obstacle in self.obstacles.values():
             program.add(field_kernels.find_touching, obstacle, self._x, touching)
         program.run()
+        return np.flatnonzero(touching)
+
+    def touching_rows(self, program: Program) -> np.ndarray:
+        """`program` is an empty one to work with."""
+        return np.append(self._on_fields(program), self.state.pairs["rows"].astype(int))
+
+    def points(self, program: Program) -> np.ndarray:
+        """(contacts, 3) where things touch now. `program` is an empty one to work with."""
         pairs = self.state.pairs[self.state.pairs["push"] > 0]
         # A collider's skeleton comes second or lies inside it, so take the point on whichever side is a body.
         sides = np.maximum(pairs["weights"] * np.where(pairs["rows"][:, :1] < len(self._x), 1, -1), 0)
         between = np.einsum("kc,kcx->kx", sides, self.state.x[pairs["rows"], :3])
-        return np.concatenate([self._x[touching.ravel() > 0, :3], between])
+        return np.concatenate([self._x[self._on_fields(program), :3], between])

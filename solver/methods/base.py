@@ -10,6 +10,7 @@ import numpy as np
 from drapelab.solver.air import Breeze
 from drapelab.solver.algebra import Real, Vec
 from drapelab.solver.balloons import Balloons
+from drapelab.solver.contact.field_kernels import copy_rows
 from drapelab.solver.contact.system import Contact
 from drapelab.solver.elements.base import Constraint
 from drapelab.solver.lanes.memory import Rows
@@ -46,6 +47,7 @@ class Substep:
     budget: Budget
     written_budget: Budget  # the scene's own, whatever flags and sliders have done since
     options: Any
+    targets: np.ndarray | None  # (n, 4) y of the latest substep, if it is to be kept
 
 
 class Load(NamedTuple):
@@ -102,6 +104,8 @@ class Method:
         for rows, gravity in spans:
             arrays = state.x[rows], state.v[rows], state.before[rows]
             program.add(_predict, *arrays, Vec(*gravity), math.exp(-model.world.drag * h), h)
+        if step.targets is not None:
+            program.add(copy_rows, state.x[model.lane_rows], step.targets[model.lane_rows])
         step.linkage.predict(program)
 
     def finish(self, program: Program, step: Substep) -> None:

@@ -1,6 +1,7 @@
 """The elements' energy, its gradient, and its Hessian by central differences of that gradient."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -113,17 +114,27 @@ class Elasticity:
         self._terms = [
             _Term(batch, material, model, state, h, program) for batch, material in model.stiff_batches()
         ]
-        self._free, self._rows, count = free, model.particle_count, len(free)
+        self._free, self._rows = free, model.particle_count
         self.scale = sum(term.scale for term in self._terms)  # J, of which rounding spoils the last digits
-        numbers = np.full(self._rows, -1)
-        numbers[free] = np.arange(count)
-        # The pairs of free vertices that share an element, and last a slot for all other pairs.
-        codes = [np.arange(count) * (count + 1), np.array([count**2])]
+
+    @cached_property
+    def _pattern(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Codes of the pairs of free vertices that share an element, and last one for all other pairs.
+
+        Then the slots, among those, of the diagonal and of each term's pairs.
+        """
+        numbers, count = np.full(self._rows, -1), len(self._free)
+        numbers[self._free] = np.arange(count)
+        codes = [np.array([count**2]), np.arange(count) * (count + 1)]
         for term in self._terms:
             a, b = numbers[term.corners][:, :, None], numbers[term.corners][:, None, :]
             codes.append(np.where((a < 0) | (b < 0), count**2, a * count + b).ravel())
-        self._codes, slots = np.unique(np.concatenate(codes), return_inverse=True)
-        self.diagonal, _, *self._slots = np.split(slots, np.cumsum([len(part) for part in codes[:-1]]))
+        distinct, slots = np.unique(np.concatenate(codes), return_inverse=True)
+        return distinct, np.split(slots, np.cumsum([len(part) for part in codes[:-1]]))[1:]
+
+    @property
+    def diagonal(self) -> np.ndarray:
+        return self._pattern[1][0]
 
     def evaluate(self) -> tuple[float, np.ndarray]:
         energy, gradient = 0.0, np.zeros((self._rows, 3))
@@ -138,8 +149,8 @@ class Elasticity:
 
     def blocks(self) -> np.ndarray:
         """(pairs, 3, 3) of the Hessian. `diagonal` has the index of each vertex's own."""
-        blocks = np.zeros((len(self._codes), 3, 3))
-        for term, slots in zip(self._terms, self._slots, strict=True):
+        blocks = np.zeros((len(self._pattern[0]), 3, 3))
+        for term, slots in zip(self._terms, self._pattern[1][1:], strict=True):
             hessians = term.hessians()
             for row, column in np.ndindex(3, 3):
                 blocks[:, row, column] += np.bincount(slots, hessians[..., row, column].ravel(), len(blocks))
@@ -149,7 +160,7 @@ class Elasticity:
         from scipy.sparse import bsr_array  # slow to import, and only this method needs it
 
         count = len(self._free)
-        rows, columns = np.divmod(self._codes[:-1], count)
+        rows, columns = np.divmod(self._pattern[0][:-1], count)
         starts = np.searchsorted(rows, np.arange(count + 1))
         return bsr_array(
             (blocks, columns.astype(np.int32), starts.astype(np.int32)), (3 * count,) * 2

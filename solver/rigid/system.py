@@ -162,6 +162,10 @@ class Linkage:
         normals = self._latest()[self._storage[1]["joints"][0] :: 3]
         return normals["point"][normals["force"] > 0]
 
+    def loaded_rows(self) -> np.ndarray:
+        ties = self._latest()
+        return ties["rows"][(np.arange(SLOTS) < ties["count"][:, None]) & (ties["force"][:, None] != 0)]
+
     def force_on(self, rigid: Rigid) -> np.ndarray:
         """(3,) newtons from its contacts and joints in the latest substep."""
         ties = self._latest()

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from drapelab import Scene, Simulation, load_scene
 from drapelab.app import commands, spawning
 from drapelab.app.cli import main
+from drapelab.app.colours import from_hex
 from drapelab.app.views import VIEWS
 from drapelab.scenes.scene import data_of
 from drapelab.solver.methods import METHODS
@@ -194,3 +195,20 @@ def test_a_slow_reference_frame_shows_progress_and_gives_way_to_a_key(open_app):
     user.until(lambda: "convergence" in (user.app.session.work or [""])[0])
     user.press("_2")
     assert [(picture.method, picture.frame) for picture in user.pictures] == [("xpbd", 0)]
+
+
+def test_plots_follow_each_pane_and_forget_what_is_rewound(open_app):
+    user = open_app(["xpbd", "vbd"], cloth=[SHEET])
+    user.press("G")
+    user.click("plots")
+    user.click("plot/pin force")
+    user.step(90)
+    strip = user.image()[-190:, 344:]
+    for picture in user.pictures:
+        assert picture.readings["pin force"][-1] == pytest.approx(0.15 * 9.81 * 21 / 22, rel=0.02)
+        assert np.isnan(picture.readings["volume"]).all()
+        assert np.sum(np.abs(strip - 255 * from_hex(METHODS[picture.method].colour)).max(axis=2) < 40) > 100
+    user.press("COMMA", "COMMA")
+    assert len(user.pictures[0].readings["time"]) == 88
+    user.press("R", "G")
+    assert (len(user.pictures[0].readings["time"]), user.desk.panes[0][1].rect.height) == (0, 1000)

@@ -1,0 +1,71 @@
+"""The quantities that can be plotted, and a pane's recent history of them."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from drapelab.solver.engine import Engine
+from drapelab.solver.gauges import Gauges
+
+KEPT_FRAMES = 600
+
+
+class Quantity(NamedTuple):
+    unit: str
+    help: str
+    read: Callable[[Gauges], float]
+    log: bool = False
+
+
+def _strain(gauges: Gauges) -> float:
+    return 100 * gauges.engine.strain.measure(gauges.engine.state.x).mean
+
+
+QUANTITIES = {
+    "energy": Quantity(
+        "J", "Kinetic, gravitational and elastic. Joints and gas are left out.", Gauges.energy
+    ),
+    "strain": Quantity("%", "The mean over the edges.", _strain),
+    "volume": Quantity(
+        "% of rest", "Of the solids and the closed cloth.", lambda gauges: 100 * gauges.volume()
+    ),
+    "momentum": Quantity("kg·m/s", "The size of the total.", Gauges.momentum),
+    "residual": Quantity(
+        "g",
+        "The force that a substep leaves unbalanced, over the mass, away from contacts.",
+        Gauges.residual,
+        log=True,
+    ),
+    "step time": Quantity("ms", "Wall time of a frame.", lambda gauges: 1e3 * gauges.engine.step_seconds),
+    "pin force": Quantity("N", "The total on the pins.", Gauges.pin_force),
+    "grab force": Quantity(
+        "N", "The hand's pull.", lambda gauges: float(np.linalg.norm(gauges.engine.grab_force()))
+    ),
+}
+
+
+class Readings:
+    """Only what is on show is read, since some readings cost as much as a frame."""
+
+    def __init__(self) -> None:
+        self._rows: deque[list[float]] = deque(maxlen=KEPT_FRAMES)
+        self._gauges: Gauges | None = None
+
+    def take(self, engine: Engine, names: Sequence[str]) -> None:
+        if self._gauges is None or self._gauges.engine is not engine:
+            self._gauges = Gauges(engine)
+        self._forget_after(engine.state.time - 0.5 / engine.plan.budget.fps)
+        values = [each.read(self._gauges) if name in names else np.nan for name, each in QUANTITIES.items()]
+        self._rows.append([engine.state.time, *values])
+
+    def _forget_after(self, time: float) -> None:
+        while self._rows and self._rows[-1][0] > time:
+            self._rows.pop()
+
+    def until(self, time: float) -> dict[str, np.ndarray]:
+        """By name, with "time". What lies ahead of a rewind or a reset is forgotten."""
+        self._forget_after(time)
+        columns = np.array(self._rows).reshape(-1, 1 + len(QUANTITIES)).T.copy()
+        return dict(zip(("time", *QUANTITIES), columns, strict=True))
