@@ -124,7 +124,9 @@ class Panel:
     def _options(self) -> None:
         name = self._desk.focus
         options = SOLVERS[name].Options.model_fields
-        if options and self._widgets.fold("options", f"{name.upper()}'s options"):
+        if options and self._widgets.fold(
+            "options", f"{name.upper() if name in METHODS else 'The reference'}'s options"
+        ):
             for option, info in options.items():
                 self._fields.edit(f"solver.{name}.{option}", info)
 

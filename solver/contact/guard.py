@@ -99,7 +99,9 @@ def _too_near(pair: Any, x: Any, before: Any) -> tuple[bool, float, Point, Weigh
     """Whether a pair's paths break its floor; and its distance at the start, and how it touches."""
     start = quad(before, pair.rows)
     distance, normal, weights = closest(pair.edges, start)
-    if min(distance, separation(pair.edges, quad(x, pair.rows), normal)) > pair.floor:
+    later = separation(pair.edges, quad(x, pair.rows), normal)
+    # Within a hair, rounding in the normal would make even a pair that is parting seem to touch.
+    if min(distance, later) > pair.floor or later >= separation(pair.edges, start, normal) > 0:
         return False, distance, normal, weights
     give = 0.05 if distance > _LAST_STAND * pair.floor else 1e-6
     accept = min(pair.floor, (1 - give) * distance)

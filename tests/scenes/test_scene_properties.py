@@ -88,6 +88,17 @@ def test_bodies_that_start_anywhere_in_one_another_never_explode(method, drawn, 
     assert max(np.linalg.norm(sim.body(name).velocities, axis=1).mean() for name in sim.bodies) < 15
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_rope_that_starts_on_a_cloths_edge_parts_from_it_gently(method):
+    scene = Scene(
+        world={"gravity": [0, 0, 0]}, cloth=[{"resolution": 2}], rope=[{"points": [[0, 0, 0], [1, 1, 0]]}]
+    )
+    sim = Simulation(scene, method)
+    sim.step(10)
+    assert sim.body("rope").positions[0, 1] > sim.body("cloth").positions[[0, 3], 1].mean() + 0.005
+    assert max(np.abs(sim.body(name).velocities).max() for name in sim.bodies) < 1
+
+
 def leaves_and_branches(value, path=()):
     items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for key, item in items:
