@@ -95,7 +95,8 @@ class Session:
             period = 1 / data_of(comparison.run.scene).solver.fps
             if not comparison.paused and time.monotonic() >= due:
                 comparison.step()
-                self.work = None
+                if comparison.paused:  # else a slow method's progress stays up between its frames
+                    self.work = None
                 recent.append(time.monotonic())
                 due = max(due + period, recent[-1] - _CATCH_UP)
             if comparison.paused or any(isinstance(command, _FRESH_STARTS) for command in batch):

@@ -5,11 +5,13 @@ import io
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from drapelab.app.errors import UsageError
 from drapelab.app.results import replacing
+from drapelab.scenes.errors import shown
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -25,17 +27,20 @@ def _cell(value: Any) -> Any:
 
 
 class Table:
-    """The first column names each row."""
+    """The first column names each row. Columns that a user adds at the right are kept."""
 
     def __init__(self, path: Path, columns: list[str]) -> None:
         self._path, self._columns = path, columns
-        self._header = [_cell(column) for column in columns]
-        header, *rows = self._read() or [self._header]
-        if header != self._header:
-            raise UsageError(
-                f"{path}: its columns are not this sweep's, or not separated by commas; give another --out"
-            )
-        if rows and len(rows[-1]) < len(header):  # cut short as it was written
+        wanted = [_cell(column) for column in columns]
+        rows = self._read() or [wanted]
+        self._header = rows.pop(0)
+        for number, (found, column) in enumerate(zip_longest(self._header[: len(wanted)], wanted), 1):
+            if found != column:
+                raise UsageError(
+                    f"{path}: column {number} of its first line is {shown(found or '')}, not {column!r}; "
+                    "to resume it, keep this sweep's columns and commas, or else give another --out"
+                )
+        if rows and len(rows[-1]) < len(wanted):  # cut short as it was written
             rows.pop()
         self._rows, self.names = rows, {row[0] for row in rows}
 

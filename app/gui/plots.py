@@ -14,11 +14,20 @@ from drapelab.app.readings import QUANTITIES
 from drapelab.solver.methods import SOLVERS
 
 HEIGHT = 190
+_LEAST = 1e-12  # on a log axis
 _ACROSS = 4  # plots in a row
 
 
 def height_for(names: Sequence[str]) -> int:
     return int(px(HEIGHT)) * -(-len(names) // _ACROSS)
+
+
+def _fit_decades(values: np.ndarray) -> None:
+    """ImPlot pads a fit linearly, which takes a log axis below zero."""
+    decades = np.log10(np.maximum([values.min(), values.max()], _LEAST))
+    implot.setup_axis_scale(implot.ImAxis_.y1, implot.Scale_.log10)
+    low, high = 10 ** np.floor(decades + np.array([0, 1]))
+    implot.setup_axis_limits(implot.ImAxis_.y1, low, high, implot.Cond_.always)
 
 
 def _plot(name: str, pictures: Sequence[Picture], size: tuple[float, float]) -> None:
@@ -28,12 +37,12 @@ def _plot(name: str, pictures: Sequence[Picture], size: tuple[float, float]) -> 
     empty = not any(finite.any() for _, finite in known.values())
     text(f"{name.capitalize()}, {quantity.unit}" + (": none to show" if empty else ""), theme.FAINT)
     if implot.begin_plot(f"##{name}", size, flags.canvas_only | flags.no_inputs | flags.no_frame):
-        implot.setup_axes("", "", implot.AxisFlags_.auto_fit, implot.AxisFlags_.auto_fit)
-        implot.setup_axis_format(implot.ImAxis_.x1, "%g s")
-        if quantity.log and not empty:
-            implot.setup_axis_scale(implot.ImAxis_.y1, implot.Scale_.log10)
+        is_log, fit = quantity.log and not empty, implot.AxisFlags_.auto_fit
+        implot.setup_axes("", "", fit, 0 if is_log else fit)
+        if is_log:
+            _fit_decades(np.concatenate([readings[name][finite] for readings, finite in known.values()]))
         for method, (readings, finite) in known.items():
-            values = np.maximum(readings[name][finite], 1e-12 if quantity.log else -np.inf)
+            values = np.maximum(readings[name][finite], _LEAST if is_log else -np.inf)
             spec = implot.Spec(line_color=rgba(SOLVERS[method].colour), line_weight=px(1.5))
             implot.plot_line(method, readings["time"][finite], values, spec=spec)
         implot.end_plot()

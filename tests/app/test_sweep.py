@@ -86,7 +86,7 @@ def test_it_resumes_after_a_row_was_cut_short_and_a_spreadsheet_saved_the_file(s
 @pytest.mark.parametrize(
     ("content", "words", "message"),
     [
-        (b"my;notes\n", ["world.drag=1"], "its columns are not this sweep's"),
+        (b"my;notes\n", ["world.drag=1"], "column 1 of its first line is 'my;notes', not 'run'"),
         ("run".encode("utf-16"), ["world.drag=1"], "not a CSV file in UTF-8"),
         (b"", ["world.drg=1"], "did you mean 'drag'"),
         (b"", ["world.drag=1", "world.drag=2"], "given twice"),
