@@ -10,7 +10,6 @@ from typing import Any
 from drapelab.app import batch
 from drapelab.app.arguments import parse
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
-from drapelab.app.sweep import sweep
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import bundled_names, load_scene
@@ -52,6 +51,8 @@ def _dispatch(given: Namespace) -> int:
 
             return compare(_start(given), given.frames, given.error, given.out, given.json)
         case "sweep":
+            from drapelab.app.sweep import sweep
+
             scene, changes = load_scene(given.scene), _changes(given)
             return sweep(scene, changes, given.vary, given.frames, given.out, given.threads, given.scheduler)
         case "scenes":

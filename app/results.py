@@ -36,13 +36,15 @@ class Results:
     def __init__(self, run: Run, scratch: IO[bytes]) -> None:
         self._run, self._scratch = run, scratch
         self._times: list[float] = []
-        self._layouts: list[
-            tuple[int, int, dict[str, slice]]
-        ] = []  # from a frame on: the rows, and each body's
+        # From a frame on: the count of rows, and each body's.
+        self._layouts: list[tuple[int, int, dict[str, slice]]] = []
+
+    def _body_rows(self) -> dict[str, slice]:
+        return {name: body.rows for name, body in self._run.built.model.named.items()}
 
     def add_frame(self) -> None:
         state, model = self._run.engine.state, self._run.built.model
-        layout = model.particle_count, {name: body.rows for name, body in model.named.items()}
+        layout = model.particle_count, self._body_rows()
         if not self._layouts or self._layouts[-1][1:] != layout:
             self._layouts.append((len(self._times), *layout))
         self._times.append(state.time)
@@ -61,9 +63,7 @@ class Results:
         """All frames, and each body's vertex counts. Until it splits off, a vertex is at its parent."""
         built, stretches = self._run.built, list(self._stretches())
         counts = {name: np.zeros(len(self._times), int) for name in built.meshes}
-        if len(stretches) == 1 and stretches[0][2] == {
-            name: body.rows for name, body in built.model.named.items()
-        }:
+        if len(stretches) == 1 and stretches[0][2] == self._body_rows():
             return stretches[0][1], counts
         frames = np.memmap(scratch, float, "w+", shape=(len(self._times), built.model.particle_count, 3))
         for numbers, rows, bodies in stretches:

@@ -37,9 +37,8 @@ class Session:
         self._sent = self._answered = 0
         self._asked: dict[str, tuple[int, Any]] = {}
         self._closing = False
-        self._urgent = self._taken = (
-            0  # the number of the latest command that will not wait, and of the latest taken
-        )
+        self._urgent = 0  # the number of the latest command that will not wait
+        self._taken = 0  # and of the latest taken
         comparison.on_progress = self._report_progress
         self._warmed: tuple[int, threading.Thread | None] = (0, None)
         self._worker = threading.Thread(target=self._guard, args=(self._work,), name="drapelab-session")

@@ -29,13 +29,11 @@ class JointEntry(JointLaw):
 
 def _problem(joint: JointEntry, parts: Mapping[str, Any]) -> str | None:
     """It starts with the key."""
-    bodies = [name for name, part in parts.items() if isinstance(part, Deformable | RigidShape)]
-    if joint.body not in bodies:
-        return "body: " + (
-            "a collider cannot be moved; give it as `to`"
-            if joint.body in parts
-            else unknown("body", joint.body, bodies)
-        )
+    if joint.body not in parts:
+        bodies = [name for name, part in parts.items() if isinstance(part, Deformable | RigidShape)]
+        return f"body: {unknown('body', joint.body, bodies)}"
+    if not isinstance(parts[joint.body], Deformable | RigidShape):
+        return "body: a collider cannot be moved; give it as `to`"
     if joint.to is not None and joint.to not in parts:
         return f"to: {unknown('body', joint.to, parts)}"
     body, to = parts[joint.body], parts.get(joint.to or "")

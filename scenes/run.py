@@ -16,6 +16,7 @@ from drapelab.scenes.schema import CommonSolver, SceneData
 from drapelab.solver.carry import carry
 from drapelab.solver.engine import Engine, Plan
 from drapelab.solver.methods.base import Budget
+from drapelab.solver.rigid.parts import TURN
 from drapelab.solver.state import State
 
 
@@ -99,9 +100,7 @@ class Run:
             self.engine.state.forget_ties()
         for rigid, shape in zip(self.built.model.rigids, earlier.rigid, strict=True):
             for state in (self.engine.state, self.built.start):
-                state.v[rigid.padded_rows.stop - 1] *= (
-                    rigid.shape.mass / shape.mass
-                ) ** 0.5  # keeps its spin
+                state.v[rigid.first + TURN] *= (rigid.shape.mass / shape.mass) ** 0.5  # keeps its spin
         self.engine.replan(self._plan())
 
     def add(self, section: str, keys: dict[str, Any]) -> str:

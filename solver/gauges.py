@@ -6,7 +6,7 @@ from drapelab.solver.balloons import volume_of
 from drapelab.solver.engine import Engine
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.methods.base import Substep
-from drapelab.solver.newton.descent import STANDARD_GRAVITY
+from drapelab.solver.model import STANDARD_GRAVITY
 from drapelab.solver.newton.elastic import Elasticity
 from drapelab.solver.rigid.parts import TURN
 
@@ -16,15 +16,15 @@ class Gauges:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._elasticities: dict[float, tuple[Substep, Elasticity]] = {}
+        self._elasticities: dict[bool, tuple[Substep, Elasticity]] = {}
 
     def _elastic(self, h: float) -> tuple[float, np.ndarray]:
         engine, step = self.engine, self.engine.prepare()
-        key = float(np.isfinite(h))
-        if key not in self._elasticities or self._elasticities[key][0] is not step:
+        damped = h < np.inf
+        if damped not in self._elasticities or self._elasticities[damped][0] is not step:
             rows, program = np.arange(engine.model.particle_count), Program(engine.width, engine.on_kernel)
-            self._elasticities[key] = step, Elasticity(engine.model, engine.state, rows, h, program)
-        return self._elasticities[key][1].evaluate()
+            self._elasticities[damped] = step, Elasticity(engine.model, engine.state, rows, h, program)
+        return self._elasticities[damped][1].evaluate()
 
     def energy(self) -> float:
         """J: kinetic, gravitational from the origin, and elastic. Joints and gas are left out."""
@@ -65,9 +65,8 @@ class Gauges:
         x, counted = engine.state.x, np.zeros(engine.model.particle_count, bool)
         for body in engine.model.bodies:
             counted[body.rows] = not (body.is_balloon or body.tethers)
-        counted[engine.linkage.loaded_rows()] = counted[step.contact.touching_rows(Program(engine.width))] = (
-            False
-        )
+        counted[engine.linkage.loaded_rows()] = False
+        counted[step.contact.touching_rows(Program(engine.width))] = False
         rows = np.flatnonzero(counted & (x[:, 3] > 0))
         if step.targets is None or not step.targets[:, 3].any() or not len(rows):
             return np.nan

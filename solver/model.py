@@ -19,6 +19,7 @@ from drapelab.solver.materials import Cord, Material
 from drapelab.solver.parameters import Parameters, Vector, quantity
 from drapelab.solver.rigid.parts import TURN, End, Joint, Rigid
 
+STANDARD_GRAVITY = 9.81  # m/s²: the yardstick of residuals and errors, whatever the world's gravity
 PADDING = 8  # each body's rows are padded to a multiple of the widest lane count
 
 

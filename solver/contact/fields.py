@@ -12,6 +12,7 @@ from drapelab.solver.elements.base import Reals
 from drapelab.solver.lanes.memory import Rows
 
 ESCAPE_SPEED = 1.0  # m/s: the fastest that an overlap at the start is undone (Macklin et al. 2019, Eq. 10)
+STUCK = 0.999  # of the friction cone: a hold within this has not slipped
 
 
 class Pose(NamedTuple):

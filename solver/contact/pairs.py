@@ -26,6 +26,7 @@ from drapelab.solver.contact.closest import (
     stored,
     weighted,
 )
+from drapelab.solver.contact.fields import STUCK
 from drapelab.solver.contact.narrow import LEAF, measure_lanes
 from drapelab.solver.lanes.scalar import inlined, scalar
 
@@ -47,7 +48,6 @@ CONTACT = np.dtype(
     align=True,
 )
 PARTING_SPEED = 0.2  # m/s: the fastest that surfaces that start too close are pushed apart
-_STUCK = 0.999  # of the friction cone
 
 
 class Contacts(NamedTuple):
@@ -185,7 +185,7 @@ def _recall(
             # A blow is no guide to the next substep, so keep no more than would move it by its reach.
             contact.push = soft.memory * lesser(old.push, old.mass * reach_per_h_squared)
             store(contact.hold, along(hold, normal, -dot(hold, normal)))
-        if soft.anchored and length(hold) < _STUCK * old.friction * old.push:
+        if soft.anchored and length(hold) < STUCK * old.friction * old.push:
             store(contact.start, minus(stored(contact.start), gap_and_slip(old, before)[1]))
         return
 

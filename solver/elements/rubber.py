@@ -1,4 +1,4 @@
-"""A neo-Hookean triangle, which softens as it stretches. Size: rest area. Moduli: λ + μ and μ, N/m.
+"""A neo-Hookean triangle, which stiffens far less than StVK. Size: rest area. Moduli: λ + μ and μ, N/m.
 
     ψ = ½μ(|F|² − 2) − μ(J − 1) + ½(λ + μ)(J − 1)²
 

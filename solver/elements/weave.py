@@ -6,6 +6,7 @@ With r = √(weft/warp), the energy of the strains along the threads is two squa
 
 from drapelab.solver.algebra import TINY, Real, Sym, Vec, maximum
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced, gauss_newton
+from drapelab.solver.elements.membrane import Membrane
 from drapelab.solver.materials import Fabric
 
 
@@ -22,7 +23,7 @@ def _ratio(moduli: Reals) -> Real:
 
 
 class Weave(Element):
-    symmetries = ((0, (0, 1, 2)), (0, (1, 2, 0)), (0, (2, 0, 1)))
+    symmetries = Membrane.symmetries
 
     @staticmethod
     def rest(x: Corners, grain: Vec | None = None) -> Reals:

@@ -21,9 +21,7 @@ from drapelab.solver.rigid.ties import TieLaw
 # Augmented contact, with the paper's α and γ. Its stiffness is fixed, where the paper's is ramped.
 _GAIN = 1.2  # in m/h²; more makes a pile jitter
 _ALPHA = 0.95  # share of an old overlap that is left for later; a multiplier that summed it all would ring
-_HIGHEST_GAIN = (
-    50.0  # of a tie at one iteration; a stiffer chain is too far from solved, and starts to writhe
-)
+_HIGHEST_GAIN = 50.0  # of a tie at one iteration; a stiffer chain is too far from solved, and writhes
 _MEMORY = _ALPHA * 0.99  # share of its push that a contact keeps from one substep to the next
 
 

@@ -6,12 +6,11 @@ import numpy as np
 
 from drapelab.solver.contact.fields import Obstacle
 from drapelab.solver.lanes.program import Program
-from drapelab.solver.model import Model
+from drapelab.solver.model import STANDARD_GRAVITY, Model
 from drapelab.solver.newton.elastic import Elasticity
 from drapelab.solver.newton.supports import Support
 from drapelab.solver.state import State
 
-STANDARD_GRAVITY = 9.81  # m/s²: a residual is an unbalanced force over the vertex's weight in this
 MOST_STEPS = 1500
 _ROUNDING = 16 * np.finfo(float).eps
 _CONTACT_GAIN = 2.0  # times a vertex's own stiffness; with more, each new contact spoils the factorisation

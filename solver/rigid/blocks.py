@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from drapelab.solver.contact.closest import along, dot, greater, lesser, minus, point, store, stored
 from drapelab.solver.lanes.scalar import inlined, scalar
+from drapelab.solver.model import STANDARD_GRAVITY
 from drapelab.solver.rigid.dense import LARGEST, eliminate, substitute
 from drapelab.solver.rigid.joints import Joints, straighten
 from drapelab.solver.rigid.parts import TURN
@@ -254,7 +255,7 @@ def stiffen_ties(ties: Ties) -> None:
     while index < ties.tally[0].ties:
         tie = ties.all[index]
         holds = tie.low < tie.force < tie.high if index < joints else tie.force > 0
-        error = holds * abs(value(tie, ties.x)) * tie.lever / (9.81 * h * h)
+        error = holds * abs(value(tie, ties.x)) * tie.lever / (STANDARD_GRAVITY * h * h)
         growth = lesser(_RAMP * greater(error - _TOLERANCE, 0.0), _STEEPEST) - _FADING * h * (error < _CALM)
         highest = ties.law.highest_gain if index < joints or tie.solid else _HIGHEST_AT_VERTICES
         if index < joints and tie.compliance == 0:

@@ -11,7 +11,7 @@ import numpy as np
 from numba import uint64
 
 from drapelab.solver.contact.closest import Point, cross, dot, greater, length, lesser, point, scaled, store
-from drapelab.solver.contact.fields import ESCAPE_SPEED
+from drapelab.solver.contact.fields import ESCAPE_SPEED, STUCK
 from drapelab.solver.lanes.scalar import inlined, scalar
 from drapelab.solver.state import TIE_MEMORY
 
@@ -53,7 +53,6 @@ TIE = np.dtype(
 TALLY = np.dtype([(name, "i8") for name in ("joints", "ties", "remembered", "buckets", "full")])
 _SKEW = 0.6, 0.48, 0.64  # tangents are taken across it, so that they change smoothly on any usual face
 _BLOW = 0.2  # m/s
-_STUCK = 0.999  # of the friction cone
 
 
 class TieLaw(NamedTuple):
@@ -231,7 +230,7 @@ def note_slips(ties: Ties) -> None:
     for first in range(ties.tally[0].joints, ties.tally[0].ties, 3):
         normal, a, b = ties.all[first], ties.all[first + 1], ties.all[first + 2]
         stuck = (
-            normal.force > 0 and within_cone(a.force, b.force, _STUCK * normal.friction * normal.force) == 1
+            normal.force > 0 and within_cone(a.force, b.force, STUCK * normal.friction * normal.force) == 1
         )
         a.allowance = (value(a, ties.x) + a.forgiven) * stuck
         b.allowance = (value(b, ties.x) + b.forgiven) * stuck
