@@ -7,17 +7,23 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from drapelab.app.commands import MOST_PANES
+from drapelab.app.recording import is_recording
 from drapelab.app.views import VIEWS
+from drapelab.scenes.accuracy import ANSWERS
+from drapelab.scenes.claims import CLAIMS
 from drapelab.scenes.errors import unknown
 from drapelab.solver.methods import SOLVERS
 
 DEFAULT_SCENE = "tablecloth"
+FRAMES = 120
 LARGEST_SIDE = 8192  # pixels
 COMMANDS = {
     "run": "simulate without a window",
     "render": "save a picture of the last frame; needs no display",
     "compare": "measure each method's error against its cost",
     "sweep": "run every combination of some keys' values, into a CSV file",
+    "claim": "test a claim that the papers make, and plot it",
     "scenes": "list the bundled scenes",
     "doctor": "report versions, OpenGL, vector width, threads and the cache folder",
 }
@@ -44,8 +50,8 @@ def _methods(text: str) -> list[str]:
     for name in names:
         if name not in SOLVERS:
             raise argparse.ArgumentTypeError(unknown("method", name, SOLVERS))
-    if len(set(names)) < len(names):
-        raise argparse.ArgumentTypeError("name each method once")
+    if len(names) > MOST_PANES:
+        raise argparse.ArgumentTypeError(f"there can be {MOST_PANES} panes at most")
     return names
 
 
@@ -98,7 +104,7 @@ def _device(text: str) -> str:
 
 def _add_scene(parser: argparse.ArgumentParser, optional: bool) -> None:
     add, given = parser.add_argument, {"nargs": "?", "default": DEFAULT_SCENE} if optional else {}
-    add("scene", metavar="SCENE", help="a bundled scene's name, or a .toml file", **given)  # type: ignore[arg-type]
+    add("scene", metavar="SCENE", help="a bundled scene's name, a .toml file, or a .drape recording", **given)  # type: ignore[arg-type]
     add("--solver", metavar="M", help=f"the method: {', '.join(SOLVERS)}")
     add("--substeps", type=_count(1), metavar="N", help="steps in a frame, under every method")
     add("--iterations", type=_count(1), metavar="N", help="sweeps in a substep, under every method")
@@ -112,6 +118,7 @@ def _add_panes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--compare", type=_methods, default=[], metavar="M,M,...", help="methods side by side"
     )
+    parser.add_argument("--overlay", action="store_true", help="the methods in one view, in their colours")
     parser.add_argument("--view", choices=VIEWS, default="surface", help="how bodies are drawn")
 
 
@@ -136,7 +143,16 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
     if command in (None, "render"):
         _add_panes(parser)
     if command in ("run", "render", "sweep"):
-        add("--frames", type=_count(0), default=120, metavar="N", help="how many to simulate (default 120)")
+        help = f"how many to simulate (default {FRAMES}, or a recording's length)"
+        add(
+            "--frames", type=_count(0), default=FRAMES if command == "sweep" else None, metavar="N", help=help
+        )
+    if command in ("render", "compare"):
+        help = "the answer to measure the error against: one converged frame, or the nearest equilibrium"
+        add("--against", choices=ANSWERS, default="frame" if command == "compare" else None, help=help)
+    if command == "claim":
+        add("name", choices=CLAIMS, help="the experiment")
+        add("--out", type=_file(".png"), metavar="FILE.png", help="the plot")
     if command == "run":
         add("--out", type=_file(".npz"), metavar="FILE.npz", help="store the frames")
         add("--every", type=_count(1), default=1, metavar="K", help="store frame 0 and each K-th")
@@ -144,7 +160,12 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
         add("--out", type=_file(".png"), metavar="FILE.png", required=True, help="the picture")
         add("--size", type=_size, default=(1280, 720), metavar="WxH", help="in pixels (default 1280x720)")
     if command == "compare":
-        add("--frames", type=_count(0), default=30, metavar="N", help="before the one measured (default 30)")
+        add(
+            "--frames",
+            type=_count(0),
+            metavar="N",
+            help=f"before measuring (default 30, or {FRAMES} against rest)",
+        )
         add(
             "--error",
             type=_millimetres,
@@ -195,5 +216,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.error("compare tries every method at several iterations; leave out --solver and --iterations")
     if getattr(arguments, "compare", None) and arguments.solver:
         parser.error("give --solver or --compare, not both")
+    if getattr(arguments, "overlay", False) and not (arguments.compare or is_recording(arguments.scene)):
+        parser.error("--overlay needs --compare")
+    if command == "render" and arguments.against and arguments.view != "surface":
+        parser.error("--against colours the surface; leave out --view")
     arguments.command = command
     return arguments

@@ -4,28 +4,49 @@ import json
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from drapelab.app.errors import UsageError
-from drapelab.app.results import Results, replacing
-from drapelab.scenes.errors import DivergedError
+from drapelab.app import commands
+from drapelab.app.comparison import Comparison
+from drapelab.app.export.npz import write_npz
+from drapelab.app.export.take import Take
+from drapelab.app.files import drafting, replacing
+from drapelab.scenes.fabric_tests import readouts_of
 from drapelab.scenes.run import Run
 
 DIVERGED = 3
 
 
-def _progress(frames: int) -> Iterable[int]:
-    return tqdm(range(1, frames + 1), unit="frame", leave=False, disable=None, delay=0.5)
-
-
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     if message:
         tqdm.write(f"drapelab: {message}", sys.stderr)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float], None]]:
+    """Yields what to tell the share that is done."""
+    with tqdm(total=1, bar_format="{l_bar}{bar}| {elapsed}", leave=False, disable=None, delay=0.5) as bar:
+
+        def advance(share: float) -> None:
+            bar.update(max(share - bar.n, 0))
+
+        yield advance
+
+
+def _frames(comparison: Comparison, count: int) -> Iterator[int]:
+    """Step, and yield each frame's number. If one diverges, the comparison is left paused."""
+    for frame in tqdm(range(1, count + 1), unit="frame", leave=False, disable=None, delay=0.5):
+        is_sound = comparison.step()
+        warn(comparison.notice)
+        comparison.notice = ""
+        if not is_sound:
+            return
+        yield frame
 
 
 def summary_of(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]:
@@ -46,62 +67,58 @@ def summary_of(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]
     }
 
 
-def simulate(run: Run, frames: int, every: int, out: Path | None, as_json: bool) -> int:
-    seconds, diverged = [], False
-    with ExitStack() as stack:
-        if out:
-            file = stack.enter_context(replacing(out))
-            results = Results(run, stack.enter_context(tempfile.TemporaryFile(dir=out.parent)))
-            results.add_frame()
-        for remark in run.engine.remarks():
-            _warn(remark)
-        try:
-            for frame in _progress(frames):
-                run.step()
-                seconds.append(run.engine.step_seconds)
-                if out and frame % every == 0:
-                    results.add_frame()
-        except DivergedError as error:
-            diverged = True
-            _warn(str(error))
-        if out:
-            results.write(file, stack.enter_context(tempfile.TemporaryFile(dir=out.parent)))
-    summary = summary_of(run, seconds, diverged)
+def _report(run: Run, summary: dict[str, Any], as_json: bool) -> None:
+    readouts = readouts_of(run)
     if as_json:
-        print(json.dumps(summary))
-    else:
+        keys = "body", "test", "unit", "asked", "delivered", "measured"
         print(
-            "{frames} frames of {vertices:,} vertices under {solver} at {substeps}x{iterations}: "
-            "{ms_per_frame:.2f} ms a frame; strain {mean_strain:.2%} mean, {max_strain:.2%} at most".format(
-                **summary
-            )
+            json.dumps(summary | {"tests": [{key: getattr(each, key) for key in keys} for each in readouts]})
         )
-    return DIVERGED if diverged else 0
+        return
+    print(
+        "{frames} frames of {vertices:,} vertices under {solver} at {substeps}x{iterations}: "
+        "{ms_per_frame:.2f} ms a frame; strain {mean_strain:.2%} mean, {max_strain:.2%} at most".format(
+            **summary
+        )
+    )
+    for readout in readouts:
+        figures = {"asked": readout.asked, "delivered": readout.delivered}
+        known = "".join(f"; {word} {value:.3g} {readout.unit}" for word, value in figures.items() if value)
+        print(f"{readout.body}: {readout.summary}{known}")
 
 
-def render(
-    run: Run,
-    methods: Sequence[str],
-    threads: int | None,
-    view: str,
-    frames: int,
-    size: tuple[int, int],
-    out: Path,
-) -> int:
-    # Imported here, so that `run` loads no OpenGL.
-    from drapelab.app.comparison import Comparison
-    from drapelab.app.render.context import offscreen_context
-    from drapelab.app.still import photograph
-
+def simulate(comparison: Comparison, frames: int, every: int, out: Path | None, as_json: bool) -> int:
+    """Of several panes, the first is stored and reported."""
+    seconds, take = [], None
     with ExitStack() as stack:
-        file, gl = stack.enter_context(replacing(out)), offscreen_context()
-        stack.callback(gl.release)
-        if max(size) > (limit := gl.info["GL_MAX_RENDERBUFFER_SIZE"]):
-            raise UsageError(f"--size: this graphics driver draws at most {limit} pixels a side")
-        comparison = stack.enter_context(closing(Comparison(run, methods, threads)))
-        comparison.view = view
+        if out:
+            folder = stack.enter_context(drafting(out))
+            take = Take(stack.enter_context(tempfile.TemporaryFile(dir=out.parent)))
+            take.add_frame(comparison.panes[0].run)
+        for remark in comparison.panes[0].run.engine.remarks():
+            warn(remark)
+        for frame in _frames(comparison, frames):
+            seconds.append(comparison.panes[0].step_seconds)
+            if take and frame % every == 0:
+                take.add_frame(comparison.panes[0].run)
+        if out and take:
+            write_npz(take, folder / out.name)
+    if len(comparison.panes) > 1:
+        warn(f"Of the recording's {len(comparison.panes)} panes, this is the first.")
+    run = comparison.panes[0].run
+    _report(run, summary_of(run, seconds, len(seconds) < frames), as_json)
+    return DIVERGED if len(seconds) < frames else 0
+
+
+def render(comparison: Comparison, frames: int, against: str | None, size: tuple[int, int], out: Path) -> int:
+    from drapelab.app.still import Studio  # loads OpenGL, which `run` must not
+
+    with replacing(out) as file, Studio.offscreen(size) as studio:
+        frames -= against == "frame" and frames > 0  # that one is the last
+        finished = sum(1 for _ in _frames(comparison, frames)) == frames
+        if against and finished:
+            comparison.obey(commands.Measure(against))
+            warn(comparison.notice)
         comparison.prepare()
-        finished = all(comparison.step() for _ in _progress(frames))
-        _warn(comparison.notice)
-        photograph(gl, comparison.snapshot(), size).save(file, "PNG")
+        studio.photograph(comparison.snapshot()).save(file, "PNG")
     return 0 if finished else DIVERGED

@@ -5,14 +5,18 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
-from drapelab.app import batch
-from drapelab.app.arguments import parse
+from drapelab.app import batch, commands
+from drapelab.app.arguments import FRAMES, parse
+from drapelab.app.comparison import Comparison
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
+from drapelab.app.mode import Mode
+from drapelab.app.recording import is_recording, read_recording
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import bundled_names, load_scene
+from drapelab.scenes.scene import Scene, bundled_names, load_scene
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -23,8 +27,34 @@ def _changes(arguments: Namespace) -> dict[str, Any]:
     return changes | dict(arguments.set)
 
 
-def _start(arguments: Namespace) -> Run:
-    return Run(load_scene(arguments.scene), _changes(arguments))
+def _scene(source: str) -> Scene:
+    if is_recording(source):
+        raise UsageError(f"{source}: is a recording; this command needs a scene")
+    return load_scene(source)
+
+
+def _comparison(given: Namespace) -> Comparison:
+    """Flags beat a recording's own settings, for all of its length."""
+    methods, changes, rewinds = getattr(given, "compare", []), _changes(given), given.command is None
+    if is_recording(given.scene):
+        recording = read_recording(given.scene)
+        comparison = Comparison(Run(recording.written, {}), (), given.threads, rewinds)
+        comparison.replay(recording)
+        if methods := [changes.pop("solver.method")] if "solver.method" in changes else methods:
+            comparison.obey(commands.UseMethods(tuple(methods)))
+        if changes:
+            comparison.obey(commands.Set(changes))
+        if comparison.timeline.end < recording.frames:
+            raise UsageError(f"{given.scene}: --set changes a body's shape, so the gestures no longer fit")
+    else:
+        comparison = Comparison(Run(load_scene(given.scene), changes), methods, given.threads, rewinds)
+    comparison.mode = Mode(getattr(given, "view", "surface"), overlay=getattr(given, "overlay", False))
+    return comparison
+
+
+def _frame_count(given: Namespace, comparison: Comparison) -> int:
+    usual = comparison.timeline.end if is_recording(given.scene) else FRAMES
+    return usual if given.frames is None else given.frames
 
 
 def _list_scenes(as_json: bool) -> str:
@@ -40,20 +70,25 @@ def _list_scenes(as_json: bool) -> str:
 def _dispatch(given: Namespace) -> int:
     match given.command:
         case "run":
-            return batch.simulate(_start(given), given.frames, given.every, given.out, given.json)
+            with closing(_comparison(given)) as lab:
+                return batch.simulate(lab, _frame_count(given, lab), given.every, given.out, given.json)
         case "render":
-            run = _start(given)
-            return batch.render(
-                run, given.compare, given.threads, given.view, given.frames, given.size, given.out
-            )
+            with closing(_comparison(given)) as lab:
+                return batch.render(lab, _frame_count(given, lab), given.against, given.size, given.out)
         case "compare":
             from drapelab.app.report import compare  # its libraries are slow to import
 
-            return compare(_start(given), given.frames, given.error, given.out, given.json)
+            run, usual = Run(_scene(given.scene), _changes(given)), 30 if given.against == "frame" else FRAMES
+            frames = usual if given.frames is None else given.frames
+            return compare(run, given.against, frames, given.error, given.out, given.json)
+        case "claim":
+            from drapelab.app.claim import claim
+
+            return claim(given.name, given.out)
         case "sweep":
             from drapelab.app.sweep import sweep
 
-            scene, changes = load_scene(given.scene), _changes(given)
+            scene, changes = _scene(given.scene), _changes(given)
             return sweep(scene, changes, given.vary, given.frames, given.out, given.threads, given.scheduler)
         case "scenes":
             print(_list_scenes(given.json))
@@ -64,7 +99,7 @@ def _dispatch(given: Namespace) -> int:
         case _:
             from drapelab.app.launch import open_window
 
-            open_window(_start(given), given.compare, given.threads, given.view)
+            open_window(_comparison(given))
     return 0
 
 

@@ -1,35 +1,42 @@
-"""Everything that the user can do to a running scene. Commands are plain data, applied between frames."""
+"""Everything that the user can do to a running scene. Commands are plain data, applied between frames.
+
+Edits change the motion. They go on the timeline, and recordings store their fields by name.
+"""
 
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
+from pydantic import Field
 
-@dataclass(frozen=True)
-class Load:
-    scene: str  # a bundled name, or the source of the scene that the comparison began with
+MOST_PANES = 4
+
+Point = Annotated[tuple[float, ...], Field(min_length=3, max_length=3)]
+Index = Annotated[int, Field(ge=0)]
 
 
 @dataclass(frozen=True)
 class Set:
     changes: dict[str, Any]  # dotted keys, as for --set
+    pane: Index | None = None  # spares the other panes that have this one's method
 
 
 @dataclass(frozen=True)
 class UseMethods:
-    """One pane for each."""
+    """A pane for each. It goes on from the pane in `sources`, or else from one that has its method."""
 
-    methods: tuple[str, ...]
+    methods: Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_PANES)]
+    sources: tuple[Index, ...] = ()
 
 
 @dataclass(frozen=True)
 class Handle:
     """A place on a body or a collider. It goes by name, since each pane tears in its own way."""
 
-    build: int  # a command for an older start of the scene is dropped
     name: str
-    vertex: int = 0
-    root: int = 0  # the vertex's number before any tear, for panes that lack this copy of it
-    anchor: tuple[float, ...] = (0.0, 0.0, 0.0)  # on a rigid body, in its own axes
+    vertex: Index = 0
+    root: Index = 0  # the vertex's number before any tear, for panes that lack this copy of it
+    anchor: Point = (0.0, 0.0, 0.0)  # on a rigid body, in its own axes
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Grab:
     """Take hold in every pane, or move the hand."""
 
     handle: Handle
-    target: tuple[float, ...]
+    target: Point
 
 
 @dataclass(frozen=True)
@@ -51,8 +58,9 @@ class TogglePin:
 
 
 @dataclass(frozen=True)
-class Add:
-    kind: str  # one of spawning.SPAWNS
+class Insert:
+    section: str
+    keys: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -61,18 +69,45 @@ class Remove:
 
 
 @dataclass(frozen=True)
-class Throw:
-    start: tuple[float, ...]
-    target: tuple[float, ...]
-
-
-@dataclass(frozen=True)
 class Cut:
     """Whatever is seen from the eye between two rays."""
 
-    eye: tuple[float, ...]
-    first: tuple[float, ...]
-    last: tuple[float, ...]
+    eye: Point
+    first: Point
+    last: Point
+
+
+Gesture = Grab | Release | TogglePin | Insert | Remove | Cut
+Edit = Set | UseMethods | Gesture
+
+
+@dataclass(frozen=True)
+class Aimed:
+    """Dropped if the scene has started again since it was aimed, perhaps with another mesh."""
+
+    build: int
+    gesture: Grab | TogglePin
+
+
+@dataclass(frozen=True)
+class Add:
+    kind: str  # one of spawning.SPAWNS
+
+
+@dataclass(frozen=True)
+class Throw:
+    start: Point
+    target: Point
+
+
+@dataclass(frozen=True)
+class Load:
+    source: str  # a bundled name, a path, or the source of the scene that the comparison began with
+
+
+@dataclass(frozen=True)
+class SaveRecording:
+    path: Path
 
 
 @dataclass(frozen=True)
@@ -91,41 +126,45 @@ class StepBack:
 
 
 @dataclass(frozen=True)
+class Seek:
+    """To the nearest frame that is kept."""
+
+    frame: int
+
+
+@dataclass(frozen=True)
 class Reset:
     pass
 
 
 @dataclass(frozen=True)
-class ShowView:
-    view: str
+class Choose:
+    changes: dict[str, Any]  # fields of a Mode
 
 
 @dataclass(frozen=True)
-class ShowContacts:
-    shown: bool
+class Measure:
+    against: str | None  # one of accuracy.ANSWERS; None puts the answer away
 
 
 @dataclass(frozen=True)
-class ShowPlots:
-    names: tuple[str, ...]  # of readings.QUANTITIES
+class FindBudgets:
+    error_mm: float
 
 
 Command = (
-    Load
-    | Set
-    | UseMethods
-    | Grab
-    | Release
-    | TogglePin
+    Edit
+    | Aimed
     | Add
-    | Remove
     | Throw
-    | Cut
+    | Load
+    | SaveRecording
     | Pause
     | StepForward
     | StepBack
+    | Seek
     | Reset
-    | ShowView
-    | ShowContacts
-    | ShowPlots
+    | Choose
+    | Measure
+    | FindBudgets
 )

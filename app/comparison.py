@@ -1,29 +1,28 @@
-"""One scene under one or more methods, with one clock and one hand. A single pane is the case n = 1."""
+"""Applies commands to the panes, and keeps their timeline. It has no window and no clock."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from drapelab.app import commands, spawning
-from drapelab.app.pane import Pane, Picture
+from drapelab.app.equal_time import refit
+from drapelab.app.errors import AbandonedError, UsageError
+from drapelab.app.mode import Mode
+from drapelab.app.pane import Picture
+from drapelab.app.panes import Panes, method_of
+from drapelab.app.recording import Recording, is_recording, read_recording, write_recording
 from drapelab.app.stage import Stage
-from drapelab.scenes.editing import free_name
+from drapelab.app.studies import Studies
+from drapelab.app.timeline import MOST_EDITS, Extent, Timeline
 from drapelab.scenes.errors import DivergedError, SceneError
-from drapelab.scenes.run import Moment, Run
+from drapelab.scenes.run import Run
 from drapelab.scenes.scene import BUILT_IN_CODE, Scene, data_of, load_scene, source_of
 from drapelab.solver.methods import SOLVERS
 
-REWIND_FRAMES = 600
-REWIND_BYTES = 256 << 20
-LOG_LENGTH = 100_000  # commands; half an hour of unbroken dragging
-
-
-class AbandonedError(Exception):
-    """Gives up a slow frame. All panes stay where they were."""
+_QUIET = commands.Aimed | commands.Grab | commands.Release | commands.Choose  # they leave a notice up
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,23 +34,27 @@ class Snapshot:
     build: int
     stage: Stage
     pictures: list[Picture]
-    view: str
-    shows_contacts: bool
-    plots: tuple[str, ...]
+    mode: Mode
+    against: str | None  # the answer on show
+    extent: Extent
     paused: bool
     notice: str
+    news: str
 
 
 class Comparison:
-    def __init__(self, run: Run, methods: Sequence[str] = (), threads: int | None = None) -> None:
-        self.view, self.shows_contacts, self.paused = "surface", False, False
-        self.plots: tuple[str, ...] = ()
+    """Without `rewinds`, no frame is kept."""
+
+    def __init__(
+        self, run: Run, methods: Sequence[str] = (), threads: int | None = None, rewinds: bool = True
+    ) -> None:
+        self.mode, self.paused, self.build = Mode(), False, 0
         self.on_progress: Callable[[float], None] = lambda _: None  # it may raise AbandonedError
+        self.on_kernel: Callable[[str, str], None] | None = None  # told the method, and each kernel's name
         self.notice = ""  # why the latest command failed, or the run stopped
-        self.log: deque[tuple[int, commands.Command]] = deque(maxlen=LOG_LENGTH)  # with the frame before each
-        self._pool = ThreadPoolExecutor(threads or len(SOLVERS), "drapelab-pane")
-        self._past: deque[list[Moment]] = deque(maxlen=REWIND_FRAMES)
-        self.build, self._first = 0, run.written
+        self.news = ""  # or what came of it
+        self._pool = ThreadPoolExecutor(threads or commands.MOST_PANES, "drapelab-pane")
+        self._first, self._rewinds = run.written, rewinds
         self._start(run, methods)
 
     def close(self) -> None:
@@ -59,197 +62,201 @@ class Comparison:
 
     @property
     def run(self) -> Run:
-        """The run that the comparison was given. It always has one of the panes."""
-        return self._main.run
+        return self.panes.main.run
+
+    @property
+    def frame(self) -> int:
+        return self.run.engine.state.frame
 
     def _start(self, run: Run, methods: Sequence[str]) -> None:
-        self._main = Pane(run)
-        self._thrown: list[str] = []
-        self.panes = [self._main]
-        self._use_methods(methods or [self._main.method])
+        panes, is_fresh = Panes(run), run.is_fresh
+        if methods:
+            panes.perform(commands.UseMethods(tuple(methods)))
+        self.panes = panes
+        self._rebuilt(is_fresh)
+
+    def _rebuilt(self, is_fresh: bool = True) -> None:
+        self.stage, self.build = self.panes.main.stage(), self.build + 1
+        self._new_timeline(is_fresh)
+
+    def _new_timeline(self, is_fresh: bool) -> None:
+        """A recording can be made only of one that begins where its scenes do."""
+        self.timeline, self.studies = Timeline(self.frame, self._rewinds), Studies(self.panes)
+        self._opening = [pane.run.scene for pane in self.panes] if is_fresh else None
+
+    def replay(self, recording: Recording) -> None:
+        """From its start."""
+        run = Run(recording.written, {}, recording.scenes[0])
+        self.panes = Panes(run)
+        self.panes.restore([run.moment()._replace(scene=scene) for scene in recording.scenes])
+        self.mode = self.mode._replace(equal_ms=None)
         self._rebuilt()
+        self.timeline.load(recording.entries, recording.frames)
+        self._replay_due()
 
-    def _read(self, source: str) -> Scene:
-        return self._first if source == source_of(self._first) == BUILT_IN_CODE else load_scene(source)
+    def recording(self) -> Recording:
+        if self._opening is None:
+            raise UsageError("This run does not begin where its scene does. Reset it (R) to record it.")
+        return Recording(self.run.written, self._opening, list(self.timeline.entries), self.timeline.end)
 
-    def _rebuilt(self) -> None:
-        self.stage, self.build = self._main.stage(), self.build + 1
-        self._past.clear()
-
-    def _use_methods(self, methods: Sequence[str]) -> None:
-        """A method that has a pane keeps its state. A new one goes on from the main run's."""
-        panes = {pane.method: pane for pane in self.panes}
-        if self._main.method not in methods:
-            if heir := panes.get(methods[0]):
-                self.run.restore(heir.run.moment())
-            self.run.change({"solver.method": methods[0]})
-            self._main = panes[methods[0]] = Pane(self.run)
-        if len(methods) > 1 or len(self.panes) > 1:
-            self._past.clear()
-        self.panes = [panes.get(method) or Pane(self.run.fork(method)) for method in methods]
+    def _load(self, source: str) -> None:
+        if is_recording(source):
+            self.replay(read_recording(source))
+        else:
+            is_first = source == source_of(self._first) == BUILT_IN_CODE
+            run = Run(self._first if is_first else load_scene(source), {})
+            covered = not data_of(run.scene).beyond_reference
+            self._start(run, [p.method for p in self.panes if covered or not SOLVERS[p.method].converges])
+        self._pause(False)
 
     def apply(self, command: commands.Command) -> None:
         """A command that is refused changes nothing, and leaves a notice."""
-        self.log.append((self.run.engine.state.frame, command))
-        if not isinstance(
-            command, commands.Grab | commands.Release | commands.ShowView | commands.ShowContacts
-        ):
-            self.notice = ""
+        if not isinstance(command, _QUIET):
+            self.notice = self.news = ""
         try:
-            self._apply(command)
-        except SceneError as error:
+            self.obey(command)
+        except (SceneError, UsageError, DivergedError) as error:
             self.notice = str(error)
+        except AbandonedError:
+            self.news = "Stopped."
 
-    def _apply(self, command: commands.Command) -> None:
-        engines = [pane.run.engine for pane in self.panes]
+    def obey(self, command: commands.Command) -> None:
+        """As `apply`, but a refusal is raised."""
         match command:
-            case commands.Load(scene):
-                run = Run(self._read(scene), {})
-                left_out = "reference" if data_of(run.scene).beyond_reference else None
-                self._start(run, [pane.method for pane in self.panes if pane.method != left_out])
-                self.paused = False
-            case commands.Set(changes):
-                starts = self.run.starts
-                for pane in self._choosiest_first():
-                    pane.run.change(changes)
-                if self.run.starts != starts:
-                    self._rebuilt()
-            case commands.UseMethods(methods):
-                self._use_methods(methods)
-            case commands.Grab(handle, target):
-                for engine, row in zip(engines, self._rows(handle), strict=False):
-                    engine.grab(row, np.array(target), handle.anchor)
-            case commands.Release():
-                for engine in engines:
-                    engine.release()
-            case commands.TogglePin(handle) if rows := self._rows(handle):
-                pinned = not engines[0].state.pinned[rows[0]]
-                for engine, row in zip(engines, rows, strict=True):
-                    engine.set_pinned(row, pinned)
+            case commands.Aimed(build, gesture):
+                if build == self.build:
+                    self._edit(gesture)
             case commands.Add(kind):
-                self._add(
-                    kind, *spawning.dropped(kind, self.run.built.model, self.stage, self.run.engine.state.x)
-                )
-            case commands.Remove(name):
-                self._remove(name)
+                self._edit(spawning.dropped(kind, self.run, self.stage))
             case commands.Throw(start, target):
-                ball = spawning.thrown(self.run.built.model, self.stage, np.array(start), np.array(target))
-                self._thrown.append(self._add("thrown", *ball))
-                if len(self._thrown) > spawning.MOST_THROWN:
-                    self._remove(self._thrown[0])
-            case commands.Cut(eye, first, last):
-                self._cut(*map(np.array, (eye, first, last)))
+                self._edit(spawning.thrown(self.run, self.stage, np.array(start), np.array(target)))
+                for name in spawning.thrown_names(self.run)[: -spawning.MOST_THROWN]:
+                    self._edit(commands.Remove(name))
+            case commands.Load(source):
+                self._load(source)
+            case commands.SaveRecording(path):
+                write_recording(self.recording(), path)
+                self.news = f"Saved {path}"
             case commands.Pause(paused):
-                self.paused = paused
+                self._pause(paused)
             case commands.StepForward():
                 self.paused = True
                 self.step()
+            case commands.StepBack() if not self.timeline.has(self.frame - 1):
+                self.paused, self.notice = True, "No earlier frame is kept."
             case commands.StepBack():
-                self.paused = True
-                self._step_back()
+                self._seek(self.frame - 1)
+            case commands.Seek(frame):
+                self._seek(frame)
             case commands.Reset():
-                model = self.run.built.model
-                for name in self._thrown[
-                    len(self._thrown) == len(model.everything) :
-                ]:  # a scene needs a body
-                    self._remove(name)
-                self._past.clear()
-                for pane in self.panes:
-                    pane.run.reset()
-            case commands.ShowView(view):
-                self.view = view
-            case commands.ShowContacts(shown):
-                self.shows_contacts = shown
-            case commands.ShowPlots(names):
-                self.plots = names
+                self._reset()
+            case commands.Choose(changes):
+                self.mode = self.mode._replace(**changes)
+                self.paused |= self.mode.iteration is not None
+            case commands.Measure(against):
+                self._measure(against)
+            case commands.FindBudgets(error_mm):
+                self.paused, self.mode = True, self.mode._replace(equal_ms=None)
+                changes, self.news = self.studies.cheapest(error_mm, self.on_progress)
+                if changes:
+                    self._edit(commands.Set(changes))
+            case _:
+                self._edit(command)
 
-    def _choosiest_first(self) -> list[Pane]:
-        """So that a change is refused before any pane has taken it."""
-        return sorted(self.panes, key=lambda pane: pane.method != "reference")
+    def _pause(self, paused: bool) -> None:
+        self.paused, self.mode = paused, self.mode._replace(iteration=self.mode.iteration if paused else None)
 
-    def _rows(self, handle: commands.Handle) -> list[int]:
-        """In each pane; none if it is no longer there."""
-        rows = [pane.row_of(handle) for pane in self.panes]
-        return [row for row in rows if row is not None and handle.build == self.build]
+    def _perform(self, edit: commands.Edit) -> bool:
+        """Returns whether the motion goes on."""
+        self._ready()  # which may touch the state, so a replay must do it at the same points
+        starts = self.run.starts
+        self.panes.perform(edit)
+        self.studies.note(edit)
+        if self.run.starts != starts:
+            self._rebuilt()
+        return self.run.starts == starts
 
-    def _add(self, stem: str, section: str, keys: dict[str, Any]) -> str:
-        name = free_name(self.run.scene, stem)
-        for pane in self._choosiest_first():
-            pane.run.add(section, keys | {"name": name})
-        self._past.clear()
-        return name
+    def _edit(self, edit: commands.Edit) -> None:
+        takes_over = isinstance(edit, commands.Gesture) and self.frame < self.timeline.end
+        if not self._perform(edit):
+            return
+        self.timeline.record(self.frame, edit)
+        if takes_over and self.run.engine.state.grab and not isinstance(edit, commands.Grab):
+            self._edit(commands.Release())  # the one that was to come has gone
+        if len(self.timeline.entries) >= MOST_EDITS:
+            self._new_timeline(is_fresh=False)
 
-    def _remove(self, name: str) -> None:
+    def _replay_due(self) -> None:
+        for edit in self.timeline.due(self.frame):
+            try:
+                if not self._perform(edit):
+                    return
+            except SceneError as error:
+                self.notice = f"An edit at frame {self.frame} was left out: {error}"
+
+    def _seek(self, frame: int) -> None:
+        self.paused = True
+        self._ready()
+        self.timeline.keep(self.frame, self.panes.moments())
+        self.panes.restore(self.timeline.seek(frame))
+        self.studies.forget()
+
+    def _reset(self) -> None:
+        thrown = spawning.thrown_names(self.run)
+        for name in thrown[len(thrown) == len(self.run.built.model.everything) :]:  # a scene needs a body
+            self.panes.perform(commands.Remove(name))
         for pane in self.panes:
-            pane.run.remove(name)
-        self._thrown = [each for each in self._thrown if each != name]
-        self._past.clear()
+            pane.run.reset()
+        self._new_timeline(is_fresh=True)
 
-    def _cut(self, eye: np.ndarray, first: np.ndarray, last: np.ndarray) -> None:
-        normal = np.cross(first, last)
-        inward = np.array([np.cross(normal, first), np.cross(last, normal)]).T
+    def _measure(self, against: str | None) -> None:
+        self.studies.forget()
+        if against is None:
+            return
+        self.paused, self.mode = True, self.mode._replace(view="surface", iteration=None)
+        answers = self.studies.solve(against, self.on_progress)
+        if against == "rest" or self.step():
+            self.studies.show(answers)
+            self.notice = "" if self.studies.against else "The bodies changed in this frame. Measure again."
 
-        def within(x: np.ndarray) -> np.ndarray:
-            return ((x - eye) @ inward > 0).all(axis=1)
-
-        names = [name for name in data_of(self.run.scene).bodies if self.run.can_cut(name)]
-        if not sum(pane.run.cut(names, eye, normal, within) for pane in self.panes):
-            self.notice = "Nothing was cut. The blade parts ropes, and cloth that is not a grid of springs."
-
-    def prepare(self, on_kernel: Callable[[str, str], None] | None = None) -> None:
-        """`on_kernel` is told the method and the name of each kernel as it is readied."""
+    def _ready(self) -> None:
         for pane in self.panes:
-            pane.prepare(on_kernel)
+            pane.prepare(self.on_kernel)
+
+    def prepare(self) -> None:
+        """Compile what the settings need, and fill the microscope if it is open."""
+        self._ready()
+        if self.mode.iteration is not None:
+            with suppress(AbandonedError):
+                self.studies.dissect(self.on_progress)
 
     def step(self) -> bool:
         """Advance every pane one frame. If one diverges, all stay where they were, paused."""
-        moments = [pane.run.moment() for pane in self.panes]
+        self._ready()
+        frame, moments = self.frame, self.panes.moments()
         try:
-            if len(self.panes) == 1:
-                self._main.step(self.on_progress, self.plots)
-            else:
-                steps = [self._pool.submit(pane.step, self.on_progress, self.plots) for pane in self.panes]
-                wait(steps)
-                for step in steps:
-                    step.result()
-        except AbandonedError:
-            self._restore(moments)
+            self.panes.step(self._pool, self.on_progress, self.mode.plots)
+        except (AbandonedError, DivergedError) as error:
+            self.panes.restore(moments)
+            if isinstance(error, DivergedError):
+                self.paused, self.notice = True, str(error)
             return False
-        except DivergedError as error:
-            self._restore(moments)
-            self.paused, self.notice = True, str(error)
-            return False
-        self._past.append(moments)
-        size = sum(moment.nbytes for moment in moments)
-        while len(self._past) * size > REWIND_BYTES and len(self._past) > 1:
-            self._past.popleft()
+        self.timeline.keep(frame, moments)
+        self.studies.note(None)
+        self._replay_due()
+        if self.mode.equal_ms and not self.timeline.has(self.frame):  # a replay has its budgets already
+            for index, pane in enumerate(self.panes):
+                if changes := refit(pane, self.mode.equal_ms):
+                    self._edit(commands.Set(changes, index))
         return True
 
-    def _step_back(self) -> None:
-        if not self._past:
-            self.notice = "No earlier frame is kept."
-            return
-        self._restore(self._past.pop())
-        for pane in self.panes:
-            if pane.run.engine.state.grab:  # the hand of that moment is no longer there
-                pane.run.engine.release()
-
-    def _restore(self, moments: list[Moment]) -> None:
-        for pane, moment in zip(self.panes, moments, strict=True):
-            pane.run.restore(moment)
-
     def snapshot(self) -> Snapshot:
-        pictures = [pane.picture(self.view, self.stage, self.shows_contacts) for pane in self.panes]
-        run = self.run
-        return Snapshot(
-            run.scene,
-            run.written,
-            self.build,
-            self.stage,
-            pictures,
-            self.view,
-            self.shows_contacts,
-            self.plots,
-            self.paused,
-            self.notice,
-        )
+        run, methods = self.run, [method_of(pane.run.scene) for pane in self.panes]
+        pictures = [
+            pane.picture(self.mode, self.stage, methods, index, finding)
+            for index, (pane, finding) in enumerate(
+                zip(self.panes, self.studies.findings(self.mode), strict=True)
+            )
+        ]
+        told = self.studies.against, self.timeline.extent(self.frame), self.paused, self.notice, self.news
+        return Snapshot(run.scene, run.written, self.build, self.stage, pictures, self.mode, *told)

@@ -23,6 +23,7 @@ REPEATING = (key.PERIOD, key.COMMA)
 
 @dataclass
 class _Hold:
+    build: int
     handle: commands.Handle
     pane: int
     solid: bool  # whether it is a collider
@@ -37,11 +38,12 @@ def _toggle(desk: Desk, name: str) -> None:
 
 def _escape(desk: Desk) -> None:
     desk.show_help = desk.cutting = False
+    desk.choose(iteration=None)  # any command also stops slow work
 
 
 def _next_view(desk: Desk) -> None:
     names = list(VIEWS)
-    desk.show_view(names[(names.index(desk.view) + 1) % len(names)])
+    desk.choose(view=names[(names.index(desk.mode.view) + 1) % len(names)])
 
 
 KEYS: dict[int, Callable[[Desk], None]] = {
@@ -55,7 +57,11 @@ KEYS: dict[int, Callable[[Desk], None]] = {
     key.BRACKETRIGHT: partial(Desk.turn_scene, step=1),
     key.C: Desk.toggle_comparison,
     key.V: _next_view,
-    key.X: Desk.toggle_contacts,
+    key.X: partial(Desk.toggle, name="contacts"),
+    key.O: partial(Desk.toggle, name="overlay"),
+    key.E: partial(Desk.measure, against="frame"),
+    key.M: Desk.toggle_microscope,
+    key.HOME: Desk.rewind,
     key.G: Desk.toggle_plots,
     key.B: Desk.throw,
     key.K: partial(_toggle, name="cutting"),
@@ -63,7 +69,7 @@ KEYS: dict[int, Callable[[Desk], None]] = {
     key.F1: partial(_toggle, name="show_help"),
     key.ESCAPE: _escape,
     **{
-        first + index: partial(Desk.use_methods, methods=(method,))
+        first + index: partial(Desk.use_only, method=method)
         for first in (key._1, key.NUM_1)
         for index, method in enumerate(SOLVERS)
     },
@@ -90,8 +96,9 @@ class Pointer:
         under = [index for index, (_, lens) in enumerate(desk.panes) if lens.rect.holds(at)]
         if self.dragging or not under:
             return
-        picture, lens = desk.panes[under[0]]
-        self._at, self._button, desk.focus = at, button, picture.method
+        desk.focus = desk.focus if desk.focus in under else under[0]  # overlaid panes are all under it
+        picture, lens = desk.panes[min(desk.focus, len(desk.panes) - 1)]
+        self._at, self._button = at, button
         if button != mouse.LEFT or modifiers & key.MOD_SHIFT:
             self._drag = partial(self._pan, lens)
             return
@@ -108,11 +115,13 @@ class Pointer:
             self._drag = lambda moved: desk.camera.orbit(moved * _ORBIT / self._scale)
             return
         point = lens.eye + lens.ray(at) * depth if piece and piece.is_rigid else picture.x[row]
-        handle = picture.handle(desk.snapshot.build, row, point)
+        handle = picture.handle(row, point)
         if pinning:
-            desk.session.send(commands.TogglePin(handle))
+            desk.session.send(commands.Aimed(desk.snapshot.build, commands.TogglePin(handle)))
         else:
-            self._hold = _Hold(handle, under[0], solid, lens.project(point)[0] - at, point)
+            self._hold = _Hold(
+                desk.snapshot.build, handle, desk.focus, solid, lens.project(point)[0] - at, point
+            )
             desk.show_hint = False
 
     def move(self, at: np.ndarray) -> None:
@@ -159,4 +168,4 @@ class Pointer:
         target = tuple((point if hold.solid else picture.stage.clear_of_solids(lens.eye, point)).tolist())
         if target != hold.sent:
             hold.sent = target
-            desk.session.send(commands.Grab(hold.handle, target))
+            desk.session.send(commands.Aimed(hold.build, commands.Grab(hold.handle, target)))

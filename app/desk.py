@@ -1,5 +1,6 @@
 """What the keys, the pointer and the panel all act on: the session, the camera, and what is on show."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from drapelab.app import commands
 from drapelab.app.camera import Camera, Lens
 from drapelab.app.comparison import Snapshot
+from drapelab.app.mode import Mode
 from drapelab.app.pane import Picture
 from drapelab.app.picking import pick
 from drapelab.app.session import Session
@@ -26,24 +28,37 @@ class Desk:
         self.cutting = False  # whether a drag cuts
         self.pointer = np.full(2, -1.0)  # pixels
         self.stroke: np.ndarray | None = None  # where the cut being drawn began
-        self._focus = self.methods[0]
+        self._focus, self.sought = 0, -1  # a pane, and the frame last asked for
         self._compared = self.methods if len(self.methods) > 1 else tuple(METHODS)
-        self.scenes = list(dict.fromkeys([*bundled_names(), self.scene]))
+        self._opened = [self.scene]
+        self.ask: Callable[[str], None] = lambda _: None  # opens a dialog, by its name
 
     def update(self, snapshot: Snapshot) -> None:
         if snapshot.written is not self.snapshot.written:
             self.camera = Camera(snapshot.stage)
+            self._opened.append(source_of(snapshot.scene))
         self.snapshot = snapshot
 
     def get(self, key: str) -> Any:
-        return self.session.expected(key, read_key(self.snapshot.scene, key))
+        """As the chosen pane has it."""
+        pictures = self.snapshot.pictures
+        scene = pictures[min(self.focus, len(pictures) - 1)].scene
+        return self.session.expected(f"{self.focus}:{key}", read_key(scene, key))
 
     def set(self, changes: dict[str, Any]) -> None:
-        self.session.send(commands.Set(changes), expect=changes)
+        """A method's own settings go to the chosen pane, and the rest to all."""
+        is_own = all(key.startswith(f"solver.{self.method}.") for key in changes) and len(self.methods) > 1
+        panes = [self.focus] if is_own else range(len(self.methods))
+        expect = {f"{pane}:{key}": value for pane in panes for key, value in changes.items()}
+        self.session.send(commands.Set(changes, self.focus if is_own else None), expect)
 
     @property
     def scene(self) -> str:
         return self.session.expected("scene", source_of(self.snapshot.scene))
+
+    @property
+    def scenes(self) -> list[str]:
+        return list(dict.fromkeys([*bundled_names(), *self._opened, self.scene]))
 
     def load(self, scene: str) -> None:
         self.session.send(commands.Load(scene), expect={"scene": scene})
@@ -55,27 +70,63 @@ class Desk:
     def methods(self) -> tuple[str, ...]:
         return self.session.expected("methods", tuple(picture.method for picture in self.snapshot.pictures))
 
-    def use_methods(self, methods: tuple[str, ...]) -> None:
+    @property
+    def focus(self) -> int:
+        """The pane whose settings the panel shows."""
+        return min(self._focus, len(self.methods) - 1)
+
+    @focus.setter
+    def focus(self, pane: int) -> None:
+        self._focus = pane
+
+    @property
+    def method(self) -> str:
+        return self.methods[self.focus]
+
+    def _arrange(self, panes: Sequence[tuple[str, int]], focus: int) -> None:
+        """Each has a method, and the pane that it goes on from."""
+        methods, sources = (tuple(part) for part in zip(*panes, strict=True))
+        self._focus = focus
         if len(methods) > 1:
             self._compared = methods
-        else:
-            self._focus = methods[0]
-        self.session.send(commands.UseMethods(methods), expect={"methods": methods})
+        elif self.mode.equal_ms:
+            self.choose(equal_ms=None)
+        self.session.send(commands.UseMethods(methods, sources), expect={"methods": methods})
+
+    def _others(self) -> list[tuple[str, int]]:
+        return [(method, pane) for pane, method in enumerate(self.methods) if pane != self.focus]
+
+    def use_only(self, method: str) -> None:
+        has_own = method != self.method and method in self.methods
+        self._arrange([(method, self.methods.index(method) if has_own else self.focus)], 0)
+
+    def change_method(self, method: str) -> None:
+        self._arrange(
+            [*self._others()[: self.focus], (method, self.focus), *self._others()[self.focus :]], self.focus
+        )
+
+    def add_pane(self) -> None:
+        """With a budget of its own, since a twin that shares everything shows nothing."""
+        panes, key = (
+            [(method, pane) for pane, method in enumerate(self.methods)],
+            f"solver.{self.method}.substeps",
+        )
+        substeps = self.get(key) or self.get("solver.substeps")
+        self._arrange([*panes, (self.method, self.focus)], len(panes))
+        self.set({key: substeps})
+
+    def close_pane(self) -> None:
+        if others := self._others():
+            self._arrange(others, self.focus)
 
     def toggle_comparison(self) -> None:
         if len(self.methods) > 1:
-            self.use_methods((self.focus,))
-        else:
-            self.use_methods(self._compared if self.focus in self._compared else tuple(METHODS))
-
-    @property
-    def focus(self) -> str:
-        """The method whose settings the panel shows."""
-        return self._focus if self._focus in self.methods else self.methods[0]
-
-    @focus.setter
-    def focus(self, method: str) -> None:
-        self._focus = method
+            self.use_only(self.method)
+            return
+        methods = (
+            self._compared if self.method in self._compared else tuple(dict.fromkeys([*METHODS, self.method]))
+        )
+        self._arrange([(method, 0) for method in methods], methods.index(self.method))
 
     @property
     def paused(self) -> bool:
@@ -85,36 +136,54 @@ class Desk:
         self.session.send(commands.Pause(not self.paused), expect={"paused": not self.paused})
 
     def step(self, forward: bool) -> None:
-        self.session.send(commands.StepForward() if forward else commands.StepBack(), expect={"paused": True})
+        """A frame, or under the microscope an iteration."""
+        if (iteration := self.mode.iteration) is not None:
+            self.choose(iteration=min(max(iteration + (1 if forward else -1), 0), self.last_iteration))
+        else:
+            self.session.send(
+                commands.StepForward() if forward else commands.StepBack(), expect={"paused": True}
+            )
+
+    def seek(self, frame: int) -> None:
+        self.sought = frame
+        self.session.send(commands.Seek(frame), expect={"paused": True})
+
+    def rewind(self) -> None:
+        self.seek(self.snapshot.extent.first)
 
     def reset(self) -> None:
         self.session.send(commands.Reset())
 
     @property
-    def view(self) -> str:
-        return self.session.expected("view", self.snapshot.view)
+    def mode(self) -> Mode:
+        return Mode(*(self.session.expected(*field) for field in self.snapshot.mode._asdict().items()))
 
-    def show_view(self, view: str) -> None:
-        self.session.send(commands.ShowView(view), expect={"view": view})
+    def choose(self, **changes: Any) -> None:
+        self.session.send(commands.Choose(changes), expect=changes)
 
-    @property
-    def shows_contacts(self) -> bool:
-        return self.session.expected("contacts", self.snapshot.shows_contacts)
-
-    def toggle_contacts(self) -> None:
-        shown = not self.shows_contacts
-        self.session.send(commands.ShowContacts(shown), expect={"contacts": shown})
-
-    @property
-    def plots(self) -> tuple[str, ...]:
-        return self.session.expected("plots", self.snapshot.plots)
+    def toggle(self, name: str) -> None:
+        self.choose(**{name: not getattr(self.mode, name)})
 
     def show_plots(self, names: tuple[str, ...]) -> None:
         self._plotted = names or self._plotted
-        self.session.send(commands.ShowPlots(names), expect={"plots": names})
+        self.choose(plots=names)
 
     def toggle_plots(self) -> None:
-        self.show_plots(() if self.plots else self._plotted)
+        self.show_plots(() if self.mode.plots else self._plotted)
+
+    def measure(self, against: str) -> None:
+        self.session.send(commands.Measure(None if against == self.snapshot.against else against))
+
+    def toggle_microscope(self) -> None:
+        self.choose(
+            **({"iteration": 1, "view": "surface"} if self.mode.iteration is None else {"iteration": None})
+        )
+
+    @property
+    def last_iteration(self) -> int:
+        return max(
+            (len(p.finding.curve[1]) - 1 for p in self.snapshot.pictures if p.finding.curve), default=1
+        )
 
     def throw(self) -> None:
         """A ball, at what the pointer is on, or else at the middle of the view."""

@@ -1,4 +1,4 @@
-"""What the command line reports in a sentence, with exit status 2, besides a SceneError."""
+"""The app's own errors. The command line reports the first two in a sentence, with exit status 2."""
 
 
 class UsageError(ValueError):
@@ -7,3 +7,7 @@ class UsageError(ValueError):
 
 class MissingPrerequisiteError(RuntimeError):
     """The machine lacks something. The message gives the remedy."""
+
+
+class AbandonedError(Exception):
+    """Gives up slow work, for a newer command. All panes stay where they were."""

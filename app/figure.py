@@ -1,6 +1,7 @@
 """What stays the same about a body's looks from frame to frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -90,6 +91,11 @@ class Figure:
         self.weighted = np.flatnonzero(body.added_mass)
         steel = np.cbrt(body.added_mass[self.weighted] / _STEEL_DENSITY * 3 / (4 * np.pi))
         self.weight_radii = np.clip(steel, 3 * self._least_radius, 35 * self._least_radius)
+
+    @cached_property
+    def ghost(self) -> Skin:
+        assert self.skin
+        return replace(self.skin, section="ghost")
 
     @property
     def rope_radius(self) -> float:

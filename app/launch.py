@@ -1,7 +1,6 @@
 """Opens the window, or says why it cannot."""
 
 import sys
-from collections.abc import Sequence
 from contextlib import closing
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,6 @@ from drapelab.app.comparison import Comparison
 from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.render.context import no_opengl
 from drapelab.app.session import Session
-from drapelab.scenes.run import Run
 
 if TYPE_CHECKING:
     from drapelab.app.window import App
@@ -77,12 +75,9 @@ def create_app(comparison: Comparison, size: tuple[int, int] = SIZE, scale: floa
         raise
 
 
-def open_window(
-    run: Run, methods: Sequence[str] = (), threads: int | None = None, view: str = "surface"
-) -> None:
+def open_window(comparison: Comparison) -> None:
     """Returns when the window is closed."""
-    comparison = Comparison(run, methods, threads)
-    comparison.view = view
+    run = comparison.run
     interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     try:

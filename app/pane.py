@@ -1,29 +1,57 @@
 """One method's run of the scene, and the finished pictures of it that other threads may read."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from drapelab.app import views
 from drapelab.app.commands import Handle
 from drapelab.app.figure import Figure, Skin, figures_of, shells_of
+from drapelab.app.mode import Mode
 from drapelab.app.readings import Readings
 from drapelab.app.stage import Stage
+from drapelab.scenes.fabric_tests import Readout, readouts_of
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import data_of
+from drapelab.scenes.scene import Scene, data_of
 from drapelab.solver.hand import held_point
+from drapelab.solver.methods import SOLVERS
 from drapelab.solver.methods.base import Budget
 from drapelab.solver.model import Model
 from drapelab.solver.strain import Strain
 
 _SMOOTHING = 0.08  # share of the newest frame in the step time shown
+_TWIN_COLOURS = ("#ee7fd2", "#efe063", "#ff7468")  # of panes whose method an earlier one has
+
+
+class Finding(NamedTuple):
+    """What a study adds to a picture."""
+
+    x: np.ndarray | None = None  # positions to show in place of the state's
+    field: views.Field | None = None
+    ghost: np.ndarray | None = None
+    curve: tuple[str, np.ndarray] | None = None  # what the microscope traces, and its mm by iteration
+    line: str = ""
+    remark: str = ""
+
+
+def _badge(methods: Sequence[str], index: int) -> tuple[str, str]:
+    """A pane's label and colour."""
+    method, twins = methods[index], [at for at, each in enumerate(methods) if each in methods[:at]]
+    if index not in twins:
+        return method.upper(), SOLVERS[method].colour
+    return f"{method.upper()} {methods[: index + 1].count(method)}", _TWIN_COLOURS[twins.index(index)]
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    label: str
+    colour: str
+    scene: Scene  # with this pane's own settings
     method: str
     budget: Budget
     frame: int
@@ -41,30 +69,42 @@ class Picture:
     stage: Stage
     drawing: views.Drawing
     readings: dict[str, np.ndarray]
+    finding: Finding
+    readouts: list[Readout]
+    others: tuple["Picture", ...] = ()  # that are overlaid on it
 
     def body_points(self) -> np.ndarray:
         """The vertices, and the corners of the rigid bodies as far as they are on the stage."""
-        return np.concatenate(
-            [self.stage.outline(rigid=True), *(self.x[each.body.rows] for each in self.figures)]
+        shapes = (
+            [each.x for each in (self, *self.others)]
+            if self.finding.ghost is None
+            else [self.x, self.finding.ghost]
         )
+        rows = [self.x[each.body.rows] for each in self.figures]
+        rows += [x[each.body.rows] for x in shapes[1:] for each in self.figures if len(x) == len(self.x)]
+        return np.concatenate([self.stage.outline(rigid=True), *rows])
 
-    def handle(self, build: int, row: int, point: np.ndarray) -> Handle:
+    def handle(self, row: int, point: np.ndarray) -> Handle:
         for figure in self.figures:
             if row in range(figure.body.rows.start, figure.body.rows.stop):
                 vertex = row - figure.body.first
-                return Handle(build, figure.body.name, vertex, int(figure.roots[vertex]))
+                return Handle(figure.body.name, vertex, int(figure.roots[vertex]))
         piece = next(piece for piece in self.stage.pieces if piece.prop.first == row)
         return Handle(
-            build, piece.name, anchor=tuple((piece.axes @ (point - piece.origin) * piece.is_rigid).tolist())
+            piece.name, anchor=tuple((piece.axes @ (point - piece.origin) * piece.is_rigid).tolist())
         )
 
 
 class Pane:
     def __init__(self, run: Run) -> None:
         self.run = run
+        self.step_seconds = 0.0  # of the solver alone, in the latest frame
         self._step_ms: float | None = None
+        self.recent_ms: deque[float] = deque(maxlen=30)  # of frames at the current budget
+        self._timed = run.engine.plan.budget
         self._contact_ms, self._readings = 0.0, Readings()
         self._ready: Model | None = None  # once its kernels have been compiled
+        self._prepared: object = None
         self._looks: tuple[Model | None, list[Figure], dict[int, Skin]] = None, [], {}
 
     @property
@@ -80,16 +120,17 @@ class Pane:
         engine = self.run.engine
         engine.on_kernel = partial(on_kernel, self.method) if on_kernel else None
         try:
-            engine.contact_points()
+            if (step := engine.prepare()) is not self._prepared:
+                engine.contact_points()
         finally:
             engine.on_kernel = None
-        self._ready = engine.model
+        self._ready, self._prepared = engine.model, step
 
     def row_of(self, handle: Handle) -> int | None:
         model, mesh = self.run.built.model, self.run.built.meshes.get(handle.name)
         if handle.name in model.collider_names:
             return model.props[model.collider_names.index(handle.name)].first
-        if handle.name not in model.named:
+        if handle.name not in model.named or handle.root >= len(model.named[handle.name].rest):
             return None
         has_copy = mesh and handle.vertex < len(mesh.local) and mesh.roots[handle.vertex] == handle.root
         return model.named[handle.name].first + (handle.vertex if has_copy else handle.root)
@@ -98,30 +139,43 @@ class Pane:
         self.run.engine.keep_targets("residual" in plots)
         self.run.engine.on_progress = on_progress
         started = time.thread_time()  # panes share cores, so wall time would blame each for the others
+        engine = self.run.engine  # a tear makes another
         self.run.step()
+        self.step_seconds = engine.step_seconds
         self._ready = self.run.built.model  # a tear makes a new one, of the same kernels
         spent = 1e3 * (time.thread_time() - started)
-        weight = 1.0 if self._step_ms is None else _SMOOTHING
-        self._contact_ms += weight * (spent * self.run.engine.contact_share - self._contact_ms)
+        if self._timed != (budget := self.run.engine.plan.budget):
+            self._timed = budget
+            self.recent_ms.clear()
+        self.recent_ms.append(spent)
+        weight = max(1 / len(self.recent_ms), _SMOOTHING)
+        self._contact_ms += weight * (spent * engine.contact_share - self._contact_ms)
         self._step_ms = weight * spent + (1 - weight) * (self._step_ms or 0.0)
         if plots:
             self._readings.take(self.run.engine, plots)
 
-    def picture(self, view: str, stage: Stage, show_contacts: bool = False) -> Picture:
+    def picture(
+        self, mode: Mode, stage: Stage, methods: Sequence[str], index: int, finding: Finding
+    ) -> Picture:
         engine = self.run.engine
-        state, x = engine.state, engine.state.x[:, :3].copy()
+        state, x = engine.state, engine.state.x[:, :3].copy() if finding.x is None else finding.x
         if self._looks[0] is not engine.model:
             self._looks = engine.model, figures_of(self.run), shells_of(engine.model)
         _, figures, shells = self._looks
         contacts = engine.contact_points() if engine.model is self._ready else np.zeros((0, 3))
-        drawing = views.draw(view, engine, figures, x)
+        drawing = views.draw(mode.view, engine, figures, x, finding.field)
+        if finding.ghost is not None:
+            drawing.add_ghost(figures, finding.ghost)
         drawing.add_shells(shells, engine.model.colliders, x)
         drawing.add_links(engine.model, x, stage.radius)
-        if show_contacts:
+        if mode.contacts:
             drawing.add_contacts(
                 contacts, min((each.spacing for each in figures), default=0.05 * stage.radius)
             )
+        remarks = [*(engine.remarks() if engine.model is self._ready else ()), finding.remark]
         return Picture(
+            *_badge(methods, index),
+            scene=self.run.scene,
             method=self.method,
             budget=engine.plan.budget,
             frame=state.frame,
@@ -130,7 +184,7 @@ class Pane:
             strain=engine.strain.measure(state.x),
             contacts=len(contacts),
             contact_ms=self._contact_ms,
-            remark=" ".join(engine.remarks()) if engine.model is self._ready else "",
+            remark=" ".join(dict.fromkeys(remarks)).strip(),
             x=x,
             pinned=state.pinned.copy(),
             grab=(state.grab.particle, state.grab.target, held_point(engine.model, x, state.grab))
@@ -141,4 +195,6 @@ class Pane:
             stage=stage.at(engine.model, x),
             drawing=drawing,
             readings=self._readings.until(state.time),
+            finding=finding,
+            readouts=readouts_of(self.run),
         )

@@ -4,23 +4,23 @@ import base64
 import io
 import json
 from contextlib import ExitStack, closing
-from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
-from tqdm import tqdm
 
+from drapelab.app import charts
+from drapelab.app.batch import progress_bar
+from drapelab.app.comparison import Comparison
 from drapelab.app.errors import MissingPrerequisiteError
-from drapelab.app.results import replacing
-from drapelab.scenes.accuracy import Accuracy, measure_accuracy
+from drapelab.app.files import replacing
+from drapelab.scenes.accuracy import NONE_FOUND, Accuracy, measure_accuracy
 from drapelab.scenes.run import Run
 from drapelab.solver.methods import METHODS
 
 _PICTURE = 1500, 520  # pixels
-_INK, _FAINT, _RULE = "#e6e9ef", "#9aa3b2", "#2c313c"
+_JUDGED = {"frame": "over one frame", "rest": "at rest"}
 _FLOOR = 1e-9  # mm: a log axis has no zero
 
 
@@ -31,27 +31,22 @@ def _data_url(kind: str, content: bytes) -> str:
 def _picture(run: Run, frames: int) -> tuple[str, str]:
     """The methods side by side, and any remark. Without OpenGL the rest of the report still stands."""
     # Imported here, so that a comparison without a page loads no OpenGL.
-    from drapelab.app.comparison import Comparison
-    from drapelab.app.render.context import offscreen_context
-    from drapelab.app.still import photograph
+    from drapelab.app.still import Studio
 
     try:
-        gl = offscreen_context()
+        with Studio.offscreen(_PICTURE) as studio, closing(Comparison(run, list(METHODS), 1, False)) as panes:
+            all(panes.step() for _ in range(frames))
+            panes.prepare()
+            studio.photograph(panes.snapshot()).save(file := io.BytesIO(), "JPEG", quality=90)
+            return _data_url("image/jpeg", file.getvalue()), panes.notice
     except MissingPrerequisiteError as error:
         return "", f"There is no picture. {error}"
-    with ExitStack() as stack:
-        stack.callback(gl.release)
-        panes = stack.enter_context(closing(Comparison(run, list(METHODS), threads=1)))
-        panes.prepare()
-        all(panes.step() for _ in range(frames))
-        photograph(gl, panes.snapshot(), _PICTURE).save(file := io.BytesIO(), "JPEG", quality=90)
-        return _data_url("image/jpeg", file.getvalue()), panes.notice
 
 
-def _plot(accuracy: Accuracy, error_mm: float) -> str:
+def _plot(accuracy: Accuracy, against: str, error_mm: float) -> str:
     """A line for each method through the budgets that nothing cheaper beats."""
-    figure = Figure((9.5, 4.6), layout="constrained")
-    axes = figure.add_subplot(xscale="log", yscale="log")
+    labels = "Time for a frame, ms", f"Error {_JUDGED[against]}, mm (root mean square)"
+    figure, (axes,) = charts.chart((9.5, 4.6), [labels])
     for name, method in METHODS.items():
         points = sorted(
             (t.ms_per_frame, max(t.rms_error_mm, _FLOOR), f"{t.substeps}×{t.iterations}")
@@ -67,23 +62,17 @@ def _plot(accuracy: Accuracy, error_mm: float) -> str:
             axes.annotate(
                 budget, (cost, error), (6, 3), textcoords="offset points", color=method.colour, size=8
             )
-    axes.axhline(error_mm, color=_FAINT, linestyle=":", label=f"{error_mm:g} mm")
-    axes.set_xlabel("Time for a frame, ms", color=_INK)
-    axes.set_ylabel("Error of a frame, mm (root mean square)", color=_INK)
+    axes.axhline(error_mm, color=charts.FAINT, linestyle=":", label=f"{error_mm:g} mm")
     axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
-    axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter("{x:g}")
-    axes.tick_params(which="both", colors=_FAINT)
-    axes.spines[:].set_color(_RULE)
-    axes.grid(color=_RULE)
-    axes.legend(frameon=False, labelcolor=_INK, loc="lower left")
+    axes.legend(frameon=False, labelcolor=charts.INK, loc="lower left")
     figure.savefig(
         file := io.BytesIO(), format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator"))
     )
     return _data_url("image/svg+xml", file.getvalue())
 
 
-def _page(run: Run, accuracy: Accuracy, frames: int, error_mm: float) -> str:
+def _page(run: Run, accuracy: Accuracy, against: str, frames: int, error_mm: float) -> str:
     template = files("drapelab.assets").joinpath("report.html").read_text(encoding="utf-8")
     picture, remark = _picture(run, frames)
     return (
@@ -93,23 +82,22 @@ def _page(run: Run, accuracy: Accuracy, frames: int, error_mm: float) -> str:
             scene=run.scene,
             methods=METHODS,
             accuracy=accuracy,
+            against=against,
             frames=frames,
             error_mm=error_mm,
             picture=picture,
-            plot=_plot(accuracy, error_mm),
+            plot=_plot(accuracy, against, error_mm),
             remarks=[text for text in (*accuracy.remarks, remark) if text],
         )
     )
 
 
-def compare(run: Run, frames: int, error_mm: float, out: Path | None, as_json: bool) -> int:
+def compare(run: Run, against: str, frames: int, error_mm: float, out: Path | None, as_json: bool) -> int:
     with ExitStack() as stack:
         file = stack.enter_context(replacing(out)) if out else None
-        accuracy = measure_accuracy(
-            run, frames, partial(tqdm, unit="reference frame", leave=False, disable=None)
-        )
+        accuracy = measure_accuracy(run, against, frames, stack.enter_context(progress_bar()))
         if file:
-            file.write(_page(run, accuracy, frames, error_mm).encode())
+            file.write(_page(run, accuracy, against, frames, error_mm).encode())
     cheapest = {name: accuracy.cheapest(name, error_mm) for name in METHODS}
     if as_json:
         found = {name: trial and trial._asdict() for name, trial in cheapest.items()}
@@ -120,12 +108,9 @@ def compare(run: Run, frames: int, error_mm: float, out: Path | None, as_json: b
             )
         )
         return 0
-    print(f"The cheapest budgets within {error_mm:g} mm of the reference over one frame:")
-    for name, t in cheapest.items():
-        verdict = (
-            f"{t.substeps}x{t.iterations}, {t.ms_per_frame:.2f} ms a frame" if t else "none of those tried"
-        )
-        print(f"  {name:<6}{verdict}")
+    print(f"The cheapest budgets within {error_mm:g} mm of the reference {_JUDGED[against]}:")
+    for name, trial in cheapest.items():
+        print(f"  {name:<6}{trial.verdict if trial else NONE_FOUND}")
     for remark in accuracy.remarks:
         print(remark)
     return 0

@@ -12,6 +12,7 @@ from drapelab.app.comparison import Snapshot
 from drapelab.app.gui import theme
 from drapelab.app.gui.overlays import CARD_HEIGHT
 from drapelab.app.gui.painter import Painter
+from drapelab.app.overlay import merged
 from drapelab.app.pane import Picture
 from drapelab.app.render.quality import Quality
 from drapelab.app.render.renderer import Renderer
@@ -22,6 +23,9 @@ _BACKGROUND = (*from_hex(theme.PANEL).tolist(), 1.0)  # also behind the panel, w
 def arrange(snapshot: Snapshot, camera: Camera, area: Rect, lift: float) -> list[tuple[Picture, Lens]]:
     """`lift` is the height in pixels that a toolbar covers at the bottom of the area."""
     card = theme.px(CARD_HEIGHT)
+    if snapshot.mode.overlay:
+        lens = camera.through(area, (card / 2, lift))
+        return [(picture, lens) for picture in snapshot.pictures]
     rects = split(area, len(snapshot.pictures), camera, (card, lift))
     stacked = rects[0].height < area.height
     inset = (card / 3, lift / 3) if stacked else (card / 2, lift)
@@ -58,6 +62,8 @@ class Screen:
     def draw_panes(self, panes: Sequence[tuple[Picture, Lens]], quality: Quality) -> None:
         if self._renderer is None or self._renderer.quality != quality:
             self._renderer = Renderer(self._gl, quality)
+        if len(panes) > 1 and panes[0][1] is panes[1][1]:
+            panes = [(merged([picture for picture, _ in panes]), panes[0][1])]
         self._renderer.draw(self._target, self.size, _BACKGROUND, panes)
 
     def finish(self) -> None:

@@ -8,16 +8,17 @@ from contextlib import suppress
 from typing import Any
 
 from drapelab.app import commands
-from drapelab.app.comparison import AbandonedError, Comparison, Snapshot
+from drapelab.app.comparison import Comparison, Snapshot
+from drapelab.app.errors import AbandonedError
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import Scene, data_of
-from drapelab.solver.methods import METHODS
+from drapelab.solver.methods import METHODS, SOLVERS
 
 _CATCH_UP = 0.05  # s of lost time that may be made up; beyond that the scene just runs slow
 _SPEED_WINDOW = 45  # frames over which the real-time factor is taken
 _WARM_UP_VERTICES = 50_000  # a larger model is not worth building for methods that may never be used
 _FRESH_STARTS = commands.Load | commands.UseMethods  # after which the speed so far means nothing
-_PATIENT = commands.Grab | commands.Release | commands.StepForward  # they wait for a slow frame to finish
+_PATIENT = commands.Aimed | commands.Release | commands.StepForward  # they wait for a slow frame to finish
 
 
 class _ClosingError(Exception):
@@ -39,7 +40,7 @@ class Session:
         self._closing = False
         self._urgent = 0  # the number of the latest command that will not wait
         self._taken = 0  # and of the latest taken
-        comparison.on_progress = self._report_progress
+        comparison.on_progress, comparison.on_kernel = self._report_progress, self._report
         self._warmed: tuple[int, threading.Thread | None] = (0, None)
         self._worker = threading.Thread(target=self._guard, args=(self._work,), name="drapelab-session")
         self._worker.start()
@@ -94,7 +95,7 @@ class Session:
             period = 1 / data_of(comparison.run.scene).solver.fps
             if not comparison.paused and time.monotonic() >= due:
                 comparison.step()
-                if comparison.paused:  # else a slow method's progress stays up between its frames
+                if comparison.paused or not self._is_solving:  # a slow method's progress stays up
                     self.work = None
                 recent.append(time.monotonic())
                 due = max(due + period, recent[-1] - _CATCH_UP)
@@ -104,6 +105,10 @@ class Session:
             self.snapshot = comparison.snapshot()
             self._answered = self._taken
             self._warm_up()
+
+    @property
+    def _is_solving(self) -> bool:
+        return any(SOLVERS[pane.method].converges for pane in self._comparison.panes)
 
     def _take(self, block: bool) -> list[commands.Command]:
         batch = [self._inbox.get()] if block else []
@@ -116,7 +121,7 @@ class Session:
     def _prepare(self) -> None:
         if self.snapshot is None or self.snapshot.build != self._comparison.build:
             self.snapshot = self._comparison.snapshot()  # something to look at while the kernels compile
-        self._comparison.prepare(self._report)
+        self._comparison.prepare()
         self.work = None
 
     def _report(self, method: str, kernel: str) -> None:
@@ -128,7 +133,7 @@ class Session:
         if self._closing or self._urgent > self._taken:
             raise AbandonedError
         since = self.work[1] if self.work else time.monotonic()
-        self.work = f"Solving this frame to convergence: {share:.0%}", since
+        self.work = f"Solving to convergence: {share:.0%}", since
 
     def _stop_if_closing(self, kernel: str) -> None:
         if self._closing:

@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from drapelab.app.commands import Insert
 from drapelab.app.stage import Stage
+from drapelab.scenes.editing import free_name
+from drapelab.scenes.run import Run
+from drapelab.scenes.scene import data_of
+from drapelab.scenes.validation import plain
 from drapelab.solver.model import Model
 
 MOST_THROWN = 12  # at a time; the oldest makes way
@@ -54,22 +59,35 @@ def _typical_mass(model: Model) -> float:
     return float(np.clip(np.median([body.mass.sum() for body in model.everything]), 1e-6, 1e9))
 
 
-def dropped(kind: str, model: Model, stage: Stage, x: np.ndarray) -> Entry:
+def dropped(kind: str, run: Run, stage: Stage) -> Insert:
     """Over the middle of the stage, clear of everything."""
-    size = 0.2 * stage.radius
+    model, x, size = run.built.model, run.engine.state.x, 0.2 * stage.radius
     points = np.vstack(
         [stage.centre, stage.at(model, x).outline(), *(x[body.rows, :3] for body in model.bodies)]
     )
     top = min(points[:, 1].max(), stage.centre[1] + 3 * stage.radius)
     section, keys = SPAWNS[kind](size, _typical_mass(model))
-    return section, keys | {"position": [stage.centre[0], top + size, stage.centre[2]]}
+    position = [stage.centre[0], top + size, stage.centre[2]]
+    return Insert(section, plain(keys | {"name": free_name(run.scene, kind), "position": position}))
 
 
-def thrown(model: Model, stage: Stage, start: np.ndarray, target: np.ndarray) -> Entry:
+def thrown(run: Run, stage: Stage, start: np.ndarray, target: np.ndarray) -> Insert:
     """On the arc that passes through the target, but for the air."""
-    flight = _FLIGHT * stage.radius**0.5
+    model, flight = run.built.model, _FLIGHT * stage.radius**0.5
     section, keys = SPAWNS["ball"](0.14 * stage.radius, _typical_mass(model))
     drag = max(model.world.drag, 1e-3)
     coasting = -np.expm1(-drag * flight) / drag  # m for each m/s at the start
     velocity = (target - start - np.multiply(model.world.gravity, (flight - coasting) / drag)) / coasting
-    return section, keys | {"position": start, "velocity": velocity, "colour": "#e8b04a"}
+    keys |= {
+        "name": free_name(run.scene, "thrown"),
+        "position": start,
+        "velocity": velocity,
+        "colour": "#e8b04a",
+    }
+    return Insert(section, plain(keys))
+
+
+def thrown_names(run: Run) -> list[str]:
+    """The oldest first."""
+    written = data_of(run.written).places
+    return [name for name in data_of(run.scene).rigids if name.startswith("thrown") and name not in written]

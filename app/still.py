@@ -1,25 +1,47 @@
-"""A picture of a comparison, made without a display."""
+"""Pictures of a comparison, made without a display."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import moderngl
 from PIL import Image
 
 from drapelab.app.camera import Camera, Rect
 from drapelab.app.comparison import Snapshot
+from drapelab.app.errors import UsageError
 from drapelab.app.gui.overlays import draw_overlays
+from drapelab.app.render.context import offscreen_context
 from drapelab.app.render.quality import FINE
 from drapelab.app.screen import Screen, arrange
 
 _TEXT_SIZE_AT = 1280, 720  # the size of picture at which text is as large as in the window
 
 
-def photograph(gl: moderngl.Context, snapshot: Snapshot, size: tuple[int, int]) -> Image.Image:
-    scale = max(min(side / usual for side, usual in zip(size, _TEXT_SIZE_AT, strict=True)), 1.0)
-    with closing(Screen(gl, gl.framebuffer(gl.renderbuffer(size)), scale)) as screen:
-        panes = arrange(snapshot, Camera(snapshot.stage), Rect(0, 0, *size), lift=0.0)
+class Studio:
+    def __init__(self, gl: moderngl.Context, size: tuple[int, int]) -> None:
+        if max(size) > (limit := gl.info["GL_MAX_RENDERBUFFER_SIZE"]):
+            raise UsageError(f"--size: this graphics driver draws at most {limit} pixels a side")
+        scale = max(min(side / usual for side, usual in zip(size, _TEXT_SIZE_AT, strict=True)), 1.0)
+        self._screen, self._size = Screen(gl, gl.framebuffer(gl.renderbuffer(size)), scale), size
+
+    @staticmethod
+    @contextmanager
+    def offscreen(size: tuple[int, int]) -> Iterator["Studio"]:
+        gl = offscreen_context()
+        try:
+            with closing(Studio(gl, size)) as studio:
+                yield studio
+        finally:
+            gl.release()
+
+    def close(self) -> None:
+        self._screen.close()
+
+    def photograph(self, snapshot: Snapshot) -> Image.Image:
+        screen, size = self._screen, self._size
         for last in (False, True):  # ImGui sizes its windows in one frame and shows them in the next
             screen.begin(size, 1.0)
+            panes = arrange(snapshot, Camera(snapshot.stage), Rect(0, 0, *size), lift=0.0)
             if last:
                 screen.draw_panes(panes, FINE)
             draw_overlays(panes)

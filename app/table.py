@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from drapelab.app.errors import UsageError
-from drapelab.app.results import replacing
+from drapelab.app.files import replacing
 from drapelab.scenes.errors import shown
 
 _FORMULA_STARTS = ("=", "+", "-", "@")

@@ -11,9 +11,10 @@ from drapelab.app.figure import Figure, Skin, vertex_normals
 from drapelab.scenes.meshes import surface
 from drapelab.solver.colliders import Collider
 from drapelab.solver.engine import Engine
+from drapelab.solver.methods.reference import Reference
 from drapelab.solver.model import Model
 
-STRAIN_DECADES = (-4, 0)  # 0.01 % to 100 %, the same in every pane and scene
+STRAIN_DECADES = (-2, 2)  # %, the same in every pane and scene
 _SHRINK = 0.72  # of an element about its centre, so that its neighbours show
 COLLIDER_COLOUR = "#8d939e"
 _CONTACT = colours.from_hex("#3dffd0")
@@ -29,6 +30,14 @@ class Legend(NamedTuple):
     title: str
     swatches: np.ndarray  # (n, 3), left to right
     ticks: tuple[str, ...]  # evenly spaced; none when the swatches are classes
+
+
+class Field(NamedTuple):
+    """A quantity to colour the bodies by, on a logarithmic scale."""
+
+    title: str
+    values: np.ndarray  # for each row of the state
+    decades: tuple[int, int]
 
 
 @dataclass
@@ -74,6 +83,15 @@ class Drawing:
                 at = model.locate(joint.body, x)
                 self.add_capsules("round", at, at, 0.008 * size, _STEEL)
 
+    def add_ghost(self, figures: list[Figure], x: np.ndarray) -> None:
+        paint = colours.from_hex(Reference.colour)
+        for figure in figures:
+            if figure.skin:
+                self.add_surface(figure.ghost, x, paint)
+            else:
+                start, end = x[figure.edges.T]
+                self.add_capsules("cord", start, end, 0.3 * figure.rope_radius, paint)
+
     def add_contacts(self, points: np.ndarray, spacing: float) -> None:
         self.add_capsules("mark", points, points, 0.2 * spacing, _CONTACT)
 
@@ -111,14 +129,23 @@ def _particles(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.nd
         drawing.add_capsules("dot", points, points, 0.25 * figure.spacing, 0.2 + 0.8 * figure.paint)
 
 
-def _strain(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.ndarray) -> None:
-    low, high = STRAIN_DECADES
-    decades = np.log10(engine.strain.at_particles(engine.state.x) + 1e-12)
-    paint = colours.ramp((decades - low) / (high - low))
+def _paint_field(drawing: Drawing, figures: list[Figure], x: np.ndarray, field: Field) -> None:
+    low, high = field.decades
+    paint = colours.ramp((np.log10(field.values + 1e-300) - low) / (high - low))
     for figure in figures:
         drawing.add_body(figure, x, paint)
-    ticks = tuple(f"{100 * 10.0**decade:g}" for decade in range(low, high + 1))
-    drawing.legend = Legend("Edge strain, %", colours.RAMP[::8], ticks)
+    decades = range(low, high + 1, 1 if high - low < 6 else 2)
+    ticks = tuple(f"{10.0**decade:g}" if abs(decade) < 3 else f"1e{decade}" for decade in decades)
+    drawing.legend = Legend(field.title, colours.RAMP[::8], ticks)
+
+
+def _strain(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.ndarray) -> None:
+    _paint_field(
+        drawing,
+        figures,
+        x,
+        Field("Edge strain, %", 100 * engine.strain.at_particles(engine.state.x), STRAIN_DECADES),
+    )
 
 
 def _colour_classes(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.ndarray) -> None:
@@ -152,10 +179,12 @@ VIEWS = {
 }
 
 
-def draw(view: str, engine: Engine, figures: list[Figure], x: np.ndarray) -> Drawing:
-    """The bodies, their pins and their weights."""
+def draw(view: str, engine: Engine, figures: list[Figure], x: np.ndarray, field: Field | None) -> Drawing:
+    """The bodies, their pins and their weights. A field takes the place of the surface's own colours."""
     drawing = Drawing()
-    if figures:
+    if figures and field and view == "surface":
+        _paint_field(drawing, figures, x, field)
+    elif figures:
         VIEWS[view].draw(drawing, engine, figures, x)
     for rigid in engine.model.rigids:
         if engine.state.pinned[rigid.first]:

@@ -12,7 +12,8 @@ from pyglet.window import key, mouse
 from drapelab.app.camera import Rect
 from drapelab.app.controls import KEYS, REPEATING, Pointer
 from drapelab.app.desk import Desk
-from drapelab.app.gui import panel, plots, toolbar
+from drapelab.app.gui import microscope, panel, plots, toolbar
+from drapelab.app.gui.dialogs import Dialogs
 from drapelab.app.gui.keyboard import forward_key
 from drapelab.app.gui.overlays import draw_overlays, draw_stroke
 from drapelab.app.gui.theme import px
@@ -82,6 +83,7 @@ class App:
                 self.desk = Desk(self.session, snapshot, fine=not self._software)
                 self._pointer = Pointer(self.desk, self._scale)
                 self._panel = panel.Panel(self.widgets, self.desk)
+                self.dialogs = Dialogs(self.widgets, self.desk)
             self.desk.update(snapshot)
             self._draw_desk(self.desk, width, height)
         self.screen.finish()
@@ -90,7 +92,9 @@ class App:
         if self._held and self._drawn - self._held[1] > _REPEAT_AFTER and self.session.settled:
             KEYS[self._held[0]](desk)
         left = min(int(px(panel.WIDTH)), width) if desk.show_panels else 0
-        below = min(plots.height_for(plotted := desk.plots), height // 2)
+        mode = desk.mode
+        below = plots.height_for(mode.plots) if mode.iteration is None else int(px(microscope.HEIGHT))
+        below = min(below, height // 2)
         strip = Rect(left, height - below, width - left, below)
         area, lift = (
             Rect(left, 0, width - left, height - below),
@@ -100,17 +104,23 @@ class App:
         if self._pointer:
             self._pointer.pull()
         self.screen.draw_panes(desk.panes, FINE if desk.fine else FAST)
-        draw_overlays(desk.panes, lift)
+        draw_overlays(desk.panes, lift, desk.focus)
         if desk.stroke is not None and desk.cutting:
             draw_stroke(desk.stroke, desk.pointer)
-        if below:
-            plots.draw_plots(plotted, desk.snapshot.pictures, strip)
+        self._panels = [strip]
+        if mode.iteration is not None:
+            microscope.draw_microscope(self.widgets, desk, strip)
+        elif below:
+            plots.draw_plots(mode.plots, desk.snapshot.pictures, strip)
         if desk.show_panels:
             self._panel.draw(height)
-            self._panels = [Rect(0, 0, left, height), toolbar.draw_toolbar(self.widgets, desk, area)]
-        toolbar.draw_message(area, self.session.work, desk.snapshot.notice, toolbar.hint_for(desk))
+            self._panels += [Rect(0, 0, left, height), toolbar.draw_toolbar(self.widgets, desk, area)]
+        toolbar.draw_message(
+            area, self.session.work, desk.snapshot.notice, desk.snapshot.news, toolbar.hint_for(desk)
+        )
         if desk.show_help:
             toolbar.draw_help(area)
+        self.dialogs.draw()
 
     def _point(self, x: float, y: float) -> np.ndarray:
         """Tell ImGui where the pointer is, and return that in pixels from the top left."""
@@ -159,7 +169,11 @@ class App:
         self._touched = time.monotonic()
         forward_key(symbol, down=True)
         shortcut = modifiers & (key.MOD_CTRL | key.MOD_ALT | key.MOD_COMMAND)
-        if self.desk and symbol in KEYS and not shortcut and not imgui.get_io().want_text_input:
+        if (
+            self.desk
+            and symbol in KEYS
+            and not (shortcut or imgui.get_io().want_text_input or self.dialogs.is_open)
+        ):
             KEYS[symbol](self.desk)
             self._held = (symbol, self._touched) if symbol in REPEATING else None
         return EVENT_HANDLED  # or pyglet would close the window on Esc

@@ -29,14 +29,20 @@ Share = Annotated[float, Field(ge=0, le=10, strict=True)]
 Tetrahedron = tuple[VertexIndex, VertexIndex, VertexIndex, VertexIndex]
 
 
+class Ball(Parameters):
+    centre: Vector
+    radius: Length
+
+
 class Selection(Parameters):
     vertices: tuple[VertexIndex, ...] | None = None
     box: tuple[Vector, Vector] | None = None
+    ball: Ball | None = None
 
     @model_validator(mode="after")
     def _selects(self) -> Self:
-        if not self.vertices and self.box is None:
-            raise ValueError("give `vertices` or `box`")
+        if not (self.vertices or self.box or self.ball):
+            raise ValueError("give `vertices`, `box` or `ball`")
         return self
 
 
@@ -129,6 +135,7 @@ class Pleats(Parameters):
 
 _CLOTH_KEYS = {
     "sheet": {"size", "resolution", "pleats"},
+    "disc": {"radius", "resolution"},
     "sphere": {"radius", "resolution"},
     "tube": {"radius", "bottom_radius", "height", "resolution"},
 }
@@ -144,7 +151,8 @@ class Cloth(Slender):
         None, "", "Its volume over that at rest.", (0.01, 1e3), (0.3, 8), log=True
     )
     look: Literal["fabric", "net"] = "fabric"
-    shape: Literal["sheet", "sphere", "tube"] | None = None
+    test: Literal["cusick", "cantilever", "tensile"] | None = None
+    shape: Literal["sheet", "disc", "sphere", "tube"] | None = None
     size: Annotated[tuple[Length, Length], each_axis(2)] | None = None
     radius: Length | None = None
     bottom_radius: Length | None = None
@@ -160,8 +168,8 @@ class Cloth(Slender):
         if _is_inline(self.vertices, self.triangles, "triangles"):
             self._refuse(generated | {"shape"}, "inline vertices")
         self._refuse(generated - _CLOTH_KEYS[self.shape or "sheet"], f"a {self.shape or 'sheet'}")
-        if self.shape == "sphere" and self.grid[0] != self.grid[1]:
-            raise ValueError("a sphere's `resolution` is one number")
+        if self.shape in ("disc", "sphere") and self.grid[0] != self.grid[1]:
+            raise ValueError(f"a {self.shape}'s `resolution` is one number")
         if self.shape == "tube" and self.grid[0] < 3:
             raise ValueError("a tube's `resolution` must be at least [3, 2]")
         return self
@@ -172,6 +180,10 @@ class Cloth(Slender):
             raise ValueError(f'`warp`, `weft` and `shear` need model = "membrane", not "{self.model}"')
         if self.grain and not self.material.is_woven:
             raise ValueError("`grain` needs a material with `warp`, `weft` or `shear`")
+        if self.test and not self.pins:
+            raise ValueError("a `test` needs `pins`, which are its clamp")
+        if self.test == "cusick" and self.shape != "disc":
+            raise ValueError('the cusick test needs shape = "disc"')
         if self.tear and self.is_spring_grid:
             raise ValueError('a grid of springs cannot `tear`; use model = "membrane"')
         return self
@@ -182,12 +194,14 @@ class Cloth(Slender):
 
     @property
     def grid(self) -> tuple[int, int]:
-        return self.resolution or ((8, 8) if self.shape == "sphere" else (32, 32))
+        return self.resolution or {"sphere": (8, 8), "disc": (16, 16)}.get(self.shape or "", (32, 32))
 
     @property
     def vertex_count(self) -> int:
         if self.shape == "sphere":
             return 10 * self.grid[0] ** 2 + 2
+        if self.shape == "disc":
+            return 3 * self.grid[0] * (self.grid[0] + 1) + 1
         return math.prod(self.grid) if self.vertices is None else len(self.vertices)
 
     @property

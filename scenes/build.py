@@ -24,6 +24,7 @@ LIVE_BODY_KEYS = (
     "material",
     "colour",
     "look",
+    "test",
     "self_collision",
     "layers",
     "mask",

@@ -49,6 +49,17 @@ def square_sheet(size: tuple[float, float], counts: tuple[int, int]) -> tuple[np
     return points, _split_cells(counts, (row + column)[:-1, :-1] % 2 == 1)
 
 
+def disc(radius: float, rings: int) -> tuple[np.ndarray, np.ndarray]:
+    """In xz, from the centre out. Ring k has 6k vertices, and is turned so that no crease runs straight."""
+    from scipy.spatial import Delaunay  # slow to import, and few scenes need it
+
+    ring = np.repeat(np.arange(1, rings + 1), 6 * np.arange(1, rings + 1))
+    angles = np.arange(len(ring)) * np.pi / (3 * ring) + 2.4 * ring
+    flat = np.append(0, ring * np.exp(1j * angles)) * radius / rings
+    points = np.column_stack([flat.real, np.zeros(len(flat)), -flat.imag])
+    return points, Delaunay(np.column_stack([flat.real, flat.imag])).simplices.astype(int)
+
+
 def tube(radii: tuple[float, float], height: float, counts: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """About the y axis, in staggered rings from the top down."""
     around, rings = counts

@@ -10,7 +10,7 @@ from drapelab.scenes.meshes import Mesh
 MAX_VALENCE = 500  # elements at one vertex: each needs a colour, and so a pass, of its own
 _FLAT = 1e-10  # measure over that of a cube on the longest edge, under which an element has no shape
 _SHORTEST = 1e-9  # m
-_BOX_MARGIN = 1e-9  # m: a vertex on the face of a selecting box is inside, despite rounding
+_MARGIN = 1e-9  # m: a vertex on the face of a selecting box or ball is inside, despite rounding
 
 
 def _pleated(points: np.ndarray, pleats: Pleats) -> np.ndarray:
@@ -27,6 +27,8 @@ def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
     match entry:
         case Cloth(shape="sphere"):
             return *meshes.geodesic_sphere(entry.radius or 0.5, entry.grid[0]), "radius"
+        case Cloth(shape="disc"):
+            return *meshes.disc(entry.radius or 0.5, entry.grid[0]), "radius"
         case Cloth(shape="tube"):
             radius = entry.radius or 0.5
             return *meshes.tube(
@@ -111,11 +113,15 @@ def select(selection: Selection, mesh: Mesh, rest: np.ndarray, key: str) -> np.n
     if selection.vertices:
         _check_indices(np.array(selection.vertices), len(points), f"{key}vertices")
         chosen[list(selection.vertices)] = True
+    regions = {}
     if selection.box:
         low, high = np.sort(selection.box, axis=0)
-        inside = ((points >= low - _BOX_MARGIN) & (points <= high + _BOX_MARGIN)).all(axis=1)
+        regions["box"] = ((points >= low - _MARGIN) & (points <= high + _MARGIN)).all(axis=1)
+    if ball := selection.ball:
+        regions["ball"] = np.linalg.norm(points - ball.centre, axis=1) <= ball.radius + _MARGIN
+    for region, inside in regions.items():
         if not inside.any():
             span = " to ".join(str(corner.round(4).tolist()) for corner in (points.min(0), points.max(0)))
-            raise EntryError(f"{key}box: no vertex is inside; the body spans {span}")
+            raise EntryError(f"{key}{region}: no vertex is inside; the body spans {span}")
         chosen |= inside
     return np.pad(chosen, (0, len(mesh.parents))) if mesh.section == "rope" else chosen[mesh.roots]

@@ -42,8 +42,9 @@ def _filters(data: SceneData) -> list[object]:
 
 
 class Moment(NamedTuple):
-    """Enough to go back to, until an entry is added or removed."""
+    """Enough to go back to."""
 
+    scene: Scene
     meshes: dict[str, Mesh]
     state: State
 
@@ -57,9 +58,9 @@ class Moment(NamedTuple):
 class Run:
     """`written` is the scene before any change. PBD takes its k at that scene's budget."""
 
-    def __init__(self, written: Scene, changes: dict[str, Any]) -> None:
+    def __init__(self, written: Scene, changes: dict[str, Any], changed: Scene | None = None) -> None:
         self.written, self.starts = written, 0
-        self._restart(with_keys(written, changes))
+        self._restart(with_keys(changed or written, changes))
 
     def _rebuild(self, scene: Scene, meshes: Mapping[str, Mesh]) -> None:
         self.built = build(data_of(scene), source_of(scene), meshes)
@@ -87,11 +88,16 @@ class Run:
 
     def change(self, changes: dict[str, Any]) -> None:
         """Set dotted keys. The motion goes on, unless a body's geometry changes."""
-        scene = with_keys(self.scene, changes)
+        self.become(with_keys(self.scene, changes))
+
+    def become(self, scene: Scene) -> None:
+        (self._take_up if self._is_live(scene) else self._restart)(scene)
+
+    def _is_live(self, scene: Scene) -> bool:
+        return scene is self.scene or _geometry(data_of(scene)) == _geometry(data_of(self.scene))
+
+    def _take_up(self, scene: Scene) -> None:
         data, earlier = data_of(scene), data_of(self.scene)
-        if _geometry(data) != _geometry(earlier):
-            self._restart(scene)
-            return
         apply_settings(self.built, data, source_of(scene))
         self.scene = scene
         if _filters(data) != _filters(earlier):
@@ -99,8 +105,9 @@ class Run:
         if (data.collider, data.joint) != (earlier.collider, earlier.joint):
             self.engine.state.forget_ties()
         for rigid, shape in zip(self.built.model.rigids, earlier.rigid, strict=True):
-            for state in (self.engine.state, self.built.start):
-                state.v[rigid.first + TURN] *= (rigid.shape.mass / shape.mass) ** 0.5  # keeps its spin
+            self.engine.state.v[rigid.first + TURN] *= (
+                rigid.shape.mass / shape.mass
+            ) ** 0.5  # keeps its spin
         self.engine.replan(self._plan())
 
     def add(self, section: str, keys: dict[str, Any]) -> str:
@@ -148,20 +155,27 @@ class Run:
             self._carry_on(self.scene, changed)
 
     def moment(self) -> Moment:
-        return Moment(self.built.meshes, self.engine.state.copy())
+        return Moment(self.scene, self.built.meshes, self.engine.state.copy())
 
     def restore(self, moment: Moment) -> None:
-        if moment.meshes != self.built.meshes:
-            self._rebuild(self.scene, moment.meshes)
+        if moment.meshes != self.built.meshes or not self._is_live(moment.scene):
+            self._rebuild(moment.scene, moment.meshes)
+        elif moment.scene is not self.scene:
+            self._take_up(moment.scene)
         self.engine.restore(moment.state)
 
-    def fork(self, method: str) -> "Run":
-        """An independent run that goes on from this state under another method."""
+    def twin(self, moment: Moment) -> "Run":
+        """An independent run, at a moment of this one."""
         twin = Run.__new__(Run)
         twin.written, twin.starts = self.written, self.starts
-        twin._rebuild(self.scene, self.built.meshes)
-        twin.engine.restore(self.engine.state)
-        twin.change({"solver.method": method})
+        twin._rebuild(moment.scene, moment.meshes)
+        twin.engine.restore(moment.state)
+        return twin
+
+    def fork(self, changes: dict[str, Any]) -> "Run":
+        """A twin that goes on from here with other settings."""
+        twin = self.twin(self.moment())
+        twin.change(changes)
         return twin
 
     def step(self) -> None:
@@ -187,7 +201,20 @@ class Run:
             )
 
     def reset(self) -> None:
+        """Built again, so that it is bit for bit a new run of the scene as it now is."""
         whole = {name: mesh for name, mesh in self.built.meshes.items() if not len(mesh.parents)}
-        if len(whole) < len(self.built.meshes):
-            self._rebuild(self.scene, whole)
-        self.engine.restore(self.built.start)
+        self._rebuild(self.scene, whole)
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether nothing has been done to the state, or to the meshes, since the start."""
+        state, start = self.engine.state, self.built.start
+        return (
+            state.tangled is None
+            and not (
+                state.frame or state.grab or any(len(mesh.parents) for mesh in self.built.meshes.values())
+            )
+            and all(
+                np.array_equal(getattr(state, name), getattr(start, name)) for name in ("x", "v", "pinned")
+            )
+        )

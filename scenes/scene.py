@@ -78,7 +78,7 @@ def load_scene(scene: str | os.PathLike[str]) -> Scene:
         raise SceneError(f"load_scene takes a bundled scene's name or a path, not {shown(scene)}")
     source, bundled = os.fsdecode(scene), _bundled_files()
     file = bundled[scene] if isinstance(scene, str) and scene in bundled else _scene_file(source)
-    return make_scene(_parse(_read_text(file, source), source), source)
+    return make_scene(_parse(read_text(file, source), source), source)
 
 
 def _scene_file(source: str) -> Path:
@@ -93,7 +93,7 @@ def _scene_file(source: str) -> Path:
     return path
 
 
-def _read_text(file: Traversable, source: str) -> str:
+def read_text(file: Traversable, source: str) -> str:
     try:
         with file.open("rb") as stream:
             content = stream.read(MAX_FILE_BYTES + 1)
@@ -104,7 +104,7 @@ def _read_text(file: Traversable, source: str) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise SceneError(f"{source}: not UTF-8 text; save the scene as a UTF-8 .toml file") from None
+        raise SceneError(f"{source}: not UTF-8 text; save it as UTF-8") from None
 
 
 def _parse(text: str, source: str) -> dict[str, Any]:

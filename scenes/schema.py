@@ -12,7 +12,7 @@ from drapelab.scenes.errors import no_such_vertex, shown, unknown
 from drapelab.scenes.joints import JointEntry, check_joint
 from drapelab.solver.colliders import SHAPES, Collider, Span
 from drapelab.solver.methods import SOLVERS
-from drapelab.solver.methods.reference import ReferenceOptions
+from drapelab.solver.methods.base import Method
 from drapelab.solver.model import World
 from drapelab.solver.parameters import MAX_VERTICES, Length, Parameters, Vector, quantity
 from drapelab.solver.rigid.shapes import RIGID_SHAPES, RigidShape
@@ -20,6 +20,7 @@ from drapelab.solver.rigid.shapes import RIGID_SHAPES, RigidShape
 FORMAT = 1
 MAX_TETS = 3_000_000
 MAX_RIGIDS = 4000
+MOST_SUBSTEPS = 10_000
 SECTIONS = ("world", "solver", "camera")
 TOP_KEYS = (*SECTIONS, "title", "description")  # a dotted key starts with one of these, or with a name
 LISTS = ("cloth", "soft", "rope", "rigid", "collider", "joint")
@@ -31,7 +32,7 @@ SHAPED: dict[str, dict[str, Any]] = {
 
 def _substeps(default: int | None) -> Any:
     text = "Steps in a frame. Time grows in proportion, and the error falls with its square."
-    return quantity(default, "/frame", text, (1, 10_000), (1, 200), log=True)
+    return quantity(default, "/frame", text, (1, MOST_SUBSTEPS), (1, 200), log=True)
 
 
 def _iterations(default: int | None) -> Any:
@@ -66,14 +67,14 @@ class CommonSolver(Parameters):
     iterations: int = _iterations(1)
 
 
-def _method_table(options: type[Parameters]) -> tuple[type[Parameters], Any]:
+def _method_table(method: type[Method]) -> tuple[type[Parameters], Any]:
     budget: dict[str, Any] = {
         "substeps": (int | None, _substeps(None)),
         "iterations": (int | None, _iterations(None)),
     }
-    if options is ReferenceOptions:  # it takes as many as it needs
+    if method.converges:
         del budget["iterations"]
-    table = create_model(options.__name__, __base__=options, **budget)
+    table = create_model(method.Options.__name__, __base__=method.Options, **budget)
     return table, Field(default_factory=table)
 
 
@@ -85,7 +86,7 @@ else:
     Solver = create_model(
         "Solver",
         __base__=CommonSolver,
-        **{name: _method_table(method.Options) for name, method in SOLVERS.items()},
+        **{name: _method_table(method) for name, method in SOLVERS.items()},
     )
     AnyCollider, AnyRigid = (
         Annotated[
@@ -156,7 +157,7 @@ class SceneData(Parameters):
                 raise ValueError(f"{key}: {total:,} {what} is past a scene's limit of {limit:,}; use fewer")
         self._check_followers()
         self._check_spans()
-        if self.solver.method == "reference" and (beyond := self.beyond_reference):
+        if SOLVERS[self.solver.method].converges and (beyond := self.beyond_reference):
             raise ValueError(f"solver.method: the reference does not cover {beyond}; choose another method")
         parts = bodies | self.rigids | self.colliders
         for name, joint in self.joints.items():

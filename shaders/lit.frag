@@ -13,6 +13,7 @@ uniform float check;         // contrast of the pattern
 uniform float sheen;
 uniform float gloss;
 uniform bool plain;          // the paint is data: keep it close to the legend
+uniform bool ghost;          // clear where it faces the eye, like a soap film
 
 in Fragment fragment;
 out vec4 colour;
@@ -41,6 +42,10 @@ void main() {
     vec3 to_eye = normalize(eye - fragment.position);
     vec3 normal = normalize(fragment.normal + vec3(0.0, 1e-20, 0.0)) * (gl_FrontFacing ? 1.0 : -1.0);
     float facing = clamp(dot(normal, to_eye), 0.0, 1.0);
+    if (ghost) {
+        colour = vec4(fragment.paint, 0.16 + 0.6 * pow(1.0 - facing, 3.0));
+        return;
+    }
     if (plain) {
         colour = vec4(fragment.paint * (0.62 + 0.26 * facing + 0.16 * max(dot(normal, to_light), 0.0)), 1.0);
         return;

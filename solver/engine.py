@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from drapelab.solver.balloons import Balloons
 from drapelab.solver.contact.detector import Detector
 from drapelab.solver.contact.system import Contact
 from drapelab.solver.hand import held_point, steer_hand, tie_hand
+from drapelab.solver.iterates import Iterates
 from drapelab.solver.lanes.kernel import native_width
 from drapelab.solver.lanes.memory import allocate
 from drapelab.solver.lanes.program import Program
@@ -62,7 +63,7 @@ class Engine:
         self.step_seconds = 0.0  # wall time of the latest frame, without compiling
         self.contact_share = 0.0  # of that time
         self.detector, self.linkage, self._tethers = Detector(model), Linkage(model), Tethers(model)
-        self._keeps_targets = False
+        self._keeps_targets, self._kept_iterates = False, 0
         self._remark: tuple[Substep | None, str] = None, ""
         self._methods: dict[str, Method] = {}
         self._recorded: _Recording | None = None
@@ -112,7 +113,8 @@ class Engine:
             contact, balloons = Contact(model, state, h, self.detector), Balloons(model, state, h)
             systems = contact, self.linkage, balloons, self._tethers, breeze
             targets = allocate(state.x.shape) if self._keeps_targets else None
-            step = Substep(state, *systems, plan.budget, plan.written_budget, plan.options, targets)
+            kept = targets, Iterates(state.x, self._kept_iterates)
+            step = Substep(state, *systems, plan.budget, plan.written_budget, plan.options, *kept)
             self.method.record(program, step)
             program.run(0)  # loads the replay loop, so that the first frame is timed without it
             self._recorded = _Recording(program, step, rig)
@@ -121,20 +123,12 @@ class Engine:
     def step(self) -> bool:
         """Advance one frame. If it diverges, keep the frame before and return False."""
         self.prepare()
-        good, stores = self.state.copy(), (self.detector, self.linkage)
-        try:
-            self._run_frame()
-        except BaseException:  # such as Ctrl-C between two substeps
-            self.restore(good)
-            raise
-        while (full := [store for store in stores if store.fault]) and all(store.grow() for store in full):
-            self.restore(good)
-            self._run_frame()
-        if full or not self._is_sound():
+        good = self.state.copy()
+        if not self._attempt(good, self._run_frame):
             self.restore(good)
             return False
         state = self.state
-        for store in stores:
+        for store in (self.detector, self.linkage):
             store.save(state)
         state.frame, state.time = state.frame + 1, state.time + 1 / self.plan.budget.fps
         if state.tangled and state.frame % TANGLE_PATIENCE == 0:
@@ -144,13 +138,37 @@ class Engine:
                 self.invalidate()
         return True
 
+    def _attempt(self, good: State, run: Callable[[], None]) -> bool:
+        """Again, with more room, for as long as the contacts overflow. Returns whether it ended soundly."""
+        try:
+            run()
+        except BaseException:  # such as Ctrl-C between two substeps
+            self.restore(good)
+            raise
+        stores = self.detector, self.linkage
+        while (full := [store for store in stores if store.fault]) and all(store.grow() for store in full):
+            self.restore(good)
+            run()
+        return not full and self._is_sound()
+
+    def dissect(self, most: int) -> tuple[list[np.ndarray], np.ndarray | None]:
+        """The next substep's first iterates, and where it ends unless it diverges. The state stays."""
+        self.prepare()
+        good, self._kept_iterates = self.state.copy(), most
+        self.invalidate()
+        try:
+            is_sound = self._attempt(good, lambda: self._run_frame(substeps=1))
+            return self.prepare().iterates.kept, self.state.x[:, :3].copy() if is_sound else None
+        finally:
+            self._kept_iterates = 0
+            self.restore(good)
+
     def settle(self, tolerance: float) -> bool:
         """Go to the equilibrium nearby, and stop. If there is none, stay as before and return False."""
         obstacles, state, good = self.prepare().contact.obstacles, self.state, self.state.copy()
         state.before[:] = state.x
-        if not Descent(self.model, state, obstacles, np.inf, Program(self.width, self.on_kernel)).solve(
-            tolerance
-        ):
+        descent = Descent(self.model, state, obstacles, np.inf, Program(self.width, self.on_kernel))
+        if not descent.solve(tolerance, self.on_progress):
             self.restore(good)
             return False
         state.before[:], state.v[:], state.tangled, state.pairs = state.x, 0, None, state.pairs[:0]
@@ -163,10 +181,13 @@ class Engine:
         in_shape = strain.largest < DIVERGED.largest and strain.mean < DIVERGED.mean
         return in_shape and bool(np.abs(rigids).max(initial=0) < _FURTHEST)
 
-    def _run_frame(self) -> None:
+    def _run_frame(self, substeps: int | None = None) -> None:
         program, step, rig = self._record()
         rig.plan_frame(steer_hand(self.model, self.state, self.plan.budget.fps))
         step.breeze.plan_frame()
+        if substeps:
+            fps = 1 / (substeps * step.budget.h)
+            step = replace(step, budget=step.budget._replace(fps=fps, substeps=substeps))
         started = time.perf_counter()
         self.contact_share = self.method.run(program, step, self.on_progress)
         self.step_seconds = time.perf_counter() - started

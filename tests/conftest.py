@@ -18,3 +18,36 @@ def opengl():
         import pyglet
 
         pyglet.options.headless = True
+
+
+@pytest.fixture
+def open_window(opengl):
+    """Takes the arguments of `User`."""
+    from user import User
+
+    users = []
+
+    def start(*arguments, **keys):
+        users.append(User(*arguments, **keys))
+        return users[-1]
+
+    yield start
+    for user in users:
+        user.app.close()
+
+
+@pytest.fixture
+def open_lab():
+    """A comparison, without a window."""
+    from drapelab.app.comparison import Comparison
+    from drapelab.scenes.run import Run
+
+    labs = []
+
+    def start(scene, *arguments, **keys):
+        labs.append(Comparison(Run(scene, {}), *arguments, **keys))
+        return labs[-1]
+
+    yield start
+    for lab in labs:
+        lab.close()

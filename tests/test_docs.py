@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 EXAMPLES = re.findall(
-    r"^drapelab ((?:run|render|compare|sweep) [^#\n]*)", "\n".join(TEXTS.values()), re.MULTILINE
+    r"^drapelab ((?:run|render|compare|sweep|claim) [^#\n]*)", "\n".join(TEXTS.values()), re.MULTILINE
 )
 
 

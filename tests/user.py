@@ -105,6 +105,13 @@ class User:
         self.settle()
         self.press(finish)
 
+    def write(self, words):
+        """Into the text box that has the keyboard, and Enter."""
+        self.settle()
+        self.send("on_text", str(words))
+        self.settle()
+        self.press("ENTER")
+
     def pixel_of(self, row, pane=0):
         picture, lens = self.desk.panes[pane]
         return lens.project(picture.x[row])[0]

@@ -9,7 +9,8 @@ __all__ = ["DivergedError", "Scene", "SceneError", "Simulation", "load_scene", "
 
 def show(simulation: Simulation) -> None:
     """Open the window on a simulation, and return when it is closed."""
+    from drapelab.app.comparison import Comparison
     from drapelab.app.launch import open_window
     from drapelab.scenes.simulation import run_of
 
-    open_window(run_of(simulation))
+    open_window(Comparison(run_of(simulation)))

@@ -154,8 +154,8 @@ class BodyPanel:
         help = (
             reason or "A finer mesh costs time, and needs more substeps. Changing it starts the scene again."
         )
-        is_balloon = isinstance(body, Cloth) and body.shape == "sphere"
-        scale = Scale(*_RESOLUTIONS["soft" if is_balloon else body.section], log=True, whole=True)
+        is_round = isinstance(body, Cloth) and body.shape in ("disc", "sphere")
+        scale = Scale(*_RESOLUTIONS["soft" if is_round else body.section], log=True, whole=True)
         beside = "" if held else f"{body.vertex_count:,} vertices"
         with widgets.disabled(bool(reason)):
             value = held or max(_counts(body))

@@ -13,6 +13,7 @@ from drapelab.app.gui.theme import packed, px
 from drapelab.app.gui.widgets import strong, text
 from drapelab.app.pane import Picture
 from drapelab.app.views import Legend
+from drapelab.scenes.fabric_tests import Readout
 from drapelab.solver.methods import SOLVERS
 
 CARD_HEIGHT = 96
@@ -33,24 +34,59 @@ def floating(
     imgui.end()
 
 
-def _card(picture: Picture, rect: Rect) -> None:
-    with floating(f"card {picture.method}", (rect.x, rect.y), (0, 0)):
-        strong(picture.method.upper(), SOLVERS[picture.method].colour, 22)
-        imgui.same_line(0, px(10))
-        imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() + px(5))
+def _outline(readout: Readout, colour: str) -> None:
+    """The shadow of a draped disc, between the plate and the flat disc."""
+    assert readout.outline is not None
+    radius, layer = px(52), imgui.get_window_draw_list()
+    centre = np.add(tuple(imgui.get_cursor_screen_pos()), radius + px(2))
+    points = (centre + radius * readout.outline).tolist()
+    layer.add_circle(centre.tolist(), radius, packed(theme.FAINT, 0.6))
+    layer.add_concave_poly_filled(points, packed(colour, 0.85))
+    layer.add_circle_filled(centre.tolist(), radius * readout.plate, packed(theme.HOVER))
+    imgui.dummy((2 * radius + px(4),) * 2)
+
+
+def _readout(readout: Readout, colour: str, wrap: float) -> None:
+    text(readout.summary, wrap=wrap)
+    if readout.unit:
+        asked = "" if readout.asked is None else f"Asked {with_prefix(readout.asked, readout.unit)}, "
+        got = "out of range" if readout.delivered is None else with_prefix(readout.delivered, readout.unit)
+        text(f"{asked}{'delivered' if asked else 'Delivered'} {got}", colour, wrap=wrap)
+    if readout.outline is not None:
+        _outline(readout, colour)
+
+
+def _card(picture: Picture, rect: Rect, top: float, brief: bool) -> float:
+    """Returns where the next one would start."""
+    wrap = max(rect.width - px(28), px(60))
+    with floating(f"card {picture.label}", (rect.x + px(8) * brief, top), (0, 0), opacity=0.7 * brief):
+        imgui.push_clip_rect(rect[:2], (rect.x + rect.width, rect.y + rect.height), True)
+        strong(picture.label, picture.colour, 22)
+        sweeps = "converged" if SOLVERS[picture.method].converges else picture.budget.iterations
         cost = "" if picture.step_ms is None else f"     {picture.step_ms:.1f} ms a frame"
-        sweeps = "converged" if picture.method == "reference" else picture.budget.iterations
+        if (
+            imgui.get_item_rect_size().x + imgui.calc_text_size(f"000 × {sweeps}     00.0 ms a frame").x
+            < wrap
+        ):
+            imgui.same_line(0, px(10))
+            imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() + px(5))
         text(f"{picture.budget.substeps} × {sweeps}{cost}")
         mean, largest = (f"{100 * share:.{2 if share < 0.1 else 0}f}" for share in picture.strain[::-1])
         if picture.figures:
-            text(f"Strain {mean} % mean, {largest} % at most", theme.FAINT)
-        if picture.contacts:
+            text(f"Strain {mean} % mean, {largest} % at most", theme.FAINT, wrap)
+        if picture.contacts and not brief:
             count = f"{picture.contacts:,} contact" + "s" * (picture.contacts > 1)
-            text(f"{count}, {picture.contact_ms:.1f} ms of the frame", theme.FAINT)
+            text(f"{count}, {picture.contact_ms:.1f} ms of the frame", theme.FAINT, wrap)
         if picture.grab_force:
             text(f"Pull {with_prefix(picture.grab_force, 'N')}")
+        if picture.finding.line:
+            text(picture.finding.line, wrap=wrap)
+        for readout in picture.readouts:
+            _readout(readout._replace(outline=None) if brief else readout, picture.colour, wrap)
         if picture.remark:
-            text(picture.remark, theme.WARNING, wrap=max(rect.width - px(28), px(60)))
+            text(picture.remark, theme.WARNING, wrap=wrap)
+        imgui.pop_clip_rect()
+        return imgui.get_cursor_screen_pos().y + px(8)
 
 
 def _hand(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
@@ -58,7 +94,7 @@ def _hand(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
         _, target, point = picture.grab
         pixels, depths = lens.project(np.array([point, target]))
         if (depths > 0).all():
-            (held, hand), colour = pixels.tolist(), packed(SOLVERS[picture.method].colour)
+            (held, hand), colour = pixels.tolist(), packed(picture.colour)
             layer.add_line(held, hand, colour, px(2))
             layer.add_circle_filled(held, px(4), packed(theme.TEXT))
             layer.add_circle(hand, px(9), colour, thickness=px(2))
@@ -97,22 +133,22 @@ def draw_stroke(start: np.ndarray, end: np.ndarray) -> None:
     layer.add_circle_filled(start.tolist(), px(4), packed(theme.TEXT))
 
 
-def draw_overlays(panes: Sequence[tuple[Picture, Lens]], lift: float = 0.0) -> None:
+def draw_overlays(panes: Sequence[tuple[Picture, Lens]], lift: float = 0.0, focus: int | None = None) -> None:
     """`lift` is the height in pixels that the toolbar takes from the lowest panes."""
-    layer = imgui.get_background_draw_list()
-    bottom = max(lens.rect.y + lens.rect.height for _, lens in panes)
-    for picture, lens in panes:
+    layer, overlaid = imgui.get_background_draw_list(), len(panes) > 1 and panes[0][1] is panes[1][1]
+    bottom, top = max(lens.rect.y + lens.rect.height for _, lens in panes), panes[0][1].rect.y + px(8)
+    for index, (picture, lens) in enumerate(panes):
         x, y, width, height = rect = lens.rect
-        _card(picture, rect)
+        top = _card(picture, rect, top if overlaid else y, brief=overlaid)
         layer.push_clip_rect((x, y), (x + width, y + height))
-        if 1 < len(picture.figures) <= _MOST_NAMES:
-            _names(layer, picture, lens)
         _hand(layer, picture, lens)
-        if picture.drawing.legend:
+        if 1 < len(picture.figures) <= _MOST_NAMES and not (overlaid and index):
+            _names(layer, picture, lens)
+        if picture.drawing.legend and not (overlaid and index):
             _legend(layer, picture.drawing.legend, rect, lift if y + height == bottom else 0.0)
-        if len(panes) > 1:
+        if len(panes) > 1 and not overlaid:
             layer.add_rect((x, y), (x + width, y + height), packed(theme.PANEL), thickness=px(2))
             layer.add_rect_filled(
-                (x + 1, y), (x + width - 1, y + px(3)), packed(SOLVERS[picture.method].colour)
+                (x + 1, y), (x + width - 1, y + px(6 if index == focus else 3)), packed(picture.colour)
             )
         layer.pop_clip_rect()

@@ -58,5 +58,6 @@ def apply(scale: float) -> None:
     for colour, names in _COLOURS.items():
         for name in names:
             style.set_color_(imgui.Col_[name], rgba(colour))
+    style.set_color_(imgui.Col_.modal_window_dim_bg, rgba("#000000", 0.45))
     style.scale_all_sizes(scale)
     style.font_scale_dpi = scale

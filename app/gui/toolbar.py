@@ -11,10 +11,12 @@ from drapelab.app.desk import Desk
 from drapelab.app.gui import theme
 from drapelab.app.gui.overlays import floating
 from drapelab.app.gui.theme import px
+from drapelab.app.gui.timeline_bar import draw_timeline
 from drapelab.app.gui.widgets import Widgets, strong, text, tooltip
 from drapelab.app.views import VIEWS
 
-HEIGHT = 56
+HEIGHT = 82
+_FULL_WIDTH = 900  # in less room, the views go into a menu
 _PATIENCE = 0.3  # s of work that passes without a word
 _HINT = "Drag a body to pull it, or the background to look around.   1, 2, 3 switch the method.   C compares."
 CONTROLS = (
@@ -27,9 +29,12 @@ CONTROLS = (
     ("B", "Throw a ball at the pointer"),
     ("K, then drag", "Cut cloth and ropes"),
     ("1, 2, 3, 4", "PBD, XPBD, VBD, the reference"),
-    ("C", "Compare side by side"),
+    ("C, and O", "Compare side by side, and overlaid"),
+    ("E", "The error of one frame"),
+    ("M", "The microscope on one substep"),
     ("Space or P", "Pause"),
     (". and ,", "Step forward and back"),
+    ("Home", "Rewind, to replay your gestures"),
     ("R", "Reset"),
     ("F", "Frame the scene"),
     ("V", "Next view"),
@@ -46,6 +51,8 @@ def draw_toolbar(widgets: Widgets, desk: Desk, area: Rect) -> Rect:
     """Returns the place that it took."""
     at = area.x + area.width / 2, area.y + area.height - px(8)
     with floating("toolbar", at, (0.5, 1), opacity=1.0, inputs=True):
+        top = imgui.get_cursor_pos()
+        imgui.dummy((0, imgui.get_frame_height()))
         play = icons.ICON_FA_PLAY if desk.paused else icons.ICON_FA_PAUSE
         for name, icon, help, action in (
             ("reset", icons.ICON_FA_ROTATE_LEFT, "Start again, with the current settings (R).", desk.reset),
@@ -62,15 +69,11 @@ def draw_toolbar(widgets: Widgets, desk: Desk, area: Rect) -> Rect:
         imgui.same_line(start + px(60))
         _speed(desk)
         imgui.same_line(start + px(176))
-        for name, view in VIEWS.items():
-            lit = theme.ACCENT if name == desk.view else None
-            if widgets.button(f"view/{name}", name.capitalize(), view.help, lit=lit):
-                desk.show_view(name)
-            imgui.same_line()
+        _views(widgets, desk, area.width < px(_FULL_WIDTH))
         imgui.same_line(0, px(14))
         help = "Mark where things touch, even behind a surface (X)."
-        if widgets.button("contacts", "Contacts", help, lit=theme.ACCENT if desk.shows_contacts else None):
-            desk.toggle_contacts()
+        if widgets.button("contacts", "Contacts", help, lit=theme.ACCENT if desk.mode.contacts else None):
+            desk.toggle("contacts")
         imgui.same_line(0, px(14))
         help = "Cut cloth and ropes by dragging a line across them (K)."
         if widgets.button(
@@ -83,8 +86,34 @@ def draw_toolbar(widgets: Widgets, desk: Desk, area: Rect) -> Rect:
         ):
             desk.pointer = np.full(2, -1.0)
             desk.throw()
+        width = imgui.get_item_rect_max().x - imgui.get_window_pos().x - top.x
+        imgui.set_cursor_pos(top)
+        draw_timeline(widgets, desk, width)
         corner, size = imgui.get_window_pos(), imgui.get_window_size()
     return Rect(int(corner.x), int(corner.y), int(size.x), int(size.y))
+
+
+def _views(widgets: Widgets, desk: Desk, narrow: bool) -> None:
+    shown = desk.mode.view
+    if narrow:
+        chosen = widgets.menu(
+            "view",
+            "",
+            VIEWS[shown].help,
+            shown.capitalize(),
+            list(VIEWS),
+            lambda name: (name.capitalize(), ""),
+            px(110),
+        )
+        if chosen:
+            desk.choose(view=chosen)
+        return
+    for name, view in VIEWS.items():
+        if widgets.button(
+            f"view/{name}", name.capitalize(), view.help, lit=theme.ACCENT if name == shown else None
+        ):
+            desk.choose(view=name)
+        imgui.same_line()
 
 
 def _speed(desk: Desk) -> None:
@@ -99,25 +128,36 @@ def _speed(desk: Desk) -> None:
 
 
 def hint_for(desk: Desk) -> str:
+    has_legend = desk.snapshot.pictures[0].drawing.legend is not None
     if desk.cutting:
         return "Drag a line across cloth or a rope to cut it.   K or Esc puts the blade away."
-    return _HINT if desk.show_hint and desk.show_panels and desk.view == "surface" else ""
+    if desk.paused and desk.snapshot.pictures[0].frame < desk.snapshot.extent.end and not has_legend:
+        return "Change the method or the material, and play: your gestures repeat.   A new one takes over."
+    return _HINT if desk.show_hint and desk.show_panels and not has_legend else ""
 
 
-def draw_message(area: Rect, work: tuple[str, float] | None, notice: str = "", hint: str = "") -> None:
-    """The most pressing of the three."""
+def draw_message(
+    area: Rect, work: tuple[str, float] | None, notice: str = "", news: str = "", hint: str = ""
+) -> None:
+    """The most pressing of them."""
     working = work is not None and time.monotonic() - work[1] > _PATIENCE
-    if not (working or notice or hint):
+    if not (working or notice or news or hint):
         return
     at = area.x + area.width / 2, area.y + area.height - px(HEIGHT + 4)
-    with floating("message", at, (0.5, 1), opacity=0.92 if working or notice else 0.0):
+    with floating("message", at, (0.5, 1), opacity=0.92 if working or notice or news else 0.0):
         room = max(area.width - px(60), px(100))
         if work and working:
             text(f"{work[0]} ...", wrap=room)
             if work[0].startswith("Compiling"):
                 text("This happens once; the result is kept for next time.", theme.FAINT, wrap=room)
+            elif work[0].startswith("Solving"):
+                text("Esc, or any change, stops it.", theme.FAINT, wrap=room)
         else:
-            text(notice or hint, theme.WARNING if notice else theme.FAINT, wrap=room)
+            text(
+                notice or news or hint,
+                theme.WARNING if notice else theme.TEXT if news else theme.FAINT,
+                wrap=room,
+            )
 
 
 def draw_help(area: Rect) -> None:

@@ -67,6 +67,25 @@ def disabled(condition: bool) -> Iterator[None]:
     imgui.end_disabled()
 
 
+@contextmanager
+def modal(name: str, width: float) -> Iterator[Callable[[], None]]:
+    """Shown for as long as it is drawn. Call what it yields in its last frame."""
+    size, flags = imgui.get_io().display_size, imgui.WindowFlags_
+    if not imgui.is_popup_open(name):
+        imgui.open_popup(name)
+    imgui.set_next_window_pos((size.x / 2, size.y / 2), pivot=(0.5, 0.5))
+    imgui.set_next_window_size((min(width, size.x), 0))
+    is_shown, _ = imgui.begin_popup_modal(name, flags=flags.no_title_bar | flags.no_move | flags.no_resize)
+    yield imgui.close_current_popup
+    if is_shown:
+        imgui.end_popup()
+
+
+def share_of_row(count: int, reserved: float) -> float:
+    """The width of each of so many buttons, with `reserved` pixels after the last one's gap."""
+    return (imgui.get_content_region_avail().x - reserved) / count - imgui.get_style().item_spacing.x
+
+
 def _label(words: str, help: str) -> None:
     imgui.align_text_to_frame_padding()
     text(words, theme.FAINT)
@@ -105,6 +124,32 @@ class Widgets:
         clicked, _ = imgui.checkbox(f"{label}###{name}", value)
         self._note(name, help)
         return clicked
+
+    def area(self, name: str, help: str, width: float) -> bool:
+        """A row to draw in. Returns whether it is being pressed."""
+        imgui.invisible_button(name, (width, imgui.get_frame_height()))
+        self._note(name, help)
+        return imgui.is_item_active()
+
+    def row(self, name: str, words: str, chosen: bool) -> bool:
+        """An entry of a list. Returns whether it was clicked."""
+        corner = imgui.get_cursor_screen_pos()
+        imgui.push_id(name.replace("#", "/"))
+        clicked, _ = imgui.selectable("##row", chosen, imgui.SelectableFlags_.no_auto_close_popups)
+        imgui.pop_id()
+        imgui.get_window_draw_list().add_text(
+            corner, packed(theme.TEXT), words.encode(errors="replace").decode()
+        )
+        self._note(name, "")
+        return clicked
+
+    def line(self, name: str, value: str, hint: str) -> tuple[bool, str]:
+        """A text box: whether Enter was pressed in it, and its text."""
+        imgui.set_next_item_width(-1e-6)
+        flags = imgui.InputTextFlags_.enter_returns_true | imgui.InputTextFlags_.auto_select_all
+        result = imgui.input_text_with_hint(f"###{name}", hint, value, flags)
+        self._note(name, "")
+        return result
 
     def fold(self, name: str, label: str) -> bool:
         """Whether the part under it is open."""

@@ -84,7 +84,7 @@ class WorldPanel:
         self._joint = self._widgets.menu("joint", "Joint", "The joint to change.", name, list(joints)) or name
         joint = joints[name]
         turns = "angular_compliance" in joint.own_keys and not (
-            joint.vertices or joint.box or joint.to_vertex
+            joint.vertices or joint.box or joint.to_vertex is not None
         )
         for key in ("compliance", *["angular_compliance"] * turns, "damping"):
             self._fields.edit(f"{name}.{key}", JointLaw.model_fields[key])

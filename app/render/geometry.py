@@ -24,6 +24,7 @@ class Finish(NamedTuple):
     check: float = 0.0
     sheen: float = 0.0
     gloss: float = 0.0
+    ghost: bool = False
 
 
 COLLIDER_FINISH = Finish(check=0.25, gloss=0.12)
@@ -31,6 +32,7 @@ _FINISHES = {
     "cloth": Finish(check=0.9, sheen=0.5),
     "soft": Finish(check=0.16, sheen=0.3, gloss=0.8),
     "rubber": Finish(sheen=0.35, gloss=1.0),
+    "ghost": Finish(ghost=True),
     "capsule": Finish(gloss=0.5),
     "collider": COLLIDER_FINISH,
 }

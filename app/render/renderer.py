@@ -1,6 +1,7 @@
 """Draws the panes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import moderngl
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from drapelab.app.camera import Lens, Rect
 from drapelab.app.pane import Picture
 from drapelab.app.render.context import await_drawing, is_software, load_program, set_uniforms
-from drapelab.app.render.geometry import COLLIDER_FINISH, VERTEX_SHADERS, Geometry
+from drapelab.app.render.geometry import COLLIDER_FINISH, VERTEX_SHADERS, Geometry, Shape
 from drapelab.app.render.quality import Quality
 from drapelab.app.render.shadows import Shadows
 from drapelab.app.stage import Stage
@@ -110,21 +111,37 @@ class Renderer:
         gl, shapes = self._gl, list(self._geometry.load(picture.drawing, stage))
         gl.enable_only(moderngl.DEPTH_TEST)
         gl.depth_func = "<="
-        marked, shapes = marks in shapes, [shape for shape in shapes if shape is not marks]
+        marked, ghosts = marks in shapes, [shape for shape in shapes if shape.finish.ghost]
+        shapes = [shape for shape in shapes if shape not in (marks, *ghosts)]
         uniforms = self._shadows.cast(shapes, stage, picture.body_points())
         uniforms |= {"view_projection": lens.view_projection, "eye": lens.eye, "pixel_size": lens.pixel_size}
 
         self._canvas.drawn.use()
         self._canvas.drawn.viewport = self._canvas.viewport(lens.rect)
-        for shape in shapes:
+
+        def draw(shape: Shape, plain: bool) -> None:
             program = self._programs[shape.shader]
-            plain = picture.drawing.legend is not None and shape.finish != COLLIDER_FINISH
             set_uniforms(program, uniforms | shape.finish._asdict() | {"plain": plain})
             shape.draw(program, stage)
+
+        for shape in shapes:
+            draw(shape, picture.drawing.legend is not None and shape.finish != COLLIDER_FINISH)
         set_uniforms(self._backdrop.program, uniforms | _ground(stage, lens))
         self._backdrop.render(vertices=3)
+        for shape in ghosts:
+            with self._seen_through():
+                draw(shape, plain=True)
         if marked:
             gl.enable_only(moderngl.CULL_FACE)
-            set_uniforms(self._programs[marks.shader], uniforms | {"plain": True})
-            marks.draw(self._programs[marks.shader], stage)
+            draw(marks, plain=True)
         self._settle()
+
+    @contextmanager
+    def _seen_through(self) -> Iterator[None]:
+        """Set back a little, so that it hides behind a surface that it agrees with."""
+        gl, canvas = self._gl, self._canvas.drawn
+        gl.enable_only(moderngl.DEPTH_TEST | moderngl.BLEND)
+        gl.blend_func = moderngl.SRC_ALPHA, moderngl.ONE_MINUS_SRC_ALPHA, moderngl.ZERO, moderngl.ONE
+        gl.polygon_offset, canvas.depth_mask = (1.0, 8.0), False
+        yield
+        gl.polygon_offset, canvas.depth_mask = (0.0, 0.0), True

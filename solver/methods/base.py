@@ -13,6 +13,7 @@ from drapelab.solver.balloons import Balloons
 from drapelab.solver.contact.field_kernels import copy_rows
 from drapelab.solver.contact.system import Contact
 from drapelab.solver.elements.base import Constraint
+from drapelab.solver.iterates import Iterates
 from drapelab.solver.lanes.memory import Rows
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.materials import Material
@@ -48,6 +49,7 @@ class Substep:
     written_budget: Budget  # the scene's own, whatever flags and sliders have done since
     options: Any
     targets: np.ndarray | None  # (n, 4) y of the latest substep, if it is to be kept
+    iterates: Iterates
 
 
 class Load(NamedTuple):
@@ -62,6 +64,7 @@ class Method:
     colour: ClassVar[str]
     summary: ClassVar[str]
     Options: ClassVar[type[Parameters]] = Parameters
+    converges: ClassVar[bool] = False  # whether it iterates until done, and so has no count of iterations
 
     def __init__(self, model: Model, width: int) -> None:
         self.model, self.width = model, width

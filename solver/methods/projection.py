@@ -121,8 +121,10 @@ class ProjectionMethod(Method):
                 step.linkage.find(part)
             step.linkage.project(part)
             part.extend(contacts)
+        step.iterates.record(program)
         for iteration in range(step.budget.iterations):
             program.extend(later if iteration else first)
+            step.iterates.record(program)
 
     def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
         x, before = batch.points(step.state.x), batch.points(step.state.before)

@@ -1,6 +1,7 @@
 """The converged answer: Newton's method with a line search, on the energy that the other methods share."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Reference(Method):
     colour = "#d9d4f0"
     summary = "Solves each substep to convergence. It is the answer, and far from real time."
     Options = ReferenceOptions
+    converges = True
 
     def record(self, program: Program, step: Substep) -> None:
         step.contact.detector.tally["contacts"] = 0  # another method's
@@ -37,11 +39,15 @@ class Reference(Method):
 
     def run(self, program: Program, step: Substep, progress: Callable[[float], None]) -> float:
         """A substep that does not converge spoils the frame, which then counts as diverged."""
+
+        def on_step(done: int, share: float) -> None:
+            progress((done + share) / step.budget.substeps)
+            step.iterates.take()
+
         self._descent.forget()
         for done in range(step.budget.substeps):
-            progress(done / step.budget.substeps)
             program.run()
-            if not self._descent.solve(step.options.tolerance):
+            if not self._descent.solve(step.options.tolerance, partial(on_step, done)):
                 step.state.x[:, :3] = np.nan
                 break
             self._finish.run()

@@ -104,6 +104,7 @@ class VBD(Method):
         chebyshev, rho = options.chebyshev and not anderson, options.spectral_radius
         if chebyshev:
             program.add(kernels.extrapolate, lanes, iterates, 1.0)  # notes the initial guess
+        step.iterates.record(program)
         for iteration in range(count):
             if iteration:
                 step.linkage.straighten(program)
@@ -115,6 +116,7 @@ class VBD(Method):
             if chebyshev:
                 program.add(kernels.extrapolate, lanes, iterates, omega)
                 omega = 4 / (4 - rho**2 * omega) if iteration else 2 / (2 - rho**2)  # Eq. 19
+            step.iterates.record(program)
 
     def _sweep(
         self, sweep: Program, step: Substep, lanes: kernels.Vertices, contact: VertexContact

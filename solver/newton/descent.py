@@ -1,5 +1,6 @@
 """Minimises G(x) = Σ m|x − y|²/(2h²) + E(x) over the free vertices, or at rest E(x) − Σ m g·x."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -102,8 +103,12 @@ class Descent:
             share /= 2
         return trial, later, steeper, share
 
-    def solve(self, tolerance: float) -> bool:
-        """From the state's positions, which are also y. Returns whether it converged."""
+    def solve(self, tolerance: float, on_step: Callable[[float], None]) -> bool:
+        """From the state's positions, which are also y. Returns whether it converged.
+
+        `on_step` is told, at the start and after each step, the share of the residual's decades gone.
+        """
+        on_step(done := 0.0)
         if not len(self._free):
             return True
         x = self._target = self._state.x[self._free, :3]
@@ -115,7 +120,8 @@ class Descent:
         noise = _ROUNDING * np.abs(x).max() * self._firmness * (1 + _CONTACT_GAIN * bool(self._supports))
         allowed = tolerance * STANDARD_GRAVITY * self._mass + noise[:, None]
         energy, gradient = self._straighten(x)
-        goal = 0.03 * np.abs(gradient / allowed).max()  # the residual at which the multipliers move on
+        first = np.abs(gradient / allowed).max()
+        goal = 0.03 * first  # the residual at which the multipliers move on
         for _ in range(MOST_STEPS):
             residual = np.abs(gradient / allowed).max()
             if residual <= max(goal, 1):
@@ -131,6 +137,7 @@ class Descent:
             if self._factors is None or not np.isfinite(residual):
                 return False
             x, energy, gradient, share = self._search(x, energy, gradient)
+            on_step(done := max(done, 1 - np.log1p(residual) / np.log1p(max(first, 1))))
             if np.linalg.norm(gradient / allowed) > _STALE * size:
                 self._factors = None
             if fresh and share == 1:

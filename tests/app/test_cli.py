@@ -106,6 +106,7 @@ def test_run_reports_what_it_did(drapelab, method):
         "mean_strain": pytest.approx(strains.mean()),
         "contacts": len(sim.contacts),
         "diverged": False,
+        "tests": [],
     }
 
 
@@ -185,7 +186,7 @@ def test_pbd_keeps_the_files_k_under_flags_and_says_so(drapelab):
         ("run scene.toml --out nowhere/out.npz", "cannot be written"),
         ("run scene.toml --compare pbd,vbd", "unrecognized"),
         ("render scene.toml --out a.png --compare pbd,vdb", "did you mean 'vbd'"),
-        ("render scene.toml --out a.png --compare pbd,pbd", "once"),
+        ("render scene.toml --out a.png --compare pbd,pbd,pbd,pbd,pbd", "4 panes at most"),
         ("render scene.toml --out a.png --compare pbd,vbd --solver xpbd", "not both"),
         ("render scene.toml --out a.png --size 9x9", "--size"),
     ],

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 
 from drapelab import Scene
 from drapelab.app.camera import Camera, Rect
-from drapelab.app.pane import Pane
+from drapelab.app.mode import Mode
+from drapelab.app.pane import Finding, Pane
 from drapelab.app.picking import pick
 from drapelab.scenes.run import Run
 from support import quick
@@ -19,7 +20,11 @@ SHEET = {"resolution": 3, "rotation": [90, 0, 0], "model": "springs"}
 def view(**keys):
     pane = Pane(Run(Scene(**{"camera": {"yaw": 0, "pitch": 0}} | keys), {}))
     stage = pane.stage()
-    return pane.picture("surface", stage), stage, Camera(stage).through(Rect(50, 20, 600, 400), (40, 10))
+    return (
+        pane.picture(Mode(), stage, [pane.method], 0, Finding()),
+        stage,
+        Camera(stage).through(Rect(50, 20, 600, 400), (40, 10)),
+    )
 
 
 def click(point, offset=(0, 0), **keys):

@@ -61,3 +61,18 @@ def test_a_scene_beyond_the_reference_is_refused_and_writes_nothing(compare, tmp
     status, _, errors = compare("crates", "--out", "report.html")
     assert (status, "does not cover rigid bodies" in errors) == (2, True)
     assert not (tmp_path / "report.html").exists()
+
+
+def test_against_rest_an_error_is_the_distance_from_the_equilibrium(compare, tmp_path):
+    words = ["--set", "world.drag=20", "--set", "sheet.rotation=[90, 0, 0]", "--frames", "40"]
+    status, printed, _ = compare("scene.toml", *words, "--against", "rest", "--json")
+    trials = {(t["solver"], t["substeps"], t["iterations"]): t for t in json.loads(printed)["trials"]}
+    sim = Simulation(load_scene("scene.toml"), "xpbd", substeps=2)
+    sim.set("world.drag", 20)
+    sim.set("sheet.rotation", [90, 0, 0])
+    sim.step(40)
+    settled = sim.body("sheet").positions
+    sim.settle()
+    furthest = 1e3 * np.linalg.norm(sim.body("sheet").positions - settled, axis=1).max()
+    assert (status, trials["xpbd", 2, 1]["max_error_mm"]) == (0, pytest.approx(furthest, rel=1e-3))
+    assert trials["xpbd", 16, 8]["max_error_mm"] < furthest / 20

@@ -13,7 +13,7 @@ from drapelab.scenes.scene import bundled_names, data_of
 from drapelab.solver.lanes import program
 from drapelab.solver.methods import METHODS
 from support import every_method
-from user import MIDDLE, RIGHT, User
+from user import MIDDLE, RIGHT
 
 SIDE = 12
 CORNER = SIDE * SIDE - 1
@@ -36,16 +36,8 @@ def hanging(**keys):
 
 
 @pytest.fixture
-def open_app(opengl):
-    users = []
-
-    def start(scene=None, *arguments, **keys):
-        users.append(User(scene or hanging(), *arguments, **keys))
-        return users[-1]
-
-    yield start
-    for user in users:
-        user.app.close()
+def open_app(open_window):
+    return lambda scene=None, *arguments, **keys: open_window(scene or hanging(), *arguments, **keys)
 
 
 @pytest.fixture
@@ -359,8 +351,9 @@ def test_comparing_puts_every_method_under_one_hand(user):
 
 def test_each_pane_can_have_its_own_budget(user):
     user.click("compare")
-    user.click("pane/pbd")
-    user.click("method/vbd")
+    user.click("pane/0")
+    user.click("close pane")
+    user.click("pane/1")
     user.click("shared budget")
     user.type("solver.substeps", "8")
     assert [(p.method, p.budget.substeps) for p in user.pictures] == [("xpbd", 30), ("vbd", 8)]
@@ -412,6 +405,7 @@ def test_every_view_draws_differently_under_every_method(open_app, scene):
     user.step(5)
     seen = []
     for view in VIEWS:
+        user.click("view")
         user.click(f"view/{view}")
         image = user.image()
         for pane, (picture, lens) in enumerate(user.desk.panes):

@@ -12,7 +12,6 @@ from drapelab.app.views import VIEWS
 from drapelab.scenes.scene import data_of
 from drapelab.solver.methods import METHODS
 from support import FLOOR
-from user import User
 
 CTRL = 2
 SHEET = {
@@ -26,18 +25,13 @@ CRATE = {"name": "crate", "shape": "box", "size": 0.3, "position": [0, 0.15, 0.6
 
 
 @pytest.fixture
-def open_app(opengl):
-    users = []
-
+def open_app(open_window):
     def start(methods=(), **keys):
         camera = {"yaw": 0, "pitch": 0, "target": [0, 0.9, 0], "radius": 1.1}
         scene = Scene(collider=[FLOOR], world={"drag": 4}, camera=camera, **keys)
-        users.append(User(scene, methods, size=(1200, 1000)))
-        return users[-1]
+        return open_window(scene, methods, size=(1200, 1000))
 
-    yield start
-    for user in users:
-        user.app.close()
+    return start
 
 
 def pixel(user, point, pane=0):
@@ -178,7 +172,8 @@ def test_results_follow_a_tear_and_hold_a_rigid_bodys_orientation(tmp_path):
 
 def test_the_reference_has_a_pane_and_refuses_a_ball_for_all_panes(open_app):
     user = open_app(["xpbd", "vbd"], cloth=[SHEET | {"resolution": 5}], solver={"substeps": 2})
-    user.click("pane/reference")
+    user.click("add pane")
+    user.click("method/reference")
     user.step(3)
     assert [(picture.method, picture.frame) for picture in user.pictures][-1] == ("reference", 3)
     user.press("B")
@@ -212,3 +207,11 @@ def test_plots_follow_each_pane_and_forget_what_is_rewound(open_app):
     assert len(user.pictures[0].readings["time"]) == 88
     user.press("R", "G")
     assert (len(user.pictures[0].readings["time"]), user.desk.panes[0][1].rect.height) == (0, 1000)
+
+
+def test_a_weld_to_vertex_0_has_no_angular_slider(open_app):
+    weld = {"kind": "weld", "body": "crate", "to": "sheet", "to_vertex": 0}
+    user = open_app(cloth=[SHEET], rigid=[CRATE], joint=[weld])
+    user.click("joints")
+    assert "joint.compliance" in user.app.widgets.places
+    assert "joint.angular_compliance" not in user.app.widgets.places

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from drapelab import Simulation, load_scene
+from drapelab.scenes.fabric_tests import readouts_of
 from drapelab.scenes.scene import bundled_names
 from drapelab.solver.methods import METHODS
 from support import every_method
@@ -37,7 +38,11 @@ LIMITS = {
     "crates": (1e-9, 0.005),
     "ratio": (1e-9, 2.2),
     "bridge": (0.03, 1),
+    "cusick": (0.002, 0.001),
+    "bending": (0.001, 0.001),
+    "tensile": (0.02, 0.001),
 }
+FABRIC_TESTS = ("cusick", "bending", "tensile")  # heavily damped, so they are still within 1.5 s
 
 
 @cache
@@ -50,7 +55,7 @@ def after(scene, frames, method, **budget):
 @every_method
 @pytest.mark.parametrize("name", bundled_names())
 def test_it_settles_in_shape_and_above_the_floor(name, method):
-    sim = after(name, 480, method)
+    sim = after(name, 90 if name in FABRIC_TESTS else 480, method)
     engine, bodies = sim._engine, [sim.body(each) for each in sim.bodies]
     strain, speed = LIMITS[name]
     assert engine.strain.measure(engine.state.x).mean < strain
@@ -135,3 +140,10 @@ def test_the_stacks_stand(method):
     assert centre("ratio", "heavy", 480, method) == pytest.approx([1, 0.41, 0], abs=0.003)
     reach = np.linalg.norm(centre("ratio", "ball", 480, method) - [-0.5, 1.8, 0])
     assert reach == pytest.approx(1.3, abs=0.001 if method == "vbd" else 0.01)
+
+
+@every_method
+@pytest.mark.parametrize("name", FABRIC_TESTS)
+def test_a_fabric_test_delivers_about_what_is_asked(name, method):
+    (readout,) = readouts_of(after(name, 90, method)._run)
+    assert readout.delivered == pytest.approx(readout.asked, rel=0.2)

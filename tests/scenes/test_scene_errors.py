@@ -79,7 +79,7 @@ WRONG_KINDS = [
 BAD_BODIES = [
     (SHEET + "pins = [{ vertices = [1024] }]", "sheet.pins[0].vertices", "no vertex 1024; the body has 1024"),
     (SHEET + "pins = [{ vertices = [-1] }]", "sheet.pins[0].vertices[0]", "at least 0"),
-    (SHEET + "pins = [{}]", "sheet.pins[0]", "give `vertices` or `box`"),
+    (SHEET + "pins = [{}]", "sheet.pins[0]", "give `vertices`, `box`"),
     (SHEET + "pins = [{ box = [[2, 2, 2], [3, 3, 3]] }]", "sheet.pins[0].box", "spans [-0.5, 0.0, -0.5] to"),
     (SHEET + "weights = [{ vertices = [0] }]", "sheet.weights[0].mass", "is missing"),
     (SHEET + "weights = [{ vertices = [5000], mass = 1 }]", "sheet.weights[0].vertices", "no vertex 5000"),

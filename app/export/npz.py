@@ -1,0 +1,61 @@
+"""The project's own result file. docs/command-line.md lists its arrays."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drapelab.app.export.take import Take, Track
+from drapelab.solver.rigid.parts import quaternions_of
+
+FORMAT = 1
+
+
+def _store(archive: ZipFile, name: str, array: ArrayLike) -> None:
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+        np.lib.format.write_array(entry, np.asarray(array))
+
+
+def _stream(archive: ZipFile, name: str, shape: tuple[int, ...], frames: Iterable[np.ndarray | None]) -> None:
+    """A frame without the body is NaN."""
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+        np.lib.format.write_array_header_1_0(entry, {"descr": "<f8", "fortran_order": False, "shape": shape})
+        for frame in frames:
+            entry.write((np.full(shape[1:], np.nan) if frame is None else frame).tobytes())
+
+
+def _write_track(archive: ZipFile, take: Take, track: Track) -> None:
+    name, mesh, frames, size = track.name, track.mesh, range(len(take.times)), len(track.mass)
+    rows = (take.rows(track, frame) for frame in frames)
+    _stream(
+        archive, f"{name}/positions", (len(frames), size, 3), (x if x is None else x[:size] for x in rows)
+    )
+    _store(archive, f"{name}/mass", track.mass)
+    if mesh is None:
+        rows = (take.rows(track, frame) for frame in frames)
+        _stream(
+            archive,
+            f"{name}/orientation",
+            (len(frames), 4),
+            (x if x is None else quaternions_of(x[1:] - x[0]) for x in rows),
+        )
+        return
+    _store(
+        archive,
+        *((f"{name}/edges", mesh.cells) if mesh.section == "rope" else (f"{name}/triangles", mesh.triangles)),
+    )
+    if mesh.section == "soft":
+        _store(archive, f"{name}/tets", mesh.cells)
+    if len(mesh.parents):
+        _store(archive, f"{name}/parents", mesh.parents)
+        _store(archive, f"{name}/vertex_counts", [take.vertex_count(track, frame) for frame in frames])
+
+
+def write_npz(take: Take, path: Path) -> None:
+    with ZipFile(path, "w") as archive:
+        _store(archive, "format", FORMAT)
+        _store(archive, "time", take.times)
+        for track in take.tracks.values():
+            _write_track(archive, take, track)

@@ -1,0 +1,33 @@
+"""Writing a file so that a full disk or a kill never damages the one that it replaces."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from drapelab.app.errors import UsageError
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """An empty folder, whose files move beside `path` only once all are whole. A bad path fails at once."""
+    try:
+        if path.is_dir():
+            raise UsageError(f"{path}: is a folder; give a file name")
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".drapelab-") as folder:
+            yield Path(folder)
+            drafts = sorted(Path(folder).iterdir(), key=lambda draft: draft.name == path.name)
+            for draft in drafts:
+                draft.replace(path.with_name(draft.name))
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    with drafting(path) as folder, (folder / path.name).open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,208 @@
+"""Rewinding, replaying, and recordings."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from drapelab import Scene, Simulation
+from drapelab.app import commands, timeline
+from drapelab.app.cli import main
+from drapelab.app.commands import Grab, Handle
+from drapelab.app.comparison import Comparison
+from drapelab.scenes.run import Run
+from drapelab.solver.methods import METHODS
+from support import FLOOR, quick
+
+SHEET = {
+    "name": "sheet",
+    "resolution": 8,
+    "position": [0, 0.6, 0],
+    "rotation": [70, 0, 0],
+    "pins": [{"vertices": [0, 7]}],
+    "self_collision": True,
+    "tear": 0.1,
+}
+SCENE = Scene(cloth=[SHEET], collider=[FLOOR], solver={"substeps": 8})
+HEM = Handle("sheet", 60, 60)
+PULL = {2: [Grab(HEM, (0.0, 0.9, 0.5))], 9: [commands.Release()]}
+SCRIPT = {
+    0: [commands.TogglePin(Handle("sheet", 3, 3))],
+    2: [Grab(HEM, (0.0, -0.2, 3.0))],
+    4: [commands.Set({"sheet.material.stretch": 90.0})],
+    14: [commands.Add("crate"), commands.Release()],
+    16: [
+        commands.UseMethods(("vbd", "pbd", "vbd"), (0, 1, 2)),
+        commands.Set({"solver.vbd.iterations": 2}, pane=2),
+    ],
+    18: [commands.Throw((0.0, 1.0, 2.0), (0.0, 0.5, 0.0))],
+    22: [commands.Cut((-0.25, 0.5, 5.0), (0.0, 1.0, -1.0), (0.0, -1.0, -1.0))],
+    34: [commands.Remove("crate")],
+}
+FRAMES = 38
+
+
+def positions(lab):
+    return np.concatenate([pane.run.engine.state.x for pane in lab.panes])
+
+
+def play(lab, script, frames):
+    """The positions at each frame."""
+    seen = []
+    for _ in range(frames):
+        for command in script.get(lab.frame, ()):
+            lab.obey(command)
+        lab.prepare()
+        seen.append(positions(lab))
+        assert lab.step()
+    return seen
+
+
+def assert_same(frames, others):
+    for frame, other in zip(frames, others, strict=True):
+        assert_array_equal(frame, other)
+
+
+@pytest.fixture
+def played(open_lab):
+    lab = open_lab(SCENE, list(METHODS))
+    return lab, play(lab, SCRIPT, FRAMES)
+
+
+@pytest.mark.parametrize("start", [0, 3, 15, 30])
+def test_a_replay_is_the_first_run_across_tears_and_added_bodies(played, start):
+    lab, first = played
+    assert all(len(pane.run.built.meshes["sheet"].parents) for pane in lab.panes)
+    lab.obey(commands.Seek(start))
+    lab.obey(commands.Choose({"plots": ("residual",)}))  # looking must not change anything
+    assert_same(play(lab, {}, FRAMES - start), first[start:])
+
+
+@settings(quick, max_examples=6)
+@given(st.lists(st.integers(0, 12), min_size=1, max_size=4))
+def test_any_scrubbing_shows_the_frames_as_they_were(stops):
+    lab = Comparison(Run(SCENE, {}))
+    first = play(lab, SCRIPT, 14)
+    for stop in stops:
+        lab.obey(commands.Seek(stop))
+        assert_same(play(lab, {}, 2), first[stop : stop + 2])
+    lab.close()
+
+
+def test_the_same_gestures_replay_under_another_method_and_material(open_lab):
+    lab, fresh = open_lab(SCENE), open_lab(SCENE, ["vbd"])
+    play(lab, PULL | {5: [commands.UseMethods(("pbd",)), commands.Set({"sheet.material.bend": 1.0})]}, 12)
+    lab.obey(commands.Seek(0))
+    lab.obey(commands.UseMethods(("vbd",)))
+    for each in (lab, fresh):
+        each.obey(commands.Set({"sheet.material.bend": 1e-3}))
+    assert_same(play(lab, {}, 12), play(fresh, PULL, 12))
+
+
+def test_a_new_gesture_takes_over_and_the_replayed_hand_lets_go(open_lab):
+    lab = open_lab(SCENE)
+    play(lab, PULL | {10: [commands.Add("ball")]}, 12)
+    lab.obey(commands.Seek(5))
+    assert lab.run.engine.state.grab
+    lab.obey(commands.TogglePin(Handle("sheet", 3, 3)))
+    assert (lab.run.engine.state.grab, lab.snapshot().extent.end) == (None, 5)
+    play(lab, {}, 8)
+    assert list(lab.run.built.model.named) == ["sheet"]
+
+
+def test_rewind_keeps_within_its_memory_and_can_always_go_to_the_start(open_lab, monkeypatch):
+    lab = open_lab(Scene(cloth=[{"resolution": 6}]))
+    monkeypatch.setattr(timeline, "REWIND_BYTES", 5 * lab.run.moment().nbytes)
+    first = play(lab, {}, 10)
+    for _ in range(9):
+        lab.apply(commands.StepBack())
+    assert (lab.frame, lab.notice) == (7, "No earlier frame is kept.")
+    lab.obey(commands.Seek(0))
+    assert_same(play(lab, {}, 10), first)
+
+
+def test_a_recording_replays_bit_for_bit_on_one_thread_and_from_the_command_line(
+    played, open_lab, tmp_path, capsys
+):
+    lab, first = played
+    lab.obey(commands.SaveRecording(path := tmp_path / "déjà vu.drape"))
+    again = open_lab(Scene(rigid=[{"shape": "sphere"}]), threads=1)
+    again.obey(commands.Load(str(path)))
+    assert_same(play(again, {}, FRAMES), first)
+
+    assert main(["run", str(path), "--out", str(tmp_path / "out.npz"), "--json"]) == 0
+    stored, run = np.load(tmp_path / "out.npz"), lab.panes[0].run
+    assert json.loads(capsys.readouterr().out)["frames"] == FRAMES
+    assert_array_equal(stored["sheet/positions"][-1], run.engine.state.x[run.built.model.bodies[0].rows, :3])
+    assert np.flatnonzero(np.isfinite(stored["crate/positions"][:, 0, 0])).tolist() == list(range(14, 34))
+
+
+def test_a_recording_made_after_a_reset_keeps_pbds_drift_and_the_added_bodies(open_lab, tmp_path):
+    lab, again = open_lab(SCENE, ["pbd"]), open_lab(SCENE)
+    play(
+        lab,
+        {1: [commands.Set({"solver.substeps": 20, "sheet.material.density": 0.4}), commands.Add("ball")]},
+        3,
+    )
+    lab.obey(commands.Reset())
+    first = play(lab, PULL, 12)
+    lab.obey(commands.SaveRecording(tmp_path / "a.drape"))
+    again.obey(commands.Load(str(tmp_path / "a.drape")))
+    assert_same(play(again, {}, 12), first)
+
+
+def test_a_run_that_began_in_python_says_why_it_cannot_be_recorded(tmp_path):
+    sim = Simulation(SCENE)
+    sim.body("sheet").pin(30)
+    lab = Comparison(sim._run)
+    lab.apply(commands.SaveRecording(tmp_path / "a.drape"))
+    lab.close()
+    assert "Reset it" in lab.notice
+    assert list(tmp_path.iterdir()) == []
+
+
+STORED = Path(__file__).with_name("format-1.drape")
+
+
+def test_a_format_1_recording_opens_whole(played, open_lab):
+    again = open_lab(SCENE)
+    again.obey(commands.Load(str(STORED)))
+    assert {name for _, name, _ in json.loads(STORED.read_text())["edits"]} == {
+        *("set", "methods", "grab", "release", "pin", "insert", "remove", "cut")
+    }
+    assert [(at, type(edit)) for at, edit in again.timeline.entries] == [
+        (at, type(edit)) for at, edit in played[0].timeline.entries
+    ]
+    assert_same(play(again, {}, FRAMES)[:14], played[1][:14])  # added bodies were placed on another machine
+
+
+def test_flags_beat_a_recordings_own_settings(capsys):
+    assert main(["run", str(STORED), "--solver", "xpbd", "--substeps", "12", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["solver"], found["substeps"], found["frames"]) == ("xpbd", 12, FRAMES)
+    assert main(["run", str(STORED), "--set", "sheet.resolution=9"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: "", "cut short"),
+        (lambda text: "[1]", "not a Drapelab recording"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "upgrade Drapelab"),
+        (lambda text: text.replace('"grab"', '"exec"'), "unknown edit 'exec'"),
+        (lambda text: text.replace('"root": 60', '"root": -1'), "edits.1.handle.root"),
+        (lambda text: text.replace("-0.2, 3.0", "NaN, 3.0"), "edits.1.target"),
+        (lambda text: text.replace('"frames": 38', '"frames": 3'), "out of order"),
+    ],
+)
+def test_a_damaged_recording_is_refused_by_name(damage, message, tmp_path, capsys):
+    (path := tmp_path / "bad.drape").write_text(damage(STORED.read_text()))
+    assert main(["run", str(path)]) == 2
+    error = capsys.readouterr().err
+    assert "bad.drape" in error
+    assert message in error
