@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from drapelab.app.commands import MOST_PANES
+from drapelab.app.export.formats import DATA, FILMS
 from drapelab.app.recording import is_recording
 from drapelab.app.views import VIEWS
 from drapelab.scenes.accuracy import ANSWERS
@@ -20,7 +21,7 @@ FRAMES = 120
 LARGEST_SIDE = 8192  # pixels
 COMMANDS = {
     "run": "simulate without a window",
-    "render": "save a picture of the last frame; needs no display",
+    "render": "save a picture of the last frame, or a film; needs no display",
     "compare": "measure each method's error against its cost",
     "sweep": "run every combination of some keys' values, into a CSV file",
     "claim": "test a claim that the papers make, and plot it",
@@ -87,10 +88,12 @@ def _size(text: str) -> tuple[int, int]:
     return int(width), int(height)
 
 
-def _file(suffix: str) -> Callable[[str], Path]:
+def _file(*suffixes: str) -> Callable[[str], Path]:
     def parse(text: str) -> Path:
-        if Path(text).suffix.lower() != suffix:
-            raise argparse.ArgumentTypeError(f"this version writes only {suffix} files, not {text!r}")
+        if Path(text).suffix.lower() not in suffixes:
+            raise argparse.ArgumentTypeError(
+                f"this command writes only {', '.join(suffixes)} files, not {text!r}"
+            )
         return Path(text).expanduser()
 
     return parse
@@ -103,8 +106,8 @@ def _device(text: str) -> str:
 
 
 def _add_scene(parser: argparse.ArgumentParser, optional: bool) -> None:
-    add, given = parser.add_argument, {"nargs": "?", "default": DEFAULT_SCENE} if optional else {}
-    add("scene", metavar="SCENE", help="a bundled scene's name, a .toml file, or a .drape recording", **given)  # type: ignore[arg-type]
+    add, given = parser.add_argument, dict[str, Any](nargs="?", default=DEFAULT_SCENE) if optional else {}
+    add("scene", metavar="SCENE", help="a bundled scene's name, or a .toml, mesh or .drape file", **given)
     add("--solver", metavar="M", help=f"the method: {', '.join(SOLVERS)}")
     add("--substeps", type=_count(1), metavar="N", help="steps in a frame, under every method")
     add("--iterations", type=_count(1), metavar="N", help="sweeps in a substep, under every method")
@@ -154,10 +157,17 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
         add("name", choices=CLAIMS, help="the experiment")
         add("--out", type=_file(".png"), metavar="FILE.png", help="the plot")
     if command == "run":
-        add("--out", type=_file(".npz"), metavar="FILE.npz", help="store the frames")
+        add("--out", type=_file(*DATA), metavar="FILE", help=f"store the frames: {', '.join(DATA)}")
         add("--every", type=_count(1), default=1, metavar="K", help="store frame 0 and each K-th")
     if command == "render":
-        add("--out", type=_file(".png"), metavar="FILE.png", required=True, help="the picture")
+        add(
+            "--out",
+            type=_file(".png", *FILMS),
+            metavar="FILE",
+            required=True,
+            help="a .png, a .gif or an .mp4",
+        )
+        add("--every", type=_count(1), metavar="K", help="a film has frame 0 and each K-th")
         add("--size", type=_size, default=(1280, 720), metavar="WxH", help="in pixels (default 1280x720)")
     if command == "compare":
         add(
@@ -220,5 +230,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.error("--overlay needs --compare")
     if command == "render" and arguments.against and arguments.view != "surface":
         parser.error("--against colours the surface; leave out --view")
+    if command == "render" and (
+        arguments.against if arguments.out.suffix.lower() in FILMS else arguments.every
+    ):
+        parser.error("--against is for a picture, and --every for a film")
     arguments.command = command
     return arguments

@@ -3,9 +3,9 @@
 import json
 import statistics
 import sys
-import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,8 @@ from tqdm import tqdm
 
 from drapelab.app import commands
 from drapelab.app.comparison import Comparison
-from drapelab.app.export.npz import write_npz
-from drapelab.app.export.take import Take
-from drapelab.app.files import drafting, replacing
+from drapelab.app.export import formats
+from drapelab.app.files import replacing
 from drapelab.scenes.fabric_tests import readouts_of
 from drapelab.scenes.run import Run
 
@@ -89,36 +88,43 @@ def _report(run: Run, summary: dict[str, Any], as_json: bool) -> None:
 
 def simulate(comparison: Comparison, frames: int, every: int, out: Path | None, as_json: bool) -> int:
     """Of several panes, the first is stored and reported."""
-    seconds, take = [], None
-    with ExitStack() as stack:
-        if out:
-            folder = stack.enter_context(drafting(out))
-            take = Take(stack.enter_context(tempfile.TemporaryFile(dir=out.parent)))
-            take.add_frame(comparison.panes[0].run)
+    seconds: list[float] = []
+
+    def stepping() -> Iterator[int]:
         for remark in comparison.panes[0].run.engine.remarks():
             warn(remark)
         for frame in _frames(comparison, frames):
             seconds.append(comparison.panes[0].step_seconds)
-            if take and frame % every == 0:
-                take.add_frame(comparison.panes[0].run)
-        if out and take:
-            write_npz(take, folder / out.name)
+            yield frame
+
+    if out:
+        with progress_bar() as on_writing:
+            formats.write_data(comparison, stepping(), every, out, on_writing)
+    else:
+        deque(stepping(), maxlen=0)
     if len(comparison.panes) > 1:
         warn(f"Of the recording's {len(comparison.panes)} panes, this is the first.")
     run = comparison.panes[0].run
-    _report(run, summary_of(run, seconds, len(seconds) < frames), as_json)
-    return DIVERGED if len(seconds) < frames else 0
+    _report(run, summary_of(run, seconds, comparison.paused), as_json)
+    return DIVERGED if comparison.paused else 0
 
 
-def render(comparison: Comparison, frames: int, against: str | None, size: tuple[int, int], out: Path) -> int:
+def film(comparison: Comparison, frames: int, every: int | None, size: tuple[int, int], out: Path) -> int:
+    formats.write_film(comparison, _frames(comparison, frames), every, out, size)
+    return DIVERGED if comparison.paused else 0
+
+
+def picture(
+    comparison: Comparison, frames: int, against: str | None, size: tuple[int, int], out: Path
+) -> int:
     from drapelab.app.still import Studio  # loads OpenGL, which `run` must not
 
     with replacing(out) as file, Studio.offscreen(size) as studio:
-        frames -= against == "frame" and frames > 0  # that one is the last
-        finished = sum(1 for _ in _frames(comparison, frames)) == frames
-        if against and finished:
+        deque(_frames(comparison, frames - (against == "frame")), maxlen=0)  # the one measured is the last
+        diverged = comparison.paused
+        if against and not diverged:
             comparison.obey(commands.Measure(against))
             warn(comparison.notice)
         comparison.prepare()
         studio.photograph(comparison.snapshot()).save(file, "PNG")
-    return 0 if finished else DIVERGED
+    return DIVERGED if diverged else 0

@@ -12,11 +12,12 @@ from drapelab.app import batch, commands
 from drapelab.app.arguments import FRAMES, parse
 from drapelab.app.comparison import Comparison
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
+from drapelab.app.export.formats import FILMS
 from drapelab.app.mode import Mode
 from drapelab.app.recording import is_recording, read_recording
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import Scene, bundled_names, load_scene
+from drapelab.scenes.scene import Scene, bundled_names, load_scene, repairs_of
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -30,7 +31,10 @@ def _changes(arguments: Namespace) -> dict[str, Any]:
 def _scene(source: str) -> Scene:
     if is_recording(source):
         raise UsageError(f"{source}: is a recording; this command needs a scene")
-    return load_scene(source)
+    scene = load_scene(source)
+    for repairs in repairs_of(scene):
+        batch.warn(repairs)
+    return scene
 
 
 def _comparison(given: Namespace) -> Comparison:
@@ -48,6 +52,8 @@ def _comparison(given: Namespace) -> Comparison:
             raise UsageError(f"{given.scene}: --set changes a body's shape, so the gestures no longer fit")
     else:
         comparison = Comparison(Run(load_scene(given.scene), changes), methods, given.threads, rewinds)
+    for repairs in repairs_of(comparison.run.scene):
+        batch.warn(repairs)
     comparison.mode = Mode(getattr(given, "view", "surface"), overlay=getattr(given, "overlay", False))
     return comparison
 
@@ -74,7 +80,9 @@ def _dispatch(given: Namespace) -> int:
                 return batch.simulate(lab, _frame_count(given, lab), given.every, given.out, given.json)
         case "render":
             with closing(_comparison(given)) as lab:
-                return batch.render(lab, _frame_count(given, lab), given.against, given.size, given.out)
+                if given.out.suffix.lower() in FILMS:
+                    return batch.film(lab, _frame_count(given, lab), given.every, given.size, given.out)
+                return batch.picture(lab, _frame_count(given, lab), given.against, given.size, given.out)
         case "compare":
             from drapelab.app.report import compare  # its libraries are slow to import
 

@@ -5,9 +5,12 @@ Edits change the motion. They go on the timeline, and recordings store their fie
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
+
+if TYPE_CHECKING:
+    from drapelab.app.export.job import Order
 
 MOST_PANES = 4
 
@@ -152,6 +155,12 @@ class FindBudgets:
     error_mm: float
 
 
+@dataclass(frozen=True)
+class Tell:
+    is_good: bool
+    words: str
+
+
 Command = (
     Edit
     | Aimed
@@ -167,4 +176,86 @@ Command = (
     | Choose
     | Measure
     | FindBudgets
+    | Tell
 )
+
+
+@dataclass(frozen=True)
+class BeginEditing:
+    """Back to the start, paused, with any new pins written into the scene."""
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str
+    keys: dict[str, Any]  # of its position, rotation or size
+
+
+@dataclass(frozen=True)
+class PinVertices:
+    vertices: dict[str, tuple[int, ...]]  # by body
+    pinned: bool
+
+
+@dataclass(frozen=True)
+class Create:
+    kind: str  # of spawning.SPAWNS or spawning.PROPS
+
+
+@dataclass(frozen=True)
+class Import:
+    path: Path
+
+
+@dataclass(frozen=True)
+class Duplicate:
+    name: str
+
+
+@dataclass(frozen=True)
+class Delete:
+    name: str
+
+
+@dataclass(frozen=True)
+class Recast:
+    """An imported mesh becomes an entry of another section, where it is."""
+
+    name: str
+    section: str
+
+
+@dataclass(frozen=True)
+class Seal:
+    """Ends a step of the undo history."""
+
+
+@dataclass(frozen=True)
+class Undo:
+    back: bool  # or else redo
+
+
+@dataclass(frozen=True)
+class Save:
+    path: Path
+
+
+@dataclass(frozen=True)
+class Reload:
+    """If a file of the scene has changed on disk."""
+
+
+@dataclass(frozen=True)
+class Export:
+    order: "Order"
+
+
+Arranging = Place | PinVertices | Create | Import | Duplicate | Delete | Recast
+Editing = Arranging | BeginEditing | Seal | Undo | Save | Reload | Export
+
+
+def subject_of(command: object) -> object:
+    """What a drag keeps changing, if anything."""
+    if isinstance(command, Set):
+        return tuple(command.changes)
+    return command.name if isinstance(command, Place) else None

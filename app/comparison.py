@@ -1,8 +1,8 @@
 """Applies commands to the panes, and keeps their timeline. It has no window and no clock."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,10 +19,11 @@ from drapelab.app.studies import Studies
 from drapelab.app.timeline import MOST_EDITS, Extent, Timeline
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import BUILT_IN_CODE, Scene, data_of, load_scene, source_of
+from drapelab.scenes.scene import BUILT_IN_CODE, Scene, data_of, load_scene, repairs_of, source_of
 from drapelab.solver.methods import SOLVERS
 
-_QUIET = commands.Aimed | commands.Grab | commands.Release | commands.Choose  # they leave a notice up
+# They leave a notice up.
+_QUIET = commands.Aimed | commands.Grab | commands.Release | commands.Choose | commands.Seal | commands.Reload
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,8 @@ class Snapshot:
 
     scene: Scene
     written: Scene
-    build: int
+    opened: int  # a count of the scenes
+    build: int  # and of their starts, each perhaps with other meshes
     stage: Stage
     pictures: list[Picture]
     mode: Mode
@@ -48,7 +50,7 @@ class Comparison:
     def __init__(
         self, run: Run, methods: Sequence[str] = (), threads: int | None = None, rewinds: bool = True
     ) -> None:
-        self.mode, self.paused, self.build = Mode(), False, 0
+        self.mode, self.paused, self.opened, self.build = Mode(), False, 0, 0
         self.on_progress: Callable[[float], None] = lambda _: None  # it may raise AbandonedError
         self.on_kernel: Callable[[str, str], None] | None = None  # told the method, and each kernel's name
         self.notice = ""  # why the latest command failed, or the run stopped
@@ -104,21 +106,43 @@ class Comparison:
             self.replay(read_recording(source))
         else:
             is_first = source == source_of(self._first) == BUILT_IN_CODE
-            run = Run(self._first if is_first else load_scene(source), {})
-            covered = not data_of(run.scene).beyond_reference
-            self._start(run, [p.method for p in self.panes if covered or not SOLVERS[p.method].converges])
+            self._open(self._first if is_first else load_scene(source), [pane.method for pane in self.panes])
+            self.news = " ".join(repairs_of(self.run.scene))
+        self.opened += 1
         self._pause(False)
 
-    def apply(self, command: commands.Command) -> None:
+    def _open(self, scene: Scene, methods: list[str]) -> None:
+        covered = not data_of(scene).beyond_reference
+        self._start(
+            Run(scene, {}), [method for method in methods if covered or not SOLVERS[method].converges]
+        )
+
+    def reopen(self, scene: Scene) -> None:
+        """The same file, changed. If it now names another method, a single pane takes that."""
+        takes_its_method = len(self.panes) == 1 and method_of(scene) != method_of(self.run.written)
+        self._open(scene, [] if takes_its_method else [pane.method for pane in self.panes])
+
+    def restart(self, scenes: Sequence[Scene]) -> None:
+        """With one for each pane."""
+        for pane, scene in zip(self.panes, scenes, strict=True):
+            pane.run.restart(scene)
+        self._rebuilt()
+
+    @contextmanager
+    def noting(self, command: object) -> Iterator[None]:
         """A command that is refused changes nothing, and leaves a notice."""
         if not isinstance(command, _QUIET):
             self.notice = self.news = ""
         try:
-            self.obey(command)
+            yield
         except (SceneError, UsageError, DivergedError) as error:
             self.notice = str(error)
         except AbandonedError:
             self.news = "Stopped."
+
+    def apply(self, command: commands.Command) -> None:
+        with self.noting(command):
+            self.obey(command)
 
     def obey(self, command: commands.Command) -> None:
         """As `apply`, but a refusal is raised."""
@@ -160,6 +184,8 @@ class Comparison:
                 changes, self.news = self.studies.cheapest(error_mm, self.on_progress)
                 if changes:
                     self._edit(commands.Set(changes))
+            case commands.Tell(is_good, words):
+                self.news, self.notice = (words, "") if is_good else ("", words)
             case _:
                 self._edit(command)
 
@@ -202,8 +228,7 @@ class Comparison:
         self.studies.forget()
 
     def _reset(self) -> None:
-        thrown = spawning.thrown_names(self.run)
-        for name in thrown[len(thrown) == len(self.run.built.model.everything) :]:  # a scene needs a body
+        for name in spawning.spent(self.run):
             self.panes.perform(commands.Remove(name))
         for pane in self.panes:
             pane.run.reset()
@@ -259,4 +284,6 @@ class Comparison:
             )
         ]
         told = self.studies.against, self.timeline.extent(self.frame), self.paused, self.notice, self.news
-        return Snapshot(run.scene, run.written, self.build, self.stage, pictures, self.mode, *told)
+        return Snapshot(
+            run.scene, run.written, self.opened, self.build, self.stage, pictures, self.mode, *told
+        )

@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 from pyglet.window import key, mouse
 
-from drapelab.app import commands
+from drapelab.app import arranger, commands
 from drapelab.app.camera import Lens
-from drapelab.app.desk import Desk
+from drapelab.app.desk import TOOLS, Desk
+from drapelab.app.pane import Picture
 from drapelab.app.picking import pick
 from drapelab.app.views import VIEWS
 from drapelab.solver.methods import SOLVERS
@@ -41,6 +42,10 @@ def _escape(desk: Desk) -> None:
     desk.choose(iteration=None)  # any command also stops slow work
 
 
+def _take_tool(desk: Desk, tool: str) -> None:
+    desk.tool = tool
+
+
 def _next_view(desk: Desk) -> None:
     names = list(VIEWS)
     desk.choose(view=names[(names.index(desk.mode.view) + 1) % len(names)])
@@ -65,6 +70,8 @@ KEYS: dict[int, Callable[[Desk], None]] = {
     key.G: Desk.toggle_plots,
     key.B: Desk.throw,
     key.K: partial(_toggle, name="cutting"),
+    key.T: Desk.toggle_editing,
+    key.F12: lambda desk: desk.ask("screenshot"),
     key.TAB: partial(_toggle, name="show_panels"),
     key.F1: partial(_toggle, name="show_help"),
     key.ESCAPE: _escape,
@@ -74,6 +81,32 @@ KEYS: dict[int, Callable[[Desk], None]] = {
         for index, method in enumerate(SOLVERS)
     },
 }
+_EDITING_KEYS: dict[int, Callable[[Desk], None]] = {
+    **{
+        each: KEYS[each]
+        for each in (key.SPACE, key.P, key.T, key.F, key.V, key.TAB, key.F1, key.F12, key.ESCAPE)
+    },
+    key.DELETE: Desk.delete,
+    key.BACKSPACE: Desk.delete,
+    **{key._1 + index: partial(_take_tool, tool=tool) for index, tool in enumerate(TOOLS)},
+}
+# With Ctrl or Cmd, and with Shift or without.
+_SHORTCUTS: dict[tuple[int, bool], Callable[[Desk], None]] = {
+    (key.O, False): lambda desk: desk.ask("open"),
+    (key.S, False): lambda desk: desk.ask("save"),
+    (key.S, True): lambda desk: desk.ask("save as"),
+    (key.E, False): lambda desk: desk.ask("export"),
+    (key.D, False): Desk.duplicate,
+    (key.Z, False): partial(Desk.undo, back=True),
+    (key.Z, True): partial(Desk.undo, back=False),
+    (key.Y, False): partial(Desk.undo, back=False),
+}
+
+
+def action_for(desk: Desk, symbol: int, modifiers: int) -> Callable[[Desk], None] | None:
+    if modifiers & (key.MOD_CTRL | key.MOD_COMMAND):
+        return _SHORTCUTS.get((symbol, bool(modifiers & key.MOD_SHIFT)))
+    return None if modifiers & key.MOD_ALT else (_EDITING_KEYS if desk.editing else KEYS).get(symbol)
 
 
 class Pointer:
@@ -86,6 +119,7 @@ class Pointer:
         self._drag: Callable[[np.ndarray], None] | None = None
         self._hold: _Hold | None = None
         self._blade: Lens | None = None  # of the pane that a cut is being drawn in
+        self._finish: Callable[[], None] | None = None  # what letting go does, while editing
 
     @property
     def dragging(self) -> bool:
@@ -102,6 +136,9 @@ class Pointer:
         if button != mouse.LEFT or modifiers & key.MOD_SHIFT:
             self._drag = partial(self._pan, lens)
             return
+        if desk.editing:
+            self._arrange(picture, lens, at, bool(modifiers & (key.MOD_CTRL | key.MOD_COMMAND)))
+            return
         if desk.cutting:
             self._blade, desk.stroke, desk.pointer = lens, at, at
             return
@@ -112,7 +149,7 @@ class Pointer:
         piece = next((piece for piece in picture.stage.pieces if piece.prop.first == row), None)
         solid, pinning = bool(piece and not piece.is_rigid), modifiers & (key.MOD_CTRL | key.MOD_COMMAND)
         if row < 0 or (solid and pinning):
-            self._drag = lambda moved: desk.camera.orbit(moved * _ORBIT / self._scale)
+            self._drag = self._orbit
             return
         point = lens.eye + lens.ray(at) * depth if piece and piece.is_rigid else picture.x[row]
         handle = picture.handle(row, point)
@@ -124,6 +161,25 @@ class Pointer:
             )
             desk.show_hint = False
 
+    def _orbit(self, moved: np.ndarray) -> None:
+        self._desk.camera.orbit(moved * _ORBIT / self._scale)
+
+    def _arrange(self, picture: Picture, lens: Lens, start: np.ndarray, toggling: bool) -> None:
+        desk, slack = self._desk, _SLACK * self._scale
+        pinned = {"pin": True, "unpin": False}.get(desk.tool)
+
+        def finish() -> None:
+            if np.linalg.norm(self._at - start) > slack / 2:
+                if pinned is not None:
+                    arranger.pin_box(desk, picture, lens, np.array([start, self._at]), pinned)
+            elif toggling or pinned is not None:
+                arranger.pin_one(desk, picture, lens, start, slack, None if toggling else pinned)
+            else:
+                arranger.choose(desk, picture, lens, start, slack)
+
+        self._finish, desk.pointer = finish, start
+        self._drag, desk.stroke = (self._orbit, None) if pinned is None else (None, start)
+
     def move(self, at: np.ndarray) -> None:
         moved, self._at, self._desk.pointer = at - self._at, at, at
         if self._drag:
@@ -134,8 +190,10 @@ class Pointer:
         if button in (None, self._button):
             if self._hold:
                 self._desk.session.send(commands.Release())
+            if self._finish and button is not None:
+                self._finish()
             self._finish_cut(button is not None)
-            self._button = self._drag = self._hold = None
+            self._button = self._drag = self._hold = self._finish = None
 
     def _finish_cut(self, wanted: bool) -> None:
         desk, start = self._desk, self._desk.stroke

@@ -1,6 +1,7 @@
 """What the keys, the pointer and the panel all act on: the session, the camera, and what is on show."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,31 +13,56 @@ from drapelab.app.mode import Mode
 from drapelab.app.pane import Picture
 from drapelab.app.picking import pick
 from drapelab.app.session import Session
-from drapelab.scenes.scene import bundled_names, read_key, source_of
+from drapelab.app.settings import Settings
+from drapelab.scenes.scene import bundled_names, data_of, read_key
 from drapelab.solver.methods import METHODS
 
 _THROWN_FROM = 0.3  # of the way from the eye; any nearer, a ball would fill the view
+TOOLS = {
+    "move": "Drag the arrows.",
+    "rotate": "Drag the rings.",
+    "scale": "Drag an axis, or the middle for all three.",
+    "pin": "Drag a box round vertices, or click one.",
+    "unpin": "Drag a box round pins, or click one.",
+}
 
 
 class Desk:
-    def __init__(self, session: Session, snapshot: Snapshot, fine: bool) -> None:
+    def __init__(self, session: Session, snapshot: Snapshot, settings: Settings, fine: bool) -> None:
         self.session, self.snapshot = session, snapshot
         self.camera = Camera(snapshot.stage)
         self.panes: list[tuple[Picture, Lens]] = []  # as last drawn
-        self.show_panels, self.show_help, self.show_hint, self.fine = True, False, True, fine
+        self.settings, self.show_panels, self.show_help, self.show_hint = (
+            settings,
+            settings.panels,
+            False,
+            True,
+        )
+        self.fine = fine if settings.fine is None else settings.fine
+        self.editing, self.tool, self.chosen = False, "move", ""  # an entry's name
+        self.shot: Path | None = None  # where the next picture is to be saved
+        self._is_changing = False  # whether a step of the undo history is open
         self._plotted: tuple[str, ...] = ("energy", "strain", "residual")
         self.cutting = False  # whether a drag cuts
         self.pointer = np.full(2, -1.0)  # pixels
         self.stroke: np.ndarray | None = None  # where the cut being drawn began
         self._focus, self.sought = 0, -1  # a pane, and the frame last asked for
         self._compared = self.methods if len(self.methods) > 1 else tuple(METHODS)
-        self._opened = [self.scene]
+        self._opened, self._origin = [self.scene], ""
         self.ask: Callable[[str], None] = lambda _: None  # opens a dialog, by its name
+        self.guard: Callable[[Callable[[], None]], None] = lambda action: action()  # asks about unsaved edits
 
     def update(self, snapshot: Snapshot) -> None:
-        if snapshot.written is not self.snapshot.written:
-            self.camera = Camera(snapshot.stage)
-            self._opened.append(source_of(snapshot.scene))
+        places, earlier = data_of(snapshot.scene).places, data_of(self.snapshot.scene).places
+        if snapshot.opened != self.snapshot.opened:
+            self.camera, self.editing, self.chosen = Camera(snapshot.stage), False, ""
+        elif self.editing and places is not earlier:
+            self.chosen = next((name for name in places if name not in earlier), self.chosen)
+        if (origin := self.session.document.origin) != self._origin:
+            self._origin = origin
+            if Path(origin).is_absolute():
+                self.settings.remember(origin)
+                self._opened.append(origin)
         self.snapshot = snapshot
 
     def get(self, key: str) -> Any:
@@ -50,18 +76,50 @@ class Desk:
         is_own = all(key.startswith(f"solver.{self.method}.") for key in changes) and len(self.methods) > 1
         panes = [self.focus] if is_own else range(len(self.methods))
         expect = {f"{pane}:{key}": value for pane in panes for key, value in changes.items()}
-        self.session.send(commands.Set(changes, self.focus if is_own else None), expect)
+        self.change(commands.Set(changes, self.focus if is_own else None), expect)
+
+    def change(self, command: commands.Set | commands.Place, expect: dict[str, Any] | None = None) -> None:
+        self._is_changing = True
+        self.session.send(command, expect)
+
+    def seal(self) -> None:
+        """Once a drag is over, the next change is undone on its own."""
+        if self._is_changing:
+            self._is_changing = False
+            self.session.send(commands.Seal())
+
+    def undo(self, back: bool) -> None:
+        self.session.send(commands.Undo(back))
+
+    def toggle_editing(self) -> None:
+        if self.editing:
+            self.toggle_pause()
+            return
+        self.editing, self.show_panels, self.cutting = True, True, False
+        self.choose(iteration=None)
+        self.session.send(commands.BeginEditing(), expect={"paused": True})
+
+    def duplicate(self) -> None:
+        if self.editing and self.chosen:
+            self.session.send(commands.Duplicate(self.chosen))
+
+    def delete(self) -> None:
+        if self.editing and self.chosen in data_of(self.snapshot.scene).places:
+            self.session.send(commands.Delete(self.chosen))
+
+    def shoot(self, path: Path) -> None:
+        self.shot = path
 
     @property
     def scene(self) -> str:
-        return self.session.expected("scene", source_of(self.snapshot.scene))
+        return self.session.expected("scene", self.session.document.origin)
 
     @property
     def scenes(self) -> list[str]:
         return list(dict.fromkeys([*bundled_names(), *self._opened, self.scene]))
 
     def load(self, scene: str) -> None:
-        self.session.send(commands.Load(scene), expect={"scene": scene})
+        self.guard(lambda: self.session.send(commands.Load(scene), expect={"scene": scene}))
 
     def turn_scene(self, step: int) -> None:
         self.load(self.scenes[(self.scenes.index(self.scene) + step) % len(self.scenes)])
@@ -133,6 +191,7 @@ class Desk:
         return self.session.expected("paused", self.snapshot.paused)
 
     def toggle_pause(self) -> None:
+        self.editing = False
         self.session.send(commands.Pause(not self.paused), expect={"paused": not self.paused})
 
     def step(self, forward: bool) -> None:

@@ -7,15 +7,29 @@ import numpy as np
 
 from drapelab.app import colours
 from drapelab.scenes.bodies import Deformable
+from drapelab.scenes.importing.library import FromFile
 from drapelab.scenes.meshes import Mesh
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import data_of
+from drapelab.solver.colliders import Collider
 from drapelab.solver.model import Body, Model
 
 DYES = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
+COLLIDER_COLOUR = "#8d939e"
 _CREASE = np.cos(np.radians(40))
 _MOST_CHECKS = 14  # repeats of the pattern along a finely meshed cloth
 _STEEL_DENSITY = 7800.0  # kg/m³: weights are drawn as steel balls
+
+
+def solid_paint(name: str, shape: Collider, is_rigid: bool) -> np.ndarray:
+    """A rigid body's goes by its name, so that it keeps it when others come and go."""
+    return colours.from_hex(
+        shape.colour or (DYES[sum(name.encode()) % len(DYES)] if is_rigid else COLLIDER_COLOUR)
+    )
+
+
+def body_paint(index: int, entry: Deformable) -> np.ndarray:
+    return colours.from_hex(entry.colour or DYES[index % len(DYES)])
 
 
 def _face_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
@@ -36,40 +50,65 @@ def vertex_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Skin:
-    """Triangles to draw. Its vertices repeat rows of the state along sharp edges."""
+    """Triangles to draw. Its vertices repeat along sharp edges, and again along a texture's seams."""
 
     section: str
-    rows: np.ndarray  # (n,)
-    triangles: np.ndarray  # (T, 3) int32 into `rows`
-    pattern: np.ndarray  # (n, 3) float32 rest position, in repeats of the check
+    rows: np.ndarray  # (n,) of the state, or (n, 4) that `weights` blends
+    triangles: np.ndarray  # (T, 3) into `rows`
+    pattern: np.ndarray  # (m, 3) float32 rest position in repeats of the check, or place in the image
+    weights: np.ndarray | None = None
+    seams: tuple[np.ndarray, np.ndarray] | None = None  # (m,) into `rows`, and (T, 3) into those
+    image: np.ndarray | None = None
+
+    @property
+    def drawn(self) -> np.ndarray:
+        return (self.seams[1] if self.seams else self.triangles).astype(np.int32)
+
+    def gather(self, values: np.ndarray) -> np.ndarray:
+        """From the rows of the state."""
+        picked = np.take(values, self.rows, axis=0)
+        return picked if self.weights is None else np.einsum("nc,ncx->nx", self.weights, picked)
 
     @staticmethod
     def loose(rows: np.ndarray) -> "Skin":
         """Separate flat triangles, one for every three rows."""
-        triangles = np.arange(len(rows), dtype=np.int32).reshape(-1, 3)
-        return Skin("soft", rows, triangles, np.zeros((len(rows), 3), np.float32))
+        return Skin("soft", rows, np.arange(len(rows)).reshape(-1, 3), np.zeros((len(rows), 3), np.float32))
 
     @staticmethod
-    def of(mesh: Mesh, first: int, rubber: bool = False) -> "Skin":
-        faces = _unit(_face_normals(mesh.local, mesh.triangles)).T
-        agreement = np.einsum("tcx,tx->tc", vertex_normals(mesh.local, mesh.triangles)[mesh.triangles], faces)
-        sharp = np.zeros(len(mesh.local), bool)
-        sharp[mesh.triangles[agreement < _CREASE]] = mesh.section != "cloth"
-        side = np.concatenate([faces, -faces], axis=1).argmax(axis=1)  # which of a cube's six it faces most
-        keys = mesh.triangles * 6 + sharp[mesh.triangles] * side[:, None]
-        keys, triangles = np.unique(keys, return_inverse=True)
-        vertices = keys // 6
-
-        extent = np.ptp(mesh.local, axis=0)
-        checks = np.clip(np.sqrt(mesh.whole_count) / 3.5, 4, _MOST_CHECKS) if mesh.section == "cloth" else 3
-        repeat = np.sqrt(np.sort(extent)[1:].prod()) / checks
-        pattern = (mesh.local[vertices] - mesh.local.min(axis=0) - extent / 2) / repeat + 0.25
-        if mesh.section != "soft":
-            pattern[:, extent.argmin() if mesh.section == "cloth" else slice(None)] = 0
-        triangles = triangles.reshape(-1, 3).astype(np.int32)
-        return Skin(
-            "rubber" if rubber else mesh.section, vertices + first, triangles, pattern.astype(np.float32)
+    def of(mesh: Mesh, first: int, rubber: bool = False, textured: bool = True) -> "Skin":
+        rider = mesh.rider
+        local, triangles = (
+            (rider.carry(mesh.local), rider.triangles) if rider else (mesh.local, mesh.triangles)
         )
+        vertices, triangles = creased(local, triangles, smooth=mesh.section == "cloth")
+        rows, weights = (rider.corners[vertices], rider.weights[vertices]) if rider else (vertices, None)
+        section = "rubber" if rubber else mesh.section
+        if not (textured and mesh.finish and mesh.finish.image is not None):
+            return Skin(section, rows + first, triangles, _checks(mesh, local, vertices), weights)
+        copies, uv, drawn = mesh.finish.unwelded(triangles)
+        pattern = np.pad(uv, ((0, 0), (0, 1))).astype(np.float32)
+        return Skin(section, rows + first, triangles, pattern, weights, (copies, drawn), mesh.finish.image)
+
+
+def creased(local: np.ndarray, triangles: np.ndarray, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices, repeated at sharp edges, and the triangles into them."""
+    faces = _unit(_face_normals(local, triangles)).T
+    agreement = np.einsum("tcx,tx->tc", vertex_normals(local, triangles)[triangles], faces)
+    sharp = np.zeros(len(local), bool)
+    sharp[triangles[agreement < _CREASE]] = not smooth
+    side = np.concatenate([faces, -faces], axis=1).argmax(axis=1)  # which of a cube's six it faces most
+    keys, triangles = np.unique(triangles * 6 + sharp[triangles] * side[:, None], return_inverse=True)
+    return keys // 6, triangles.reshape(-1, 3)
+
+
+def _checks(mesh: Mesh, local: np.ndarray, vertices: np.ndarray) -> np.ndarray:
+    extent = np.ptp(local, axis=0)
+    checks = np.clip(np.sqrt(mesh.whole_count) / 3.5, 4, _MOST_CHECKS) if mesh.section == "cloth" else 3
+    repeat = np.sqrt(np.sort(extent)[1:].prod()) / checks
+    pattern = (local[vertices] - local.min(axis=0) - extent / 2) / repeat + 0.25
+    if mesh.section != "soft":
+        pattern[:, extent.argmin() if mesh.section == "cloth" else slice(None)] = 0
+    return pattern.astype(np.float32)
 
 
 def _is_cord(mesh: Mesh, edges: np.ndarray) -> np.ndarray:
@@ -80,14 +119,14 @@ def _is_cord(mesh: Mesh, edges: np.ndarray) -> np.ndarray:
 
 
 class Figure:
-    def __init__(self, body: Body, mesh: Mesh, entry: Deformable, dye: str, scene_size: float) -> None:
-        self.body, self.paint, self.roots = body, colours.from_hex(entry.colour or dye), mesh.roots
+    def __init__(self, body: Body, mesh: Mesh, entry: Deformable, index: int, scene_size: float) -> None:
+        self.body, self.paint, self.roots = body, body_paint(index, entry), mesh.roots
         rubber = getattr(entry, "model", "") == "rubber"
-        self.skin = Skin.of(mesh, body.first, rubber) if len(mesh.triangles) else None
+        self.skin = Skin.of(mesh, body.first, rubber, not entry.colour) if len(mesh.triangles) else None
         self.edges = body.edges + body.first
         self.cords = self.edges[_is_cord(mesh, body.edges)] if getattr(entry, "look", "") == "net" else None
         self.spacing = body.spacing
-        self._least_radius = 0.003 * scene_size
+        self._least_radius, self._has_rider = 0.003 * scene_size, mesh.rider is not None
         self.weighted = np.flatnonzero(body.added_mass)
         steel = np.cbrt(body.added_mass[self.weighted] / _STEEL_DENSITY * 3 / (4 * np.pi))
         self.weight_radii = np.clip(steel, 3 * self._least_radius, 35 * self._least_radius)
@@ -95,7 +134,7 @@ class Figure:
     @cached_property
     def ghost(self) -> Skin:
         assert self.skin
-        return replace(self.skin, section="ghost")
+        return replace(self.skin, section="ghost", image=None)
 
     @property
     def rope_radius(self) -> float:
@@ -104,7 +143,11 @@ class Figure:
     @property
     def overhang(self) -> float:
         """Metres that anything drawn may reach past the vertices."""
-        return float(self.weight_radii.max(initial=max(self.pin_radius, self.spacing / 3)))
+        return float(
+            self.weight_radii.max(
+                initial=max(self.pin_radius, self.spacing * (1 if self._has_rider else 1 / 3))
+            )
+        )
 
     @property
     def pin_radius(self) -> float:
@@ -113,11 +156,13 @@ class Figure:
 
 def shells_of(model: Model) -> dict[int, Skin]:
     """The skins of the mesh colliders, by their index."""
-    return {
-        index: Skin.of(Mesh("collider", model.rest[prop.rows], prop.triangles, prop.triangles), prop.first)
-        for index, prop in enumerate(model.props)
-        if len(prop.triangles)
-    }
+    shells = {}
+    for index, (prop, collider) in enumerate(zip(model.props, model.colliders, strict=True)):
+        if len(prop.triangles):
+            finish = collider.file.finish if isinstance(collider, FromFile) and collider.mesh else None
+            mesh = Mesh("collider", model.rest[prop.rows], prop.triangles, prop.triangles, finish=finish)
+            shells[index] = Skin.of(mesh, prop.first, textured=not collider.colour)
+    return shells
 
 
 def figures_of(run: Run) -> list[Figure]:
@@ -126,6 +171,6 @@ def figures_of(run: Run) -> list[Figure]:
         return []
     size = float(np.linalg.norm(np.ptp(np.concatenate([body.rest for body in model.bodies]), axis=0)))
     return [
-        Figure(body, meshes[body.name], entries[body.name], DYES[index % len(DYES)], size)
+        Figure(body, meshes[body.name], entries[body.name], index, size)
         for index, body in enumerate(model.bodies)
     ]

@@ -1,6 +1,7 @@
 """Writing a file so that a full disk or a kill never damages the one that it replaces."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,12 @@ from pathlib import Path
 from typing import IO
 
 from drapelab.app.errors import UsageError
+
+
+def relative(path: Path, folder: Path) -> str:
+    """With forward slashes. Between two drives there is no such path, so it is whole."""
+    path, folder = Path(path.parent.resolve(), path.name), folder.resolve()
+    return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
 
 
 @contextmanager
@@ -27,7 +34,10 @@ def drafting(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
+    path = path.resolve() if os.path.islink(path) else path  # noqa: PTH114 (pathlib's raises on an overlong name)
     with drafting(path) as folder, (folder / path.name).open("wb") as file:
         yield file
         file.flush()
         os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, folder / path.name)

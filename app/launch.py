@@ -12,11 +12,11 @@ from drapelab.app.comparison import Comparison
 from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.render.context import no_opengl
 from drapelab.app.session import Session
+from drapelab.app.settings import Settings, read_settings, settings_file, write_settings
 
 if TYPE_CHECKING:
     from drapelab.app.window import App
 
-SIZE = 1280, 760  # points
 _SWITCH_INTERVAL = 0.001  # s: the stepping thread needs the GIL only briefly, but must not wait long for it
 _CONFIG = {"major_version": 3, "minor_version": 3, "forward_compatible": True, "double_buffer": True}
 _CONFIG |= {"red_size": 8, "green_size": 8, "blue_size": 8}
@@ -53,7 +53,9 @@ def _create_window(size: tuple[int, int], scale: float | None) -> tuple[Any, mod
     width, height = min(int(size[0] * factor), screen.width), min(int(size[1] * factor), screen.height)
     try:
         config = pyglet.gl.Config(**_CONFIG)
-        window = pyglet.window.Window(width, height, "Drapelab", resizable=True, config=config, screen=screen)
+        window = pyglet.window.Window(
+            width, height, "Drapelab", resizable=True, file_drops=True, config=config, screen=screen
+        )
         moderngl.init_context()
         gl = moderngl.get_context()
     except Exception as error:  # as above
@@ -63,13 +65,13 @@ def _create_window(size: tuple[int, int], scale: float | None) -> tuple[Any, mod
     return window, gl, scale
 
 
-def create_app(comparison: Comparison, size: tuple[int, int] = SIZE, scale: float | None = None) -> "App":
-    window, gl, scale = _create_window(size, scale)
+def create_app(comparison: Comparison, settings: Settings, scale: float | None = None) -> "App":
+    window, gl, scale = _create_window(settings.size, scale)
     session = Session(comparison)  # compiles while the rest of the window's code is imported
     try:
         from drapelab.app.window import App  # pyglet's key names need the display
 
-        return App(window, gl, session, scale)
+        return App(window, gl, session, scale, settings)
     except BaseException:
         session.close()
         raise
@@ -77,12 +79,15 @@ def create_app(comparison: Comparison, size: tuple[int, int] = SIZE, scale: floa
 
 def open_window(comparison: Comparison) -> None:
     """Returns when the window is closed."""
-    run = comparison.run
+    run, stored = comparison.run, read_settings(settings_file())
     interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     try:
-        with closing(create_app(comparison)) as app:
+        with closing(create_app(comparison, stored or Settings())) as app:
             app.run()
+            app.remember()
+        if stored:
+            write_settings(stored, settings_file())
     finally:
         sys.setswitchinterval(interval)
         run.engine.release()

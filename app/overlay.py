@@ -12,7 +12,7 @@ from drapelab.app.views import Drawing, Surface
 def merged(pictures: Sequence[Picture]) -> Picture:
     """Colours that are data stay as they are."""
     first = pictures[0]
-    drawing, stage = Drawing(legend=first.drawing.legend), copy.copy(first.stage)
+    drawing, stage = Drawing(legend=first.drawing.legend, textured=False), copy.copy(first.stage)
     stage.pieces = [piece for piece in stage.pieces if not piece.is_rigid]
     for picture in pictures:
         paint = None if drawing.legend else from_hex(picture.colour)

@@ -80,7 +80,7 @@ def pick(
         reach = slack + radii / (lens.pixel_size * np.maximum(depths, 1e-9))
         (near if figure.skin else direct).extend(_near_edges(figure.edges, offsets, depths, reach))
         if figure.skin:
-            direct += _on_triangles(figure.skin.rows[figure.skin.triangles], offsets, depths)
+            direct += _on_triangles(figure.body.triangles + figure.body.first, offsets, depths)
     hits, behind = direct or near, 0.01 * stage.radius  # a body that lies on a collider wins
     for piece in stage.pieces:
         if isinstance(piece.prop, Prop) and not piece.collider.has_field:

@@ -8,10 +8,12 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from drapelab.app import commands
-from drapelab.app.files import replacing
+from drapelab.app.files import relative, replacing
 from drapelab.app.timeline import MOST_EDITS, Entry
 from drapelab.scenes.errors import SceneError, shown, unknown
-from drapelab.scenes.scene import Scene, make_scene, raw_of, read_text
+from drapelab.scenes.importing.library import Library
+from drapelab.scenes.importing.reading import MeshError
+from drapelab.scenes.scene import Scene, data_of, library_of, make_scene, raw_of, read_text, with_raw
 from drapelab.solver.parameters import Parameters
 
 FORMAT = 1
@@ -43,6 +45,8 @@ class _Stored(Parameters):
     kind: str
     format: Annotated[int, Field(ge=1, strict=True)]
     frames: Frame
+    folder: str = "."
+    meshes: dict[str, str] = Field(default_factory=dict)
     written: dict[str, Any]
     scene: dict[str, Any]
     panes: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=commands.MOST_PANES)]
@@ -53,11 +57,32 @@ def is_recording(source: str) -> bool:
     return source.lower().endswith(SUFFIX)
 
 
+def _mesh_names(recording: Recording) -> set[str]:
+    scenes = recording.written, recording.scenes[0]
+    names = {entry.mesh for scene in scenes for entry in data_of(scene).imported.values()}
+    names |= {edit.keys.get("mesh") for _, edit in recording.entries if isinstance(edit, commands.Insert)}
+    return {name for name in names if name}
+
+
+def _library(stored: _Stored, source: str) -> Library:
+    library = Library(Path(source).expanduser().parent / stored.folder)
+    for name, digest in stored.meshes.items():
+        try:
+            if library.open(name).digest != digest:
+                raise MeshError("has changed since the recording was made")
+        except MeshError as error:
+            raise SceneError(f"{source}: {library.locate(name)} {error}") from None
+    return library
+
+
 def write_recording(recording: Recording, path: Path) -> None:
+    library = library_of(recording.scenes[0])
     stored = {
         "kind": _KIND,
         "format": FORMAT,
         "frames": recording.frames,
+        "folder": relative(library.folder, path.parent),
+        "meshes": {name: library.open(name).digest for name in _mesh_names(recording)},
         "written": raw_of(recording.written),
         "scene": raw_of(recording.scenes[0]),
         "panes": [raw_of(scene).get("solver", {}) for scene in recording.scenes],
@@ -107,5 +132,6 @@ def read_recording(source: str) -> Recording:
             f"{source}: this version reads format {FORMAT}, not {shown(version)}; upgrade Drapelab"
         )
     stored = _checked(TypeAdapter(_Stored), found, source)
-    scenes = [make_scene(stored.scene | {"solver": solver}, source) for solver in stored.panes]
-    return Recording(make_scene(stored.written, source), scenes, _entries(stored, source), stored.frames)
+    written = make_scene(stored.written, source, _library(stored, source))
+    scenes = [with_raw(written, stored.scene | {"solver": solver}) for solver in stored.panes]
+    return Recording(written, scenes, _entries(stored, source), stored.frames)

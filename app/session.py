@@ -9,7 +9,9 @@ from typing import Any
 
 from drapelab.app import commands
 from drapelab.app.comparison import Comparison, Snapshot
+from drapelab.app.editor import Editor
 from drapelab.app.errors import AbandonedError
+from drapelab.app.export.job import Job
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import Scene, data_of
 from drapelab.solver.methods import METHODS, SOLVERS
@@ -18,7 +20,10 @@ _CATCH_UP = 0.05  # s of lost time that may be made up; beyond that the scene ju
 _SPEED_WINDOW = 45  # frames over which the real-time factor is taken
 _WARM_UP_VERTICES = 50_000  # a larger model is not worth building for methods that may never be used
 _FRESH_STARTS = commands.Load | commands.UseMethods  # after which the speed so far means nothing
-_PATIENT = commands.Aimed | commands.Release | commands.StepForward  # they wait for a slow frame to finish
+# They wait for a slow frame to finish.
+_PATIENT = commands.Aimed | commands.Release | commands.StepForward | commands.Seal | commands.Tell
+
+_Command = commands.Command | commands.Editing
 
 
 class _ClosingError(Exception):
@@ -33,8 +38,9 @@ class Session:
         self.speed: float | None = None  # simulated time over wall time
         self.work: tuple[str, float] | None = ("Starting the compiler", time.monotonic())  # and since when
         self.failure: BaseException | None = None
-        self._comparison = comparison
-        self._inbox: queue.SimpleQueue[commands.Command | None] = queue.SimpleQueue()
+        self._comparison, self._editor = comparison, Editor(comparison)
+        self.document = self._editor.status()
+        self._inbox: queue.SimpleQueue[_Command | None] = queue.SimpleQueue()
         self._sent = self._answered = 0
         self._asked: dict[str, tuple[int, Any]] = {}
         self._closing = False
@@ -45,7 +51,7 @@ class Session:
         self._worker = threading.Thread(target=self._guard, args=(self._work,), name="drapelab-session")
         self._worker.start()
 
-    def send(self, command: commands.Command, expect: dict[str, Any] | None = None) -> None:
+    def send(self, command: _Command, expect: dict[str, Any] | None = None) -> None:
         """`expect` names what the command will change, so that the controls can show it at once."""
         self._sent += 1
         if not isinstance(command, _PATIENT):
@@ -63,12 +69,17 @@ class Session:
         """Whether the snapshot shows the effect of every command sent."""
         return self.snapshot is not None and self._answered == self._sent and self.work is None
 
+    @property
+    def job(self) -> Job | None:
+        return self._editor.job
+
     def close(self) -> None:
         self._closing = True
         self._inbox.put(None)
         self._worker.join()
         if warmer := self._warmed[1]:
             warmer.join()
+        self._editor.close()
         self._comparison.close()
 
     def _guard(self, work: Any, *arguments: object) -> None:
@@ -90,7 +101,7 @@ class Session:
             if batch:
                 self.work = "Working", time.monotonic()
                 for command in batch:
-                    comparison.apply(command)
+                    self._editor.apply(command)
                 self._prepare()
             period = 1 / data_of(comparison.run.scene).solver.fps
             if not comparison.paused and time.monotonic() >= due:
@@ -102,7 +113,7 @@ class Session:
             if comparison.paused or any(isinstance(command, _FRESH_STARTS) for command in batch):
                 recent.clear()
             self.speed = period * (len(recent) - 1) / (recent[-1] - recent[0]) if len(recent) > 5 else None
-            self.snapshot = comparison.snapshot()
+            self.document, self.snapshot = self._editor.status(), comparison.snapshot()
             self._answered = self._taken
             self._warm_up()
 
@@ -110,7 +121,7 @@ class Session:
     def _is_solving(self) -> bool:
         return any(SOLVERS[pane.method].converges for pane in self._comparison.panes)
 
-    def _take(self, block: bool) -> list[commands.Command]:
+    def _take(self, block: bool) -> list[_Command]:
         batch = [self._inbox.get()] if block else []
         while not self._inbox.empty():
             batch.append(self._inbox.get())
@@ -142,7 +153,7 @@ class Session:
     def _warm_up(self) -> None:
         """Once a scene is moving, compile its grab and its other methods, so that they start at once."""
         (build, warmer), run = self._warmed, self._comparison.run
-        if build == self._comparison.build or (warmer and warmer.is_alive()):
+        if build == self._comparison.build or self._comparison.paused or (warmer and warmer.is_alive()):
             return
         if run.built.model.particle_count <= _WARM_UP_VERTICES:
             arguments = self._compile_all, run.scene, run.engine.plan.method

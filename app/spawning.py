@@ -1,6 +1,7 @@
 """The bodies that the window can add, sized to the scene: dropped from above, or thrown."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,12 @@ import numpy as np
 from drapelab.app.commands import Insert
 from drapelab.app.stage import Stage
 from drapelab.scenes.editing import free_name
+from drapelab.scenes.errors import SceneError
+from drapelab.scenes.importing.bare import MATERIALS, fitted, name_for
+from drapelab.scenes.importing.reading import MeshError
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import data_of
+from drapelab.scenes.scene import data_of, library_of
+from drapelab.scenes.schema import TOP_KEYS
 from drapelab.scenes.validation import plain
 from drapelab.solver.model import Model
 
@@ -55,6 +60,17 @@ SPAWNS: dict[str, Callable[[float, float], Entry]] = {
 }
 
 
+# Each takes a size, m.
+PROPS: dict[str, Callable[[float], dict[str, Any]]] = {
+    "floor": lambda size: {"shape": "plane"},
+    "sphere collider": lambda size: {"shape": "sphere", "radius": size / 2},
+    "box collider": lambda size: {"shape": "box", "size": size},
+    "cylinder collider": lambda size: {"shape": "cylinder", "radius": size / 2, "height": size},
+    "capsule collider": lambda size: {"shape": "capsule", "radius": size / 4, "height": size},
+    "torus collider": lambda size: {"shape": "torus", "radius": size / 2, "tube_radius": size / 8},
+}
+
+
 def _typical_mass(model: Model) -> float:
     return float(np.clip(np.median([body.mass.sum() for body in model.everything]), 1e-6, 1e9))
 
@@ -91,3 +107,52 @@ def thrown_names(run: Run) -> list[str]:
     """The oldest first."""
     written = data_of(run.written).places
     return [name for name in data_of(run.scene).rigids if name.startswith("thrown") and name not in written]
+
+
+def spent(run: Run) -> list[str]:
+    """The thrown balls that a reset clears: all, but that a scene needs a body."""
+    names = thrown_names(run)
+    return names[len(names) == len(run.built.model.everything) :]
+
+
+def created(kind: str, run: Run, stage: Stage) -> Insert:
+    """A collider stands on the ground, or else under the bodies."""
+    if kind in SPAWNS:
+        drop = dropped(kind, run, stage)
+        return Insert(drop.section, drop.keys | {"position": _rounded(drop.keys["position"], stage)})
+    size = float(f"{0.4 * stage.radius:.2g}")
+    keys = PROPS[kind](size)
+    lowest = min(float(body.rest[:, 1].min()) for body in run.built.model.everything)
+    base = lowest - 1.2 * size if stage.ground is None or kind == "floor" else stage.ground
+    height = 0.0 if kind == "floor" else keys.get("tube_radius", size / 2)
+    position = _rounded([stage.centre[0], base + height, stage.centre[2]], stage)
+    return Insert(
+        "collider",
+        keys
+        | {"name": free_name(run.scene, keys["shape"] if kind != "floor" else kind), "position": position},
+    )
+
+
+def _rounded(position: list[float], stage: Stage) -> list[float]:
+    return (np.round(position, 3 - int(np.floor(np.log10(stage.radius)))) + 0.0).tolist()
+
+
+def imported(path: Path, run: Run, stage: Stage) -> Insert:
+    """A solid is a collider on the ground, for what is already there to fall on. Cloth drops from above."""
+    library = library_of(run.scene)
+    library.forget(
+        written := str(path.absolute()),
+        unless_in=[each.file for each in data_of(run.scene).imported.values()],
+    )
+    try:
+        file = library.open(written)
+    except MeshError as error:
+        raise SceneError(f"{path}: {error}") from None
+    section = "soft" if file.has_tets else "collider" if file.is_solid else "cloth"
+    position = (
+        dropped("cloth", run, stage).keys["position"]
+        if section != "collider"
+        else [stage.centre[0], stage.ground or 0.0, stage.centre[2]]
+    )
+    keys = {"name": free_name(run.scene, name_for(path, TOP_KEYS))} | fitted(written, file, stage.radius)
+    return Insert(section, keys | {"position": _rounded(position, stage)} | MATERIALS[section])

@@ -37,11 +37,11 @@ class Studio:
     def close(self) -> None:
         self._screen.close()
 
-    def photograph(self, snapshot: Snapshot) -> Image.Image:
+    def photograph(self, snapshot: Snapshot, camera: Camera | None = None) -> Image.Image:
         screen, size = self._screen, self._size
         for last in (False, True):  # ImGui sizes its windows in one frame and shows them in the next
             screen.begin(size, 1.0)
-            panes = arrange(snapshot, Camera(snapshot.stage), Rect(0, 0, *size), lift=0.0)
+            panes = arrange(snapshot, camera or Camera(snapshot.stage), Rect(0, 0, *size), lift=0.0)
             if last:
                 screen.draw_panes(panes, FINE)
             draw_overlays(panes)

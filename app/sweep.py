@@ -20,7 +20,7 @@ from drapelab.app.errors import MissingPrerequisiteError, UsageError
 from drapelab.app.table import Table
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import Scene, make_scene, raw_of, read_key, source_of, with_keys
+from drapelab.scenes.scene import Scene, data_of, raw_of, read_key, with_keys
 
 MOST_RUNS = 100_000
 _FIGURES = (
@@ -40,10 +40,10 @@ Row = dict[str, Any]
 Runner = Callable[..., Row]
 
 
-def measure(raw: dict[str, Any], source: str, changes: dict[str, Any], frames: int) -> Row:
+def measure(scene: Scene, changes: dict[str, Any], frames: int) -> Row:
     """One run, on a worker."""
     try:
-        run = Run(make_scene(raw, source), changes)
+        run = Run(scene, changes)
     except SceneError as error:
         return {"status": "failed", "message": str(error)}
     seconds, outcome = [], {"status": "ok", "message": " ".join(run.engine.remarks())}
@@ -130,7 +130,9 @@ def sweep(
 ) -> int:
     """Runs that `out` already has are skipped."""
     settled = with_keys(scene, changes)
-    setting = _digest(raw_of(scene), changes, frames)
+    setting = _digest(
+        raw_of(scene), changes, frames, *(each.file.digest for each in data_of(settled).imported.values())
+    )
     # The letter keeps a spreadsheet from reading a name as a number.
     runs = {f"r{_digest(setting, values)}": values for values in _combinations(settled, varied)}
     keys = [key for key, _ in varied if key != "title"]
@@ -144,8 +146,7 @@ def sweep(
     with pool as (run, workers), table.appending() as append:
         feeders = ThreadPoolExecutor(workers)
         jobs = {
-            feeders.submit(run, raw_of(scene), source_of(scene), changes | values, frames): name
-            for name, values in waiting.items()
+            feeders.submit(run, scene, changes | values, frames): name for name, values in waiting.items()
         }
         try:
             done = len(runs) - len(waiting)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drapelab.app import colours
-from drapelab.app.figure import Figure, Skin, vertex_normals
+from drapelab.app.figure import COLLIDER_COLOUR, Figure, Skin, vertex_normals
 from drapelab.scenes.meshes import surface
 from drapelab.solver.colliders import Collider
 from drapelab.solver.engine import Engine
@@ -16,7 +16,6 @@ from drapelab.solver.model import Model
 
 STRAIN_DECADES = (-2, 2)  # %, the same in every pane and scene
 _SHRINK = 0.72  # of an element about its centre, so that its neighbours show
-COLLIDER_COLOUR = "#8d939e"
 _CONTACT = colours.from_hex("#3dffd0")
 _PIN, _STEEL = colours.from_hex("#ffd166"), colours.from_hex("#aab2c0")
 
@@ -47,12 +46,13 @@ class Drawing:
     surfaces: list[Surface] = field(default_factory=list)
     capsules: dict[str, list[np.ndarray]] = field(default_factory=dict)
     legend: Legend | None = None
+    textured: bool = True
 
     def add_surface(self, skin: Skin, x: np.ndarray, paint: np.ndarray) -> None:
         vertices = np.empty((len(skin.rows), 9), np.float32)
-        vertices[:, :3], vertices[:, 6:] = x[skin.rows], paint
+        vertices[:, :3], vertices[:, 6:] = skin.gather(x), paint
         vertices[:, 3:6] = vertex_normals(vertices[:, :3], skin.triangles)
-        self.surfaces.append(Surface(skin, vertices))
+        self.surfaces.append(Surface(skin, vertices[skin.seams[0]] if skin.seams else vertices))
 
     def add_capsules(
         self, mesh: str, start: np.ndarray, end: np.ndarray, radius: float | np.ndarray, paint: np.ndarray
@@ -102,7 +102,7 @@ class Drawing:
             self.add_capsules("cord", x[start], x[end], 0.7 * figure.rope_radius, paint[end])
             return
         if figure.skin:
-            self.add_surface(figure.skin, x, paint[figure.skin.rows])
+            self.add_surface(figure.skin, x, figure.skin.gather(paint))
             return
         start, end = figure.edges.T
         chain = not figure.body.material.bend  # type: ignore[attr-defined]

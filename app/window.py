@@ -1,31 +1,43 @@
 """The app's window: it routes events to the panel or the scene, and draws the newest frame."""
 
+import operator
 import time
+from pathlib import Path
 from typing import Any
 
 import moderngl
 import numpy as np
 from imgui_bundle import imgui
 from pyglet.event import EVENT_HANDLED
-from pyglet.window import key, mouse
+from pyglet.window import mouse
 
+from drapelab.app import commands
 from drapelab.app.camera import Rect
-from drapelab.app.controls import KEYS, REPEATING, Pointer
+from drapelab.app.comparison import Snapshot
+from drapelab.app.controls import KEYS, REPEATING, Pointer, action_for
 from drapelab.app.desk import Desk
+from drapelab.app.document import stamps_of
+from drapelab.app.errors import UsageError
+from drapelab.app.files import replacing
 from drapelab.app.gui import microscope, panel, plots, toolbar
 from drapelab.app.gui.dialogs import Dialogs
+from drapelab.app.gui.gizmo import Gizmo
 from drapelab.app.gui.keyboard import forward_key
-from drapelab.app.gui.overlays import draw_overlays, draw_stroke
+from drapelab.app.gui.overlays import draw_box, draw_overlays, draw_stroke
 from drapelab.app.gui.theme import px
 from drapelab.app.gui.widgets import Widgets
+from drapelab.app.readings import QUANTITIES
 from drapelab.app.render.context import is_software
 from drapelab.app.render.quality import FAST, FINE
 from drapelab.app.screen import Screen, arrange
 from drapelab.app.session import Session
+from drapelab.app.settings import Settings
+from drapelab.scenes.importing.reading import is_mesh_file, parts_of
 
 _FRAME = 1 / 60  # s: the shortest time between two pictures, where vsync does not set it
 _WAITING_FRAME = 0.3  # s between pictures while only the compiler is busy, so that it has the processor
 _LINGER = 1.0  # s of drawing after the last event, for tooltips to appear
+_WATCH = 0.4  # s between two looks at the scene's files
 _REPEAT_AFTER = 0.35  # s that a step key is held before it repeats
 _BUTTONS = {mouse.LEFT: 0, mouse.RIGHT: 1, mouse.MIDDLE: 2}
 
@@ -33,13 +45,15 @@ _BUTTONS = {mouse.LEFT: 0, mouse.RIGHT: 1, mouse.MIDDLE: 2}
 class App:
     """The `on_` methods are pyglet's event handlers."""
 
-    def __init__(self, window: Any, gl: moderngl.Context, session: Session, scale: float) -> None:
-        self.window, self.session, self._scale = window, session, scale
-        self.screen, self.widgets = Screen(gl, gl.screen, scale), Widgets()
+    def __init__(
+        self, window: Any, gl: moderngl.Context, session: Session, scale: float, settings: Settings
+    ) -> None:
+        self.window, self.session, self.scale, self._settings = window, session, scale, settings
+        self.screen, self.widgets = Screen(gl, gl.screen, scale), Widgets(settings.folds)
         self._software = is_software(gl)
         self.desk: Desk | None = None  # from the first snapshot on
         self._pointer: Pointer | None = None
-        self._drawn = self._touched = time.monotonic()
+        self._drawn = self._touched = self._watched = time.monotonic()
         self._held: tuple[int, float] | None = None  # a repeating key, and since when
         self._panels: list[Rect] = []  # as last drawn
         window.push_handlers(self)
@@ -48,11 +62,12 @@ class App:
         while not self.window.has_exit:
             started = time.monotonic()
             self.window.dispatch_events()
+            self.watch_files()
             fresh = self.desk is None or self.session.snapshot is not self.desk.snapshot
-            waiting = self.session.work is not None and started - self._drawn > _WAITING_FRAME
+            busy = self.session.work is not None or (self.desk is not None and self.dialogs.is_exporting)
             if (
                 (fresh and self.session.snapshot)
-                or waiting
+                or (busy and started - self._drawn > _WAITING_FRAME)
                 or self._held
                 or started - self._touched < _LINGER
             ):
@@ -60,10 +75,30 @@ class App:
                 self.window.flip()
             time.sleep(max(started + _FRAME - time.monotonic(), 0))
 
+    def watch_files(self) -> None:
+        if time.monotonic() - self._watched > _WATCH:
+            self._watched, known = time.monotonic(), self.session.document.stamps
+            if stamps_of(known) != known:
+                self.session.send(commands.Reload())
+
+    def remember(self) -> None:
+        self._settings.resize(self.window.get_size(), self.scale)
+        if desk := self.desk:
+            self._settings.panels, self._settings.plots = desk.show_panels, desk.mode.plots
+            self._settings.folds = sorted(self.widgets.folds)
+
     def close(self) -> None:
         self.session.close()
         self.screen.close()
         self.window.close()
+
+    def _seat(self, snapshot: Snapshot) -> Desk:
+        desk = Desk(self.session, snapshot, self._settings, fine=not self._software)
+        self._pointer, self._gizmo = Pointer(desk, self.scale), Gizmo(desk)
+        self._panel, self.dialogs = panel.Panel(self.widgets, desk), Dialogs(self.widgets, desk)
+        if plotted := tuple(name for name in self._settings.plots if name in QUANTITIES):
+            desk.show_plots(plotted)
+        return desk
 
     def draw(self) -> None:
         if self.session.failure:
@@ -78,49 +113,62 @@ class App:
         self._panels = []
         if snapshot is None:
             toolbar.draw_message(Rect(0, 0, width, height * 3 // 5), self.session.work)
-        else:
-            if self.desk is None:
-                self.desk = Desk(self.session, snapshot, fine=not self._software)
-                self._pointer = Pointer(self.desk, self._scale)
-                self._panel = panel.Panel(self.widgets, self.desk)
-                self.dialogs = Dialogs(self.widgets, self.desk)
-            self.desk.update(snapshot)
-            self._draw_desk(self.desk, width, height)
+            self.screen.finish()
+            return
+        self.desk = desk = self.desk or self._seat(snapshot)
+        desk.update(snapshot)
+        shot, desk.shot = desk.shot, None
+        area = self._draw_panes(desk, width, height)
+        if not shot:
+            self._draw_controls(desk, area, height)
         self.screen.finish()
+        if shot:
+            self._save_picture(shot, (area.x, 0, width, height))
 
-    def _draw_desk(self, desk: Desk, width: int, height: int) -> None:
+    def _save_picture(self, path: Path, box: tuple[int, int, int, int]) -> None:
+        try:
+            with replacing(path) as file:
+                self.screen.image().crop(box if box[0] < box[2] else None).save(file, "PNG")
+            self.session.send(commands.Tell(True, f"Saved {path}"))
+        except UsageError as error:
+            self.session.send(commands.Tell(False, str(error)))
+
+    def _draw_panes(self, desk: Desk, width: int, height: int) -> Rect:
+        """And the strip under them. Returns their area."""
         if self._held and self._drawn - self._held[1] > _REPEAT_AFTER and self.session.settled:
             KEYS[self._held[0]](desk)
-        left = min(int(px(panel.WIDTH)), width) if desk.show_panels else 0
-        mode = desk.mode
+        left, mode = min(int(px(panel.WIDTH)), width) if desk.show_panels else 0, desk.mode
         below = plots.height_for(mode.plots) if mode.iteration is None else int(px(microscope.HEIGHT))
-        below = min(below, height // 2)
-        strip = Rect(left, height - below, width - left, below)
-        area, lift = (
-            Rect(left, 0, width - left, height - below),
-            px(toolbar.HEIGHT) if desk.show_panels else 0.0,
-        )
+        below = 0 if desk.editing else min(below, height // 2)
+        area, lift = Rect(left, 0, width - left, height - below), px(toolbar.HEIGHT) * desk.show_panels
         desk.panes = arrange(desk.snapshot, desk.camera, area, lift)
         if self._pointer:
             self._pointer.pull()
         self.screen.draw_panes(desk.panes, FINE if desk.fine else FAST)
         draw_overlays(desk.panes, lift, desk.focus)
-        if desk.stroke is not None and desk.cutting:
-            draw_stroke(desk.stroke, desk.pointer)
-        self._panels = [strip]
+        self._panels = [strip := Rect(left, height - below, width - left, below)]
         if mode.iteration is not None:
             microscope.draw_microscope(self.widgets, desk, strip)
         elif below:
             plots.draw_plots(mode.plots, desk.snapshot.pictures, strip)
+        return area
+
+    def _draw_controls(self, desk: Desk, area: Rect, height: int) -> None:
+        if desk.stroke is not None and (desk.cutting or desk.editing):
+            (draw_box if desk.editing else draw_stroke)(desk.stroke, desk.pointer)
+        if self._gizmo.draw(*desk.panes[min(desk.focus, len(desk.panes) - 1)]) and self._pointer:
+            self._pointer.release()  # the press was on a handle
         if desk.show_panels:
             self._panel.draw(height)
-            self._panels += [Rect(0, 0, left, height), toolbar.draw_toolbar(self.widgets, desk, area)]
-        toolbar.draw_message(
-            area, self.session.work, desk.snapshot.notice, desk.snapshot.news, toolbar.hint_for(desk)
-        )
+            bar = toolbar.draw_play_button if desk.editing else toolbar.draw_toolbar
+            self._panels += [Rect(0, 0, area.x, height), bar(self.widgets, desk, area)]
+        told = desk.snapshot.notice, desk.snapshot.news, toolbar.hint_for(desk)
+        toolbar.draw_message(area, self.session.work, *told)
         if desk.show_help:
             toolbar.draw_help(area)
-        self.dialogs.draw()
+        self._panels += self.dialogs.draw(area)
+        if not imgui.is_any_mouse_down():
+            desk.seal()
 
     def _point(self, x: float, y: float) -> np.ndarray:
         """Tell ImGui where the pointer is, and return that in pixels from the top left."""
@@ -168,13 +216,13 @@ class App:
     def on_key_press(self, symbol: int, modifiers: int) -> bool:
         self._touched = time.monotonic()
         forward_key(symbol, down=True)
-        shortcut = modifiers & (key.MOD_CTRL | key.MOD_ALT | key.MOD_COMMAND)
+        is_typing = imgui.get_io().want_text_input
         if (
             self.desk
-            and symbol in KEYS
-            and not (shortcut or imgui.get_io().want_text_input or self.dialogs.is_open)
+            and not (is_typing or self.dialogs.is_open)
+            and (action := action_for(self.desk, symbol, modifiers))
         ):
-            KEYS[symbol](self.desk)
+            action(self.desk)
             self._held = (symbol, self._touched) if symbol in REPEATING else None
         return EVENT_HANDLED  # or pyglet would close the window on Esc
 
@@ -184,6 +232,20 @@ class App:
 
     def on_text(self, characters: str) -> None:
         imgui.get_io().add_input_characters_utf8(characters)
+
+    def on_file_drop(self, x: float, y: float, paths: list[str]) -> None:
+        """While editing, meshes join the scene. Otherwise the first file is opened."""
+        self._touched = time.monotonic()
+        if self.desk and self.desk.editing and all(map(is_mesh_file, paths)):
+            for path in dict.fromkeys(parts_of(Path(path))[0] for path in paths):
+                self.session.send(commands.Import(path))
+        elif self.desk and paths and not self.dialogs.is_open:
+            self.desk.load(paths[0])
+
+    def on_close(self) -> bool:
+        self._touched = time.monotonic()
+        (self.desk.guard if self.desk else operator.call)(lambda: setattr(self.window, "has_exit", True))
+        return EVENT_HANDLED
 
     def on_activate(self) -> None:
         imgui.get_io().add_focus_event(True)

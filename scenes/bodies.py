@@ -6,6 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from drapelab.scenes.errors import shown, unknown
+from drapelab.scenes.importing.library import CAGE_CELLS, MOST_CAGE_CELLS, FromFile
+from drapelab.scenes.importing.reading import MeshError
+from drapelab.scenes.meshes import Mesh
 from drapelab.scenes.presets import PRESETS
 from drapelab.solver.layers import Layered
 from drapelab.solver.materials import Cord, Fabric, Material, Solid
@@ -38,11 +41,12 @@ class Selection(Parameters):
     vertices: tuple[VertexIndex, ...] | None = None
     box: tuple[Vector, Vector] | None = None
     ball: Ball | None = None
+    top: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
 
     @model_validator(mode="after")
     def _selects(self) -> Self:
-        if not (self.vertices or self.box or self.ball):
-            raise ValueError("give `vertices`, `box` or `ball`")
+        if not (self.vertices or self.box or self.ball) and self.top is None:
+            raise ValueError("give `vertices`, `box`, `ball` or `top`")
         return self
 
 
@@ -141,8 +145,9 @@ _CLOTH_KEYS = {
 }
 
 
-class Cloth(Slender):
+class Cloth(Slender, FromFile):
     section = "cloth"
+    excludes = ("shape", "vertices", "triangles", *sorted(set().union(*_CLOTH_KEYS.values())))
 
     material: Fabric = Field(default_factory=Fabric)
     model: Literal["membrane", "rubber", "springs"] = "membrane"
@@ -190,7 +195,12 @@ class Cloth(Slender):
 
     @property
     def is_spring_grid(self) -> bool:
-        return self.model == "springs" and self.vertices is None and self.shape in (None, "sheet")
+        return (
+            self.model == "springs"
+            and self.vertices is None
+            and not self.mesh
+            and self.shape in (None, "sheet")
+        )
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -198,6 +208,8 @@ class Cloth(Slender):
 
     @property
     def vertex_count(self) -> int:
+        if self.mesh:
+            return len(self.shaped().local)
         if self.shape == "sphere":
             return 10 * self.grid[0] ** 2 + 2
         if self.shape == "disc":
@@ -206,7 +218,7 @@ class Cloth(Slender):
 
     @property
     def count_key(self) -> str:
-        return "resolution" if self.vertices is None else "vertices"
+        return "mesh" if self.mesh else "resolution" if self.vertices is None else "vertices"
 
 
 _SHAPE_KEYS = {
@@ -219,8 +231,9 @@ _SHAPE_KEYS = {
 _SINGLE_CELLS = {"tet": (4, 1), "octahedron": (7, 8)}  # vertices and tets
 
 
-class Soft(Deformable):
+class Soft(Deformable, FromFile):
     section = "soft"
+    excludes = ("shape", "vertices", "tets", "size", "radius", "tube_radius")
 
     material: Solid = Field(default_factory=Solid)
     model: Literal["neo-hookean", "springs"] = "neo-hookean"
@@ -231,9 +244,21 @@ class Soft(Deformable):
     resolution: Annotated[tuple[Count, Count, Count], each_axis(3)] | None = None
     vertices: tuple[Vector, ...] | None = None
     tets: Annotated[tuple[Tetrahedron, ...], Field(min_length=1)] | None = None
+    conforming: bool = switch(False, "Fill a surface with tets that follow it, in place of a cage.")
+
+    def shaped(self) -> Mesh:
+        if self.file.has_tets and (self.resolution or self.conforming):
+            raise MeshError("has its own tets, so it takes no `resolution` or `conforming`")
+        if len(set(self.grid)) > 1 or self.grid[0] > MOST_CAGE_CELLS:
+            raise MeshError(
+                f"takes one `resolution`, of up to {MOST_CAGE_CELLS} cells along its longest side"
+            )
+        return self.file.solid(self.grid[0], self.conforming)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
+        if self.conforming and not self.mesh:
+            raise ValueError("`conforming` needs a `mesh`")
         generated = set().union(*_SHAPE_KEYS.values())
         if _is_inline(self.vertices, self.tets, "tets"):
             self._refuse(generated | {"shape"}, "inline vertices")
@@ -254,10 +279,13 @@ class Soft(Deformable):
 
     @property
     def grid(self) -> tuple[int, int, int]:
-        return self.resolution or ((24, 4, 4) if self.shape == "torus" else (6, 6, 6))
+        usual = CAGE_CELLS if self.mesh else 6
+        return self.resolution or ((24, 4, 4) if self.shape == "torus" else (usual, usual, usual))
 
     @property
     def vertex_count(self) -> int:
+        if self.mesh:
+            return len(self.shaped().local)
         if self.vertices is not None:
             return len(self.vertices)
         if self.shape in _SINGLE_CELLS:
@@ -268,12 +296,16 @@ class Soft(Deformable):
 
     @property
     def tet_count(self) -> int:
+        if self.mesh:
+            return len(self.shaped().cells)
         if self.tets is not None:
             return len(self.tets)
         return _SINGLE_CELLS[self.shape][1] if self.shape in _SINGLE_CELLS else 6 * math.prod(self.grid)
 
     @property
     def count_key(self) -> str:
+        if self.mesh and self.file.has_tets:
+            return "mesh"
         return "resolution" if self.vertices is None else "vertices"
 
 

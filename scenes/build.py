@@ -34,7 +34,17 @@ LIVE_BODY_KEYS = (
     "tethers",
 )
 LIVE_RIGID_KEYS = ("mass", "friction", "restitution", "colour", "visible", "layers", "mask", "gravity")
-FIXED_COLLIDER_KEYS = ("shape", "vertices", "triangles", "follow", "between")
+FIXED_COLLIDER_KEYS = (
+    "shape",
+    "vertices",
+    "triangles",
+    "follow",
+    "between",
+    "mesh",
+    "up",
+    "recentre",
+    "scale",
+)
 _AIRLESS = 1e-9  # volume over the cube of the size, under which a closed mesh has no inside
 
 
@@ -134,8 +144,12 @@ def _body(name: str, entry: Deformable, mesh: Mesh, guides: dict[str, Guide]) ->
     for index, weight in enumerate(entry.weights):
         added[whole] += weight.mass * select(weight, mesh, points, f"weights[{index}].")[whole]
     corners = cells.shape[1]
-    share = np.bincount(cells.ravel(), np.repeat(meshes.measures(points, cells) / corners, corners))
+    share = np.bincount(
+        cells.ravel(), np.repeat(mesh.fill * meshes.measures(points, cells) / corners, corners)
+    )
     batches = [batch for batch in _batches(entry, points, cells, pinned) if len(batch.corners)]
+    for batch in batches:
+        batch.size = batch.size * mesh.fill
     body = Body(
         name, entry.material, points, share, added, meshes.edges(cells), batches, mesh.triangles, follows
     )

@@ -4,7 +4,7 @@ from itertools import count
 from typing import Any
 
 from drapelab.scenes.errors import SceneError, unknown
-from drapelab.scenes.scene import Scene, data_of, make_scene, raw_of, source_of
+from drapelab.scenes.scene import Scene, data_of, raw_of, source_of, with_raw
 from drapelab.scenes.schema import LISTS
 from drapelab.scenes.validation import plain
 
@@ -30,7 +30,7 @@ def with_entry(scene: Scene, section: str, keys: dict[str, Any]) -> tuple[Scene,
     if entry.get("name") is None:
         entry["name"] = free_name(scene, section)
     lists[section].append(entry)
-    return make_scene(raw_of(scene) | lists, source_of(scene)), entry["name"]
+    return with_raw(scene, raw_of(scene) | lists), entry["name"]
 
 
 def _unfollowed(entry: dict[str, Any], name: str) -> dict[str, Any]:
@@ -38,8 +38,7 @@ def _unfollowed(entry: dict[str, Any], name: str) -> dict[str, Any]:
     return entry | {"pins": [_unfollowed(pin, name) for pin in entry["pins"]]} if "pins" in entry else entry
 
 
-def without_entry(scene: Scene, name: str) -> Scene:
-    """Its joints and spans go with it, and what followed it stays where it is written."""
+def _lists_without(scene: Scene, name: str) -> dict[str, list[dict[str, Any]]]:
     if not isinstance(name, str) or name not in data_of(scene).places:
         raise SceneError(f"{source_of(scene)}: {unknown('name', name, data_of(scene).places)}")
 
@@ -47,8 +46,19 @@ def without_entry(scene: Scene, name: str) -> Scene:
         ends = entry.get("body"), entry.get("to"), *(spot["body"] for spot in entry.get("between", ()))
         return name not in (entry["name"], *ends)
 
-    lists = {
+    return {
         section: [_unfollowed(entry, name) for entry in entries if stays(entry)]
         for section, entries in _lists(scene).items()
     }
-    return make_scene(raw_of(scene) | lists, source_of(scene))
+
+
+def without_entry(scene: Scene, name: str) -> Scene:
+    """Its joints and spans go with it, and what followed it stays where it is written."""
+    return with_raw(scene, raw_of(scene) | _lists_without(scene, name))
+
+
+def with_entry_as(scene: Scene, name: str, section: str, keys: dict[str, Any]) -> Scene:
+    """As if it were removed, and another added under its name."""
+    lists = _lists_without(scene, name)
+    lists[section].append({"name": name} | keys)
+    return with_raw(scene, raw_of(scene) | lists)

@@ -55,9 +55,5 @@ def unknown(what: str, word: object, choices: Iterable[str]) -> str:
     return f"unknown {what} {shown(word)}; {remedy}"
 
 
-def lacking(feature: str, remedy: str) -> str:
-    return f"this version has no {feature}; {remedy}"
-
-
 def no_such_vertex(vertex: int, count: int) -> str:
     return f"there is no vertex {vertex}; the body has {count}, numbered from 0"

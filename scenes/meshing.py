@@ -1,10 +1,13 @@
-"""A body's mesh, generated or inline, and checked."""
+"""A body's mesh, generated, inline or from a file, and checked."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from drapelab.scenes import meshes
 from drapelab.scenes.bodies import Cloth, Deformable, Pleats, Rope, Selection, Soft
 from drapelab.scenes.errors import EntryError, no_such_vertex
+from drapelab.scenes.importing.library import FromFile
 from drapelab.scenes.meshes import Mesh
 
 MAX_VALENCE = 500  # elements at one vertex: each needs a colour, and so a pass, of its own
@@ -61,6 +64,12 @@ def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
 
 
 def mesh_of(entry: Deformable) -> Mesh:
+    if isinstance(entry, FromFile) and entry.mesh:
+        mesh = entry.shaped()
+        mesh = replace(mesh, local=entry.upright(mesh.local) * entry.scale)
+        _check_shapes(mesh.local, mesh.cells, "scale")
+        _check_valence(mesh.cells, len(mesh.local), "mesh")
+        return mesh
     points, cells, key = _generate(entry)
     points = points * entry.scale
     _check_indices(cells, len(points), key)
@@ -119,6 +128,8 @@ def select(selection: Selection, mesh: Mesh, rest: np.ndarray, key: str) -> np.n
         regions["box"] = ((points >= low - _MARGIN) & (points <= high + _MARGIN)).all(axis=1)
     if ball := selection.ball:
         regions["ball"] = np.linalg.norm(points - ball.centre, axis=1) <= ball.radius + _MARGIN
+    if selection.top is not None:
+        regions["top"] = points[:, 1] >= points[:, 1].max() - selection.top * np.ptp(points[:, 1]) - _MARGIN
     for region, inside in regions.items():
         if not inside.any():
             span = " to ".join(str(corner.round(4).tolist()) for corner in (points.min(0), points.max(0)))

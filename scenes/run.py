@@ -60,14 +60,14 @@ class Run:
 
     def __init__(self, written: Scene, changes: dict[str, Any], changed: Scene | None = None) -> None:
         self.written, self.starts = written, 0
-        self._restart(with_keys(changed or written, changes))
+        self.restart(with_keys(changed or written, changes))
 
     def _rebuild(self, scene: Scene, meshes: Mapping[str, Mesh]) -> None:
         self.built = build(data_of(scene), source_of(scene), meshes)
         self.scene = scene
         self.engine = Engine(self.built.model, self.built.start.copy(), self._plan())
 
-    def _restart(self, scene: Scene) -> None:
+    def restart(self, scene: Scene) -> None:
         self._rebuild(scene, {})
         self.starts += 1
 
@@ -88,10 +88,8 @@ class Run:
 
     def change(self, changes: dict[str, Any]) -> None:
         """Set dotted keys. The motion goes on, unless a body's geometry changes."""
-        self.become(with_keys(self.scene, changes))
-
-    def become(self, scene: Scene) -> None:
-        (self._take_up if self._is_live(scene) else self._restart)(scene)
+        scene = with_keys(self.scene, changes)
+        (self._take_up if self._is_live(scene) else self.restart)(scene)
 
     def _is_live(self, scene: Scene) -> bool:
         return scene is self.scene or _geometry(data_of(scene)) == _geometry(data_of(self.scene))

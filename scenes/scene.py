@@ -10,7 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from drapelab.scenes.errors import SceneError, lacking, shown, unknown
+from drapelab.scenes.errors import SceneError, shown, unknown
+from drapelab.scenes.importing.bare import bare_scene
+from drapelab.scenes.importing.library import Library
+from drapelab.scenes.importing.reading import MeshError, is_mesh_file
 from drapelab.scenes.presets import PRESETS
 from drapelab.scenes.schema import TOP_KEYS, SceneData
 from drapelab.scenes.validation import plain, tables_in, unknown_key, validate
@@ -19,7 +22,7 @@ from drapelab.solver.methods import SOLVERS
 MAX_FILE_BYTES = 64 << 20
 BUILT_IN_CODE = "scene"  # stands where a file name would
 _BUNDLED = files("drapelab.scenes") / "bundled"
-_MESH_SUFFIXES = (".obj", ".stl", ".ply", ".glb", ".gltf", ".msh", ".vtk", ".node", ".ele")
+_OTHER_MESHES = (".fbx", ".blend", ".dae", ".3ds", ".off", ".abc", ".usd", ".usda", ".usdc", ".usdz", ".step")
 
 KeyPath = list[str | int]
 
@@ -28,11 +31,16 @@ class Scene:
     """The keyword arguments are the keys of a scene file, such as `cloth=[{"name": "sheet"}]`."""
 
     def __init__(self, /, **keys: Any) -> None:
-        self._adopt(plain(keys), BUILT_IN_CODE)
+        self._adopt(plain(keys), BUILT_IN_CODE, Library(Path()))
 
-    def _adopt(self, raw: dict[str, Any], source: str) -> "Scene":
-        self._raw, self._source, self._data = raw, source, validate(raw, source)
+    def _adopt(self, raw: dict[str, Any], source: str, library: Library) -> "Scene":
+        self._raw, self._source, self._library, self._text = raw, source, library, ""
+        self._data = validate(raw, source, library)
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It takes its meshes along to another process."""
+        return make_scene, (self._raw, self._source, self._library)
 
     def __repr__(self) -> str:
         return f"<Scene {self.title!r}: {', '.join([*self._data.bodies, *self._data.rigids])}>"
@@ -46,8 +54,32 @@ class Scene:
         return self._data.description
 
 
-def make_scene(raw: dict[str, Any], source: str) -> Scene:
-    return Scene.__new__(Scene)._adopt(raw, source)
+def make_scene(raw: dict[str, Any], source: str, library: Library) -> Scene:
+    return Scene.__new__(Scene)._adopt(raw, source, library)
+
+
+def with_raw(scene: Scene, raw: dict[str, Any]) -> Scene:
+    return make_scene(raw, scene._source, scene._library)
+
+
+def reread(scene: Scene) -> Scene:
+    """With its mesh files as they now are."""
+    return make_scene(scene._raw, scene._source, Library(scene._library.folder))
+
+
+def text_of(scene: Scene) -> str:
+    """Of the TOML file that it was read from, if it was."""
+    return scene._text
+
+
+def library_of(scene: Scene) -> Library:
+    return scene._library
+
+
+def repairs_of(scene: Scene) -> list[str]:
+    """A sentence for each mesh file that needed any."""
+    notes = {entry.mesh: entry.file.notes for entry in scene._data.imported.values()}
+    return [f"{name}: {', '.join(own)}." for name, own in notes.items() if own]
 
 
 def data_of(scene: Scene) -> SceneData:
@@ -73,18 +105,33 @@ def _bundled_files() -> dict[str, Traversable]:
 
 
 def load_scene(scene: str | os.PathLike[str]) -> Scene:
-    """Read a bundled scene by name, or a TOML file by path."""
+    """Read a bundled scene by name, or by path a TOML file or a mesh file."""
     if not isinstance(scene, str | os.PathLike):
         raise SceneError(f"load_scene takes a bundled scene's name or a path, not {shown(scene)}")
-    source, bundled = os.fsdecode(scene), _bundled_files()
-    file = bundled[scene] if isinstance(scene, str) and scene in bundled else _scene_file(source)
-    return make_scene(_parse(read_text(file, source), source), source)
+    loaded, text = _read(os.fsdecode(scene), by_name=isinstance(scene, str))
+    loaded._text = text
+    return loaded
+
+
+def _read(source: str, by_name: bool) -> tuple[Scene, str]:
+    """And its text. A mesh file has none."""
+    if by_name and source in (bundled := _bundled_files()):
+        text, library = read_text(bundled[source], source), Library(Path())
+        return make_scene(_parse(text, source), source, library), text
+    path = _scene_file(source)
+    library = Library(path.parent)
+    if not is_mesh_file(source):
+        return make_scene(_parse(text := read_text(path, source), source), source, library), text
+    try:
+        return make_scene(bare_scene(path.name, library.open(path.name), TOP_KEYS), source, library), ""
+    except MeshError as error:
+        raise SceneError(f"{source}: {error}") from None
 
 
 def _scene_file(source: str) -> Path:
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's raises on an unknown ~user)
-    if path.suffix.lower() in _MESH_SUFFIXES:
-        raise SceneError(f"{source}: {lacking('mesh files', 'give a .toml scene')}")
+    if path.suffix.lower() in _OTHER_MESHES:
+        raise SceneError(f"{source}: {path.suffix} files are not read; export it as OBJ or GLB")
     is_bare_name = not path.suffix and path.name == source
     if is_bare_name and not os.path.lexists(source):
         raise SceneError(unknown("scene", source, bundled_names()))
@@ -187,7 +234,7 @@ def with_keys(scene: Scene, changes: dict[str, Any]) -> Scene:
         if values[key] is None:
             _follow(scene, key, path)  # validation would never see a misspelt key
         raw = _replace(raw, path, values[key])
-    return make_scene(raw, source_of(scene))
+    return with_raw(scene, raw)
 
 
 def _beaten_by(path: KeyPath, value: Any) -> list[KeyPath]:

@@ -9,8 +9,10 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from drapelab.scenes.bodies import Cloth, Deformable, Rope, Soft
 from drapelab.scenes.errors import no_such_vertex, shown, unknown
+from drapelab.scenes.importing.collider import MeshCollider
+from drapelab.scenes.importing.library import FromFile
 from drapelab.scenes.joints import JointEntry, check_joint
-from drapelab.solver.colliders import SHAPES, Collider, Span
+from drapelab.solver.colliders import SHAPES, Collider, Mesh, Span
 from drapelab.solver.methods import SOLVERS
 from drapelab.solver.methods.base import Method
 from drapelab.solver.model import World
@@ -26,7 +28,10 @@ TOP_KEYS = (*SECTIONS, "title", "description")  # a dotted key starts with one o
 LISTS = ("cloth", "soft", "rope", "rigid", "collider", "joint")
 SHAPED: dict[str, dict[str, Any]] = {
     section: {shape.model_fields["shape"].default: shape for shape in shapes}
-    for section, shapes in (("collider", SHAPES), ("rigid", RIGID_SHAPES))
+    for section, shapes in (
+        ("collider", [MeshCollider if shape is Mesh else shape for shape in SHAPES]),
+        ("rigid", RIGID_SHAPES),
+    )
 }
 
 
@@ -50,6 +55,8 @@ def _known_shape(section: str) -> Callable[[object], object]:
     def check(entry: object) -> object:
         if not isinstance(entry, dict):
             raise ValueError(f"should be a table of keys, not {shown(entry)}")
+        if "mesh" in entry and section == "collider":
+            entry = {"shape": "mesh"} | entry
         shape, shapes = entry.get("shape"), SHAPED[section]
         if shape is None:
             raise ValueError(f"needs a `shape`; the choices are {', '.join(shapes)}")
@@ -105,6 +112,10 @@ class Camera(Parameters):
     pitch: float = quantity(20.0, "°", "Above the horizon.", (-89, 89))
     target: Vector | None = None
     radius: Length | None = None
+
+
+def entry_name(section: str, index: int, given: str | None) -> str:
+    return given or section + (str(index + 1) if index else "")
 
 
 def _name_problem(name: str, taken: Container[str]) -> str | None:
@@ -209,7 +220,7 @@ class SceneData(Parameters):
         places: dict[str, tuple[str, int]] = {}
         for section in LISTS:
             for index, entry in enumerate(getattr(self, section)):
-                name = entry.name or section + (str(index + 1) if index else "")
+                name = entry_name(section, index, entry.name)
                 if problem := _name_problem(name, places):
                     raise ValueError(f"{section}[{index}].name: {name!r} {problem}; choose another name")
                 places[name] = section, index
@@ -229,6 +240,10 @@ class SceneData(Parameters):
     @cached_property
     def colliders(self) -> dict[str, Collider]:
         return self._named("collider")
+
+    @cached_property
+    def imported(self) -> dict[str, FromFile]:
+        return {name: each for name, each in self._named(*LISTS).items() if getattr(each, "mesh", None)}
 
     @cached_property
     def joints(self) -> dict[str, JointEntry]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from drapelab.scenes.body import Body
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import Scene, read_key
+from drapelab.scenes.scene import Scene, read_key, repairs_of
 from drapelab.solver.engine import Engine
 
 
@@ -27,6 +27,8 @@ class Simulation:
             raise TypeError("Simulation takes a Scene; make one with drapelab.load_scene(name_or_path).")
         flags = {"solver.method": solver, "solver.substeps": substeps, "solver.iterations": iterations}
         self._run = Run(scene, {key: value for key, value in flags.items() if value is not None})
+        for repairs in repairs_of(scene):
+            warnings.warn(repairs, stacklevel=2)
 
     @property
     def _engine(self) -> Engine:

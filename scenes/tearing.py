@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from drapelab.scenes.meshes import Mesh, edge_keys
+from drapelab.scenes.meshes import Mesh, components, edge_keys
 
 MOST_SPLITS = 24  # in a frame. The load has to find the new tips of the cracks, or the cloth would shatter.
 _MOST_TRIED = 300  # edges in a frame
@@ -12,17 +12,13 @@ _MOST_TRIED = 300  # edges in a frame
 
 def _fans(cells: np.ndarray) -> np.ndarray:
     """A label for each corner, shared by the corners at a vertex whose triangles join edge to edge."""
-    from scipy.sparse import coo_array, csgraph  # slow to import, and few scenes need it
-
     vertices, corners = cells.ravel(), np.arange(cells.size).reshape(cells.shape)
     sides = corners[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
     sides = np.take_along_axis(sides, vertices[sides].argsort(axis=1), axis=1)
     keys = edge_keys(vertices[sides])
     order = keys.argsort()
     shared = np.flatnonzero(np.diff(keys[order]) == 0)
-    links = sides[order[shared]].ravel(), sides[order[shared + 1]].ravel()
-    graph = coo_array((np.ones(len(links[0])), links), shape=(cells.size,) * 2)
-    return csgraph.connected_components(graph, directed=False)[1]
+    return components(cells.size, sides[order[shared]].ravel(), sides[order[shared + 1]].ravel())
 
 
 def _split(mesh: Mesh, parted: np.ndarray) -> Mesh:

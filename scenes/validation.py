@@ -1,5 +1,6 @@
 """Checks raw scene data against the schema, and words what is wrong with it."""
 
+import os
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from drapelab.scenes.bodies import Cloth, Soft
-from drapelab.scenes.errors import SceneError, closest, lacking, shown, unknown
+from drapelab.scenes.errors import SceneError, closest, shown, unknown
+from drapelab.scenes.importing.library import Library
 from drapelab.scenes.schema import SHAPED, SceneData
 from drapelab.solver.colliders import Collider
 
@@ -18,10 +19,6 @@ _DEEPEST = 10  # levels: more than any scene has, and an end to a list that cont
 
 Location = tuple[int | str, ...]
 
-# Keys kept for features that this version lacks: the tables they go in, the feature and the remedy.
-_LACKING_KEYS: dict[str, tuple[Any, str, str]] = {
-    "mesh": ((Cloth, Soft, Collider), "mesh files", "give `vertices` with `triangles` or `tets`"),
-}
 _EXPECTED = {
     "bool_type": "true or false",
     "finite_number": "a finite number",
@@ -44,6 +41,8 @@ def plain(value: Any, depth: int = 0) -> Any:
     """A copy made of dicts, lists and Python numbers, as TOML would give."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     if depth > _DEEPEST or isinstance(value, str | bytes) or not isinstance(value, Iterable):
         return value
     if isinstance(value, Mapping):
@@ -51,9 +50,9 @@ def plain(value: Any, depth: int = 0) -> Any:
     return [plain(item, depth + 1) for item in value]
 
 
-def validate(raw: dict[str, Any], source: str) -> SceneData:
+def validate(raw: dict[str, Any], source: str, library: Library) -> SceneData:
     try:
-        return SceneData.model_validate(raw)
+        return SceneData.model_validate(raw, context=library)
     except ValidationError as failure:
         errors = _causes(failure.errors(include_url=False))
     lines = dict.fromkeys(_line(error, raw, source) for error in errors[:MAX_REPORTED])
@@ -64,10 +63,8 @@ def validate(raw: dict[str, Any], source: str) -> SceneData:
 
 def unknown_key(table: type[BaseModel], key: object) -> str:
     """Why a table has no such key."""
-    if key in _LACKING_KEYS:
-        tables, feature, remedy = _LACKING_KEYS[str(key)]
-        if issubclass(table, tables):
-            return lacking(feature, remedy)
+    if key == "mesh" and issubclass(table, Collider):
+        return 'only a collider of shape "mesh" takes a file'
     for name, field in table.model_fields.items():
         if key in getattr(field.annotation, "model_fields", {}):
             return f"this key belongs inside `{name}`"

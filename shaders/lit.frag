@@ -14,6 +14,8 @@ uniform float sheen;
 uniform float gloss;
 uniform bool plain;          // the paint is data: keep it close to the legend
 uniform bool ghost;          // clear where it faces the eye, like a soap film
+uniform bool textured;       // the pattern is a place in the image
+uniform sampler2D image;
 
 in Fragment fragment;
 out vec4 colour;
@@ -55,6 +57,9 @@ void main() {
     vec3 dye = fragment.paint * (gl_FrontFacing ? 1.0 : 0.86);
     float bands = 0.5 * dot(stripes(fragment.pattern), vec3(1.0)) - 0.25;
     vec3 albedo = mix(dye, vec3(0.95, 0.93, 0.88), check * float(fragment.pattern != vec3(0.0)) * bands * (0.55 + 0.45 * bands));
+    if (textured) {
+        albedo = texture(image, fragment.pattern.xy).rgb * (gl_FrontFacing ? 1.0 : 0.86);
+    }
     albedo *= albedo;
 
     float key = max(dot(normal, to_light), 0.0) * sunlit(normal);

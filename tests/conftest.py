@@ -51,3 +51,11 @@ def open_lab():
     yield start
     for lab in labs:
         lab.close()
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path_factory, monkeypatch):
+    """No test reads or writes the settings of whoever runs it."""
+    folder = tmp_path_factory.getbasetemp() / "settings"
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder))
+    monkeypatch.setattr("platformdirs.user_config_path", lambda *_, **__: folder)

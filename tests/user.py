@@ -6,6 +6,7 @@ import numpy as np
 
 from drapelab.app.comparison import Comparison
 from drapelab.app.launch import create_app
+from drapelab.app.settings import Settings
 from drapelab.scenes.run import Run
 
 LEFT, MIDDLE, RIGHT = 1, 2, 4
@@ -13,10 +14,10 @@ PATIENCE = 180  # s; only a hang takes this long
 
 
 class User:
-    def __init__(self, scene, methods=(), size=(1100, 860), scale=1.0):
+    def __init__(self, scene, methods=(), size=(1100, 860), scale=1.0, settings=None):
         self.comparison = Comparison(Run(scene, {}), methods)
         self.comparison.paused = True  # so that the test, not the clock, decides how many frames pass
-        self.app = create_app(self.comparison, size, scale)
+        self.app = create_app(self.comparison, settings or Settings(size=size), scale)
         self.settle()
 
     @property
@@ -29,6 +30,7 @@ class User:
 
     def look(self):
         self.app.window.dispatch_events()
+        self.app.watch_files()
         self.app.draw()
 
     def until(self, condition):
@@ -56,15 +58,15 @@ class User:
         self.send(f"on_mouse_{event}", at[0], self.app.window.get_size()[1] - at[1], *arguments)
         self.settle()
 
-    def tap(self, name):
+    def tap(self, name, modifiers=0):
         from pyglet.window import key
 
-        self.send("on_key_press", getattr(key, name), 0)
+        self.send("on_key_press", getattr(key, name), modifiers)
         self.send("on_key_release", getattr(key, name), 0)
 
-    def press(self, *names):
+    def press(self, *names, modifiers=0):
         for name in names:
-            self.tap(name)
+            self.tap(name, modifiers)
             self.settle()
 
     def step(self, frames):

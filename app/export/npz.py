@@ -1,6 +1,6 @@
-"""The project's own result file. docs/command-line.md lists its arrays."""
+"""The project's own result file. docs/exporting.md lists its arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -48,14 +48,18 @@ def _write_track(archive: ZipFile, take: Take, track: Track) -> None:
     )
     if mesh.section == "soft":
         _store(archive, f"{name}/tets", mesh.cells)
+    for key, array in mesh.rider._asdict().items() if mesh.rider else ():
+        _store(archive, f"{name}/surface_{key}", array)
     if len(mesh.parents):
         _store(archive, f"{name}/parents", mesh.parents)
         _store(archive, f"{name}/vertex_counts", [take.vertex_count(track, frame) for frame in frames])
 
 
-def write_npz(take: Take, path: Path) -> None:
+def write_npz(take: Take, path: Path) -> Iterator[float]:
+    bodies = [track for track in take.tracks.values() if len(track.mass)]
     with ZipFile(path, "w") as archive:
         _store(archive, "format", FORMAT)
         _store(archive, "time", take.times)
-        for track in take.tracks.values():
+        for done, track in enumerate(bodies):
+            yield done / len(bodies)
             _write_track(archive, take, track)

@@ -1,14 +1,18 @@
 """The frames of a run, kept in a scratch file until a writer reads them back body by body."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import IO, NamedTuple
 
 import numpy as np
 
+from drapelab.app.figure import body_paint, solid_paint
 from drapelab.scenes.meshes import Mesh
 from drapelab.scenes.run import Run
+from drapelab.scenes.scene import data_of
+from drapelab.solver.colliders import Collider, Plane, Span
 from drapelab.solver.model import Model, Prop
 
 _ROW_BYTES = 24
@@ -16,11 +20,29 @@ _ROW_BYTES = 24
 
 @dataclass(eq=False)
 class Track:
-    """One body, as it last was."""
+    """A body or a collider, as it last was. A solid's rows are its origin and its axes' tips."""
 
     name: str
-    mass: np.ndarray
-    mesh: Mesh | None  # a rigid body has none. Its rows are its centre and the tips of its axes.
+    mass: np.ndarray  # empty for a collider
+    colour: np.ndarray
+    mesh: Mesh | None = None
+    shape: Collider | None = None
+    thickness: float = 0.0
+
+
+def _tracks_of(run: Run) -> Iterator[tuple[Track, slice]]:
+    model, entries = run.built.model, data_of(run.scene).bodies
+    for index, body in enumerate(model.bodies):
+        paint, mesh = body_paint(index, entries[body.name]), run.built.meshes[body.name]
+        yield Track(body.name, body.mass, paint, mesh, thickness=body.material.thickness), body.rows
+    for index, (name, first) in enumerate(zip(model.solid_names, model.solid_rows, strict=True)):
+        shape, is_rigid = model.solid_shape(index), index < len(model.rigids)
+        if is_rigid or (shape.visible and not isinstance(shape, Plane | Span)):
+            mass = model.named[name].mass if is_rigid else np.zeros(0)
+            yield (
+                Track(name, mass, solid_paint(name, shape, is_rigid), shape=shape),
+                slice(first, first + Prop.FRAME),
+            )
 
 
 class _Stretch(NamedTuple):
@@ -41,30 +63,20 @@ class Take:
         self._model: Model | None = None
         self._present: dict[str, Track] = {}
 
-    def _track(self, name: str, mass: np.ndarray, mesh: Mesh | None) -> Track:
-        """A body that takes the name of one that has gone is told apart by a number."""
-        if name not in self._present:
-            names = (name if number == 1 else f"{name}.{number}" for number in count(1))
-            free = next(each for each in names if each not in self.tracks)
-            self._present[name] = self.tracks[free] = Track(free, mass, mesh)
-        track = self._present[name]
-        track.mass, track.mesh = mass, mesh
-        return track
-
     def _lay_out(self, run: Run) -> None:
-        self._model = model = run.built.model
-        meshes, places = run.built.meshes, {}
-        self._present = {
-            name: track
-            for name, track in self._present.items()
-            if name in model.named and _descends(meshes.get(name), track.mesh)
-        }
-        for body in model.everything:
-            mesh = meshes.get(body.name)
-            places[self._track(body.name, body.mass, mesh)] = (
-                body.rows if mesh else slice(body.first, body.first + Prop.FRAME)
-            )
-        self._stretches.append(_Stretch(len(self.times), self._written, model.particle_count, places))
+        """A body that takes the name of one that has gone is told apart by a number."""
+        earlier, places, self._present, self._model = self._present, {}, {}, run.built.model
+        for track, rows in _tracks_of(run):
+            name = track.name
+            if name in earlier and _descends(track.mesh, earlier[name].mesh):
+                vars(earlier[name]).update(vars(track), name=earlier[name].name)
+                track = earlier[name]
+            else:
+                names = (name if number == 1 else f"{name}.{number}" for number in count(1))
+                track.name = next(each for each in names if each not in self.tracks)
+            self._present[name] = self.tracks[track.name] = track
+            places[track] = rows
+        self._stretches.append(_Stretch(len(self.times), self._written, self._model.particle_count, places))
 
     def add_frame(self, run: Run) -> None:
         if run.built.model is not self._model:

@@ -7,6 +7,7 @@ from imgui_bundle import imgui
 from drapelab.app import commands
 from drapelab.app.gui import widgets
 from drapelab.app.gui.fields import Fields, is_stiffness
+from drapelab.app.gui.mesh_panel import MeshPanel
 from drapelab.app.gui.scale import Scale, plain
 from drapelab.app.gui.theme import px
 from drapelab.app.spawning import SPAWNS
@@ -29,7 +30,7 @@ def _counts(body: Deformable) -> tuple[int, ...]:
 
 def _why_fixed(name: str, data: SceneData) -> str:
     body = data.bodies[name]
-    if getattr(body, "vertices", None) or getattr(body, "shape", None) in ("tet", "octahedron"):
+    if body.count_key in ("mesh", "vertices") or getattr(body, "shape", None) in ("tet", "octahedron"):
         return "This body's mesh is not generated from a resolution."
     if any(selection.vertices for selection in (*body.pins, *body.weights)):
         return (
@@ -44,7 +45,7 @@ def _why_fixed(name: str, data: SceneData) -> str:
 class BodyPanel:
     def __init__(self, fields: Fields) -> None:
         self._fields, self._widgets, self._desk = fields, fields.widgets, fields.desk
-        self._chosen = ""
+        self._chosen, self._mesh = "", MeshPanel(fields)
         self._resolution: int | None = None  # while its slider is held
 
     def draw(self) -> None:
@@ -53,7 +54,12 @@ class BodyPanel:
         name = self._chosen if self._chosen in bodies else next(iter(bodies))
         widgets.heading("Body")
         self._choice(name, list(bodies))
-        if isinstance(body := bodies[name], Deformable):
+        self.settings(name)
+
+    def settings(self, name: str) -> None:
+        data = data_of(self._desk.snapshot.scene)
+        self._mesh.draw(name)
+        if isinstance(body := (data.bodies | data.rigids)[name], Deformable):
             self._material(name, body)
             return
         for key in ("mass", "friction", "restitution"):
@@ -143,14 +149,17 @@ class BodyPanel:
 
     def _resolution_slider(self, name: str, body: Deformable) -> None:
         """Building takes time and starts the scene again, so it waits until the slider is let go."""
-        written = np.array(_counts(data_of(self._desk.snapshot.written).bodies.get(name, body)))
+        first = data_of(self._desk.snapshot.written).bodies.get(name, body)
+        written = np.array(_counts(first if type(first) is type(body) else body))
 
         def counts(longest: int) -> list[int]:
             least = np.minimum(written, 3 if getattr(body, "shape", None) in ("torus", "tube") else 2)
             return np.maximum(np.rint(written * float(longest) / written.max()), least).astype(int).tolist()
 
         reason, held = _why_fixed(name, data_of(self._desk.snapshot.scene)), self._resolution
-        shown = " × ".join(map(str, counts(held) if held else _counts(body)))
+        shown = " × ".join(
+            map(str, (counts(held) if held else _counts(body))[: 1 if getattr(body, "mesh", None) else 3])
+        )
         help = (
             reason or "A finer mesh costs time, and needs more substeps. Changing it starts the scene again."
         )

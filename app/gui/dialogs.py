@@ -1,34 +1,174 @@
-"""The window's dialogs, by name."""
+"""The window's dialogs: opening, saving and exporting, and the question before unsaved edits are lost."""
 
+import copy
+from collections.abc import Callable
 from pathlib import Path
 
+from imgui_bundle import imgui
+
 from drapelab.app import commands, recording
+from drapelab.app.camera import Rect
 from drapelab.app.desk import Desk
+from drapelab.app.export.formats import FORMATS, first_file
+from drapelab.app.export.job import Job, Order
+from drapelab.app.gui import theme
 from drapelab.app.gui.file_dialog import FileDialog, Request
-from drapelab.app.gui.widgets import Widgets
+from drapelab.app.gui.overlays import floating, window_rect
+from drapelab.app.gui.scale import Scale, plain
+from drapelab.app.gui.theme import px
+from drapelab.app.gui.widgets import Widgets, modal, strong, text
+from drapelab.scenes.importing.reading import SUFFIXES
+from drapelab.scenes.scene import data_of
+
+_SECONDS, _LEAST_SECONDS, _MOST_SECONDS = Scale(0.5, 120, log=True), 2.0, 1e5
+_OFFERED = [suffix for suffix, each in FORMATS.items() if each.title]
 
 
 class Dialogs:
     def __init__(self, widgets: Widgets, desk: Desk) -> None:
-        self._desk, self._files = desk, FileDialog(widgets)
-        desk.ask = self.open
+        self._widgets, self._desk, self._files = widgets, desk, FileDialog(widgets)
+        desk.ask, desk.guard = self.open, self.guard
+        self._doubtful: Callable[[], None] | None = None  # what would lose edits, while the user is asked
+        self._after_saving: Callable[[], None] | None = None
+        self._format, self._seconds = _OFFERED[0], _LEAST_SECONDS
+        self._reported: Job | None = None
 
     @property
     def is_open(self) -> bool:
-        return self._files.is_open
+        return self._files.is_open or self._doubtful is not None
+
+    @property
+    def is_exporting(self) -> bool:
+        return self._desk.session.job is not self._reported
+
+    def guard(self, action: Callable[[], None]) -> None:
+        """Do it, once any unsaved edits are saved or given up."""
+        if self._desk.session.document.is_unsaved:
+            self._files.close()
+            self._doubtful = action
+        else:
+            action()
 
     def open(self, name: str) -> None:
-        send, stem = self._desk.session.send, Path(self._desk.scene).stem
-        hint = "The scene and your gestures. Open it with `drapelab FILE` to watch it again."
-        self._files.open(
-            Request(
+        desk, status = self._desk, self._desk.session.document
+        send, stem = desk.session.send, Path(status.origin).stem
+        if name == "save" and status.path:
+            send(commands.Save(status.path))
+            return
+        if name == "export":
+            frames = desk.snapshot.extent.end
+            self._seconds = max(frames / data_of(desk.snapshot.scene).solver.fps, _LEAST_SECONDS)
+        saving = Request("Save the scene", (".toml",), lambda path: send(commands.Save(path)), stem)
+        requests = {
+            "open": Request(
+                "Open a scene, a mesh or a recording",
+                (".toml", recording.SUFFIX, *SUFFIXES),
+                lambda path: desk.load(str(path)),
+            ),
+            "import": Request("Add a mesh", SUFFIXES, lambda path: send(commands.Import(path))),
+            "save": saving,
+            "save as": saving,
+            "recording": Request(
                 "Save a recording",
                 (recording.SUFFIX,),
                 lambda path: send(commands.SaveRecording(path)),
                 stem,
-                hint,
-            )
+                "The scene and your gestures, to open and watch again.",
+            ),
+            "screenshot": Request("Save a picture of the panes", (".png",), desk.shoot, stem),
+            "export": Request(
+                "Export",
+                tuple(FORMATS),
+                self._export,
+                stem,
+                "The run from its start, with your gestures. Only a film has all the panes.",
+                self._export_options,
+                first_file,
+            ),
+        }
+        self._files.open(
+            requests[name], Path(status.origin).parent if Path(status.origin).is_absolute() else None
         )
 
-    def draw(self) -> None:
-        self._files.draw()
+    def _export_options(self) -> str:
+        widgets = self._widgets
+
+        def describe(suffix: str) -> tuple[str, str]:
+            return f"{FORMATS[suffix].title} ({suffix})", ""
+
+        help = "A name that ends in another format's suffix gets that format."
+        self._format = (
+            widgets.menu("format", "Format", help, describe(self._format)[0], _OFFERED, describe)
+            or self._format
+        )
+        wanted = widgets.slider(
+            "seconds", "Length", "Simulated time.", _SECONDS, self._seconds, f"{plain(self._seconds)} s"
+        )
+        self._seconds = wanted if wanted is not None and 0 <= wanted <= _MOST_SECONDS else self._seconds
+        return self._format
+
+    def _export(self, path: Path) -> None:
+        desk = self._desk
+        frames, rects = (
+            round(self._seconds * data_of(desk.snapshot.scene).solver.fps),
+            [lens.rect for _, lens in desk.panes],
+        )
+        width, height = (
+            rects[-1].x + rects[-1].width - rects[0].x,
+            rects[-1].y + rects[-1].height - rects[0].y,
+        )
+        size = max(width, 64), max(height, 64)
+        desk.session.send(
+            commands.Export(Order(path, frames, desk.focus, desk.mode, copy.deepcopy(desk.camera), size))
+        )
+
+    def _question(self, action: Callable[[], None]) -> None:
+        with modal("unsaved", px(420)) as close:
+            strong("Save your edits?", size=20)
+            text(
+                f"{self._desk.snapshot.scene.title} has changes that are not in a file.", theme.FAINT, wrap=0
+            )
+            answer = "cancel" if imgui.is_key_pressed(imgui.Key.escape) else None
+            for name in ("save", "discard", "cancel"):
+                if self._widgets.button(
+                    f"unsaved/{name}", name.capitalize(), "", px(90), theme.ACCENT if name == "save" else None
+                ):
+                    answer = name
+                imgui.same_line()
+            if answer:
+                self._doubtful = None
+                close()
+        if answer == "save":
+            self._after_saving = action
+            self.open("save")
+        elif answer == "discard":
+            action()
+
+    def _progress(self, job: Job, area: Rect) -> Rect:
+        with floating(
+            "export", (area.x + area.width - px(10), area.y + px(10)), (1, 0), opacity=0.95, inputs=True
+        ):
+            text(f"Exporting {job.path.name}", wrap=px(280))
+            imgui.progress_bar(job.share, (px(200), 0), "")
+            imgui.same_line()
+            if self._widgets.button("cancel export", "Cancel", "Stop, and leave any older file as it was."):
+                job.cancel()
+            return window_rect()
+
+    def draw(self, area: Rect) -> list[Rect]:
+        """Returns the places that take clicks, besides any that is modal."""
+        session = self._desk.session
+        if self._doubtful:
+            self._question(self._doubtful)
+        else:
+            self._files.draw()
+        if self._after_saving and not self.is_open and session.settled:
+            action, self._after_saving = self._after_saving, None
+            if not session.document.is_unsaved:
+                action()
+        if (job := session.job) and not job.outcome:
+            return [self._progress(job, area)]
+        if job and job.outcome and job is not self._reported:
+            self._reported = job
+            session.send(commands.Tell(*job.outcome))
+        return []

@@ -14,6 +14,7 @@ from drapelab.app.gui.widgets import Widgets
 _COMPLIANCE_UNITS = {"N/m": "m/N", "N·m": "/(N·m)", "Pa": "/Pa", "N": "/N", "N·m²": "/(N·m²)"}
 _SHORT_LABELS = {
     "young": "Stretch",
+    "up": "Up axis",
     "self_collision": "Self-collision",
     "angular_compliance": "Angular",
     "tear": "Tears at",

@@ -20,6 +20,8 @@ class Request:
     then: Callable[[Path], None]
     name: str | None = None  # to suggest, if the file is to be written
     hint: str = ""
+    options: Callable[[], str] | None = None  # draws more controls, and gives the suffix that they choose
+    first_file: Callable[[Path], Path] = Path  # what a name would overwrite
 
 
 class FileDialog:
@@ -33,9 +35,12 @@ class FileDialog:
     def is_open(self) -> bool:
         return self._request is not None
 
-    def open(self, request: Request) -> None:
+    def close(self) -> None:
+        self._request = None
+
+    def open(self, request: Request, folder: Path | None) -> None:
         self._request, self._name, self._wants_focus = request, request.name or "", True
-        self._enter(self.folder, request)
+        self._enter(folder or self.folder, request)
 
     def _enter(self, folder: Path, request: Request) -> None:
         self._warning, self._doomed = "", None
@@ -49,19 +54,19 @@ class FileDialog:
         self.folder = folder
         self._entries = [(False, ".."), *sorted(listed, key=lambda e: (e[0], e[1].casefold()))]
 
+    @property
+    def _rows(self) -> list[tuple[str, str, bool]]:
+        marks = icons.ICON_FA_FOLDER, icons.ICON_FA_FILE
+        return [
+            (f"file/{name}", f"{marks[is_file]}  {name}", name == self._name)
+            for is_file, name in self._entries
+        ]
+
     def _listing(self, request: Request) -> bool:
         """Whether a file was chosen by a double click."""
-        imgui.begin_child(
-            "files", (0, min(px(260), imgui.get_io().display_size.y * 0.4)), imgui.ChildFlags_.frame_style
-        )
-        clipper, clicked = imgui.ListClipper(), None
-        clipper.begin(len(self._entries))
-        while clipper.step():
-            for is_file, name in self._entries[clipper.display_start : clipper.display_end]:
-                icon = icons.ICON_FA_FILE if is_file else icons.ICON_FA_FOLDER
-                if self._widgets.row(f"file/{name}", f"{icon}  {name}", name == self._name):
-                    clicked = is_file, name
-        imgui.end_child()
+        height = min(px(260), imgui.get_io().display_size.y * 0.4)
+        index = self._widgets.listing("files", self._rows, height)
+        clicked = None if index is None else self._entries[index]
         if clicked and clicked[0]:
             is_second, self._name = clicked[1] == self._name, clicked[1]
             return is_second
@@ -69,18 +74,22 @@ class FileDialog:
             self._enter((self.folder / clicked[1]).resolve(), request)
         return False
 
-    def _submit(self, request: Request) -> Path | None:
+    def _submit(self, request: Request, suffix: str) -> Path | None:
         path = self.folder / os.path.expanduser(self._name.strip().strip("\"'"))  # noqa: PTH111
         if os.path.isdir(path):  # noqa: PTH112 (pathlib's raises on an overlong name)
             self._name, self._wants_focus = request.name or "", True
             self._enter(path.resolve(), request)
             return None
         if request.name is not None and not path.name.lower().endswith(request.suffixes):
-            path = path.with_name(path.name + request.suffixes[0])
+            path = path.with_name(path.name + suffix)
         if request.name is None and not os.path.lexists(path):
             self._warning = f"There is no {path.name} in {path.parent}."
-        elif request.name is not None and os.path.lexists(path) and path != self._doomed:
-            self._warning, self._doomed = f"{path.name} exists. Save again to replace it.", path
+        elif (
+            request.name is not None
+            and os.path.lexists(taken := request.first_file(path))
+            and path != self._doomed
+        ):
+            self._warning, self._doomed = f"{taken.name} exists. Save again to replace it.", path
         else:
             return path
         self._wants_focus = True
@@ -97,6 +106,7 @@ class FileDialog:
                 imgui.set_keyboard_focus_here()
             entered, self._name = self._widgets.line("file name", self._name, "A name, or a whole path")
             self._wants_focus = False
+            suffix = request.options() if request.options else request.suffixes[0]
             if self._warning or request.hint:
                 text(self._warning or request.hint, theme.WARNING if self._warning else theme.FAINT, wrap=0)
             chosen |= entered | self._widgets.button(
@@ -106,7 +116,7 @@ class FileDialog:
             cancelled = self._widgets.button("cancel", "Cancel", "", px(90)) or imgui.is_key_pressed(
                 imgui.Key.escape
             )
-            path = self._submit(request) if chosen and not cancelled else None
+            path = self._submit(request, suffix) if chosen and not cancelled else None
             if path or cancelled:
                 self._request = None
                 close()

@@ -34,6 +34,11 @@ def floating(
     imgui.end()
 
 
+def window_rect() -> Rect:
+    corner, size = imgui.get_window_pos(), imgui.get_window_size()
+    return Rect(int(corner.x), int(corner.y), int(size.x), int(size.y))
+
+
 def _outline(readout: Readout, colour: str) -> None:
     """The shadow of a draped disc, between the plate and the flat disc."""
     assert readout.outline is not None
@@ -131,6 +136,12 @@ def draw_stroke(start: np.ndarray, end: np.ndarray) -> None:
     layer = imgui.get_background_draw_list()
     layer.add_line(start.tolist(), end.tolist(), packed(theme.TEXT), px(2))
     layer.add_circle_filled(start.tolist(), px(4), packed(theme.TEXT))
+
+
+def draw_box(start: np.ndarray, end: np.ndarray) -> None:
+    layer, (low, high) = imgui.get_background_draw_list(), np.sort([start, end], axis=0).tolist()
+    layer.add_rect_filled(low, high, packed(theme.ACCENT, 0.2))
+    layer.add_rect(low, high, packed(theme.ACCENT))
 
 
 def draw_overlays(panes: Sequence[tuple[Picture, Lens]], lift: float = 0.0, focus: int | None = None) -> None:

@@ -8,6 +8,7 @@ from imgui_bundle import imgui
 from drapelab.app.desk import Desk
 from drapelab.app.gui import theme
 from drapelab.app.gui.body_panel import BodyPanel
+from drapelab.app.gui.edit_panel import EditPanel
 from drapelab.app.gui.fields import Fields
 from drapelab.app.gui.method_panel import MethodPanel
 from drapelab.app.gui.theme import px
@@ -17,6 +18,14 @@ from drapelab.app.readings import QUANTITIES
 from drapelab.scenes.scene import bundled_names, load_scene
 
 WIDTH = 344
+_FILE_MENU = {
+    "open": "Open...  (Ctrl+O)",
+    "save": "Save  (Ctrl+S)",
+    "save as": "Save as...",
+    "export": "Export a film or meshes...  (Ctrl+E)",
+    "screenshot": "Save a picture...  (F12)",
+    "recording": "Save a recording...",
+}
 
 
 @cache
@@ -32,6 +41,7 @@ class Panel:
         self._widgets, self._desk, self._fields = widgets, desk, Fields(widgets, desk)
         self._method = MethodPanel(self._fields)
         self._bodies, self._world = BodyPanel(self._fields), WorldPanel(self._fields)
+        self._editing = EditPanel(self._fields, self._bodies)
 
     def draw(self, height: int) -> None:
         imgui.set_next_window_pos((0, 0))
@@ -39,24 +49,44 @@ class Panel:
         flags = imgui.WindowFlags_
         imgui.begin("panel", flags=flags.no_title_bar | flags.no_resize | flags.no_move | flags.no_background)
         self._scene()
-        self._method.draw()
-        self._bodies.draw()
-        self._world.draw()
-        self._plots()
-        self._rendering()
+        if self._desk.editing:
+            self._editing.draw()
+        else:
+            self._method.draw()
+            self._bodies.draw()
+            self._world.draw()
+            self._plots()
+            self._rendering()
         imgui.end()
 
     def _scene(self) -> None:
         desk, scene = self._desk, self._desk.snapshot.scene
         strong("Drapelab", size=22)
-        side = px(28)
-        imgui.same_line(imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - side)
+        side, wide, gap = px(28), px(52), imgui.get_style().item_spacing.x
+        imgui.same_line(
+            imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - side - 2 * (wide + gap)
+        )
+        choices, help = (
+            [*_FILE_MENU, *desk.settings.recent],
+            "Open, save and export. A file can also be dropped on the window.",
+        )
+        if chosen := self._widgets.popup(
+            "file", "File", help, wide, choices, lambda each: _FILE_MENU.get(each, each)
+        ):
+            (desk.ask if chosen in _FILE_MENU else desk.load)(chosen)
+        imgui.same_line()
+        help = "Add, move and pin things, as they are at the start (T)."
+        if self._widgets.button("edit", "Edit", help, wide, theme.ACCENT if desk.editing else None):
+            desk.toggle_editing()
+        imgui.same_line()
         if self._widgets.button("help", icons.ICON_FA_QUESTION, "The controls (F1).", side):
             desk.show_help = not desk.show_help
         help = "The scene. [ and ] go to the previous and the next."
-        if chosen := self._widgets.menu("scene", "", help, scene.title, desk.scenes, _describe):
+        if chosen := self._widgets.menu(
+            "scene", "", help, scene.title + " *" * desk.session.document.is_unsaved, desk.scenes, _describe
+        ):
             desk.load(chosen)
-        if scene.description:
+        if scene.description and not desk.editing:
             text(scene.description, theme.FAINT, wrap=0)
 
     def _plots(self) -> None:
@@ -72,4 +102,4 @@ class Panel:
     def _rendering(self) -> None:
         help = "Multisampling and finer shadows. It is slow without a graphics card."
         if self._widgets.checkbox("fine", "Fine rendering", help, self._desk.fine):
-            self._desk.fine = not self._desk.fine
+            self._desk.fine = self._desk.settings.fine = not self._desk.fine

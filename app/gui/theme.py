@@ -15,6 +15,7 @@ _COLOURS = {
     TEXT: ["text", "check_mark", "input_text_cursor"],
     FAINT: ["text_disabled"],
     PANEL: ["window_bg", "scrollbar_bg"],
+    ACCENT: ["plot_histogram"],
     "#1f232c": ["popup_bg"],
     FIELD: ["frame_bg", "button", "header", "separator", "checkbox_selected_bg"],
     HOVER: ["frame_bg_hovered", "button_hovered", "header_hovered", "scrollbar_grab", "border"],

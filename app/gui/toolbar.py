@@ -7,9 +7,9 @@ from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
 from drapelab.app.camera import Rect
-from drapelab.app.desk import Desk
+from drapelab.app.desk import TOOLS, Desk
 from drapelab.app.gui import theme
-from drapelab.app.gui.overlays import floating
+from drapelab.app.gui.overlays import floating, window_rect
 from drapelab.app.gui.theme import px
 from drapelab.app.gui.timeline_bar import draw_timeline
 from drapelab.app.gui.widgets import Widgets, strong, text, tooltip
@@ -42,6 +42,8 @@ CONTROLS = (
     ("X", "Show the contacts"),
     ("[ and ]", "Previous and next scene"),
     ("Right-click a slider", "Type a value"),
+    ("T", "Edit the scene; 1 to 5 are then its tools"),
+    ("Ctrl+O, S, E, Z, Y", "Open, save, export, undo, redo"),
     ("Tab", "Hide the panels"),
     ("F1", "This help"),
 )
@@ -89,8 +91,21 @@ def draw_toolbar(widgets: Widgets, desk: Desk, area: Rect) -> Rect:
         width = imgui.get_item_rect_max().x - imgui.get_window_pos().x - top.x
         imgui.set_cursor_pos(top)
         draw_timeline(widgets, desk, width)
-        corner, size = imgui.get_window_pos(), imgui.get_window_size()
-    return Rect(int(corner.x), int(corner.y), int(size.x), int(size.y))
+        return window_rect()
+
+
+def draw_play_button(widgets: Widgets, desk: Desk, area: Rect) -> Rect:
+    """All that the toolbar has while the scene is being edited."""
+    with floating("play", (area.x + area.width / 2, area.y + area.height - px(24)), (0.5, 1), inputs=True):
+        if widgets.button(
+            "play",
+            f"{icons.ICON_FA_PLAY}  Play",
+            "Stop editing, and run the scene (Space).",
+            px(110),
+            theme.ACCENT,
+        ):
+            desk.toggle_pause()
+        return window_rect()
 
 
 def _views(widgets: Widgets, desk: Desk, narrow: bool) -> None:
@@ -129,6 +144,8 @@ def _speed(desk: Desk) -> None:
 
 def hint_for(desk: Desk) -> str:
     has_legend = desk.snapshot.pictures[0].drawing.legend is not None
+    if desk.editing:
+        return f"{TOOLS[desk.tool]}   Space plays it."
     if desk.cutting:
         return "Drag a line across cloth or a rope to cut it.   K or Esc puts the blade away."
     if desk.paused and desk.snapshot.pictures[0].frame < desk.snapshot.extent.end and not has_legend:

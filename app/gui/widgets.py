@@ -86,6 +86,11 @@ def share_of_row(count: int, reserved: float) -> float:
     return (imgui.get_content_region_avail().x - reserved) / count - imgui.get_style().item_spacing.x
 
 
+def _close_on_escape() -> None:
+    if imgui.is_key_pressed(imgui.Key.escape):
+        imgui.close_current_popup()
+
+
 def _label(words: str, help: str) -> None:
     imgui.align_text_to_frame_padding()
     text(words, theme.FAINT)
@@ -96,7 +101,8 @@ def _label(words: str, help: str) -> None:
 class Widgets:
     """Each control has a name. `places` has the screen rectangle of those on show, for tests to aim at."""
 
-    def __init__(self) -> None:
+    def __init__(self, folds: Sequence[str] = ()) -> None:
+        self.folds = set(folds)  # those that are open
         self.places: dict[str, tuple[float, float, float, float]] = {}
         self._typing: str | None = None
         self._draft = 0.0
@@ -131,11 +137,36 @@ class Widgets:
         self._note(name, help)
         return imgui.is_item_active()
 
-    def row(self, name: str, words: str, chosen: bool) -> bool:
-        """An entry of a list. Returns whether it was clicked."""
+    def listing(self, name: str, rows: Sequence[tuple[str, str, bool]], height: float) -> int | None:
+        """Each row has a name, its words and whether it is chosen. Returns the one that was clicked."""
+        imgui.begin_child(name, (0, height), imgui.ChildFlags_.frame_style)
+        clipper, clicked = imgui.ListClipper(), None
+        clipper.begin(len(rows))
+        while clipper.step():
+            for index in range(clipper.display_start, clipper.display_end):
+                clicked = index if self._row(index, *rows[index]) else clicked
+        imgui.end_child()
+        return clicked
+
+    def vector(
+        self, name: str, label: str, help: str, value: list[float], speed: float, pattern: str
+    ) -> list[float] | None:
+        _label(label, help)
+        imgui.set_next_item_width(-1e-6)
+        if len(value) == 1:
+            changed, number = imgui.drag_float(f"###{name}", value[0], speed, format=pattern)
+            new = [number]
+        else:
+            changed, new = imgui.drag_float3(f"###{name}", value, speed, format=pattern)
+        self._note(name, f"{help}\n\nDrag, or double-click to type.")
+        return list(new) if changed else None
+
+    def _row(self, index: int, name: str, words: str, chosen: bool) -> bool:
         corner = imgui.get_cursor_screen_pos()
-        imgui.push_id(name.replace("#", "/"))
+        imgui.push_id(index)
+        imgui.push_style_color(imgui.Col_.header, rgba(theme.ACCENT, 0.42))
         clicked, _ = imgui.selectable("##row", chosen, imgui.SelectableFlags_.no_auto_close_popups)
+        imgui.pop_style_color()
         imgui.pop_id()
         imgui.get_window_draw_list().add_text(
             corner, packed(theme.TEXT), words.encode(errors="replace").decode()
@@ -155,7 +186,9 @@ class Widgets:
         """Whether the part under it is open."""
         flags = imgui.TreeNodeFlags_.no_tree_push_on_open | imgui.TreeNodeFlags_.span_avail_width
         imgui.push_style_color(imgui.Col_.text, rgba(theme.FAINT))
+        imgui.set_next_item_open(name in self.folds)
         is_open = imgui.tree_node_ex(f"{label}###{name}", flags)
+        (self.folds.add if is_open else self.folds.discard)(name)
         imgui.pop_style_color()
         self._note(name, "")
         return is_open
@@ -182,6 +215,7 @@ class Widgets:
         if is_open:
             for choice in choices:
                 chosen = choice if self._menu_item(f"{name}/{choice}", *describe(choice), shown) else chosen
+            _close_on_escape()
             imgui.end_combo()
         else:
             self._note(name, help)
@@ -190,13 +224,22 @@ class Widgets:
         layer.pop_clip_rect()
         return chosen
 
-    def popup(self, name: str, label: str, help: str, width: float, choices: Sequence[str]) -> str | None:
+    def popup(
+        self,
+        name: str,
+        label: str,
+        help: str,
+        width: float,
+        choices: Sequence[str],
+        title: Callable[[str], str] = str.capitalize,
+    ) -> str | None:
         """A button that opens a menu. Returns the choice that was made."""
         if self.button(name, label, help, width):
             imgui.open_popup(name)
         if not imgui.begin_popup(name):
             return None
-        chosen = [each for each in choices if self._menu_item(f"{name}/{each}", each.capitalize(), "", "")]
+        chosen = [each for each in choices if self._menu_item(f"{name}/{each}", title(each), "", "")]
+        _close_on_escape()
         imgui.end_popup()
         return chosen[0] if chosen else None
 
@@ -231,8 +274,10 @@ class Widgets:
         moved, dragged = imgui.slider_float(f"###{name}", position, 0, 1, "", flags)
         imgui.pop_style_color(len(_HIDDEN_WHILE_SLIDING))
         self._note(name, f"{help}\n\nRight-click to type a value.")
-        if imgui.is_item_clicked(imgui.MouseButton_.right):
+        is_under = imgui.is_item_hovered(imgui.HoveredFlags_.allow_when_blocked_by_active_item)
+        if is_under and imgui.is_mouse_clicked(imgui.MouseButton_.right) and not imgui.is_mouse_down(0):
             self._typing = name
+            imgui.internal.clear_active_id()  # a text box would keep the keyboard
 
         style, hot = imgui.get_style(), imgui.is_item_hovered() or imgui.is_item_active()
         layer.add_rect_filled(low, high, packed(theme.HOVER if hot else theme.FIELD), style.frame_rounding)

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import moderngl
 import numpy as np
 
-from drapelab.app import colours
-from drapelab.app.figure import DYES, Skin
+from drapelab.app.figure import Skin, solid_paint
 from drapelab.app.render import templates
 from drapelab.app.stage import PLANE_RADIUS, Piece, Stage
-from drapelab.app.views import COLLIDER_COLOUR, Drawing
+from drapelab.app.views import Drawing
 from drapelab.solver.colliders import Plane
 
 VERTEX_SHADERS = ("surface", "capsule", "collider")
@@ -49,6 +48,7 @@ class Shape:
         self._changing = gl.buffer(reserve=4, dynamic=True)
         self._arrays: dict[moderngl.Program, moderngl.VertexArray] = {}
         self._instances = 1
+        self.texture: moderngl.Texture | None = None
 
     def write(self, rows: np.ndarray) -> None:
         if rows.nbytes > self._changing.size:
@@ -73,18 +73,13 @@ class Shape:
         self._gl.disable_direct(_CLIP_DISTANCE)
 
 
-def _dye(name: str) -> str:
-    """By name, so that a body keeps its colour when others come and go."""
-    return DYES[sum(name.encode()) % len(DYES)]
-
-
 def _collider_row(piece: Piece, stage: Stage) -> np.ndarray:
     collider = piece.collider
     origin, core = piece.origin, collider.core
     if isinstance(collider, Plane):  # drawn as a disc, where it passes the scene
         depth, radius = 0.005 * stage.radius, PLANE_RADIUS * stage.radius
         origin, core = stage.disc_centre(piece) - piece.axes[1] * depth, (radius, depth, radius)
-    paint = colours.from_hex(collider.colour or (_dye(piece.name) if piece.is_rigid else COLLIDER_COLOUR))
+    paint = solid_paint(piece.name, collider, piece.is_rigid)
     spins = collider.shape in ("sphere", "capsule") if piece.is_rigid else any(collider.angular_velocity)
     checks = spins * 0.5 / (core[0] + collider.skin)
     return np.concatenate(
@@ -103,11 +98,18 @@ class Geometry:
         self._surfaces: dict[Skin, Shape] = {}
         self._used: set[Skin] = set()
 
+    def _texture(self, image: np.ndarray) -> moderngl.Texture:
+        texture = self._gl.texture(image.shape[1::-1], 3, image[::-1].tobytes())
+        texture.build_mipmaps()
+        return texture
+
     def load(self, drawing: Drawing, stage: Stage) -> Iterator[Shape]:
         for skin, vertices in drawing.surfaces:
             if skin not in self._surfaces:
                 finish = _FINISHES[skin.section]
-                self._surfaces[skin] = Shape(self._gl, "surface", finish, skin.pattern, skin.triangles)
+                self._surfaces[skin] = Shape(self._gl, "surface", finish, skin.pattern, skin.drawn)
+                if skin.image is not None:
+                    self._surfaces[skin].texture = self._texture(skin.image)
             self._used.add(skin)
             self._surfaces[skin].write(vertices)
             yield self._surfaces[skin]

@@ -121,7 +121,11 @@ class Renderer:
 
         def draw(shape: Shape, plain: bool) -> None:
             program = self._programs[shape.shader]
-            set_uniforms(program, uniforms | shape.finish._asdict() | {"plain": plain})
+            if texture := picture.drawing.textured and shape.texture:
+                texture.use(0)
+            set_uniforms(
+                program, uniforms | shape.finish._asdict() | {"plain": plain, "textured": bool(texture)}
+            )
             shape.draw(program, stage)
 
         for shape in shapes:

@@ -107,9 +107,9 @@ BAD_BODIES = [
     ("", "there is nothing to simulate", "add a [[cloth]]"),
 ]
 LACKING = [
-    (SHEET + 'mesh = "shirt.obj"', "sheet.mesh", "this version has no mesh files"),
-    (BLOCK + 'mesh = "bunny.msh"', "block.mesh", "this version has no mesh files"),
-    (OBSTACLE + 'shape = "box"\nmesh = "a.obj"', "collider[0].mesh", "this version has no mesh files"),
+    (SHEET + 'mesh = "shirt.obj"', "sheet", "shirt.obj cannot be read"),
+    (BLOCK + 'mesh = "bunny.msh"', "block", "bunny.msh cannot be read"),
+    (OBSTACLE + 'shape = "box"\nmesh = "a.obj"', "collider[0].mesh", 'only a collider of shape "mesh"'),
 ]
 BALL = '[[rigid]]\nname = "ball"\nshape = "sphere"\n'
 JOINT = SHEET + BALL + '[[joint]]\nname = "tie"\n'

@@ -128,7 +128,7 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
         ("absent.toml", "absent.toml: cannot be read: No such file"),
         ("folder", "folder: is a folder"),
         ("folder/", "folder/: is a folder"),
-        ("shirt.OBJ", "shirt.OBJ: this version has no mesh files"),
+        ("shirt.OBJ", "shirt.OBJ: cannot be read"),
         ("~nobody-by-this-name/a.toml", "cannot be read"),
         ("nul\0.toml", "cannot be read"),
         pytest.param("x" * 5000, "unknown scene", id="long name"),

@@ -1,0 +1,181 @@
+"""Stands before a comparison, and carries out the commands that treat its scene as a document."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drapelab.app import commands, spawning
+from drapelab.app.comparison import Comparison
+from drapelab.app.document import Document, Status, content, stamps_of
+from drapelab.app.errors import UsageError
+from drapelab.app.export.job import Job, Order
+from drapelab.scenes import arranging
+from drapelab.scenes.editing import free_name, with_entry_as, without_entry
+from drapelab.scenes.errors import SceneError
+from drapelab.scenes.importing.bare import MATERIALS
+from drapelab.scenes.scene import Scene, data_of, library_of, load_scene, raw_of, reread, with_keys, with_raw
+from drapelab.scenes.schema import TOP_KEYS
+
+_ASIDE = 0.15  # of the stage's radius: how far a duplicate is from its original
+_PLACE_KEYS = ("mesh", "up", "recentre", "scale", "position", "rotation", "colour")
+_UNDOABLE = commands.Set | commands.Add | commands.Remove | commands.Arranging | commands.BeginEditing
+
+
+class Editor:
+    def __init__(self, comparison: Comparison) -> None:
+        self.lab = comparison
+        self.job: Job | None = None
+        self._bare: tuple[Scene | None, Scene] = None, comparison.run.scene
+        self._document, self._opened = Document(comparison.run.written, self.scene), comparison.opened
+
+    def close(self) -> None:
+        if self.job:
+            self.job.close()
+
+    @property
+    def scene(self) -> Scene:
+        """Without the balls that have been thrown, which a reset clears."""
+        run = self.lab.run
+        if self._bare[0] is not run.scene:
+            scene = run.scene
+            for name in spawning.spent(run):
+                scene = without_entry(scene, name)
+            self._bare = run.scene, scene
+        return self._bare[1]
+
+    def status(self) -> Status:
+        return self._document.status(self.scene, arranging.has_live_pins(self.lab.run))
+
+    def apply(self, command: commands.Command | commands.Editing) -> None:
+        before = self.scene
+        with self.lab.noting(command):
+            self._obey(command)
+        if self._opened != self.lab.opened:
+            self._document, self._opened = Document(self.lab.run.written, self.scene), self.lab.opened
+        elif isinstance(command, _UNDOABLE):
+            self._document.note(before, self.scene, commands.subject_of(command))
+            self._document.is_precious |= isinstance(command, commands.Arranging)
+
+    def _obey(self, command: commands.Command | commands.Editing) -> None:
+        lab, run = self.lab, self.lab.run
+        match command:
+            case commands.Place(name) | commands.Duplicate(name) | commands.Recast(name) if (
+                name not in data_of(run.scene).places
+            ):
+                pass  # it has gone since the command was given
+            case commands.BeginEditing():
+                self._set(arranging.live_pins(run))
+                lab.obey(commands.Reset())
+                lab.obey(commands.Pause(True))
+            case commands.Place(name, keys):
+                self._set(arranging.placed(run, name, keys))
+            case commands.PinVertices(vertices, pinned):
+                self._pin(vertices, pinned)
+            case commands.Create(kind):
+                self._restructure(spawning.created(kind, run, lab.stage))
+            case commands.Import(path):
+                self._restructure(spawning.imported(path, run, lab.stage))
+            case commands.Duplicate(name):
+                self._duplicate(name)
+            case commands.Delete(name):
+                self._restructure(commands.Remove(name))
+            case commands.Recast(name, section):
+                kept = {
+                    key: value for key, value in arranging.raw_entry(run, name).items() if key in _PLACE_KEYS
+                }
+                self._become(with_entry_as(self.scene, name, section, kept | MATERIALS[section]))
+            case commands.Seal():
+                self._document.seal()
+            case commands.Undo(back):
+                self._undo(back)
+            case commands.Save(path):
+                self._save(path)
+            case commands.Reload():
+                self._reload()
+            case commands.Export(order):
+                self._export(order)
+            case _:
+                lab.obey(command)
+
+    def _set(self, changes: dict[str, Any]) -> None:
+        if changes:
+            self.lab.obey(commands.Set(changes))
+
+    def _restructure(self, edit: commands.Insert | commands.Remove) -> None:
+        self.lab.obey(edit)
+        self.lab.restart([pane.run.scene for pane in self.lab.panes])
+
+    def _pin(self, vertices: dict[str, tuple[int, ...]], pinned: bool) -> None:
+        run, changes = self.lab.run, dict[str, Any]()
+        for name in vertices.keys() & run.built.meshes:
+            count = run.built.meshes[name].whole_count
+            wanted = run.built.start.pinned[run.built.model.named[name].rows][:count].copy()
+            wanted[[vertex for vertex in vertices[name] if vertex < count]] = pinned
+            changes |= arranging.pinning(run, name, wanted)
+        self._set(changes)
+
+    def _duplicate(self, name: str) -> None:
+        run = self.lab.run
+        section, keys = data_of(run.scene).places[name][0], arranging.raw_entry(run, name)
+        if section != "joint" and keys.get("shape") != "span":
+            position = np.add(
+                keys.get("position", (0, 0, 0)), [round(_ASIDE * self.lab.stage.radius, 3), 0, 0]
+            )
+            moved = arranging.placed(run, name, {"position": position.round(9).tolist()})
+            keys = keys | {
+                key.partition(".")[2]: value for key, value in moved.items() if key.startswith(f"{name}.")
+            }
+        fresh = free_name(run.scene, name.rstrip("0123456789") or name)
+        self._restructure(commands.Insert(section, keys | {"name": fresh}))
+
+    def _become(self, scene: Scene) -> None:
+        """Each pane keeps its solver. The motion goes on if only live keys differ."""
+        lab, now, new = self.lab, content(self.scene), content(scene)
+        if data_of(self.scene).places == data_of(scene).places and library_of(self.scene) is library_of(
+            scene
+        ):
+            changed = [key for key in now | new if now.get(key) != new.get(key) and key != "format"]
+            self._set({key: new.get(key) if key in TOP_KEYS else new[key][1] for key in changed})
+        else:
+            solvers = [raw_of(pane.run.scene).get("solver", {}) for pane in lab.panes]
+            lab.restart([with_raw(scene, raw_of(scene) | {"solver": solver}) for solver in solvers])
+
+    def _undo(self, back: bool) -> None:
+        if (scene := self._document.step(self.scene, back)) is None:
+            self.lab.news = f"There is nothing to {'undo' if back else 'redo'}."
+            return
+        try:
+            self._become(scene)
+        except SceneError:
+            self._document.step(scene, not back)
+            raise
+
+    def _save(self, path: Path) -> None:
+        """New pins go into the scene, which then starts again, so that it is what the file would give."""
+        before, pins = self.scene, arranging.live_pins(self.lab.run)
+        self._document.save(with_keys(before, pins), path)
+        self._set(pins)
+        self._document.note(before, self.scene, None)
+        self.lab.news = f"Saved {path}"
+
+    def _reload(self) -> None:
+        """It can be undone, so edits that were not saved are not lost."""
+        document, before, was_unsaved = self._document, self.scene, self.status().is_unsaved
+        old, document.stamps = document.stamps, stamps_of(document.stamps)  # a broken file is reported once
+        if not (changed := [path for path in old if old[path] != document.stamps[path]]):
+            return
+        news = f"{changed[0].name} changed on disk, and was read again."
+        if document.path in changed:
+            self.lab.reopen(scene := load_scene(str(document.path)))
+            document.adopt(scene, self.scene)
+            document.note(before, self.scene, None)
+            news += " Undo brings back your own edits." * was_unsaved
+        else:
+            self._become(reread(before))
+        self.lab.news = news
+
+    def _export(self, order: Order) -> None:
+        if self.job and not self.job.outcome:
+            raise UsageError("Another export is under way. Wait for it, or cancel it.")
+        self.job = Job(self.lab.recording(), order)

@@ -1,0 +1,61 @@
+"""Films, written a picture at a time."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+from PIL import GifImagePlugin, Image
+
+from drapelab.app.errors import MissingPrerequisiteError, UsageError
+
+GIF_RATE = 30  # pictures a second, unless asked otherwise: players slow down any GIF over 50
+
+
+def write_gif(pictures: Iterable[Image.Image], rate: float, path: Path) -> None:
+    """Pillow's own writer keeps every picture in memory."""
+    with path.open("wb") as file:
+        for index, picture in enumerate(pictures):
+            dotted = picture.quantize(palette=picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=0))
+            if not index:
+                file.writelines(GifImagePlugin.getheader(dotted, info={"loop": 0, "duration": 1})[0])
+            hundredths = round(100 * (index + 1) / rate) - round(100 * index / rate)
+            file.writelines(
+                GifImagePlugin.getdata(dotted, duration=10 * max(hundredths, 2), include_color_table=True)
+            )
+        file.write(b";")
+
+
+def find_ffmpeg() -> str:
+    if found := shutil.which("ffmpeg"):
+        return found
+    try:
+        import imageio_ffmpeg
+    except ImportError:
+        raise MissingPrerequisiteError(
+            'MP4 needs ffmpeg. Install it, or run: pip install "drapelab[video]"'
+        ) from None
+    return imageio_ffmpeg.get_ffmpeg_exe()
+
+
+def write_mp4(pictures: Iterable[Image.Image], rate: float, path: Path) -> None:
+    first = next(rest := iter(pictures))
+    source = f"-f rawvideo -pix_fmt rgb24 -s {first.width}x{first.height} -r {rate:.6f} -i -"
+    # H.264 as every player takes it, which needs even sides.
+    film = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -crf 18 -pix_fmt yuv420p -movflags +faststart"
+    command = [find_ffmpeg(), "-v", "error", *source.split(), *film.split(), f"file:{path}"]
+    with tempfile.TemporaryFile() as errors:
+        with (
+            suppress(BrokenPipeError),
+            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=errors) as ffmpeg,
+        ):
+            assert ffmpeg.stdin
+            for picture in chain([first], rest):
+                ffmpeg.stdin.write(picture.tobytes())
+        if ffmpeg.wait():
+            errors.seek(0)
+            cause = errors.read().decode(errors="replace").strip()[-300:]
+            raise UsageError(f"{path.name}: ffmpeg could not write it: {cause}")

@@ -1,0 +1,112 @@
+"""Steps a comparison and writes it, in the format that a file's name asks for."""
+
+import importlib.util
+import tempfile
+from collections.abc import Callable, Iterator
+from itertools import count, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from drapelab.app.camera import Camera
+from drapelab.app.comparison import Comparison
+from drapelab.app.errors import MissingPrerequisiteError
+from drapelab.app.export import film, sequences
+from drapelab.app.export.gltf import write_glb
+from drapelab.app.export.npz import write_npz
+from drapelab.app.export.take import Take
+from drapelab.app.files import drafting
+from drapelab.scenes.scene import data_of
+
+Progress = Callable[[float], None]
+Writer = Callable[[Take, Path], Iterator[float]]  # it yields the share done
+
+
+def _write_usd(take: Take, path: Path) -> Iterator[float]:
+    from drapelab.app.export.usd import write_usd
+
+    return write_usd(take, path)
+
+
+class Format(NamedTuple):
+    title: str
+    write: Writer | None = None  # none for a film
+    is_sequence: bool = False
+
+
+FORMATS = {
+    ".glb": Format("Animated GLB, for Blender and the web", write_glb),
+    ".obj": Format("OBJ sequence", sequences.write_obj, True),
+    ".ply": Format("PLY sequence", sequences.write_ply, True),
+    ".pvd": Format("VTK series with strain, for ParaView", sequences.write_vtk, True),
+    ".vtu": Format("", sequences.write_vtk, True),
+    ".vtk": Format("", sequences.write_vtk, True),
+    ".usdc": Format("USD", _write_usd),
+    ".usd": Format("", _write_usd),
+    ".usda": Format("", _write_usd),
+    ".npz": Format("NumPy arrays", write_npz),
+    ".mp4": Format("MP4 film"),
+    ".gif": Format("GIF film"),
+}
+DATA = tuple(suffix for suffix, each in FORMATS.items() if each.write)
+FILMS = tuple(suffix for suffix, each in FORMATS.items() if not each.write)
+
+
+def first_file(path: Path) -> Path:
+    return sequences.numbered(path, 0) if FORMATS[path.suffix.lower()].is_sequence else path
+
+
+def _stored(stepping: Iterator[int], every: int) -> Iterator[int]:
+    yield 0
+    yield from (frame for frame in stepping if frame % every == 0)
+
+
+def write_data(
+    comparison: Comparison,
+    stepping: Iterator[int],
+    every: int,
+    path: Path,
+    on_writing: Progress,
+    pane: int = 0,
+) -> None:
+    """`stepping` advances the comparison, and yields the count of frames so far."""
+    kind = FORMATS[path.suffix.lower()]
+    if kind.write is _write_usd and importlib.util.find_spec("pxr") is None:
+        raise MissingPrerequisiteError('USD needs its library; run: pip install "drapelab[usd]"')
+    assert kind.write
+    with drafting(path) as folder, tempfile.TemporaryFile(dir=folder) as scratch:
+        take, replaces = Take(scratch), kind.is_sequence and first_file(path).exists()
+        for _ in _stored(stepping, every):
+            take.add_frame(comparison.panes[min(pane, len(comparison.panes) - 1)].run)
+        for share in kind.write(take, folder / path.name):
+            on_writing(share)
+    # The end of a longer sequence that this one replaces would play on after it.
+    for stale in (
+        takewhile(Path.exists, (sequences.numbered(path, at) for at in count(len(take.times))))
+        if replaces
+        else ()
+    ):
+        stale.unlink()
+
+
+def write_film(
+    comparison: Comparison,
+    stepping: Iterator[int],
+    every: int | None,
+    path: Path,
+    size: tuple[int, int],
+    camera: Camera | None = None,
+) -> None:
+    from drapelab.app.still import Studio  # loads OpenGL, which `run` must not
+
+    fps, is_gif = data_of(comparison.run.scene).solver.fps, path.suffix.lower() == ".gif"
+    stride = every or (max(round(fps / film.GIF_RATE), 1) if is_gif else 1)
+    with drafting(path) as folder, Studio.offscreen(size) as studio:
+
+        def pictures() -> Iterator[Image.Image]:
+            for _ in _stored(stepping, stride):
+                comparison.prepare()
+                yield studio.photograph(comparison.snapshot(), camera)
+
+        (film.write_gif if is_gif else film.write_mp4)(pictures(), fps / stride, folder / path.name)

@@ -1,0 +1,136 @@
+"""An export from the window. A process of its own replays the timeline, so the window stays free."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from drapelab.app.camera import Camera
+from drapelab.app.comparison import Comparison
+from drapelab.app.errors import MissingPrerequisiteError, UsageError
+from drapelab.app.export import formats
+from drapelab.app.mode import Mode
+from drapelab.app.recording import Recording
+from drapelab.scenes.run import Run
+
+_STEPPING = 0.8  # of the progress, where the writing comes after it
+_PATIENCE = 5  # s for a process to clear up after itself
+_SHARE, _PROBLEM = "drapelab-share ", "drapelab-problem "
+
+
+class Order(NamedTuple):
+    path: Path
+    frames: int
+    pane: int  # whose bodies are written; a film has all
+    mode: Mode
+    camera: Camera
+    size: tuple[int, int]
+
+
+class Job:
+    """Closing the process's input stops it, so it also stops if the window is killed."""
+
+    def __init__(self, recording: Recording, order: Order) -> None:
+        self.path, self.share = order.path, 0.0
+        self.outcome: tuple[bool, str] | None = None  # whether all went well, and a sentence
+        self._cancelled = threading.Event()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        self._process = subprocess.Popen([sys.executable, "-P", "-m", __name__], **pipes)  # type: ignore[call-overload]
+        self._watcher = threading.Thread(target=self._watch, args=(pickle.dumps((recording, order)),))
+        self._watcher.start()
+
+    def _watch(self, order: bytes) -> None:
+        problem = last = ""
+        with suppress(OSError, ValueError), self._process as process:
+            process.stdin.write(order)
+            process.stdin.flush()
+            for line in process.stdout:
+                last = line.decode(errors="replace").strip()
+                if last.startswith(_SHARE):
+                    self.share = float(last.removeprefix(_SHARE))
+                elif last.startswith(_PROBLEM):
+                    problem = last.removeprefix(_PROBLEM)
+        if not self._process.wait():
+            self.outcome = not problem, f"Exported {formats.first_file(self.path)}. {problem}".strip()
+        elif self._cancelled.is_set():
+            self.outcome = True, "The export was cancelled."
+        else:
+            self.outcome = False, problem or f"The export failed: {last}"
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        with suppress(OSError):
+            self._process.stdin.close()
+
+    def close(self) -> None:
+        self.cancel()
+        self._watcher.join(_PATIENCE)
+        self._process.kill()
+        self._watcher.join()
+
+
+def _export(recording: Recording, order: Order, stopped: threading.Event) -> None:
+    is_film = order.path.suffix.lower() in formats.FILMS
+
+    def check(*_: object) -> None:
+        if stopped.is_set():
+            raise KeyboardInterrupt
+
+    def report(share: float) -> None:
+        check()
+        print(f"{_SHARE}{share}", flush=True)
+
+    def stepping() -> Iterator[int]:
+        for frame in range(1, order.frames + 1):
+            report(frame / order.frames * (1 if is_film else _STEPPING))
+            if not comparison.step():
+                print(f"{_PROBLEM}It ends early: {comparison.notice}", flush=True)
+                return
+            yield frame
+
+    with closing(Comparison(Run(recording.written, {}), rewinds=False)) as comparison:
+        comparison.on_progress = comparison.on_kernel = check
+        comparison.replay(recording)
+        comparison.mode = order.mode._replace(plots=(), equal_ms=None, iteration=None)
+        if is_film:
+            formats.write_film(comparison, stepping(), None, order.path, order.size, order.camera)
+        else:
+            formats.write_data(
+                comparison,
+                stepping(),
+                1,
+                order.path,
+                lambda share: report(_STEPPING + (1 - _STEPPING) * share),
+                order.pane,
+            )
+
+
+def _main() -> int:
+    recording, order = pickle.load(
+        sys.stdin.buffer
+    )  # from the window that started this process, not from a file
+    sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    stopped = threading.Event()
+
+    def await_stop() -> None:
+        os.read(0, 1)
+        stopped.set()
+
+    threading.Thread(target=await_stop, daemon=True).start()
+    try:
+        _export(recording, order, stopped)
+    except (UsageError, MissingPrerequisiteError) as error:
+        print(_PROBLEM + " ".join(str(error).split()))
+        return 2
+    except KeyboardInterrupt:
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())

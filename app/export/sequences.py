@@ -1,0 +1,152 @@
+"""A file for each frame, with all the bodies in it: OBJ, PLY, and VTK with its strain."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from drapelab.app.export.parts import Part, parts_of
+from drapelab.app.export.take import Take
+from drapelab.scenes import meshes
+
+_VTK_CELLS = {2: "line", 3: "triangle", 4: "tetra"}
+
+
+def numbered(path: Path, frame: int) -> Path:
+    suffix = ".vtu" if path.suffix.lower() == ".pvd" else path.suffix
+    return path.with_name(f"{path.stem}_{frame:04}{suffix}")
+
+
+def _present(parts: list[Part], frame: int) -> list[tuple[Part, np.ndarray]]:
+    return [(part, points) for part in parts if (points := part.points(frame)) is not None]
+
+
+def _lines(pattern: str, rows: np.ndarray) -> str:
+    return (pattern + "\n") * len(rows) % tuple(rows.ravel().tolist())
+
+
+def _word(name: str) -> str:
+    return "_".join(name.replace("#", " ").split()) or "_"
+
+
+def _write_materials(parts: list[Part], path: Path) -> str:
+    """Returns the file's name. It has no spaces, as OBJ has no quotes, and spares a model's own."""
+    stem, text = f"{_word(path.stem)}_frames", ""
+    for index, part in enumerate(parts):
+        png = part.png()
+        text += "newmtl body{}\nKd {:.3f} {:.3f} {:.3f}\n".format(
+            index, *((1, 1, 1) if png else part.track.colour)
+        )
+        if png:
+            path.with_name(picture := f"{stem}_texture{index}.png").write_bytes(png)
+            text += f"map_Kd {picture}\n"
+    path.with_name(f"{stem}.mtl").write_text(text, encoding="utf-8")
+    return f"{stem}.mtl"
+
+
+def write_obj(take: Take, path: Path) -> Iterator[float]:
+    parts = parts_of(take, colliders=False)
+    materials = _write_materials(parts, path)
+    unwelded = {part: part.finish.unwelded(part.cells)[1:] for part in parts if part.finish}
+    for frame in range(len(take.times)):
+        text, first, first_uv = [f"mtllib {materials}\n"], 1, 1
+        for part, points in _present(parts, frame):
+            text += [
+                f"o {_word(part.name)}\n",
+                _lines("v %.9g %.9g %.9g", points),
+                f"usemtl body{parts.index(part)}\n",
+            ]
+            if part in unwelded:
+                uv, corners = unwelded[part]
+                pairs = np.dstack([part.cells + first, corners + first_uv])
+                text += [_lines("vt %.7g %.7g", uv), _lines("f %d/%d %d/%d %d/%d", pairs)]
+                first_uv += len(uv)
+            else:
+                text.append(_lines("l %d %d" if part.is_lines else "f %d %d %d", part.cells + first))
+            first += len(points)
+        numbered(path, frame).write_text("".join(text), encoding="utf-8")
+        yield frame / len(take.times)
+
+
+def _stacked(pieces: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """All the points, and the cells into them by their count of corners."""
+    starts = np.cumsum([0, *(len(points) for points, _ in pieces)])
+    shifted = [cells + start for (_, cells), start in zip(pieces, starts, strict=False)]
+    kinds = sorted({cells.shape[1] for cells in shifted})
+    blocks = {kind: np.vstack([cells for cells in shifted if cells.shape[1] == kind]) for kind in kinds}
+    return np.vstack([points for points, _ in pieces]), blocks
+
+
+def write_ply(take: Take, path: Path) -> Iterator[float]:
+    parts = parts_of(take, colliders=False)
+    for frame in range(len(take.times)):
+        present = _present(parts, frame)
+        points, blocks = _stacked([(points, part.cells) for part, points in present])
+        paint = np.repeat([part.track.colour for part, _ in present], [len(x) for _, x in present], axis=0)
+        vertices = np.zeros(len(points), [("xyz", "<f4", 3), ("rgb", "u1", 3)])
+        vertices["xyz"], vertices["rgb"] = points, np.rint(255 * paint)
+        faces = np.zeros(len(blocks.get(3, ())), [("count", "u1"), ("corners", "<i4", 3)])
+        faces["count"], faces["corners"] = 3, blocks.get(3, 0)
+        edges = np.array(blocks.get(2, ()), "<i4")
+        header = [
+            "ply\nformat binary_little_endian 1.0",
+            f"element vertex {len(vertices)}",
+            *(f"property float {axis}" for axis in "xyz"),
+            *(f"property uchar {channel}" for channel in ("red", "green", "blue")),
+            f"element face {len(faces)}\nproperty list uchar int vertex_indices",
+            *[f"element edge {len(edges)}\nproperty int vertex1\nproperty int vertex2"] * bool(len(edges)),
+            "end_header\n",
+        ]
+        numbered(path, frame).write_bytes(
+            "\n".join(header).encode() + vertices.tobytes() + faces.tobytes() + edges.tobytes()
+        )
+        yield frame / len(take.times)
+
+
+def _strain(rest: np.ndarray, edges: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The mean over the edges at each vertex, as in the window."""
+    strains = np.abs(meshes.measures(points, edges) / meshes.measures(rest, edges) - 1)
+    return np.bincount(edges.ravel(), np.repeat(strains, 2)) / np.bincount(edges.ravel())
+
+
+def _write_index(take: Take, path: Path) -> None:
+    """ParaView opens it as one animation, with the right times."""
+    files = [(numbered(path, frame).name, time) for frame, time in enumerate(take.times)]
+    if path.suffix.lower() == ".vtk":
+        series = {
+            "file-series-version": "1.0",
+            "files": [{"name": name, "time": time} for name, time in files],
+        }
+        path.with_name(path.name + ".series").write_text(json.dumps(series))
+        return
+    root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
+    collection = ElementTree.SubElement(root, "Collection")
+    for name, time in files:
+        ElementTree.SubElement(collection, "DataSet", timestep=repr(time), file=name)
+    ElementTree.ElementTree(root).write(
+        path if path.suffix.lower() == ".pvd" else path.with_suffix(".pvd"), "utf-8"
+    )
+
+
+def write_vtk(take: Take, path: Path) -> Iterator[float]:
+    """With the mesh that is simulated: a solid's tets, and not the surface that rides on them."""
+    import meshio  # slow to import
+
+    parts = parts_of(take, colliders=False)
+    edges = {part: meshes.edges(part.track.mesh.cells) for part in parts if part.track.mesh}
+    for frame in range(len(take.times)):
+        pieces, strains, owners = [], [], []
+        for index, part in enumerate(parts):
+            mesh = part.track.mesh
+            if (points := part.frame(frame) if mesh else part.points(frame)) is not None:
+                pieces.append((points, mesh.cells if mesh else part.cells))
+                strains.append(_strain(mesh.local, edges[part], points) if mesh else np.zeros(len(points)))
+                owners.append(np.full(len(points), index, np.int32))
+        points, blocks = _stacked(pieces)
+        cells = [(_VTK_CELLS[corners], block) for corners, block in blocks.items()]
+        fields = {"strain": np.concatenate(strains), "body": np.concatenate(owners)}
+        meshio.write_points_cells(numbered(path, frame), points, cells, fields)
+        yield frame / len(take.times)
+    _write_index(take, path)

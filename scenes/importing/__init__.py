@@ -1,0 +1,1 @@
+"""Mesh files: reading them, repairing them, and filling a surface with tets."""

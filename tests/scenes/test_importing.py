@@ -1,0 +1,270 @@
+"""Mesh files as users have them."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import specimens
+from drapelab import Scene, SceneError, Simulation, load_scene
+from drapelab.scenes import meshes
+from drapelab.scenes.importing import reading
+from drapelab.scenes.importing.library import MeshFile
+from drapelab.scenes.importing.reading import Raw
+from drapelab.scenes.importing.repair import repair
+from drapelab.solver.balloons import volume_of
+from specimens import CUBE, SURFACES, TRIANGLES, VOLUMES, obj
+from support import FLOOR, G, every_method, quick, strain
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(welded|split|turned|dropped|kept) :UserWarning")
+TEXTS = [name for name in SURFACES | VOLUMES if name not in ("binary.stl", "moved.glb")]
+
+
+def body(section, path, **keys):
+    return Simulation(Scene(**{section: [{"name": "body", "mesh": path} | keys]})).body("body")
+
+
+@pytest.mark.parametrize("name", SURFACES)
+def test_a_surface_keeps_its_own_coordinates_and_is_welded_shut(name, tmp_path):
+    cloth = body("cloth", specimens.write(tmp_path, name))
+    assert_allclose(np.unique(cloth.positions.round(5), axis=0), CUBE)
+    assert (len(cloth.positions), volume_of(cloth.positions, cloth.triangles)) == (
+        8,
+        pytest.approx(1, abs=1e-5),
+    )
+
+
+@pytest.mark.parametrize("name", VOLUMES)
+def test_tets_of_either_orientation_keep_their_order_and_their_mass(name, tmp_path):
+    solid = body("soft", specimens.write(tmp_path, name))
+    assert_array_equal(solid.positions, specimens.POINTS)
+    assert (meshes.measures(solid.positions, solid.tets) > 0).sum() == 12
+    assert solid.mass.sum() == pytest.approx(2000)
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_a_file_saved_on_windows_is_the_same_mesh(name, tmp_path):
+    (folder := tmp_path / "Mes modèles").mkdir()
+    clean = MeshFile(specimens.write(tmp_path, name))
+    odd = MeshFile(
+        specimens.write(folder, name, lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"), str.upper)
+    )
+    assert_array_equal(odd.points, clean.points)
+    assert_array_equal(odd.cells, clean.cells)
+
+
+@pytest.mark.parametrize("name", [name for name in SURFACES | VOLUMES if not name.endswith(".obj")])
+def test_a_file_cut_anywhere_is_refused_by_name_or_is_whole(name, tmp_path):
+    """OBJ has no counts and no end, so one that is cut between two lines is a smaller mesh."""
+    whole = MeshFile(path := specimens.write(tmp_path, name))
+    content = path.read_bytes()
+    for size in range(0, len(content) - 12, len(content) // 40):
+        path.write_bytes(content[:size])
+        try:
+            found = MeshFile(path)
+        except reading.MeshError:
+            with pytest.raises(SceneError, match=name):
+                load_scene(path)
+        else:
+            assert_array_equal(found.points[found.cells], whole.points[whole.cells], f"cut at {size}")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.obj", "", "is empty"),
+        ("a.obj", obj(CUBE, TRIANGLES)[:-3], "line 20 has 2 values"),
+        ("a.obj", obj(CUBE, []), "has no faces"),
+        ("a.obj", obj(CUBE, TRIANGLES).replace("1.0", "nan", 1), "NaN"),
+        ("a.obj", obj(CUBE, TRIANGLES).replace(".", ","), "decimal points"),
+        ("a.obj", obj(CUBE, TRIANGLES + 1), "damaged"),
+        ("a.obj", obj(CUBE, TRIANGLES - 1), "numbered from 1"),
+        ("a.obj", obj(CUBE * [1, 0, 0], TRIANGLES), "no faces with any area"),
+        ("a.ply", obj(CUBE, TRIANGLES), "not in the PLY format"),
+        ("a.stl", obj(CUBE, TRIANGLES), "not in the STL format"),
+        ("a.glb", obj(CUBE, TRIANGLES), "not in the GLB format"),
+        ("a.msh", obj(CUBE, TRIANGLES), "not in the Gmsh format"),
+        ("a.node", "1 3 0 0\n0 0 0 0", "needs a.ele"),
+        ("a.mesh", "# nothing", "nothing but comments"),
+        ("a.fbx", "x", "export it as OBJ or GLB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_file_is_refused_with_its_name_and_the_cause(name, content, cause, tmp_path):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(SceneError, match=f"{name}.*{cause}"):
+        load_scene(tmp_path / name)
+
+
+def test_an_open_surface_is_no_soft_body_and_a_huge_file_is_not_read(tmp_path):
+    with pytest.raises(SceneError, match=r"flag.obj is a surface with 16 open edges; a soft body needs tets"):
+        body("soft", specimens.flag(tmp_path))
+    os.truncate(tmp_path / "flag.obj", reading.MAX_MESH_BYTES + 1)
+    with pytest.raises(SceneError, match="past the limit of 256 MB"):
+        load_scene(tmp_path / "flag.obj")
+
+
+def test_every_repair_is_made_and_reported_and_the_vertices_keep_their_order(tmp_path):
+    points = [
+        [9, 9, 9],
+        *CUBE,
+        CUBE[0],
+        [0.5, 0, 0],
+        [0.5, -1, 0],
+        [3, 0, 0],
+        [4, 0, 0],
+        [4, 1, 0],
+        [3.5, 2, 0],
+        [3, 1, 0],
+    ]
+    faces = [[9, 2, 4], *(TRIANGLES[1:-1] + 1), TRIANGLES[-1, ::-1] + 1, TRIANGLES[3] + 1]
+    faces += [[1, 9, 2], [1, 10, 5], [1, 11, 5], [12, 13, 14, 15, 16]]
+    text = obj(points, faces).replace("f 10 3 5", "g part\nusemtl other\n  f\t10 3 5 # here\nusemtl first")
+    (tmp_path / "a.obj").write_text(text)
+    with pytest.warns(UserWarning, match="a.obj") as told:
+        cloth = body("cloth", tmp_path / "a.obj")
+    assert str(told[0].message).split(": ")[1].split(", ") == [
+        "split 1 quads and n-gons",
+        "welded 1 doubled vertices",
+        "dropped 2 unused vertices",
+        "dropped 2 faces without area",
+        "dropped 1 repeated faces",
+        "turned 1 faces over",
+        "kept 1 edges with over two faces",
+        "kept 2 separate pieces as one body.",
+    ]
+    assert_array_equal(cloth.positions, [*CUBE, *points[11:]])
+
+
+@quick
+@given(st.integers(0, 2**32 - 1))
+def test_any_shuffled_soup_of_a_closed_surface_becomes_that_surface(seed):
+    random, (points, triangles) = np.random.default_rng(seed), meshes.geodesic_sphere(1.0, 2)
+    soup = points[random.permuted(random.permutation(triangles), axis=1)].reshape(-1, 3)
+    found = repair(Raw(soup + random.normal(0, 1e-8, soup.shape), np.arange(len(soup)).reshape(-1, 3)))
+    assert (len(found.points), found.open_edges, meshes.is_closed(found.cells)) == (42, 0, True)
+    assert volume_of(found.points, found.cells) == pytest.approx(volume_of(points, triangles))
+
+
+def test_a_seam_is_welded_for_the_physics_and_kept_for_drawing(tmp_path):
+    file = MeshFile(specimens.flag(tmp_path))
+    copies, uv, _ = file.finish.unwelded(file.cells)
+    assert (len(file.points), len(copies), file.notes) == (25, 30, ())
+    assert_allclose(np.abs(uv - 0.2 * file.points[copies, :2] - 0.5), 0.25)
+
+
+def test_a_path_is_from_the_scene_file_and_a_scene_outlives_its_files(tmp_path, monkeypatch):
+    (tmp_path / "parts").mkdir()
+    path = specimens.write(tmp_path / "parts", "old.vtk")
+    keys = "up = 'x'\nrecentre = true\nscale = 2\nposition = [0, 1, 0]"
+    (tmp_path / "a.toml").write_text(f"[[soft]]\nmesh = 'parts\\old.vtk'\n{keys}")
+    monkeypatch.chdir(tmp_path / "parts")
+    sim = Simulation(load_scene("../a.toml"))
+    path.unlink()
+    sim.set("soft.material.young", 1e4)
+    positions = sim.body("soft").positions
+    assert_allclose([positions.min(axis=0), positions.max(axis=0)], [[-1, 1, -1], [1, 5, 1]])
+
+
+@pytest.mark.parametrize(
+    "keys", [{"resolution": 4}, {"resolution": 9}, {"resolution": 3, "conforming": True}], ids=str
+)
+def test_a_closed_surface_rides_on_tets_that_have_its_mass(keys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sim = Simulation(Scene(soft=[{"mesh": specimens.ball(tmp_path), "scale": [1, 2, 1]} | keys]))
+    (points, triangles), solid, rider = (
+        meshes.geodesic_sphere(1.0, 4),
+        sim.body("soft"),
+        sim._run.built.meshes["soft"].rider,
+    )
+    assert solid.mass.sum() == pytest.approx(2000 * volume_of(points, triangles), rel=0.01)
+    assert_allclose(rider.carry(solid.positions)[: len(points)], points * [1, 2, 1], atol=1e-9)
+    assert meshes.is_closed(rider.triangles)
+    assert rider.weights.min() > -0.6
+    assert [path.name for path in tmp_path.iterdir()] == ["ball.obj"]
+
+
+def test_a_cages_vertices_keep_their_numbers(tmp_path):
+    """Saved scenes pin them by number."""
+    solid = body("soft", specimens.ball(tmp_path), resolution=7)
+    assert (len(solid.positions), len(solid.tets)) == (432, 1650)
+    assert_allclose(solid.positions[100], [-0.388, -0.883, 0.39], atol=0.02)
+
+
+@every_method
+def test_a_caged_bar_stretches_as_the_bar_would(method, tmp_path):
+    (tmp_path / "bar.obj").write_text(obj(CUBE * [0.2, 1, 0.2], TRIANGLES))
+    bar = {
+        "mesh": tmp_path / "bar.obj",
+        "resolution": 5,
+        "pins": [{"top": 0}],
+        "material": {"young": 1e6, "poisson": 0},
+    }
+    sim = Simulation(Scene(soft=[bar], world={"drag": 30}, solver={"method": method, "substeps": 60}))
+    sim.step(60)
+    surface = sim._run.built.meshes["soft"].rider.carry(sim.body("soft").positions)
+    assert len(surface) > 8
+    assert -surface[[0, 1, 4, 5], 1].mean() == pytest.approx(1000 * G / 2e6, rel=0.05)
+
+
+@every_method
+def test_cloth_rests_on_a_collider_from_a_file(method, tmp_path):
+    block = {"mesh": specimens.write(tmp_path, "quads.obj"), "recentre": True, "scale": [1, 0.5, 1]}
+    sheet = {"size": 0.5, "resolution": 5, "position": [0, 0.55, 0]}
+    sim = Simulation(Scene(cloth=[sheet], collider=[block, FLOOR]), method)
+    sim.step(30)
+    assert_allclose(sim.body("cloth").positions[:, 1], 0.505, atol=0.005)
+
+
+@every_method
+@pytest.mark.parametrize(
+    "make", [specimens.flag, specimens.ball, lambda folder: specimens.write(folder, "new.msh")]
+)
+def test_a_bare_mesh_is_fitted_and_comes_to_rest_above_the_floor(make, method, tmp_path):
+    sim = Simulation(load_scene(make(tmp_path)), method)
+    assert 0.45 < np.ptp(sim.body(sim.bodies[0]).positions, axis=0).max() < 1.05
+    sim.step(30)
+    assert sim.body(sim.bodies[0]).positions[:, 1].min() > -1e-4
+    assert strain(sim).mean < 0.03
+
+
+# Files of other projects, which this one does not include: vertices, cells, and area or volume.
+REAL = {
+    "apron_0.obj": (262, 404, 1.6624),
+    "C70_horizontal_quad.obj": (4900, 9522, 10000),
+    "spot.obj": (2930, 5856, 0.71826),
+    "spot_control_mesh.obj": (188, 372, 0.84479),
+    "negative_indices.obj": (8, 12, 8),
+    "Beam_lowRes_quads.ply": (28, 52, 42.507),
+    "angle_block.STL": (352, 704, 1.1455),
+    "BoxInterleaved.glb": (8, 12, 1),
+    "Beam.1.ele": (463, 1479, 40),
+    "octahedron.node": (330, 1224, 85.333),
+    "shark_22_ascii_fTetWild.msh": (425, 1070, 1.1031e-4),
+    "cuubat.msh": (419, 1391, 2),
+    "cube_41_binary_vol_gmshApp.msh": (14, 24, 1),
+    "torus.vtk": (1036, 4436, 0.56894),
+}
+
+
+@pytest.mark.skipif(
+    "DRAPELAB_MESHES" not in os.environ, reason="DRAPELAB_MESHES names no folder of real files"
+)
+@every_method
+@pytest.mark.parametrize("name", REAL)
+def test_a_real_file_has_its_counts_and_runs_for_five_seconds(name, method):
+    file = MeshFile(path := Path(os.environ["DRAPELAB_MESHES"], name))
+    measure = (
+        volume_of(file.points, file.triangles)
+        if file.is_solid
+        else meshes.measures(file.points, file.cells).sum()
+    )
+    assert (len(file.points), len(file.cells), measure) == pytest.approx(REAL[name], rel=1e-4)
+    sim = Simulation(load_scene(path), method)
+    sim.step(300)
+    assert strain(sim).mean < 0.02
+    assert sim.body(sim.bodies[0]).positions[:, 1].min() > -1e-4
