@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.render.context import is_software, offscreen_context
+from drapelab.app.settings import settings_file
 from drapelab.solver.lanes.cache import cache_folder
 from drapelab.solver.lanes.kernel import native_width
 
@@ -35,5 +36,6 @@ def report() -> str:
         "vector width": f"{native_width()} lanes of float64",
         "threads": f"{os.cpu_count()} cores; each simulation uses one",
         "cache folder": f"{folder}{writable}",
+        "settings": str(settings_file()),
     }
     return "\n".join(f"{name:<14}{value}" for name, value in rows.items())
