@@ -238,6 +238,7 @@ class Undo:
 @dataclass(frozen=True)
 class Save:
     path: Path
+    overwrite: bool = False  # even changes on disk that have not been read
 
 
 @dataclass(frozen=True)

@@ -154,7 +154,7 @@ class Comparison:
                 self._edit(spawning.dropped(kind, self.run, self.stage))
             case commands.Throw(start, target):
                 self._edit(spawning.thrown(self.run, self.stage, np.array(start), np.array(target)))
-                for name in spawning.thrown_names(self.run)[: -spawning.MOST_THROWN]:
+                for name in spawning.thrown_names(self.run.scene, self.run.written)[: -spawning.MOST_THROWN]:
                     self._edit(commands.Remove(name))
             case commands.Load(source):
                 self._load(source)
@@ -228,7 +228,11 @@ class Comparison:
         self.studies.forget()
 
     def _reset(self) -> None:
-        for name in spawning.spent(self.run):
+        """With the latest settings and bodies, even after a rewind."""
+        if self.timeline.final_scene(self.run.scene) is not self.run.scene:
+            for pane in self.panes:
+                pane.run.restart(self.timeline.final_scene(pane.run.scene))
+        for name in spawning.spent(self.run.scene, self.run.written):
             self.panes.perform(commands.Remove(name))
         for pane in self.panes:
             pane.run.reset()

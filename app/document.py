@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from drapelab.app.errors import UsageError
 from drapelab.app.files import relative, replacing
 from drapelab.app.recording import is_recording
 from drapelab.scenes.saving import as_toml
@@ -16,6 +17,7 @@ from drapelab.scenes.scene import (
     data_of,
     library_of,
     raw_of,
+    read_text,
     source_of,
     text_of,
 )
@@ -70,11 +72,14 @@ class Document:
         # Moving a slider is an edit only of a user's own file, or of a scene that has been arranged.
         self.is_precious = is_file and not is_recording(source)
         self._text, self._saved = text, content(scene)
+        self.stamps: Stamps = {}
         self.watch(scene)
 
     def watch(self, scene: Scene) -> None:
+        """A file that was watched already keeps its stamp, so that no change is missed."""
         meshes = [path for entry in data_of(scene).imported.values() for path in entry.file.paths]
-        self.stamps = stamps_of([*([self.path] if self.path else []), *meshes])
+        found = stamps_of([*([self.path] if self.path else []), *meshes])
+        self.stamps = {path: self.stamps.get(path, stamp) for path, stamp in found.items()}
 
     def note(self, before: Scene, after: Scene, what: object) -> None:
         """Changes of the same thing are one step, until `seal`."""
@@ -95,8 +100,10 @@ class Document:
         sink.append(current)
         return source.pop()
 
-    def save(self, scene: Scene, path: Path) -> None:
+    def save(self, scene: Scene, path: Path, overwrite: bool) -> None:
         """Paths of meshes are written from the new file's folder. One that was written in full stays so."""
+        if not overwrite and path == self.path and path.exists() and read_text(path, str(path)) != self._text:
+            raise UsageError(f"{path} has changes that could not be read. Mend them, or use Save as.")
         raw, library = dict(raw_of(scene)), library_of(scene)
         for name, entry in data_of(scene).imported.items():
             section, index = data_of(scene).places[name]
@@ -112,9 +119,10 @@ class Document:
                 raw[section] = [*raw[section][:index], moved, *raw[section][index + 1 :]]
         text = as_toml(raw, self._text)
         with replacing(path) as file:
-            file.write(text.encode())
+            file.write(text.encode(errors="replace"))
         self.origin, self.path, self.is_precious = str(path.absolute()), path.absolute(), True
         self._text, self._saved = text, content(scene)
+        self.stamps = self.stamps | stamps_of([self.path])
         self.watch(scene)
 
     def status(self, scene: Scene, has_live_pins: bool) -> Status:

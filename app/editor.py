@@ -14,19 +14,19 @@ from drapelab.scenes import arranging
 from drapelab.scenes.editing import free_name, with_entry_as, without_entry
 from drapelab.scenes.errors import SceneError
 from drapelab.scenes.importing.bare import MATERIALS
-from drapelab.scenes.scene import Scene, data_of, library_of, load_scene, raw_of, reread, with_keys, with_raw
+from drapelab.scenes.scene import Scene, data_of, load_scene, raw_of, reread, with_keys, with_raw
 from drapelab.scenes.schema import TOP_KEYS
+from drapelab.solver.methods.pbd import PBD
 
 _ASIDE = 0.15  # of the stage's radius: how far a duplicate is from its original
 _PLACE_KEYS = ("mesh", "up", "recentre", "scale", "position", "rotation", "colour")
-_UNDOABLE = commands.Set | commands.Add | commands.Remove | commands.Arranging | commands.BeginEditing
 
 
 class Editor:
     def __init__(self, comparison: Comparison) -> None:
         self.lab = comparison
         self.job: Job | None = None
-        self._bare: tuple[Scene | None, Scene] = None, comparison.run.scene
+        self._bare: tuple[object, Scene] = None, comparison.run.scene
         self._document, self._opened = Document(comparison.run.written, self.scene), comparison.opened
 
     def close(self) -> None:
@@ -35,14 +35,23 @@ class Editor:
 
     @property
     def scene(self) -> Scene:
-        """Without the balls that have been thrown, which a reset clears."""
-        run = self.lab.run
-        if self._bare[0] is not run.scene:
-            scene = run.scene
-            for name in spawning.spent(run):
+        """As it is at the end of the timeline, without the balls that have been thrown."""
+        run, timeline = self.lab.run, self.lab.timeline
+        if self._bare[0] != (basis := (run.scene, timeline, len(timeline.entries))):
+            scene = timeline.final_scene(run.scene)
+            for name in spawning.spent(scene, run.written):
                 scene = without_entry(scene, name)
-            self._bare = run.scene, scene
+            self._bare = basis, scene
         return self._bare[1]
+
+    def _pins(self) -> dict[str, Any]:
+        """Those made while playing, as changes of the scene."""
+        bodies = data_of(self.scene).bodies
+        return {
+            key: pins
+            for key, pins in arranging.live_pins(self.lab.run).items()
+            if key.partition(".")[0] in bodies
+        }
 
     def status(self) -> Status:
         return self._document.status(self.scene, arranging.has_live_pins(self.lab.run))
@@ -53,9 +62,10 @@ class Editor:
             self._obey(command)
         if self._opened != self.lab.opened:
             self._document, self._opened = Document(self.lab.run.written, self.scene), self.lab.opened
-        elif isinstance(command, _UNDOABLE):
+        elif self.scene is not before and not isinstance(command, commands.Undo | commands.Reload):
             self._document.note(before, self.scene, commands.subject_of(command))
             self._document.is_precious |= isinstance(command, commands.Arranging)
+            self._document.watch(self.scene)
 
     def _obey(self, command: commands.Command | commands.Editing) -> None:
         lab, run = self.lab, self.lab.run
@@ -65,8 +75,9 @@ class Editor:
             ):
                 pass  # it has gone since the command was given
             case commands.BeginEditing():
-                self._set(arranging.live_pins(run))
+                pins = self._pins()
                 lab.obey(commands.Reset())
+                self._set(pins)
                 lab.obey(commands.Pause(True))
             case commands.Place(name, keys):
                 self._set(arranging.placed(run, name, keys))
@@ -89,8 +100,8 @@ class Editor:
                 self._document.seal()
             case commands.Undo(back):
                 self._undo(back)
-            case commands.Save(path):
-                self._save(path)
+            case commands.Save(path, overwrite):
+                self._save(path, overwrite)
             case commands.Reload():
                 self._reload()
             case commands.Export(order):
@@ -129,50 +140,55 @@ class Editor:
         fresh = free_name(run.scene, name.rstrip("0123456789") or name)
         self._restructure(commands.Insert(section, keys | {"name": fresh}))
 
-    def _become(self, scene: Scene) -> None:
+    def _become(self, scene: Scene, restart: bool = False) -> None:
         """Each pane keeps its solver. The motion goes on if only live keys differ."""
         lab, now, new = self.lab, content(self.scene), content(scene)
-        if data_of(self.scene).places == data_of(scene).places and library_of(self.scene) is library_of(
-            scene
-        ):
-            changed = [key for key in now | new if now.get(key) != new.get(key) and key != "format"]
-            self._set({key: new.get(key) if key in TOP_KEYS else new[key][1] for key in changed})
-        else:
+        if restart or lab.timeline.pending or data_of(self.scene).places != data_of(scene).places:
             solvers = [raw_of(pane.run.scene).get("solver", {}) for pane in lab.panes]
             lab.restart([with_raw(scene, raw_of(scene) | {"solver": solver}) for solver in solvers])
+        else:
+            changed = [key for key in now | new if now.get(key) != new.get(key) and key != "format"]
+            self._set({key: new.get(key) if key in TOP_KEYS else new[key][1] for key in changed})
 
     def _undo(self, back: bool) -> None:
-        if (scene := self._document.step(self.scene, back)) is None:
+        if (scene := self._document.step(with_keys(self.scene, self._pins()), back)) is None:
             self.lab.news = f"There is nothing to {'undo' if back else 'redo'}."
             return
         try:
-            self._become(scene)
+            self._become(with_raw(self.scene, raw_of(scene)))  # with the mesh files as they were last read
         except SceneError:
             self._document.step(scene, not back)
             raise
 
-    def _save(self, path: Path) -> None:
+    def _save(self, path: Path, overwrite: bool) -> None:
         """New pins go into the scene, which then starts again, so that it is what the file would give."""
-        before, pins = self.scene, arranging.live_pins(self.lab.run)
-        self._document.save(with_keys(before, pins), path)
-        self._set(pins)
-        self._document.note(before, self.scene, None)
+        plan, pins = self.lab.run.engine.plan, self._pins()
+        has_drifted = plan.method == PBD.name and plan.budget != plan.written_budget
+        scene = with_keys(
+            self.scene, pins | ({"solver.tuned_at": plan.written_budget} if has_drifted else {})
+        )
+        self._document.save(scene, path, overwrite)
+        if pins:
+            self._become(scene)
         self.lab.news = f"Saved {path}"
 
     def _reload(self) -> None:
         """It can be undone, so edits that were not saved are not lost."""
-        document, before, was_unsaved = self._document, self.scene, self.status().is_unsaved
+        document, was_unsaved = self._document, self.status().is_unsaved
         old, document.stamps = document.stamps, stamps_of(document.stamps)  # a broken file is reported once
         if not (changed := [path for path in old if old[path] != document.stamps[path]]):
             return
-        news = f"{changed[0].name} changed on disk, and was read again."
+        before, news = (
+            with_keys(self.scene, self._pins()),
+            f"{changed[0].name} changed on disk, and was read again.",
+        )
         if document.path in changed:
             self.lab.reopen(scene := load_scene(str(document.path)))
             document.adopt(scene, self.scene)
             document.note(before, self.scene, None)
             news += " Undo brings back your own edits." * was_unsaved
         else:
-            self._become(reread(before))
+            self._become(reread(before), restart=True)
         self.lab.news = news
 
     def _export(self, order: Order) -> None:

@@ -96,7 +96,7 @@ class Panes(list[Pane]):
         chosen = dict(enumerate(self[min(source, len(self) - 1)] for source in sources))
         moments = []
         for index, method in enumerate(methods):
-            source = chosen.get(index) or firsts.get(method, self.main)
+            source = chosen.get(index) or firsts.get(method, self[0])
             moment = source.run.moment()
             if method != source.method:
                 moment = moment._replace(scene=with_keys(moment.scene, {"solver.method": method}))

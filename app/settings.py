@@ -36,7 +36,8 @@ class Settings(BaseModel):
         self.size = width, height
 
     def remember(self, path: str) -> None:
-        self.recent = [path, *(each for each in self.recent if each != path)][:MOST_RECENT]
+        if path.isprintable():
+            self.recent = [path, *(each for each in self.recent if each != path)][:MOST_RECENT]
 
 
 def settings_file() -> Path:

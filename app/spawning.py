@@ -9,11 +9,10 @@ import numpy as np
 from drapelab.app.commands import Insert
 from drapelab.app.stage import Stage
 from drapelab.scenes.editing import free_name
-from drapelab.scenes.errors import SceneError
+from drapelab.scenes.errors import MeshError, SceneError
 from drapelab.scenes.importing.bare import MATERIALS, fitted, name_for
-from drapelab.scenes.importing.reading import MeshError
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import data_of, library_of
+from drapelab.scenes.scene import Scene, data_of, library_of
 from drapelab.scenes.schema import TOP_KEYS
 from drapelab.scenes.validation import plain
 from drapelab.solver.model import Model
@@ -103,16 +102,19 @@ def thrown(run: Run, stage: Stage, start: np.ndarray, target: np.ndarray) -> Ins
     return Insert(section, plain(keys))
 
 
-def thrown_names(run: Run) -> list[str]:
+def thrown_names(scene: Scene, written: Scene) -> list[str]:
     """The oldest first."""
-    written = data_of(run.written).places
-    return [name for name in data_of(run.scene).rigids if name.startswith("thrown") and name not in written]
+    return [
+        name
+        for name in data_of(scene).rigids
+        if name.startswith("thrown") and name not in data_of(written).places
+    ]
 
 
-def spent(run: Run) -> list[str]:
+def spent(scene: Scene, written: Scene) -> list[str]:
     """The thrown balls that a reset clears: all, but that a scene needs a body."""
-    names = thrown_names(run)
-    return names[len(names) == len(run.built.model.everything) :]
+    names = thrown_names(scene, written)
+    return names[len(names) == len(data_of(scene).bodies | data_of(scene).rigids) :]
 
 
 def created(kind: str, run: Run, stage: Stage) -> Insert:

@@ -2,11 +2,15 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from drapelab.app import commands
+from drapelab.scenes.editing import with_entry, without_entry
+from drapelab.scenes.errors import SceneError
 from drapelab.scenes.run import Moment
+from drapelab.scenes.scene import Scene, with_keys
 
 REWIND_FRAMES = 3600
 REWIND_BYTES = 256 << 20
@@ -76,6 +80,31 @@ class Timeline:
         while self._applied < len(self.entries) and self.entries[self._applied][0] <= frame:
             self._applied += 1
             yield self.entries[self._applied - 1][1]
+
+    @property
+    def pending(self) -> list[commands.Edit]:
+        return [edit for _, edit in self.entries[self._applied :]]
+
+    def final_scene(self, scene: Scene) -> Scene:
+        """As the edits that are still to be replayed will leave it, but for the solver."""
+        changes: dict[str, object] = {}
+        for edit in [*self.pending, None]:
+            if isinstance(edit, commands.Set):  # a drag makes hundreds, so they are checked together
+                own = {key: value for key, value in edit.changes.items() if not key.startswith("solver.")}
+                if own.keys() <= changes.keys():
+                    changes |= own
+                    continue
+            elif not isinstance(edit, commands.Insert | commands.Remove | None):
+                continue
+            with suppress(SceneError):
+                scene = with_keys(scene, changes) if changes else scene
+            changes = own if isinstance(edit, commands.Set) else {}
+            with suppress(SceneError):
+                if isinstance(edit, commands.Insert):
+                    scene = with_entry(scene, edit.section, edit.keys)[0]
+                elif isinstance(edit, commands.Remove):
+                    scene = without_entry(scene, edit.name)
+        return scene
 
     def _drop(self, frame: int) -> None:
         self._bytes -= self._kept.pop(frame, (None, 0))[1]

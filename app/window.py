@@ -244,7 +244,9 @@ class App:
 
     def on_close(self) -> bool:
         self._touched = time.monotonic()
-        (self.desk.guard if self.desk else operator.call)(lambda: setattr(self.window, "has_exit", True))
+        (self.dialogs.before_quitting if self.desk else operator.call)(
+            lambda: setattr(self.window, "has_exit", True)
+        )
         return EVENT_HANDLED
 
     def on_activate(self) -> None:

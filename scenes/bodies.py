@@ -5,9 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from drapelab.scenes.errors import shown, unknown
+from drapelab.scenes.errors import MeshError, shown, unknown
 from drapelab.scenes.importing.library import CAGE_CELLS, MOST_CAGE_CELLS, FromFile
-from drapelab.scenes.importing.reading import MeshError
 from drapelab.scenes.meshes import Mesh
 from drapelab.scenes.presets import PRESETS
 from drapelab.solver.layers import Layered

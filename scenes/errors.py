@@ -14,6 +14,10 @@ class SceneError(ValueError):
     """Bad input. The message names the file, the key and the remedy."""
 
 
+class MeshError(ValueError):
+    """Its message is what is wrong with a mesh file, and is to follow the file's name."""
+
+
 class EntryError(Exception):
     """Its message starts with a key of a body or a joint. `naming` makes a SceneError of it."""
 

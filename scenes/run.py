@@ -84,7 +84,8 @@ class Run:
     def _plan(self) -> Plan:
         solver, written = data_of(self.scene).solver, data_of(self.written).solver
         method = solver.method
-        return Plan(method, getattr(solver, method), budget_of(solver, method), budget_of(written, method))
+        tuned = Budget(*solver.tuned_at) if solver.tuned_at else budget_of(written, method)
+        return Plan(method, getattr(solver, method), budget_of(solver, method), tuned)
 
     def change(self, changes: dict[str, Any]) -> None:
         """Set dotted keys. The motion goes on, unless a body's geometry changes."""

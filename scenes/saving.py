@@ -6,11 +6,13 @@ the comment above each for the end of the one before.
 
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Iterator, MutableMapping
 from contextlib import suppress
 from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import AoT, InlineTable
 
 from drapelab.scenes.schema import LISTS, SECTIONS, entry_name
@@ -20,6 +22,8 @@ _HEADER = re.compile(
     rf"^(?:[ \t]*\n)*(?:[ \t]*#.*\n)*[ \t]*\[\[?[ \t]*(?:{'|'.join((*SECTIONS, *LISTS))})[ \t]*\]",
     re.MULTILINE,
 )
+_STRING_OR_COMMENT = re.compile(r""""{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|(#.*)""")
+_CLOSING_NOTES = re.compile(r"(?<=\n)\n(?:[ \t]*(?:#.*)?\n)*\Z")
 
 Raw = dict[str, Any]
 
@@ -44,8 +48,6 @@ def _table(header: str, keys: Raw) -> str:
 
 
 def _update(table: MutableMapping[str, Any], old: Raw, new: Raw) -> None:
-    for key in old.keys() - new.keys():
-        del table[key]
     for key, value in new.items():
         was, item = old.get(key), table.get(key)
         if was == value:
@@ -65,14 +67,36 @@ def _update(table: MutableMapping[str, Any], old: Raw, new: Raw) -> None:
             item.extend(value[len(item) :])
         else:
             table[key] = tomlkit.value(_spelt(value))
+    for key in old.keys() - new.keys():
+        del table[key]
+
+
+def _afresh(raw: Raw) -> str:
+    pieces = [f"{key} = {_spelt(value)}\n" for key, value in raw.items() if key not in (*SECTIONS, *LISTS)]
+    pieces += [_table(f"[{section}]", raw[section]) for section in SECTIONS if section in raw]
+    return "".join(
+        pieces + [_table(f"[[{section}]]", entry) for section in LISTS for entry in raw.get(section, ())]
+    )
+
+
+def _says(text: str, raw: Raw) -> bool:
+    try:
+        return tomllib.loads(text) == raw
+    except tomllib.TOMLDecodeError:
+        return False
 
 
 def _edited(text: str, old: Raw, new: Raw) -> str:
+    """A comment inside a value that is replaced goes to the end."""
     if old == new:
         return text
-    document = tomlkit.parse(text)
-    _update(document, old, new)
-    return document.as_string()
+    edited = ""
+    with suppress(LookupError, TypeError, ValueError, TOMLKitError):  # it trips on some mixes of dotted keys
+        _update(document := tomlkit.parse(text), old, new)
+        edited = document.as_string()
+    edited = edited if _says(edited, new) else _afresh(new)
+    before, after = (Counter(filter(None, _STRING_OR_COMMENT.findall(each))) for each in (text, edited))
+    return edited + "".join(f"{comment}\n" for comment in (before - after).elements())
 
 
 def _blocks(text: str) -> Iterator[tuple[str, Raw]]:
@@ -125,11 +149,10 @@ def _without_blanks(value: Any) -> Any:
 def as_toml(raw: Raw, earlier: str = "") -> str:
     raw = {key: value for key, value in _without_blanks(raw).items() if value != []}
     text = earlier.replace("\r\n", "\n").removesuffix("\n") + "\n" * bool(earlier)
-    new = _by_blocks(text, raw)
-    try:
-        is_right = tomllib.loads(new) == raw
-    except tomllib.TOMLDecodeError:
-        is_right = False
-    if not is_right:  # the file has a table's parts in several places
+    if _says(text, raw):
+        return earlier
+    notes = found[0] if (found := _CLOSING_NOTES.search(text)) else ""
+    new = _by_blocks(text.removesuffix(notes), raw) + notes
+    if not _says(new, raw):  # the file has a table's parts in several places
         new = _edited(text, tomllib.loads(text), raw)
     return new.replace("\n", "\r\n") if "\r\n" in earlier else new

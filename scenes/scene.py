@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from drapelab.scenes.errors import SceneError, shown, unknown
+from drapelab.scenes.errors import MeshError, SceneError, shown, unknown
 from drapelab.scenes.importing.bare import bare_scene
 from drapelab.scenes.importing.library import Library
-from drapelab.scenes.importing.reading import MeshError, is_mesh_file
+from drapelab.scenes.importing.reading import is_mesh_file
 from drapelab.scenes.presets import PRESETS
 from drapelab.scenes.schema import TOP_KEYS, SceneData
 from drapelab.scenes.validation import plain, tables_in, unknown_key, validate

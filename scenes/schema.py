@@ -35,6 +35,9 @@ SHAPED: dict[str, dict[str, Any]] = {
 }
 
 
+_Count = Annotated[int, Field(ge=1, le=MOST_SUBSTEPS, strict=True)]
+
+
 def _substeps(default: int | None) -> Any:
     text = "Steps in a frame. Time grows in proportion, and the error falls with its square."
     return quantity(default, "/frame", text, (1, MOST_SUBSTEPS), (1, 200), log=True)
@@ -72,6 +75,7 @@ class CommonSolver(Parameters):
     fps: float = quantity(60.0, "1/s", "Frames in a simulated second.", (0.01, 1e6))
     substeps: int = _substeps(30)
     iterations: int = _iterations(1)
+    tuned_at: tuple[Annotated[float, Field(ge=0.01, le=1e6, strict=True)], _Count, _Count] | None = None
 
 
 def _method_table(method: type[Method]) -> tuple[type[Parameters], Any]:

@@ -31,6 +31,15 @@ def ply(points, faces):
     return head + rows(points) + rows(faces, f"{len(faces[0])} ")
 
 
+def mixed_ply():
+    faces = [*TRIANGLES[:2], *QUADS[1:]]
+    head = (
+        ply(CUBE, faces).partition("end_header")[0].replace("ascii", "binary_little_endian") + "end_header\n"
+    )
+    packed = (struct.pack(f"<B{len(face)}i", len(face), *face) for face in faces)
+    return head.encode() + CUBE.astype("<f4").tobytes() + b"".join(packed)
+
+
 def binary_stl(corners):
     """Its header starts as a text file's does."""
     faces = (struct.pack("<12fH", 0, 0, 0, *face.ravel(), 0) for face in corners)
@@ -58,6 +67,7 @@ SURFACES = {
     "quads.obj": lambda: obj(CUBE, QUADS),
     "negative.obj": lambda: rows(CUBE, "v ") + rows(QUADS - 8, "f "),
     "loose.ply": lambda: ply(CUBE[QUADS].reshape(-1, 3), np.arange(24).reshape(6, 4)),
+    "mixed.ply": mixed_ply,
     "binary.stl": lambda: binary_stl(CUBE[TRIANGLES] + 1e-7 * np.sin(np.arange(108)).reshape(12, 3, 3)),
     "text.stl": lambda: text_stl(CUBE[TRIANGLES]),
     "moved.glb": glb,

@@ -1,6 +1,8 @@
 """Steps a comparison and writes it, in the format that a file's name asks for."""
 
+import glob
 import importlib.util
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from itertools import count, takewhile
@@ -55,6 +57,13 @@ FILMS = tuple(suffix for suffix, each in FORMATS.items() if not each.write)
 
 def first_file(path: Path) -> Path:
     return sequences.numbered(path, 0) if FORMATS[path.suffix.lower()].is_sequence else path
+
+
+def overwritten(path: Path) -> Path:
+    """A file that an export to `path` would replace, if there is any."""
+    first = first_file(path)
+    pattern = glob.escape(first.name).replace("_0000.", "_[0-9][0-9][0-9][0-9].") if first != path else None
+    return min(path.parent.glob(pattern), default=first) if pattern and os.path.isdir(path.parent) else first  # noqa: PTH112
 
 
 def _stored(stepping: Iterator[int], every: int) -> Iterator[int]:

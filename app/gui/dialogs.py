@@ -9,7 +9,7 @@ from imgui_bundle import imgui
 from drapelab.app import commands, recording
 from drapelab.app.camera import Rect
 from drapelab.app.desk import Desk
-from drapelab.app.export.formats import FORMATS, first_file
+from drapelab.app.export.formats import FORMATS, overwritten
 from drapelab.app.export.job import Job, Order
 from drapelab.app.gui import theme
 from drapelab.app.gui.file_dialog import FileDialog, Request
@@ -32,6 +32,7 @@ class Dialogs:
         self._after_saving: Callable[[], None] | None = None
         self._format, self._seconds = _OFFERED[0], _LEAST_SECONDS
         self._reported: Job | None = None
+        self._warned_of: Job | None = None
 
     @property
     def is_open(self) -> bool:
@@ -49,6 +50,15 @@ class Dialogs:
         else:
             action()
 
+    def before_quitting(self, action: Callable[[], None]) -> None:
+        if (job := self._desk.session.job) and not job.outcome and job is not self._warned_of:
+            self._warned_of = job
+            self._desk.session.send(
+                commands.Tell(False, "An export is under way. Close the window again to cancel it.")
+            )
+        else:
+            self.guard(action)
+
     def open(self, name: str) -> None:
         desk, status = self._desk, self._desk.session.document
         send, stem = desk.session.send, Path(status.origin).stem
@@ -58,7 +68,9 @@ class Dialogs:
         if name == "export":
             frames = desk.snapshot.extent.end
             self._seconds = max(frames / data_of(desk.snapshot.scene).solver.fps, _LEAST_SECONDS)
-        saving = Request("Save the scene", (".toml",), lambda path: send(commands.Save(path)), stem)
+        saving = Request(
+            "Save the scene", (".toml",), lambda path: send(commands.Save(path, overwrite=True)), stem
+        )
         requests = {
             "open": Request(
                 "Open a scene, a mesh or a recording",
@@ -83,7 +95,7 @@ class Dialogs:
                 stem,
                 "The run from its start, with your gestures. Only a film has all the panes.",
                 self._export_options,
-                first_file,
+                overwritten,
             ),
         }
         self._files.open(

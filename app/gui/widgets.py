@@ -21,11 +21,16 @@ _HIDDEN_WHILE_SLIDING = (
 )
 
 
+def _drawable(words: str) -> str:
+    """A file's name may have bytes that are no characters."""
+    return words.encode(errors="replace").decode()
+
+
 def text(words: str, colour: str = theme.TEXT, wrap: float | None = None) -> None:
     """`wrap` is a width in pixels, or 0 for the window's."""
     imgui.push_style_color(imgui.Col_.text, rgba(colour))
     imgui.push_text_wrap_pos(-1 if wrap is None else wrap and imgui.get_cursor_pos_x() + wrap)
-    imgui.text_unformatted(words)
+    imgui.text_unformatted(_drawable(words))
     imgui.pop_text_wrap_pos()
     imgui.pop_style_color()
 
@@ -168,9 +173,7 @@ class Widgets:
         clicked, _ = imgui.selectable("##row", chosen, imgui.SelectableFlags_.no_auto_close_popups)
         imgui.pop_style_color()
         imgui.pop_id()
-        imgui.get_window_draw_list().add_text(
-            corner, packed(theme.TEXT), words.encode(errors="replace").decode()
-        )
+        imgui.get_window_draw_list().add_text(corner, packed(theme.TEXT), _drawable(words))
         self._note(name, "")
         return clicked
 
@@ -178,9 +181,9 @@ class Widgets:
         """A text box: whether Enter was pressed in it, and its text."""
         imgui.set_next_item_width(-1e-6)
         flags = imgui.InputTextFlags_.enter_returns_true | imgui.InputTextFlags_.auto_select_all
-        result = imgui.input_text_with_hint(f"###{name}", hint, value, flags)
+        entered, typed = imgui.input_text_with_hint(f"###{name}", hint, _drawable(value), flags)
         self._note(name, "")
-        return result
+        return entered, value if typed == _drawable(value) else typed
 
     def fold(self, name: str, label: str) -> bool:
         """Whether the part under it is open."""
@@ -220,7 +223,7 @@ class Widgets:
         else:
             self._note(name, help)
         layer.push_clip_rect(corner, (corner.x + room, corner.y + imgui.get_frame_height()), True)
-        layer.add_text(corner + padding, packed(theme.TEXT), shown)
+        layer.add_text(corner + padding, packed(theme.TEXT), _drawable(shown))
         layer.pop_clip_rect()
         return chosen
 
@@ -248,7 +251,7 @@ class Widgets:
         height = imgui.get_text_line_height()
         if detail:
             height += imgui.calc_text_size(detail, wrap_width=width).y + 2 * imgui.get_style().item_spacing.y
-        clicked, _ = imgui.selectable(f"###{name}", title == shown, size=(0, height))
+        clicked, _ = imgui.selectable(f"###{_drawable(name)}", title == shown, size=(0, height))
         self._note(name, "")
         imgui.set_cursor_pos(start)
         (strong if detail else text)(title)

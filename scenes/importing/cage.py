@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from drapelab.scenes import meshes
-from drapelab.scenes.importing.reading import MeshError
+from drapelab.scenes.errors import MeshError
 from drapelab.scenes.importing.repair import MAX_CELLS, welded
 from drapelab.scenes.meshes import Finish, Rider
 

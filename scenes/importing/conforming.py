@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from drapelab.scenes.importing.reading import MeshError, Raw
+from drapelab.scenes.errors import MeshError
+from drapelab.scenes.importing.reading import Raw
 from drapelab.scenes.importing.repair import repair
 
 

@@ -10,11 +10,12 @@ import numpy as np
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from drapelab.scenes import meshes
+from drapelab.scenes.errors import MeshError
 from drapelab.scenes.importing.cage import cage_for, ride
 from drapelab.scenes.importing.conforming import conforming_tets
 from drapelab.scenes.importing.reading import (
     SUFFIXES,
-    MeshError,
+    Companions,
     is_mesh_file,
     parts_of,
     read_bytes,
@@ -38,8 +39,12 @@ class MeshFile:
         contents = [
             read_bytes(part, "" if part == path else f"needs {part.name}, which ") for part in self.paths
         ]
-        self.digest = hashlib.sha256(b"".join(contents)).hexdigest()[:16]
-        self.points, self.cells, self.finish, self.open_edges, self.notes = repair(read_mesh(path, contents))
+        companions = Companions(path.parent)
+        raw = read_mesh(path, contents, companions)
+        self.points, self.cells, self.finish, self.open_edges, self.pieces, self.notes = repair(raw)
+        self.paths += companions.found
+        buffers = [content for part, content in companions.found.items() if part.suffix.lower() == ".bin"]
+        self.digest = hashlib.sha256(b"".join([*contents, *buffers])).hexdigest()[:16]
         self.has_tets = self.cells.shape[1] == 4
         self._solid: tuple[object, Mesh] | None = None
 
@@ -81,6 +86,7 @@ class MeshFile:
             if conforming
             else abs(volume_of(self.points, self.cells)) / meshes.measures(points, tets).sum()
         )
+        fill = min(fill, 1.0) if self.pieces > 1 else fill  # one may be a cavity, or overlap another
         return Mesh("soft", points, tets, meshes.surface(tets), finish=finish, rider=rider, fill=fill)
 
 

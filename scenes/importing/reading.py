@@ -9,9 +9,13 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 
+from drapelab.scenes.errors import MeshError
+from drapelab.scenes.importing import polygons
+from drapelab.scenes.importing.obj import tidy_obj
 from drapelab.scenes.meshes import Finish
 
 MAX_MESH_BYTES = 256 << 20
@@ -27,10 +31,6 @@ VOLUMES = {
 SUFFIXES = (*SURFACES, *VOLUMES)
 _LARGEST_TEXTURE = 2048  # pixels a side
 _STL_HEAD, _STL_FACE = 84, 50  # bytes
-
-
-class MeshError(ValueError):
-    """Its message is the cause, and is to follow the file's name."""
 
 
 class Raw(NamedTuple):
@@ -86,23 +86,25 @@ def _parsing(kind: str) -> Iterator[None]:
         raise MeshError(f"is cut short, damaged, or not in the {kind} format ({detail})") from None
 
 
-def _tidy_obj(content: bytes) -> tuple[bytes, int]:
-    """In the one spelling that trimesh reads whole, and the count of its faces with over three corners."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise MeshError("is UTF-16 text; save it as UTF-8")
-    text = re.sub(r"\\\r?\n", " ", content.decode(errors="replace"))
-    lines = [line.partition("#")[0].split() for line in text.splitlines()]
-    for number, words in enumerate(lines, 1):
-        if words and words[0] in ("v", "f") and len(words) < 4:
-            raise MeshError(f"is cut short or damaged: line {number} has {len(words) - 1} values, not three")
-        if words and words[0] == "f" and "0" in (word.partition("/")[0] for word in words):
-            raise MeshError(f"uses vertex 0 on line {number}; OBJ's vertices are numbered from 1")
-        if words and words[0] == "v" and "," in words[1] + words[2] + words[3]:
-            raise MeshError(f"has commas in the numbers on line {number}; write them with decimal points")
-    polygons = sum(len(words) > 4 for words in lines if words and words[0] == "f")
-    return "\n".join(
-        " ".join(words[:4] if words[0] == "v" else words) for words in lines if words
-    ).encode() + b"\n", polygons
+class Companions:
+    """trimesh's resolver: the buffers, materials and pictures that a file refers to."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.found: dict[Path, bytes] = {}
+        self.missing: list[str] = []
+
+    def get(self, written: str) -> bytes:
+        name = re.sub(r"^(?:-\w+(?: +(?:[-+.\d]+|on|off))+ +)+", "", written.strip())  # a map's options
+        name = name.replace("\\", "/")
+        for path in (self._folder / each for each in (name, unquote(name), name.rpartition("/")[2])):
+            with contextlib.suppress(MeshError):
+                self.found[path] = read_bytes(path)
+                return self.found[path]
+        self.missing.append(unquote(name))
+        raise FileNotFoundError(name)
+
+    __getitem__ = get
 
 
 def _check_whole(suffix: str, content: bytes) -> None:
@@ -156,29 +158,58 @@ def _joined(parts: list[Any]) -> Raw:
     return Raw(points, cells, finish)
 
 
-def _read_surface(path: Path, content: bytes) -> Raw:
+def _read_mixed_ply(content: bytes) -> Raw:
+    """trimesh needs all the faces of a binary file to have one count of corners."""
+    import meshio
+
+    mesh = meshio.ply.read(io.BytesIO(content))
+    faces = [face for block in mesh.cells for face in block.data]
+    if len(faces) != int(re.findall(rb"\nelement face (\d+)", content)[0]):
+        raise MeshError("is cut short")
+    return Raw(
+        mesh.points,
+        np.vstack([face[own] for face, own in zip(faces, polygons.split(mesh.points, faces), strict=True)]),
+    )
+
+
+def _parts(content: bytes, suffix: str, companions: Companions, looks: bool) -> Raw:
     import trimesh  # slow to import, and few scenes need it
 
+    scene = trimesh.load_scene(
+        io.BytesIO(content), suffix[1:], companions, process=False, skip_materials=not looks
+    )
+    if not (
+        parts := [part for part in scene.dump() if isinstance(part, trimesh.Trimesh) and len(part.faces)]
+    ):
+        raise MeshError(
+            f"has no faces: it is cut short, is only points or lines, or is not {SURFACES[suffix]}"
+        )
+    return _joined(parts)
+
+
+def _read_surface(path: Path, content: bytes, companions: Companions) -> Raw:
     suffix, notes = path.suffix.lower(), []
     if suffix == ".obj":
-        content, polygons = _tidy_obj(content)
-        notes += [f"split {polygons:,} quads and n-gons"] * bool(polygons)
+        content, own, wide = tidy_obj(content)
+        notes += [f"split {wide:,} quads and n-gons"] * bool(wide)
     if suffix in (".glb", ".gltf") and (
         packing := re.search(rb'"extensionsRequired"[^]]*(draco|meshopt)', content)
     ):
         raise MeshError(f"is compressed with {packing[1].decode()}; export it again without compression")
-    beside = trimesh.resolvers.FilePathResolver(str(path))
-    scene = trimesh.load_scene(io.BytesIO(content), suffix[1:], beside, process=False)
-    parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh) and len(part.faces)]
-    if not parts:
-        raise MeshError(
-            f"has no faces: it is cut short, is only points or lines, or is not {SURFACES[suffix]}"
-        )
-    raw = _joined(parts)._replace(notes=tuple(notes))
+    try:
+        raw = _parts(content, suffix, companions, looks=True)
+    except FileNotFoundError:
+        raise MeshError(f"needs {companions.missing[-1]}, which is not beside it") from None
+    except OSError:  # Pillow's
+        raw, notes = _parts(content, suffix, companions, looks=False), [*notes, "left out a damaged texture"]
+    except ValueError as error:
+        if suffix != ".ply" or "unexpected length" not in str(error):
+            raise
+        raw = _read_mixed_ply(content)
+    raw = raw._replace(notes=(*notes, *(f"did without {name}" for name in dict.fromkeys(companions.missing))))
     if suffix != ".obj":
         return raw
     # trimesh numbers the vertices anew. Listing the file's first gives them their own numbers once welded.
-    own = np.array(b" ".join(re.findall(rb"^v (.*)$", content, re.MULTILINE)).split(), float).reshape(-1, 3)
     return raw._replace(points=np.vstack([own, raw.points]), cells=raw.cells + len(own), stated=len(own))
 
 
@@ -214,10 +245,14 @@ def _read_volume(path: Path, contents: list[bytes]) -> Raw:
     return Raw(points, np.vstack(blocks))
 
 
-def read_mesh(path: Path, contents: list[bytes]) -> Raw:
+def read_mesh(path: Path, contents: list[bytes], companions: Companions) -> Raw:
     """`contents` are those of `parts_of(path)`."""
     suffix = path.suffix.lower()
     with _parsing(SURFACES.get(suffix) or VOLUMES[suffix][0]):
         _check_whole(suffix, contents[0])
-        raw = _read_surface(path, contents[0]) if suffix in SURFACES else _read_volume(path, contents)
+        raw = (
+            _read_surface(path, contents[0], companions)
+            if suffix in SURFACES
+            else _read_volume(path, contents)
+        )
         return raw._replace(points=np.asarray(raw.points, float), cells=np.asarray(raw.cells, np.int64))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from drapelab.scenes import meshes
-from drapelab.scenes.importing.reading import MeshError, Raw
+from drapelab.scenes.errors import MeshError
+from drapelab.scenes.importing.reading import Raw
 from drapelab.scenes.meshes import Finish, components
 from drapelab.solver.parameters import MAX_VERTICES
 
@@ -20,6 +21,7 @@ class Repaired(NamedTuple):
     cells: np.ndarray
     finish: Finish | None
     open_edges: int  # before any face without area was dropped; none in a closed surface
+    pieces: int
     notes: tuple[str, ...]
 
 
@@ -125,4 +127,4 @@ def repair(raw: Raw) -> Repaired:
         "kept {:,} separate pieces as one body": pieces * (pieces > 1),
     }
     notes = (*raw.notes, *(words.format(count) for words, count in counts.items() if count > 0))
-    return Repaired(points, cells, finish, open_edges, notes)
+    return Repaired(points, cells, finish, open_edges, int(pieces), notes)

@@ -210,6 +210,48 @@ def test_everything_can_be_added_duplicated_deleted_and_undone(editor, tmp_path)
     assert editor.status().is_unsaved
 
 
+def test_rewinding_takes_nothing_out_of_the_document(editor, path):
+    for command in (commands.Add("ball"), commands.Set({"world.drag": 2}), commands.Set({"world.drag": 3})):
+        editor.lab.step()
+        editor.apply(command)
+    editor.apply(commands.Seek(0))
+    assert editor.status().is_unsaved
+    editor.apply(commands.Save(path))
+    editor.apply(commands.BeginEditing())
+    for scene in (load_scene(path), editor.lab.run.scene):
+        assert (list(data_of(scene).rigids), data_of(scene).world.drag) == (["ball"], 3)
+
+
+def test_a_drifted_pbd_reopens_as_it_was(open_lab, path):
+    editor = Editor(open_lab(load_scene(path), ["pbd"]))
+    editor.apply(commands.Set({"solver.substeps": 5}))
+    editor.apply(commands.Save(path))
+    reopened = Simulation(load_scene(path))
+    reopened.step(5)
+    assert all(editor.lab.step() for _ in range(5))
+    assert_array_equal(editor.lab.run.engine.state.x, reopened._engine.state.x)
+
+
+def test_neither_a_broken_edit_on_disk_nor_a_new_pin_is_lost(editor, path):
+    editor.apply(commands.TogglePin(commands.Handle("sheet", 24, 24)))
+    path.write_text(broken := TEXT + "[[rope]")
+    editor.apply(commands.Reload())
+    editor.apply(commands.Save(path))
+    assert ("Save as" in editor.lab.notice, path.read_text()) == (True, broken)
+    path.write_text(TEXT + "# mended\n")
+    editor.apply(commands.Reload())
+    editor.apply(commands.Undo(back=True))
+    assert editor.lab.run.engine.state.pinned[24]
+
+
+def test_a_name_that_is_not_text_is_only_reported(user, path):
+    (odd := path.with_name("caf\udce9.obj")).write_text("v 0 0 0")
+    user.press("O", modifiers=CTRL)
+    user.click(f"file/{odd.name}")
+    user.click("choose")
+    assert "has no faces" in user.desk.snapshot.notice
+
+
 def test_a_save_that_fails_loses_nothing(editor, path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")

@@ -21,7 +21,7 @@ from specimens import CUBE, SURFACES, TRIANGLES, VOLUMES, obj
 from support import FLOOR, G, every_method, quick, strain
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(welded|split|turned|dropped|kept) :UserWarning")
-TEXTS = [name for name in SURFACES | VOLUMES if name not in ("binary.stl", "moved.glb")]
+TEXTS = [name for name in SURFACES | VOLUMES if name not in ("binary.stl", "moved.glb", "mixed.ply")]
 
 
 def body(section, path, **keys):
@@ -138,6 +138,53 @@ def test_every_repair_is_made_and_reported_and_the_vertices_keep_their_order(tmp
         "kept 2 separate pieces as one body.",
     ]
     assert_array_equal(cloth.positions, [*CUBE, *points[11:]])
+
+
+def test_negative_indices_count_back_from_their_own_line_and_concave_faces_keep_their_area(tmp_path):
+    dart = [[0, 0, 0], [2, 1, 0], [4, 0, 0], [2, 3, 0]]
+    ell = [[2, 0, 1], [2, 1, 1], [1, 1, 1], [1, 2, 1], [0, 2, 1], [0, 0, 1]]
+    text = "".join(
+        specimens.rows(face, "v ") + specimens.rows([range(-len(face), 0)], "f ") for face in (dart, ell)
+    )
+    (tmp_path / "a.obj").write_text(text)
+    file = MeshFile(tmp_path / "a.obj")
+    assert (len(file.points), meshes.measures(file.points, file.cells).sum()) == (10, pytest.approx(4 + 3))
+
+
+def test_a_gltfs_buffer_is_found_by_its_encoded_name_and_is_part_of_the_mesh(tmp_path):
+    import trimesh
+
+    def write(scale):
+        parts = trimesh.Trimesh(CUBE * scale, TRIANGLES).export(file_type="gltf", merge_buffers=True)
+        (tmp_path / "a.gltf").write_bytes(parts["model.gltf"].replace(b"gltf_buffer", b"ma%20rob%C3%A9"))
+        (tmp_path / "ma robé.bin").write_bytes(parts["gltf_buffer.bin"])
+        return MeshFile(tmp_path / "a.gltf")
+
+    assert (write(1).paths[1].name, write(2).points.max()) == ("ma robé.bin", 2)
+    (tmp_path / "ma robé.bin").unlink()
+    with pytest.raises(SceneError, match=r"needs ma robé.bin"):
+        load_scene(tmp_path / "a.gltf")
+
+
+@pytest.mark.parametrize("written", ["-s 1 1 1 dye.png", "C:\\pictures\\dye.png", "../{}/dye.png"])
+def test_a_texture_is_found_however_it_is_written_and_its_loss_is_reported(written, tmp_path):
+    path = specimens.flag(tmp_path)
+    (tmp_path / "flag.mtl").write_text(f"newmtl dye\nmap_Kd {written.format(tmp_path.name)}\n")
+    assert MeshFile(path).finish.image.shape == (16, 16, 3)
+    os.truncate(tmp_path / "dye.png", 50)
+    assert MeshFile(path).notes == ("left out a damaged texture",)
+    (tmp_path / "dye.png").unlink()
+    assert "did without" in MeshFile(path).notes[0]
+
+
+def test_a_cavity_adds_no_mass(tmp_path):
+    points, triangles = meshes.geodesic_sphere(1.0, 4)
+    (tmp_path / "a.obj").write_text(
+        obj([*points, *points * 0.8], [*triangles, *triangles[:, ::-1] + len(points)])
+    )
+    assert body("soft", tmp_path / "a.obj").mass.sum() == pytest.approx(
+        1000 * volume_of(points, triangles), rel=0.1
+    )
 
 
 @quick

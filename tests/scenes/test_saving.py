@@ -104,3 +104,22 @@ def test_any_edits_are_read_back_as_they_were_made(text, edits):
         scene = edit(scene)
         text = as_toml(raw_of(scene), text)
         assert data_of(scene_of(text)).model_dump() == data_of(scene).model_dump()
+
+
+@pytest.mark.parametrize(
+    ("text", "changes"),
+    [
+        ("[[cloth]]\nmaterial.bend = 1e-5 # a\nmaterial.density = 0.2\n", {"cloth.material.preset": "denim"}),
+        ("[[cloth]]\npins = [\n { vertices = [0] }, # a\n]\n", {"cloth.pins": [{"vertices": [1]}]}),
+        ("[world]\n[[cloth]]\n[world.air] # a\ngusts = 1\n", {"cloth.scale": 2}),
+    ],
+)
+def test_a_comment_outlasts_the_value_that_it_was_in(text, changes):
+    scene = with_keys(scene_of(text), changes)
+    saved = as_toml(raw_of(scene), text)
+    assert (saved.count("# a"), tomllib.loads(saved)) == (1, raw_of(scene))
+
+
+def test_notes_at_the_end_outlast_the_last_entry():
+    text = TEXT + "\n# To do: more\n"
+    assert as_toml(raw_of(without_entry(scene_of(text), "collider2")), text).endswith("\n\n# To do: more\n")
