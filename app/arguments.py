@@ -113,7 +113,7 @@ def _add_scene(parser: argparse.ArgumentParser, optional: bool) -> None:
     add("--iterations", type=_count(1), metavar="N", help="sweeps in a substep, under every method")
     help = "change a key of the scene, such as sheet.material.bend=1e-4; repeatable"
     add("--set", type=_assignment, action="append", default=[], metavar="KEY=VALUE", help=help)
-    add("--threads", type=_count(1), metavar="N", help="the most to step on; each simulation uses one")
+    add("--threads", type=_count(1), metavar="N", help="the most to step on (default: every core)")
     add("--device", type=_device, default="cpu", help="cpu")
 
 

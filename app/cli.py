@@ -42,7 +42,7 @@ def _comparison(given: Namespace) -> Comparison:
     methods, changes, rewinds = getattr(given, "compare", []), _changes(given), given.command is None
     if is_recording(given.scene):
         recording = read_recording(given.scene)
-        comparison = Comparison(Run(recording.written, {}), (), given.threads, rewinds)
+        comparison = Comparison(Run(recording.written, {}, threads=given.threads), (), given.threads, rewinds)
         comparison.replay(recording)
         if methods := [changes.pop("solver.method")] if "solver.method" in changes else methods:
             comparison.obey(commands.UseMethods(tuple(methods)))
@@ -51,7 +51,9 @@ def _comparison(given: Namespace) -> Comparison:
         if comparison.timeline.end < recording.frames:
             raise UsageError(f"{given.scene}: --set changes a body's shape, so the gestures no longer fit")
     else:
-        comparison = Comparison(Run(load_scene(given.scene), changes), methods, given.threads, rewinds)
+        comparison = Comparison(
+            Run(load_scene(given.scene), changes, threads=given.threads), methods, given.threads, rewinds
+        )
     for repairs in repairs_of(comparison.run.scene):
         batch.warn(repairs)
     comparison.mode = Mode(getattr(given, "view", "surface"), overlay=getattr(given, "overlay", False))
@@ -86,7 +88,10 @@ def _dispatch(given: Namespace) -> int:
         case "compare":
             from drapelab.app.report import compare  # its libraries are slow to import
 
-            run, usual = Run(_scene(given.scene), _changes(given)), 30 if given.against == "frame" else FRAMES
+            run, usual = (
+                Run(_scene(given.scene), _changes(given), threads=given.threads),
+                30 if given.against == "frame" else FRAMES,
+            )
             frames = usual if given.frames is None else given.frames
             return compare(run, given.against, frames, given.error, given.out, given.json)
         case "claim":

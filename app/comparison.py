@@ -88,7 +88,7 @@ class Comparison:
 
     def replay(self, recording: Recording) -> None:
         """From its start."""
-        run = Run(recording.written, {}, recording.scenes[0])
+        run = Run(recording.written, {}, recording.scenes[0], self.run.threads)
         self.panes = Panes(run)
         self.panes.restore([run.moment()._replace(scene=scene) for scene in recording.scenes])
         self.mode = self.mode._replace(equal_ms=None)
@@ -114,7 +114,8 @@ class Comparison:
     def _open(self, scene: Scene, methods: list[str]) -> None:
         covered = not data_of(scene).beyond_reference
         self._start(
-            Run(scene, {}), [method for method in methods if covered or not SOLVERS[method].converges]
+            Run(scene, {}, threads=self.run.threads),
+            [method for method in methods if covered or not SOLVERS[method].converges],
         )
 
     def reopen(self, scene: Scene) -> None:

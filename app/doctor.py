@@ -7,8 +7,10 @@ from importlib.metadata import version
 from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.render.context import is_software, offscreen_context
 from drapelab.app.settings import settings_file
+from drapelab.solver.engine import ROWS_A_THREAD
 from drapelab.solver.lanes.cache import cache_folder
 from drapelab.solver.lanes.kernel import native_width
+from drapelab.solver.lanes.team import usable_cores
 
 _PACKAGES = ("drapelab", "numpy", "numba", "llvmlite", "pydantic", "pyglet", "moderngl", "imgui-bundle")
 
@@ -34,7 +36,7 @@ def report() -> str:
         "Python": f"{platform.python_version()} on {platform.platform()}",
         "OpenGL": _opengl(),
         "vector width": f"{native_width()} lanes of float64",
-        "threads": f"{os.cpu_count()} cores; each simulation uses one",
+        "threads": f"{usable_cores()} cores; a simulation uses one for each {ROWS_A_THREAD:,} vertices",
         "cache folder": f"{folder}{writable}",
         "settings": str(settings_file()),
     }

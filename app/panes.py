@@ -44,6 +44,9 @@ class Panes(list[Pane]):
             pane.run.restore(moment)
 
     def step(self, pool: Executor, on_progress: Callable[[float], None], plots: Sequence[str]) -> None:
+        for team in (pane.run.engine.team for pane in self):
+            if team:
+                team.is_wanted = len(self) == 1  # else the panes have the cores
         if len(self) == 1:
             self.main.step(on_progress, plots)
             return

@@ -43,7 +43,7 @@ Runner = Callable[..., Row]
 def measure(scene: Scene, changes: dict[str, Any], frames: int) -> Row:
     """One run, on a worker."""
     try:
-        run = Run(scene, changes)
+        run = Run(scene, changes, threads=1)
     except SceneError as error:
         return {"status": "failed", "message": str(error)}
     seconds, outcome = [], {"status": "ok", "message": " ".join(run.engine.remarks())}

@@ -58,14 +58,20 @@ class Moment(NamedTuple):
 class Run:
     """`written` is the scene before any change. PBD takes its k at that scene's budget."""
 
-    def __init__(self, written: Scene, changes: dict[str, Any], changed: Scene | None = None) -> None:
-        self.written, self.starts = written, 0
+    def __init__(
+        self,
+        written: Scene,
+        changes: dict[str, Any],
+        changed: Scene | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.written, self.starts, self.threads = written, 0, threads
         self.restart(with_keys(changed or written, changes))
 
     def _rebuild(self, scene: Scene, meshes: Mapping[str, Mesh]) -> None:
         self.built = build(data_of(scene), source_of(scene), meshes)
         self.scene = scene
-        self.engine = Engine(self.built.model, self.built.start.copy(), self._plan())
+        self.engine = Engine(self.built.model, self.built.start.copy(), self._plan(), threads=self.threads)
 
     def restart(self, scene: Scene) -> None:
         self._rebuild(scene, {})
@@ -166,7 +172,7 @@ class Run:
     def twin(self, moment: Moment) -> "Run":
         """An independent run, at a moment of this one."""
         twin = Run.__new__(Run)
-        twin.written, twin.starts = self.written, self.starts
+        twin.written, twin.starts, twin.threads = self.written, self.starts, self.threads
         twin._rebuild(moment.scene, moment.meshes)
         twin.engine.restore(moment.state)
         return twin

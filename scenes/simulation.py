@@ -1,6 +1,7 @@
 """The public face of a running scene."""
 
 import warnings
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ from drapelab.solver.engine import Engine
 
 
 class Simulation:
-    """A scene in motion. `substeps` and `iterations` replace the scene's budget under every method."""
+    """A scene in motion. `substeps` and `iterations` replace the scene's budget under every method.
+
+    A large one steps on up to `threads`, or else on every core, with the same result.
+    """
 
     __slots__ = ("__weakref__", "_run")  # so that assigning to a misspelt name fails
 
@@ -22,11 +26,16 @@ class Simulation:
         solver: str | None = None,
         substeps: int | None = None,
         iterations: int | None = None,
+        threads: int | None = None,
     ) -> None:
         if not isinstance(scene, Scene):
             raise TypeError("Simulation takes a Scene; make one with drapelab.load_scene(name_or_path).")
+        if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+            raise ValueError(f"threads must be a whole number from 1 up, not {threads!r}")
         flags = {"solver.method": solver, "solver.substeps": substeps, "solver.iterations": iterations}
-        self._run = Run(scene, {key: value for key, value in flags.items() if value is not None})
+        self._run = Run(
+            scene, {key: value for key, value in flags.items() if value is not None}, threads=threads
+        )
         for repairs in repairs_of(scene):
             warnings.warn(repairs, stacklevel=2)
 

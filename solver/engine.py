@@ -17,6 +17,7 @@ from drapelab.solver.iterates import Iterates
 from drapelab.solver.lanes.kernel import native_width
 from drapelab.solver.lanes.memory import allocate
 from drapelab.solver.lanes.program import Program
+from drapelab.solver.lanes.team import MOST_THREADS, Team, usable_cores
 from drapelab.solver.methods import SOLVERS
 from drapelab.solver.methods.base import Budget, Load, Method, Substep
 from drapelab.solver.model import Batch, Body, Model
@@ -32,6 +33,7 @@ from drapelab.solver.tethers import Tethers
 # An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
 DIVERGED = Strain(largest=1e4, mean=20.0)
 _FURTHEST = 1e12  # m: a rigid body past it has blown up
+ROWS_A_THREAD = 4500  # with fewer, waking a helper costs more than it saves
 TANGLE_PATIENCE = 5  # frames between looks at whether parts that started crossed have come apart
 
 
@@ -52,11 +54,18 @@ class _Recording(NamedTuple):
 
 
 class Engine:
-    """After changing the model's materials, colliders or world, call `invalidate`."""
+    """After changing the model's materials, colliders or world, call `invalidate`.
 
-    def __init__(self, model: Model, state: State, plan: Plan, width: int | None = None) -> None:
+    `threads` is the most to use, or None for one a core.
+    """
+
+    def __init__(
+        self, model: Model, state: State, plan: Plan, width: int | None = None, threads: int | None = 1
+    ) -> None:
         self.model, self.state, self.plan = model, state, plan
         self.width = width or native_width()
+        threads = min(threads or usable_cores(), MOST_THREADS, model.body_rows.stop // ROWS_A_THREAD)
+        self.team = Team(threads) if threads > 1 else None
         self.on_kernel: Callable[[str], None] | None = None  # told the name of each kernel as it is readied
         self.on_progress: Callable[[float], None] = lambda _: None  # told the share done of a slow frame
         self.strain = EdgeStrain(model, self.width)
@@ -71,7 +80,7 @@ class Engine:
     @property
     def method(self) -> Method:
         if self.plan.method not in self._methods:
-            self._methods[self.plan.method] = SOLVERS[self.plan.method](self.model, self.width)
+            self._methods[self.plan.method] = SOLVERS[self.plan.method](self.model, self.width, self.team)
         return self._methods[self.plan.method]
 
     def invalidate(self) -> None:
@@ -102,7 +111,7 @@ class Engine:
             model, state, plan, h = self.model, self.state, self.plan, self.plan.budget.h
             state.x[:, 3] = model.inverse_masses(state.pinned)
             self.linkage.load(state, tie_hand(model, state, h))
-            program = Program(self.width, self.on_kernel)
+            program = Program(self.width, self.on_kernel, self.team.members if self.team else 1)
             if place_colliders(model, state) or state.tangled is None:
                 state.tangled = None
                 self.detector.load(state)

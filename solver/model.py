@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -20,6 +20,7 @@ from drapelab.solver.parameters import Parameters, Vector, quantity
 from drapelab.solver.rigid.parts import TURN, End, Joint, Rigid
 
 STANDARD_GRAVITY = 9.81  # m/s²: the yardstick of residuals and errors, whatever the world's gravity
+_PART = 1 << 14  # elements
 PADDING = 8  # each body's rows are padded to a multiple of the widest lane count
 
 
@@ -56,7 +57,19 @@ class Batch:
         corners = self.corners if order is None else self.corners[:, order]
         return [Vec.of(positions[rows]) for rows in corners.T]
 
+    def by_parts(self, compute: Callable[["Batch"], Sequence[np.ndarray]]) -> list[np.ndarray]:
+        """Arrays with a number for each element. A formula's many temporaries then stay small."""
+        found = []
+        for part in (slice(start, start + _PART) for start in range(0, len(self.corners), _PART)):
+            grain = None if self.grain is None else self.grain[part]
+            found.append(
+                compute(replace(self, corners=self.corners[part], size=self.size[part], grain=grain))
+            )
+        return [np.concatenate(arrays) for arrays in zip(*found, strict=True)]
+
     def rest(self, rest_positions: np.ndarray, order: Sequence[int] | None = None) -> list[np.ndarray]:
+        if len(self.corners) > _PART:
+            return self.by_parts(lambda part: part.rest(rest_positions, order))
         grain = [] if self.grain is None else [Vec.of(self.grain)]
         return list(self.kind.rest(self.points(rest_positions, order), *grain))
 

@@ -67,6 +67,8 @@ class Rig:
 
     def plan_frame(self, drag: np.ndarray) -> None:
         """`drag` is how far the hand takes its collider in this frame, if it has one."""
+        if not (self._movers or len(self._state.steered)):
+            return
         state, shares = self._state, np.linspace(0, 1, len(self._steps) + 1)
         self._tick[0] = 0
         state.v[state.steered, :3] = (state.goals - state.x[state.steered, :3]) / (len(self._steps) * self._h)

@@ -6,8 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from drapelab.solver.contact.pairs import CONTACT
+from drapelab.solver.lanes.memory import allocate
 
 TIE_MEMORY = np.dtype([("key", "u8"), ("force", "f8"), ("gain", "f8"), ("allowance", "f8")])
+_ROWS = ("x", "v", "before")
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    twin = allocate(array.shape, array.dtype, zeroed=False)
+    twin[...] = array
+    return twin
 
 
 @dataclass
@@ -43,7 +51,18 @@ class State:
         self.steered, self.goals = self.steered[kept], self.goals[kept]
 
     def copy(self) -> "State":
-        return copy.deepcopy(self)
+        twin = copy.copy(self)
+        vars(twin).update(
+            {
+                name: value.copy()
+                for name, value in vars(self).items()
+                if isinstance(value, np.ndarray) and name not in _ROWS
+            }
+        )
+        vars(twin).update({name: _aligned(getattr(self, name)) for name in _ROWS})
+        twin.history = {name: _aligned(array) for name, array in self.history.items()}
+        twin.tangled, twin.grab = copy.copy(self.tangled), copy.deepcopy(self.grab)
+        return twin
 
     @property
     def nbytes(self) -> int:

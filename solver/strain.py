@@ -25,18 +25,20 @@ class EdgeStrain:
         picks = np.pad(np.arange(len(lengths)), (0, -len(lengths) % width)).reshape(-1, width)
         self._ends, self._per_length = interleave(self.edges, picks), interleave(1 / lengths[:, None], picks)
         self._strains, self._width = allocate(self._per_length.shape), width
+        self._recorded: tuple[np.ndarray, Program] | None = None
 
     def of_edges(self, x: np.ndarray) -> np.ndarray:
         """A view that the next call overwrites."""
-        program = Program(self._width)
-        program.add(_edge_strains, self._ends, self._per_length, x, self._strains)
-        program.run()
+        if self._recorded is None or self._recorded[0] is not x:
+            self._recorded = x, Program(self._width)
+            self._recorded[1].add(_edge_strains, self._ends, self._per_length, x, self._strains)
+        self._recorded[1].run()
         return self._strains.ravel()[: len(self.edges)]
 
     def measure(self, x: np.ndarray) -> Strain:
         strains = self.of_edges(x) if len(self.edges) else np.zeros(1)
         with np.errstate(over="ignore"):
-            return Strain(float(strains.max()), float(strains.mean()))
+            return Strain(float(strains.max()), float(strains.sum()) / len(strains))
 
     def at_particles(self, x: np.ndarray) -> np.ndarray:
         """The mean over the edges at each particle."""

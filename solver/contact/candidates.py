@@ -8,6 +8,7 @@ result depends on when it was made.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import float64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from drapelab.solver.contact.closest import (
@@ -35,18 +36,18 @@ from drapelab.solver.contact.trees import (
     take_leaf,
     try_items,
 )
-from drapelab.solver.lanes.program import Call, call_kernel
+from drapelab.solver.lanes.calls import Call, call_kernel
 from drapelab.solver.lanes.scalar import inlined, scalar
 
 CANDIDATE = np.dtype(
     [
         ("rows", "u4", 4),
         ("place", "i8"),  # in the order of the search: its leaf, its item, and its lane
-        ("first", "f8"),  # m of separation at the start of the window, if all keep their pace
-        ("change", "f8"),  # m a substep
-        ("reach", "f8"),  # m: the distance that contact keeps
-        ("halo", "f8"),  # m: a pair this near is a contact
-        ("floor", "f8"),  # m: the distance that the guard keeps
+        ("first", "f4"),  # m of separation at the start of the window, if all keep their pace
+        ("change", "f4"),  # m a substep
+        ("reach", "f4"),  # m: the distance that contact keeps
+        ("halo", "f4"),  # m: a pair this near is a contact
+        ("floor", "f4"),  # m: the distance that the guard keeps
         ("edges", "?"),
         ("unmeasured", "?"),  # whether its distance at rest may yet shorten those three
         ("faulty", "?"),  # the guard's mark, within one of its rounds
@@ -101,7 +102,8 @@ def nearest_possible(pair: Any, stray: Any, age: int) -> float:
     """A lower bound on a candidate's distance throughout the current substep."""
     a, b, c, d = stray[pair.rows[0]], stray[pair.rows[1]], stray[pair.rows[2]], stray[pair.rows[3]]
     strayed = greater(a, b) + greater(c, d) if pair.edges else a + greater(b, greater(c, d))
-    return pair.first + pair.change * age + lesser(pair.change, 0.0) - strayed
+    change = float64(pair.change)
+    return pair.first + change * age + lesser(change, 0.0) - strayed
 
 
 @inlined
@@ -133,8 +135,9 @@ def _describe(pair: Any, traits: Any, tally: Any, apart: tuple[float, float]) ->
     """Fill in a pair from its separations now and at the window's end. Returns whether to list it."""
     a, b, (first, last) = traits[pair.rows[0]], traits[pair.rows[3]], apart
     _set_distances(pair, a.skin + b.skin, _clearance(a, b))
-    pair.unmeasured, pair.change = a.part == b.part, (last - first) / (tally.window - tally.age)
-    pair.first = first - pair.change * tally.age
+    pair.unmeasured, change = a.part == b.part, (last - first) / (tally.window - tally.age)
+    rounding = 2e-7 * (abs(first) + abs(change) * tally.window)  # of the two as they are stored
+    pair.first, pair.change = first - change * tally.age - rounding, change
     return lesser(first, last) - a.slack - b.slack <= pair.halo
 
 

@@ -27,7 +27,7 @@ from drapelab.solver.contact.closest import (
     weighted,
 )
 from drapelab.solver.contact.pairs import apply_impulse, mobility
-from drapelab.solver.lanes.program import Call, call_kernel
+from drapelab.solver.lanes.calls import Call, call_kernel
 from drapelab.solver.lanes.scalar import inlined, scalar
 
 _PUSHING_ROUNDS = 12

@@ -7,73 +7,98 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from drapelab.solver.algebra import Vec
-from drapelab.solver.contact.closest import closest_weights, dot, lesser, minus, separation, weighted
+from drapelab.solver.algebra import Vec, select, sqrt
+from drapelab.solver.contact.closest import closest_weights, dot, greater, lesser, separation, weighted
 from drapelab.solver.lanes.memory import Integers, Rows, Table
-from drapelab.solver.lanes.values import WORD, Lanes, Trace
+from drapelab.solver.lanes.values import DOUBLE, WORD, Lanes, Trace
 
 LEAF = 8
-LEAF_FIELDS = 21  # three corners at the start of the window, then at its end, and then their rows
-APART_FIELDS = 3  # the separations at the start and at the end, each times a length; and its square
+# Three corners at the start of the window and then at its end, each from the first lane's first; their rows;
+# and how far any of them is from that corner along an axis.
+LEAF_FIELDS = 22
+_SINGLE = ir.FloatType()
+_ROUNDING = 2e-6  # of the largest coordinate: more than single precision can add to a separation
 
 
 def _points(numbers: list[Lanes]) -> list[Any]:
     return list(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True))
 
 
-def _direction(edges: bool, corners: Any, single: Trace) -> Any:
-    """In single precision, which will do: the separation along any direction bounds the distance."""
-    double, origin = corners[0][0].trace, corners[0]
-    offsets: Any = [minus(corner, origin) for corner in corners[1:]]
-    local: Any = [[single.converted(value) for value in offset] for offset in offsets]
-    local.insert(0, [single.lanes(-0.0)] * 3)
-    return [double.converted(value) for value in weighted(local, closest_weights(edges, local))]
-
-
-def _test(edges: bool, item: list[Lanes], leaf: list[Lanes], single: Trace) -> tuple[Any, list[Any]]:
-    (a, b, reach), (c, d, e) = item[12:], leaf[18:]
-    ours, theirs = _points(item[:12]), _points(leaf[:18])
+def _test(edges: bool, ends: list[Lanes], item: list[Any], leaf: list[Any]) -> tuple[Any, list[Any]]:
+    """The separation along any direction bounds the distance, so only its own rounding needs allowing for."""
+    (a, b, reach), (c, d, e, extent) = item, leaf[18:]
+    ours, theirs = _points(ends), _points(leaf[:18])
     first, last = (
         (*ours[2 * at : 2 * at + 1 + edges], *theirs[3 * at : 3 * at + 3 - edges]) for at in (0, 1)
     )
-    gap = _direction(edges, first, single)
-    now, later, squared = separation(edges, first, gap), separation(edges, last, gap), dot(gap, gap)
-    least = lesser(now, later)
-    near = least * abs(least) <= reach * reach * squared
+    gap: Any = weighted(first, closest_weights(edges, first))
+    per_length = 1 / sqrt(dot(gap, gap) + 1e-36)
+    for coordinate in (number for at in (0, 2) for point in ours[at : at + 1 + edges] for number in point):
+        extent = greater(extent, abs(coordinate))
+    now, later = (
+        separation(edges, corners, gap) * per_length - _ROUNDING * extent for corners in (first, last)
+    )
+    # Where the direction is lost, as between parallel pieces that touch, they count as touching.
+    now, later = (select(value >= -1e30, value, 0.0) for value in (now, later))
+    near = lesser(now, later) <= reach
     for row, other in [(a, c), (a, d), (b, c), (b, d)] if edges else [(a, c), (a, d), (a, e)]:
         near &= row.differs(other)
-    return near, [now, later, squared]
+    return near, [now, later]
 
 
 @intrinsic(prefer_literal=True)
-def try_two(typing_context: Any, edges: Any, lanes: Any, apart: Any, first: Any, second: Any) -> Any:
+def try_two(
+    typing_context: Any, edges: Any, lanes: Any, apart: Any, paths: Any, anchor: Any, first: Any, second: Any
+) -> Any:
     """A bit for each lane that the first item may come near but shares no vertex with; then the second's.
 
-    An item is its two ends at the start and at the end, their rows, and the reach. Fills `apart`.
+    An item is the rows of its two ends, and the reach. `paths` are the positions at the start and at the end,
+    and `anchor` is the row that `lanes` are measured from. Fills `apart` with the separations, m.
     """
 
     def generate(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> ir.Value:
-        half, both = Trace(builder, LEAF), Trace(builder, 2 * LEAF)
+        trace, three = Trace(builder, 2 * LEAF, _SINGLE), ir.VectorType(DOUBLE, 3)
 
-        def join(a: ir.Value, b: ir.Value) -> Lanes:
-            return Lanes(both, both.shuffle(a, b, range(both.width)))
+        def data(kind: Any, value: Any, element: ir.Type) -> ir.Value:
+            return builder.bitcast(
+                context.make_array(kind)(context, builder, value).data, element.as_pointer()
+            )
 
-        def vectors(at: int, trace: Trace, count: int) -> list[ir.Value]:
-            data = context.make_array(kinds.args[at])(context, builder, values[at]).data
+        def position(path: ir.Value, row: ir.Value) -> ir.Value:
+            place = builder.gep(path, [builder.mul(row, WORD(3))])
+            return builder.load(builder.bitcast(place, three.as_pointer()), align=8)
+
+        def halves(both: list[ir.Value]) -> list[Lanes]:
+            """Each of three numbers of the first item in the first lanes, and of the second in the rest."""
             return [
-                builder.gep(builder.bitcast(data, trace.vector.as_pointer()), [WORD(i)]) for i in range(count)
+                Lanes(trace, trace.shuffle(both[0], both[1], [at] * LEAF + [at + 3] * LEAF))
+                for at in range(3)
             ]
 
-        items = zip(*(cgutils.unpack_tuple(builder, value) for value in values[3:]), strict=True)
-        item = [join(half.splat(a).ir, half.splat(b).ir) for a, b in items]
-        loaded = [builder.load(address, align=8) for address in vectors(1, half, LEAF_FIELDS)]
-        single = Trace(builder, both.width, ir.FloatType())
-        near, results = _test(edges.literal_value, item, [join(field, field) for field in loaded], single)
-        for address, result in zip(vectors(2, both, APART_FIELDS), results, strict=True):
-            builder.store(result.ir, address, align=8)
-        return builder.zext(builder.bitcast(near.ir, ir.IntType(both.width)), WORD)
+        def single(numbers: list[ir.Value]) -> ir.Value:
+            vector = ir.Constant(ir.VectorType(_SINGLE, 3), None)
+            for at, number in enumerate(numbers):
+                convert = builder.fptrunc if number.type == DOUBLE else builder.sitofp
+                vector = builder.insert_element(vector, convert(number, _SINGLE), WORD(at))
+            return vector
 
-    return numba.int64(edges, lanes, apart, first, second), generate
+        items, ends = [cgutils.unpack_tuple(builder, value) for value in values[5:]], []
+        for kind, value in zip(kinds.args[3], cgutils.unpack_tuple(builder, values[3]), strict=True):
+            origin = position(path := data(kind, value, DOUBLE), values[4])
+            for end in (0, 1):
+                local = (builder.fsub(position(path, item[end]), origin) for item in items)
+                ends += halves([builder.fptrunc(each, ir.VectorType(_SINGLE, 3)) for each in local])
+        fields = data(kinds.args[1], values[1], ir.VectorType(_SINGLE, LEAF))
+        loaded = (builder.load(builder.gep(fields, [WORD(at)]), align=4) for at in range(LEAF_FIELDS))
+        leaf = [Lanes(trace, trace.shuffle(field, field, range(trace.width))) for field in loaded]
+        near, results = _test(edges.literal_value, ends, halves([single(item) for item in items]), leaf)
+        for at, result in enumerate(results):
+            builder.store(
+                result.ir, builder.gep(data(kinds.args[2], values[2], trace.vector), [WORD(at)]), align=4
+            )
+        return builder.zext(builder.bitcast(near.ir, ir.IntType(trace.width)), WORD)
+
+    return numba.int64(edges, lanes, apart, paths, numba.int64, first, second), generate
 
 
 @intrinsic(prefer_literal=True)

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64, uint32
+from numba import float64, int64, uint32
 
 from drapelab.solver.contact.boxes import SIDES, overlap, unite
-from drapelab.solver.contact.closest import point
-from drapelab.solver.contact.narrow import APART_FIELDS, LEAF, LEAF_FIELDS, try_two
+from drapelab.solver.contact.closest import greater
+from drapelab.solver.contact.narrow import LEAF, LEAF_FIELDS, try_two
 from drapelab.solver.lanes.memory import allocate
 from drapelab.solver.lanes.scalar import inlined, scalar
 from drapelab.solver.model import Model
@@ -32,9 +32,9 @@ class Trees(NamedTuple):
     row_boxes: np.ndarray  # (n, 12)
     fresh: np.ndarray  # (N,) bool: whether the latest fit changed it
     fresh_items: np.ndarray  # (k,) bool
-    lanes: np.ndarray  # (LEAF_FIELDS·LEAF,) the leaf in hand
+    lanes: np.ndarray  # (LEAF_FIELDS·LEAF,) float32 the leaf in hand
     bits: np.ndarray  # (BATCH + 1,) int64 the lanes that each of some items may come near; the fresh ones
-    apart: np.ndarray  # (BATCH/2, APART_FIELDS, 2·LEAF) and how far those items are from it
+    apart: np.ndarray  # (BATCH/2, 2, 2·LEAF) float32 and how far those items are from it
     near: np.ndarray  # (k,) uint32 the items near it
     fronts: np.ndarray  # (depths + 1, leaves + 3) uint32 what is near the node at each depth, after a count
 
@@ -75,9 +75,9 @@ def grow_trees(model: Model) -> Trees:
     boxes = (allocate((count, SIDES)) for count in (len(nodes), len(items), model.particle_count))
     fresh = np.zeros(len(nodes), bool), np.zeros(len(items), bool)
     scratch = (
-        allocate((LEAF_FIELDS * LEAF,)),
+        allocate((LEAF_FIELDS * LEAF,), np.float32),
         np.zeros(BATCH + 1, np.int64),
-        allocate((BATCH // 2, APART_FIELDS, 2 * LEAF)),
+        allocate((BATCH // 2, 2, 2 * LEAF), np.float32),
         np.zeros(sizes.max() + 1, np.uint32),
         np.zeros((depth.max() + 2, sizes.max() // LEAF + 4), np.uint32),
     )
@@ -117,7 +117,8 @@ def fit_boxes(trees: Trees, start: Any, end: Any, margins: Any, changed: Any) ->
         if count > LEAF:
             right = nodes[node + 1, 2]
             fresh[node] = fresh[node + 1] | fresh[right]
-            unite(boxes, node, boxes, node + 1, boxes, right)
+            if fresh[node]:
+                unite(boxes, node, boxes, node + 1, boxes, right)
             continue
         stale = False
         for item in range(first, first + count):
@@ -186,24 +187,26 @@ def take_leaf(trees: Trees, root: int, leaf: int, start: Any, end: Any) -> int:
                     wanted = (everything | fresh_items[item]) & overlap(item_boxes, item, boxes, leaf)
                     count = uint32(count + wanted)
             node = uint32(node + 1)
-    trees.bits[BATCH] = 0
+    trees.bits[BATCH], anchor = 0, items[nodes[leaf, 0], 0]
     for lane in range(LEAF if count else 0):
         item = uint32(nodes[leaf, 0] + min(lane, nodes[leaf, 1] - 1))
         trees.bits[BATCH] |= fresh_items[item] << lane
+        extent = 0.0
         for corner in range(3):
             row = items[item, corner]
             lanes[(18 + corner) * LEAF + lane] = row
             for axis in range(3):
-                lanes[(3 * corner + axis) * LEAF + lane] = start[row, axis]
-                lanes[(9 + 3 * corner + axis) * LEAF + lane] = end[row, axis]
+                first, last = start[row, axis] - start[anchor, axis], end[row, axis] - end[anchor, axis]
+                lanes[(3 * corner + axis) * LEAF + lane] = first
+                lanes[(9 + 3 * corner + axis) * LEAF + lane] = last
+                extent = greater(extent, greater(abs(first), abs(last)))
+        lanes[21 * LEAF + lane] = extent
     return count
 
 
 @inlined
-def _item(items: Any, item: int, start: Any, end: Any, margins: Any, margin: float) -> tuple[float, ...]:
-    a, b = items[item, 0], items[item, 1]
-    path = point(start, a) + point(start, b) + point(end, a) + point(end, b)
-    return (*path, float(a), float(b), margin + margins[a])
+def _item(items: Any, item: int, margins: Any, margin: float) -> tuple[int, int, float]:
+    return int64(items[item, 0]), int64(items[item, 1]), margin + margins[items[item, 0]]
 
 
 @inlined
@@ -216,12 +219,16 @@ def try_items(
     """
     items, lanes, bits = trees.items, trees.lanes, trees.bits
     first, count = int64(trees.nodes[leaf, 0]), int64(trees.nodes[leaf, 1])
+    anchor = int64(items[uint32(first), 0])
     for slot in range(0, len(tried), 2):
         two = tried[uint32(slot)], tried[uint32(min(slot + 1, len(tried) - 1))]
         apart = trees.apart[slot >> 1]
-        a = _item(items, two[0], start, end, margins, margin)
-        b = _item(items, two[1], start, end, margins, margin)
-        near = try_two(True, lanes, apart, a, b) if edges else try_two(False, lanes, apart, a, b)
+        a = _item(items, two[0], margins, margin)
+        b = _item(items, two[1], margins, margin)
+        if edges:
+            near = try_two(True, lanes, apart, (start, end), anchor, a, b)
+        else:
+            near = try_two(False, lanes, apart, (start, end), anchor, a, b)
         for half in range(2):
             item = two[half]
             done = item - first + 1 if first <= item < first + count else 0
@@ -233,5 +240,4 @@ def try_items(
 def separations(trees: Trees, slot: int, lane: int) -> tuple[float, float]:
     """m at the start and at the end, for a bit that `try_items` has set."""
     apart, at = trees.apart[uint32(slot >> 1)], uint32((slot & 1) * LEAF + lane)
-    per_length = 1 / (np.sqrt(apart[2, at]) + 1e-300)
-    return apart[0, at] * per_length, apart[1, at] * per_length
+    return float64(apart[0, at]), float64(apart[1, at])

@@ -18,10 +18,13 @@ def _dihedral(x: Corners) -> tuple[Real, Corners]:
     angle = atan2(-length * (n2 @ wing3), n2 @ n3)  # (n2×n3)·e = −|e|² n2·wing3
 
     least = _SLIVER * edge_squared * edge_squared
-    scale = select((n2_squared > least) & (n3_squared > least), -length, 0.0)
-    g2, g3 = n2 * (scale / (n2_squared + TINY)), n3 * (scale / (n3_squared + TINY))
-    per_edge = -1 / edge_squared
-    return angle, balanced(g2 * (per_edge * (wing2 @ edge)) + g3 * (per_edge * (wing3 @ edge)), g2, g3)
+    # One division serves for |e|/|n2|², |e|/|n3|² and 1/|e|².
+    scale = select(
+        (n2_squared > least) & (n3_squared > least), -1 / (n2_squared * n3_squared * length + TINY**2), 0.0
+    )
+    s2, s3 = scale * n3_squared, scale * n2_squared
+    g1 = n2 * (-s2 * (wing2 @ edge)) + n3 * (-s3 * (wing3 @ edge))
+    return angle, balanced(g1, n2 * (s2 * edge_squared), n3 * (s3 * edge_squared))
 
 
 class Hinge(Element):

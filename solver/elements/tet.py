@@ -38,6 +38,12 @@ def _shape_vectors(rest: Reals) -> Corners:
     return balanced(Vec(*rest[0:3]), Vec(-0.0, *rest[3:5]), Vec(-0.0, -0.0, rest[5]))
 
 
+def _shape_product(b: Corners, first: int, second: int) -> Real:
+    """Without their leading zeros, which the compiler may not drop."""
+    zeros = max(first, second, 1) - 1
+    return total(p * q for p, q in list(zip(b[first], b[second], strict=True))[zeros:])
+
+
 def _bulk_like(moduli: Reals) -> Real:
     """λ, kept above zero so that its compliance is finite."""
     return moduli[1] + 1e-9 * moduli[0]
@@ -75,10 +81,14 @@ class Tet(Element):
     def block(cls, x: Corners, rest: Reals, moduli: Reals, corner: int) -> tuple[Vec, Sym]:
         """Exact and never indefinite, even when inverted, because J is linear in any one corner."""
         mu, stiff = moduli[0], moduli[0] + _bulk_like(moduli)
-        state, b = _Deformation(x, rest), _shape_vectors(rest)[corner]
-        a = combine(b, state.cofactor)
-        gradient = combine(b, state.f) * mu + a * (stiff * (state.volume_ratio - 1) - mu)
-        return gradient, Sym.identity(mu * (b @ b)) + Sym.outer(a, stiff)
+        # From a neighbour, so that F b and the cofactor's column need no F. The order is an even one.
+        b, (_, base, second, third) = _shape_vectors(rest), cls.symmetries[corner][1]
+        own, u, v = (x[other] - x[base] for other in (corner, second, third))
+        normal, scale = v.cross(u), rest[0] * rest[3] * rest[5]  # their product is ∂J/∂x
+        pulls = [mu * _shape_product(b, other, corner) for other in (corner, second, third)]
+        pressure = stiff * (scale * (normal @ own) - 1) - mu
+        gradient = combine([*pulls, pressure * scale], [own, u, v, normal])
+        return gradient, Sym.identity(pulls[0]) + Sym.outer(normal, stiff * scale * scale)
 
     @classmethod
     def damped_strains(cls, x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:

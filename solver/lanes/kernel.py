@@ -68,6 +68,8 @@ def _array_tag(array: np.ndarray, width: int) -> str:
             return "table" if in_lanes else "rows"
         if array.dtype == np.int32 and (in_lanes or array.ndim == 2):
             return "index table" if in_lanes else "integers"
+        if array.dtype == np.uint32 and in_lanes:
+            return "offset table"
     layout = f"{array.dtype} {array.shape} {array.strides}"
     raise TypeError(f"Not a C-contiguous array of rows or lanes: {layout}.")
 
@@ -84,8 +86,8 @@ def _unpack(signature: Signature, trace: Trace, words: Iterator[ir.Value]) -> An
             return record(*[_unpack(item, trace, words) for item in items])
     tag, fields = signature
     address, count = next(words), Index(trace, next(words))
-    if tag == "index table":
-        return IndexTable(Integers(address, count, fields * trace.width))
+    if tag in ("index table", "offset table"):
+        return IndexTable(Integers(address, count, fields * trace.width), tag == "offset table")
     return {"table": Table, "rows": Rows, "integers": Integers}[tag](address, count, fields)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from llvmlite import ir
@@ -11,13 +11,12 @@ from numpy.typing import DTypeLike
 from drapelab.solver.lanes.values import DOUBLE, WORD, Index, Lanes, Trace, loop
 
 CACHE_LINE = 64  # bytes
-_PAIR = ir.VectorType(DOUBLE, 2)
 
 
-def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
+def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float64, zeroed: bool = True) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    raw = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
 
@@ -29,6 +28,16 @@ def interleave(columns: np.ndarray, picks: np.ndarray) -> np.ndarray:
     for field in range(columns.shape[1]):
         table[:, field] = columns[picks, field]
     return table
+
+
+def offsets(table: np.ndarray) -> np.ndarray:
+    """An index table, changed in place to count numbers and not rows, which saves a kernel a shift a lane."""
+    table *= 4
+    return table.view(np.uint32)
+
+
+class _Offset(Index):
+    """Four times a row."""
 
 
 @dataclass(frozen=True)
@@ -79,13 +88,22 @@ class Integers(_Array):
 
 @dataclass(frozen=True)
 class IndexTable:
-    """int32 (groups, fields, width): a few particle indices for each lane of each group."""
+    """int32 (groups, fields, width): a few particle indices, or `offsets`, for each lane of each group."""
 
     flat: Integers
+    has_offsets: bool = False
 
     def __getitem__(self, group: Index) -> list[list[Index]]:
         indices, width = self.flat[group], self.flat.trace.width
+        if self.has_offsets:
+            indices = [_Offset(each.trace, each.ir) for each in indices]
         return [indices[first : first + width] for first in range(0, len(indices), width)]
+
+    def again(self, group: Index) -> list[list[Index]]:
+        """Read anew. Kept since the first reading, they would spill from the registers."""
+        return replace(self, flat=replace(self.flat, address=self.flat.trace.hidden(self.flat.address)))[
+            group
+        ]
 
     def groups(self) -> Iterator[Index]:
         return self.flat.groups()
@@ -94,7 +112,7 @@ class IndexTable:
 class Rows(_Array):
     """float64 (particles, 4). Indexing with a particle for each lane gathers or scatters the four columns.
 
-    Rows move as halves: pairing the halves of even and of odd lanes leaves one cheap shuffle a column.
+    Pieces of rows are loaded side by side into four vectors, which a shuffle or two each turn into columns.
     """
 
     def groups(self) -> Iterator[Index]:
@@ -111,22 +129,60 @@ class Rows(_Array):
         while len(parts) > 1:
             order = range(2 * parts[0].type.count)
             parts = [self.trace.shuffle(a, b, order) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        return parts[0]
+        return self.trace.settled(parts[0])
+
+    def _turn(self, a: ir.Value, b: ir.Value, run: int) -> list[ir.Value]:
+        """Of every two runs of lanes, the first of each vector; and then the second of each."""
+        width = self.trace.width
+        orders = (
+            [lane - lane // run % 2 * (run - width) + half * run for lane in range(width)] for half in (0, 1)
+        )
+        return [self.trace.settled(self.trace.shuffle(a, b, order)) for order in orders]
+
+    def _transposed(self, vectors: list[ir.Value]) -> list[ir.Value]:
+        """Between columns and pieces, either way. A piece is a whole row, or half of one under 8 lanes."""
+        a, b, c, d = vectors
+        (a, b), (c, d) = self._turn(a, b, 1), self._turn(c, d, 1)
+        if self._piece == 4:
+            (a, c), (b, d) = self._turn(a, c, 2), self._turn(b, d, 2)
+        return [a, b, c, d]
+
+    @property
+    def _piece(self) -> int:
+        return 4 if self.trace.width >= 8 else 2
+
+    def _place(self, particle: Index, column: int, kind: ir.Type) -> ir.Value:
+        first = particle if isinstance(particle, _Offset) else particle * 4
+        return self.trace.builder.bitcast(self._pointer(DOUBLE, first + column), kind.as_pointer())
+
+    def _places(self, particles: Sequence[Index]) -> list[list[ir.Value]]:
+        """The addresses of the pieces of each of four vectors."""
+        kind, piece = ir.VectorType(DOUBLE, self._piece), self._piece
+        return [
+            [self._place(p, at - at % piece, kind) for p in particles[at % piece :: piece]] for at in range(4)
+        ]
 
     def __getitem__(self, particles: Sequence[Index]) -> list[Lanes]:
-        trace, columns = self.trace, []
-        for half in (0, 1):
-            pairs = [trace.builder.load(self._pointer(_PAIR, p * 2 + half), align=8) for p in particles]
-            even, odd = self._join(pairs[::2]), self._join(pairs[1::2] or pairs)
-            for column in (0, 1):
-                order = [lane // 2 * 2 + column + lane % 2 * trace.width for lane in range(trace.width)]
-                columns.append(Lanes(trace, trace.shuffle(even, odd, order)))
-        return columns
+        trace, load = self.trace, self.trace.builder.load
+        if trace.width == 1:
+            vectors = [load(self._place(particles[0], at, trace.vector), align=8) for at in range(4)]
+        else:
+            vectors = self._transposed(
+                [self._join([load(at, align=8) for at in own]) for own in self._places(particles)]
+            )
+        return [Lanes(trace, vector) for vector in vectors]
 
     def __setitem__(self, particles: Sequence[Index], columns: Sequence[Lanes | float]) -> None:
-        trace = self.trace
-        x, y, z, w = (trace.lanes(column).ir for column in columns)
-        for lane, particle in enumerate(particles):
-            for half, (a, b) in enumerate([(x, y), (z, w)]):
-                pair = trace.shuffle(a, b, [lane, lane + trace.width])
-                trace.builder.store(pair, self._pointer(_PAIR, particle * 2 + half), align=8)
+        trace, store = self.trace, self.trace.builder.store
+        vectors = [trace.lanes(column).ir for column in columns]
+        if trace.width == 1:
+            for at, vector in enumerate(vectors):
+                store(vector, self._place(particles[0], at, trace.vector), align=8)
+            return
+        for vector, places in zip(self._transposed(vectors), self._places(particles), strict=True):
+            for index, place in enumerate(places):
+                store(
+                    trace.shuffle(vector, vector, range(index * self._piece, (index + 1) * self._piece)),
+                    place,
+                    align=8,
+                )

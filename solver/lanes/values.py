@@ -29,17 +29,23 @@ class Trace:
             return value
         return Lanes(self, ir.Constant(self.vector, [float(value)] * self.width))
 
-    def converted(self, value: Lanes) -> Lanes:
-        """From the other precision."""
-        convert = self.builder.fpext if self.element == DOUBLE else self.builder.fptrunc
-        return Lanes(self, convert(value.ir, self.vector))
-
     def index(self, value: int) -> Index:
         return Index(self, WORD(value))
 
     def shuffle(self, first: ir.Value, second: ir.Value, order: Sequence[int]) -> ir.Value:
         mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), list(order))
         return self.builder.shuffle_vector(first, second, mask)
+
+    def settled(self, vector: ir.Value) -> ir.Value:
+        """The same, but closed to the optimiser, which would turn a few wide shuffles into many narrow."""
+        kind = vector.type
+        name = f"llvm.arithmetic.fence.v{kind.count}f64"
+        fence = cgutils.get_or_insert_function(self.builder.module, ir.FunctionType(kind, [kind]), name)
+        return self.builder.call(fence, [vector])
+
+    def hidden(self, word: ir.Value) -> ir.Value:
+        """The same, but the optimiser cannot know that."""
+        return self.builder.asm(ir.FunctionType(WORD, [WORD]), "", "=r,0", [word], side_effect=False)
 
     def splat(self, scalar: ir.Value) -> Lanes:
         single = self.builder.insert_element(ir.Constant(self.vector, None), scalar, WORD(0))
@@ -96,7 +102,9 @@ class Lanes(_Traced):
     def intrinsic(self, name: str) -> Lanes:
         builder, vector = self.trace.builder, self.trace.vector
         function = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector]), f"llvm.{name}.v{self.trace.width}f64"
+            builder.module,
+            ir.FunctionType(vector, [vector]),
+            f"llvm.{name}.v{self.trace.width}{self.trace.element.intrinsic_name}",
         )
         return Lanes(self.trace, builder.call(function, [self.ir]))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from drapelab.solver.elements.base import Constraint
 from drapelab.solver.iterates import Iterates
 from drapelab.solver.lanes.memory import Rows
 from drapelab.solver.lanes.program import Program
+from drapelab.solver.lanes.team import Team
 from drapelab.solver.materials import Material
 from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.parameters import Parameters
@@ -66,8 +68,8 @@ class Method:
     Options: ClassVar[type[Parameters]] = Parameters
     converges: ClassVar[bool] = False  # whether it iterates until done, and so has no count of iterations
 
-    def __init__(self, model: Model, width: int) -> None:
-        self.model, self.width = model, width
+    def __init__(self, model: Model, width: int, team: Team | None = None) -> None:
+        self.model, self.width, self.team = model, width, team
 
     def record(self, program: Program, step: Substep) -> None:
         """Append the calls of one substep. Python runs this once for each change of settings."""
@@ -75,7 +77,7 @@ class Method:
 
     def run(self, program: Program, step: Substep, progress: Callable[[float], None]) -> float:
         """One frame. Returns contact's share of the time. A slow method reports its progress."""
-        return program.run(step.budget.substeps)
+        return program.run(step.budget.substeps, self.team)
 
     def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
         """The forces in a batch over the latest substep: by default, from its strains."""
@@ -105,8 +107,11 @@ class Method:
             spans = [(body.padded_rows, model.gravity_of(body)) for body in model.bodies]
             spans.append((slice(model.body_rows.stop, model.lane_rows.stop), model.world.gravity))
         for rows, gravity in spans:
-            arrays = state.x[rows], state.v[rows], state.before[rows]
-            program.add(_predict, *arrays, Vec(*gravity), math.exp(-model.world.drag * h), h)
+            program.add_over(
+                rows,
+                partial(_on_rows, _predict, state, (Vec(*gravity), math.exp(-model.world.drag * h), h)),
+                self.width,
+            )
         if step.targets is not None:
             program.add(copy_rows, state.x[model.lane_rows], step.targets[model.lane_rows])
         step.linkage.predict(program)
@@ -114,10 +119,17 @@ class Method:
     def finish(self, program: Program, step: Substep) -> None:
         """Undo any crossing, and take the velocities from the distance moved."""
         step.contact.prevent_crossings(program)
-        arrays = (array[self.model.lane_rows] for array in (step.state.x, step.state.v, step.state.before))
-        program.add(_update_velocities, *arrays, 1 / step.budget.h)
+        program.add_over(
+            self.model.lane_rows,
+            partial(_on_rows, _update_velocities, step.state, (1 / step.budget.h,)),
+            self.width,
+        )
         step.linkage.finish(program)
         step.contact.bounce(program)
+
+
+def _on_rows(kernel: Callable[..., None], state: State, numbers: tuple, rows: slice) -> tuple:
+    return kernel, state.x[rows], state.v[rows], state.before[rows], *numbers
 
 
 def _predict(x: Rows, v: Rows, before: Rows, gravity: Vec, decay: Real, h: Real) -> None:

@@ -11,7 +11,7 @@ from drapelab.solver.lanes.program import Program
 from drapelab.solver.lanes.values import Sums
 from drapelab.solver.materials import Material
 from drapelab.solver.methods.base import Substep
-from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod
+from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod, Sweep
 from drapelab.solver.model import Batch
 from drapelab.solver.parameters import Parameters, quantity, switch
 from drapelab.solver.rigid.ties import TieLaw
@@ -46,7 +46,7 @@ class PBD(ProjectionMethod):
         for batch, material in self.model.stiff_batches():
             sweep = self.plan(batch, Law(batch.kind, "elastic", batch.moduli(material)))
             stiffness = self._stiffness(batch, material, step)
-            projections.append((_project, sweep, *stiffness, state.x, state.before))
+            projections.append(Sweep(batch, _project, sweep, stiffness))
         for body in self.model.bodies:
             if rate := body.material.damping * (math.tau * step.options.damping_frequency) ** 2:
                 rows = body.padded_rows
@@ -66,15 +66,19 @@ class PBD(ProjectionMethod):
 
         k = W/(W + α/h²) matches the material at the scene's own substep, and is held at any other.
         """
-        x, rest, moduli = batch.points(self.model.rest), batch.rest(self.model.rest), batch.moduli(material)
-        mobilities = batch.kind.mobilities(x, list(step.state.x[batch.corners, 3].T), rest, moduli)
         root = 1 / step.budget.iterations if step.options.iteration_correction else 1.0
-        fractions = []
-        for mobility, term in zip(mobilities, batch.kind.constraints(x, rest, moduli), strict=True):
-            odds = mobility * batch.size * term.modulus * step.written_budget.h**2  # k/(1 − k)
-            fractions.append(-np.expm1(-root * np.log1p(odds)))
-        groups = self.groups(batch)
-        return groups.table(fractions), groups.table(list(mobilities))
+
+        def compute(part: Batch) -> list[np.ndarray]:
+            x, rest, moduli = part.points(self.model.rest), part.rest(self.model.rest), part.moduli(material)
+            mobilities = part.kind.mobilities(x, list(step.state.x[part.corners, 3].T), rest, moduli)
+            fractions = []
+            for mobility, term in zip(mobilities, part.kind.constraints(x, rest, moduli), strict=True):
+                odds = mobility * part.size * term.modulus * step.written_budget.h**2  # k/(1 − k)
+                fractions.append(-np.expm1(-root * np.log1p(odds)))
+            return [*fractions, *mobilities]
+
+        groups, columns = self.groups(batch), batch.by_parts(compute)
+        return groups.table(columns[: len(columns) // 2]), groups.table(columns[len(columns) // 2 :])
 
     def remark(self, step: Substep) -> str:
         if step.budget == step.written_budget:

@@ -1,8 +1,9 @@
 """What PBD and XPBD share: coloured Gauss–Seidel sweeps over constraints, followed by contacts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,12 +12,14 @@ from drapelab.solver.algebra import Real, Vec, combine, select
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals
 from drapelab.solver.lanes.memory import IndexTable, Rows, Table, allocate
 from drapelab.solver.lanes.program import Program
+from drapelab.solver.lanes.team import Team
 from drapelab.solver.lanes.values import Index
 from drapelab.solver.layout import ElementGroups
 from drapelab.solver.materials import Material
 from drapelab.solver.methods.base import Load, Method, Substep
 from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.rigid.ties import TieLaw
+from drapelab.solver.state import State
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,22 @@ class Pass:
     data: Table
     multipliers: Table  # λ, kg·m per unit of C
 
+    def within(self: Any, groups: slice) -> "Pass":
+        return Pass(self.law, self.corners[groups], self.data[groups], self.multipliers[groups])
+
     def gather(self, group: Index, x: Rows, before: Rows) -> "Group":
         rows = self.corners[group]
         particles = [x[corner] for corner in rows]
         points = [Vec.of(particle) for particle in particles]
         per_size, *rest = self.data[group]
         terms = self.law.terms(points, [Vec.of(before[corner]) for corner in rows], rest)
-        return Group(rows, points, [particle[3] for particle in particles], terms, per_size)
+        return Group(
+            partial(self.corners.again, group),
+            points,
+            [particle[3] for particle in particles],
+            terms,
+            per_size,
+        )
 
     def totals(self, group: Index, iteration: Real) -> Reals:
         """The multipliers so far. They start each substep at zero."""
@@ -66,7 +78,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Group:
-    rows: Sequence[Sequence[Index]]
+    rows: Callable[[], Sequence[Sequence[Index]]]
     points: Corners
     w: Reals
     terms: Sequence[Constraint]
@@ -74,19 +86,34 @@ class Group:
 
     def move(self, x: Rows, steps: Reals) -> None:
         """Δx = w Σ ∇C Δλ"""
-        for corner, (rows, point, w) in enumerate(zip(self.rows, self.points, self.w, strict=True)):
-            x[rows] = *(point + combine(steps, (term.gradients[corner] for term in self.terms)) * w), w
+        for corner, (point, w) in enumerate(zip(self.points, self.w, strict=True)):
+            x[self.rows()[corner]] = (
+                *(point + combine(steps, (term.gradients[corner] for term in self.terms)) * w),
+                w,
+            )
+
+
+class Sweep(NamedTuple):
+    """A call of `kernel(pass, *tables, x, before, *numbers, is_later)`."""
+
+    batch: Batch
+    kernel: Callable[..., None]
+    over: Pass
+    tables: tuple[np.ndarray, ...] = ()
+    numbers: tuple[float, ...] = ()
 
 
 class ProjectionMethod(Method):
-    def __init__(self, model: Model, width: int) -> None:
-        super().__init__(model, width)
+    def __init__(self, model: Model, width: int, team: Team | None = None) -> None:
+        super().__init__(model, width, team)
         self._groups: WeakKeyDictionary[Batch, ElementGroups] = WeakKeyDictionary()
         self._passes: dict[Batch, list[tuple[Law, np.ndarray]]] = {}
 
     def groups(self, batch: Batch) -> ElementGroups:
         if batch not in self._groups:
-            self._groups[batch] = ElementGroups(batch, self.model, self.width)
+            self._groups[batch] = ElementGroups(
+                batch, self.model, self.width, self.team.members if self.team else 1
+            )
         return self._groups[batch]
 
     def plan(self, batch: Batch, law: Law) -> Pass:
@@ -105,15 +132,25 @@ class ProjectionMethod(Method):
     def tie_law(self, step: Substep) -> TieLaw:
         return TieLaw(step.budget.h)
 
-    def iterate(self, program: Program, step: Substep, calls: Sequence[tuple]) -> None:
-        """Sweep the calls, each given the iteration as a last argument, then the ties and the contacts."""
+    def _add_sweep(self, program: Program, sweep: Sweep, state: State, is_later: bool) -> None:
+        groups, tasks = self.groups(sweep.batch), []
+        for span in (*groups.shares, groups.seam):
+            tasks.append(program.part())
+            if span.start < span.stop:
+                tables = sweep.over.within(span), *(table[span] for table in sweep.tables)
+                tasks[-1].add(sweep.kernel, *tables, state.x, state.before, *sweep.numbers, float(is_later))
+        program.together(tasks[:-1])
+        program.extend(tasks[-1])
+
+    def iterate(self, program: Program, step: Substep, sweeps: Sequence[Sweep]) -> None:
+        """Each iteration has the sweeps, then the ties and the contacts."""
         first, later, held = program.part(), program.part(), len(self.model.hand.batches)
         step.balloons.aim(program, warm=False)
         for part, contacts in zip((first, later), step.contact.projections(program), strict=True):
-            for index, call in enumerate(calls):
+            for index, sweep in enumerate(sweeps):
                 if index == held:  # after the hand, whose torque is real
                     step.balloons.note(part)
-                part.add(*call, float(part is later))
+                self._add_sweep(part, sweep, step.state, part is later)
             step.balloons.project(part)
             step.balloons.untwist(part)
             step.tethers.pull(part, step.state, step.budget.h)

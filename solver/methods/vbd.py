@@ -9,6 +9,7 @@ from pydantic import Field
 from drapelab.solver.algebra import Vec
 from drapelab.solver.lanes.memory import allocate, interleave
 from drapelab.solver.lanes.program import Program
+from drapelab.solver.lanes.team import Team
 from drapelab.solver.layout import VertexGroups, Visits, plan_visits
 from drapelab.solver.methods import vbd_kernels as kernels
 from drapelab.solver.methods import vbd_line_search as line_search
@@ -19,6 +20,7 @@ from drapelab.solver.model import Batch, Body, Model
 from drapelab.solver.parameters import Parameters, quantity, switch
 
 _GUESS = "vbd.guess"
+_CHUNK = 256  # groups of vertices, whose blocks fit in the cache
 
 
 class VBDOptions(Parameters):
@@ -67,8 +69,8 @@ class VBD(Method):
     summary = "Takes a Newton step for each vertex in turn. Short of iterations, it is sluggish."
     Options = VBDOptions
 
-    def __init__(self, model: Model, width: int) -> None:
-        super().__init__(model, width)
+    def __init__(self, model: Model, width: int, team: Team | None = None) -> None:
+        super().__init__(model, width, team)
         self._groups = VertexGroups(model, width)
         self._visits: WeakKeyDictionary[Batch, dict[int, Visits]] = WeakKeyDictionary()
 
@@ -87,14 +89,25 @@ class VBD(Method):
         if self.model.world.air:
             falls, of_gravity = self._table(3), falls
             program.add(kernels.add_kicks, lanes, of_gravity, step.breeze.kicks, falls)
-        program.add(kernels.start, lanes, memory, falls, 1 / h**2)
+
+        def on_groups(kernel: Any, *numbers: object) -> None:
+            program.add_over(
+                slice(0, len(memory)),
+                lambda own: (
+                    kernel,
+                    lanes.within(own),
+                    memory[own],
+                    falls if isinstance(falls, Vec) else falls[own],
+                    *numbers,
+                ),
+            )
+
+        on_groups(kernels.start, 1 / h**2)
         step.balloons.aim(program, warm=True)
         step.linkage.start_blocks(program, self._groups, options.adaptive_start)
         contact.find(program)
         self._iterate(program, step, lanes, self._sweep(program.part(), step, lanes, contact))
-        program.add(
-            kernels.look_back, lanes, memory, falls, float(step.budget.iterations), options.adaptive_start
-        )
+        on_groups(kernels.look_back, float(step.budget.iterations), options.adaptive_start)
         step.linkage.look_back(program)
         self.finish(program, step)
 
@@ -167,9 +180,34 @@ class VBD(Method):
         contact: VertexContact,
     ) -> None:
         """All blocks of a colour are summed before any vertex moves, as with the paper's auxiliary buffer."""
-        options, h, lanes = step.options, step.budget.h, everything.within(colour)
+        options, lanes = step.options, everything.within(colour)
         blocks = allocate((colour.stop - colour.start, 9, self.width))
-        neighbourhoods = [
+        between, iterations = program.part(), float(step.budget.iterations)
+        if step.balloons.loads is not None:
+            between.add(kernels.add_loads, lanes, step.balloons.loads, blocks)
+        step.linkage.add_blocks(between, self._groups.ranges.index(colour), blocks, lanes.touched)
+        contact.add_blocks(between, colour, blocks)
+        at_once = not (between or options.line_search)  # each share then moves while it is in the cache
+        sums, moves = [], []
+        for share in program.shares(colour, most=_CHUNK):
+            own = everything.within(share), blocks[share.start - colour.start : share.stop - colour.start]
+            sums.append(program.part())
+            for neighbourhood in self._neighbourhoods(share, step.budget.h):
+                sums[-1].add(kernels.add_elements, neighbourhood, *own)
+            sums[-1].add(kernels.newton_step if at_once else kernels.add_inertia, *own, iterations)
+            if not at_once:
+                moves.append(program.part())
+                moves[-1].add(kernels.newton_step, *own, None)
+        program.together(sums)
+        program.extend(between)
+        (move := program.part()).together(moves)
+        if options.line_search:
+            line_search.record(program, move, self._neighbourhoods(colour, step.budget.h), lanes, len(blocks))
+        else:
+            program.extend(move)
+
+    def _neighbourhoods(self, groups: slice, h: float) -> list[kernels.Neighbourhood]:
+        return [
             kernels.Neighbourhood(
                 batch.kind,
                 str(corner),
@@ -180,21 +218,8 @@ class VBD(Method):
             )
             for batch, material in self.model.stiff_batches()
             for corner, visits in self._visits_of(batch).items()
-            if len((local := visits.within(colour)).spans)
+            if len((local := visits.within(groups)).spans)
         ]
-        for neighbourhood in neighbourhoods:
-            program.add(kernels.add_elements, neighbourhood, lanes, blocks)
-        program.add(kernels.add_inertia, lanes, blocks, float(step.budget.iterations))
-        if step.balloons.loads is not None:
-            program.add(kernels.add_loads, lanes, step.balloons.loads, blocks)
-        step.linkage.add_blocks(program, self._groups.ranges.index(colour), blocks, lanes.touched)
-        contact.add_blocks(program, colour, blocks)
-        move = program.part()
-        move.add(kernels.newton_step, lanes, blocks)
-        if options.line_search:
-            line_search.record(program, move, neighbourhoods, lanes, len(blocks))
-        else:
-            program.extend(move)
 
     def _table(self, fields: int) -> np.ndarray:
         return allocate((len(self._groups.vertices), fields, self.width))

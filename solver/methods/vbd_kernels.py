@@ -76,7 +76,7 @@ class Neighbourhood:
             before = [Vec.of(vertices.before[rows]) for rows in others]
             x.insert(self.corner, own)
             before.insert(self.corner, own_before)
-            size, *rest = self.visits.data[slot]
+            size, *rest = self.visits.data[self.visits.entries[slot][0]]
             yield size, x, before, rest
 
 
@@ -152,18 +152,20 @@ def ballast(stiffness: Real, weight: Real, iterations: Real) -> Real:
     return _BALLAST / iterations * maximum(stiffness - _BALLASTED * iterations * weight, 0.0)
 
 
-def add_inertia(vertices: Vertices, blocks: Table, iterations: Real) -> None:
-    """Complete the elements' blocks. Ballast, Levenberg's multiple of the identity, shortens stiff steps.
+def _with_inertia(vertices: Vertices, group: Index, block: Reals, iterations: Real) -> Reals:
+    """Ballast, Levenberg's multiple of the identity, shortens stiff steps.
 
     Without it a vertex overshoots in its soft directions, and the next guess carries that on as velocity.
     """
+    (*target, weight), hessian = vertices.inertia[group], Sym(*block[3:])
+    force = Vec(*block[:3]) + (Vec(*target) - vertices.position(group)) * weight
+    vertices.stiffness[group] = [hessian.trace()]
+    return *force, *(hessian + Sym.identity(weight + ballast(hessian.trace(), weight, iterations)))
+
+
+def add_inertia(vertices: Vertices, blocks: Table, iterations: Real) -> None:
     for group in vertices.rows.groups():
-        block, (*target, weight) = blocks[group], vertices.inertia[group]
-        force, hessian = Vec(*block[:3]), Sym(*block[3:])
-        force += (Vec(*target) - vertices.position(group)) * weight
-        inertia = weight + ballast(hessian.trace(), weight, iterations)
-        vertices.stiffness[group] = [hessian.trace()]
-        blocks[group] = *force, *(hessian + Sym.identity(inertia))
+        blocks[group] = _with_inertia(vertices, group, blocks[group], iterations)
 
 
 def add_loads(vertices: Vertices, loads: Rows, blocks: Table) -> None:
@@ -172,13 +174,15 @@ def add_loads(vertices: Vertices, loads: Rows, blocks: Table) -> None:
         blocks[group] = *(Vec(*block[:3]) + Vec.of(loads[vertices.rows[group][0]])), *block[3:]
 
 
-def newton_step(vertices: Vertices, blocks: Table) -> None:
-    """Δx = H⁻¹ f (Eq. 7), leaving the blocks empty for the next sweep.
+def newton_step(vertices: Vertices, blocks: Table, iterations: Real | None) -> None:
+    """Δx = H⁻¹ f (Eq. 7), leaving the blocks empty for the next sweep. With `iterations`, inertia too.
 
     H is at least m/h², so a pivot under half of that means rounding or NaN, and the vertex is skipped.
     """
     for group in vertices.rows.groups():
-        block = blocks[group]
+        block = (
+            blocks[group] if iterations is None else _with_inertia(vertices, group, blocks[group], iterations)
+        )
         blocks[group] = [0.0] * len(block)
         vertices.move(group, Sym(*block[3:]).solve(Vec(*block[:3]), 0.5 * vertices.inertia[group][3]))
 

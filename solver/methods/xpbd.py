@@ -8,7 +8,7 @@ from drapelab.solver.lanes.memory import Rows
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.materials import Material
 from drapelab.solver.methods.base import Substep
-from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod
+from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod, Sweep
 from drapelab.solver.model import Batch
 
 _ROUNDING = 1 + 1e-12  # keeps a block of dependent, nearly rigid constraints positive definite
@@ -24,9 +24,8 @@ class XPBD(ProjectionMethod):
 
     def record(self, program: Program, step: Substep) -> None:
         super().record(program, step)
-        state, h = step.state, step.budget.h
         projections = [
-            (_project, self.plan(batch, law), state.x, state.before, 1 / h**2)
+            Sweep(batch, _project, self.plan(batch, law), numbers=(1 / step.budget.h**2,))
             for batch, material in self.model.stiff_batches()
             for law in self._laws(batch, material, step)
         ]

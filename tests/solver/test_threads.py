@@ -1,0 +1,88 @@
+"""Threads and waves reorder the work, and never change the result."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from drapelab import Scene, Simulation
+from drapelab.scenes import meshes
+from drapelab.solver import colouring, engine
+from drapelab.solver.lanes import team
+from drapelab.solver.lanes.team import Team
+from support import engine_of, every_method, pins, quick
+
+
+def scene():
+    points, triangles = meshes.staggered_sheet((1, 1), (30, 30))
+    order = np.random.default_rng(0).permutation(len(points))
+    shuffled = {"vertices": points[order], "triangles": order.argsort()[triangles], "position": [3, 0.02, 0]}
+    sheet = {"resolution": 40, "pins": pins(0, 39), "position": [0, 0.02, 0]}
+    block = {"size": [2, 0.2, 0.2], "resolution": [40, 2, 2], "position": [0, 0.11, 3]}
+    bodies = {
+        "cloth": [sheet | {"layers": [1], "mask": [0]}, shuffled | {"layers": [1], "mask": [0]}],
+        "soft": [block | {"layers": [1], "mask": [0]}],
+    }
+    return Scene(**bodies, collider=[{"shape": "plane"}], solver={"substeps": 6, "iterations": 2})
+
+
+def after(method, threads):
+    sim = Simulation(scene(), method, threads=threads)
+    sim.body("cloth").grab(1599, [0.5, 0.3, 0.5])
+    for _ in range(6):
+        if own := engine_of(sim).team:
+            own._rest = 0  # however busy the machine is
+        sim.step()
+    return sim
+
+
+@every_method
+def test_any_number_of_threads_and_waves_gives_the_same_bits(method, monkeypatch):
+    plain = after(method, 1)
+    monkeypatch.setattr(engine, "ROWS_A_THREAD", 100)
+    monkeypatch.setattr(colouring, "_WAVE", 200)
+    for threads in (1, 2, 3):
+        sim = after(method, threads)
+        assert getattr(engine_of(sim).team, "members", 1) == threads
+        assert_array_equal(engine_of(sim).state.x, engine_of(plain).state.x)
+        assert_array_equal(sim.body("cloth").forces, plain.body("cloth").forces)
+
+
+@quick
+@given(st.integers(0, 2**32 - 1), st.integers(1, 4))
+def test_a_schedule_keeps_the_order_at_every_vertex_and_threads_share_none(seed, threads):
+    random = np.random.default_rng(seed)
+    corners = (
+        random.integers(0, 9000, (3000, 1)) + np.cumsum(random.integers(1, 9, (3000, 3)), axis=1)
+    ).astype(np.int32)
+    colours = colouring.colour_elements(corners)
+    shares, waves = colouring.schedule(corners, colours, np.arange(corners.max() + 1), threads).T
+    latest, owners = {}, {}
+    for element in np.lexsort((colours, waves * (shares != colouring.SEAM), shares)).tolist():
+        for vertex in corners[element].tolist():
+            assert latest.get(vertex, -1) < colours[element]
+            assert shares[element] in (colouring.SEAM, owners.setdefault(vertex, shares[element]))
+            latest[vertex] = colours[element]
+    assert np.mean(shares == colouring.SEAM) < 0.05
+
+
+@pytest.mark.parametrize(("together", "least", "most"), [(0.6, 480, 499), (3.0, 1, 6)])
+def test_helpers_work_only_while_they_pay(together, least, most, monkeypatch):
+    clock, frames, crew = [0.0], [], Team(2)
+
+    def spend(seconds):
+        frames.append(seconds)
+        clock[0] += seconds
+
+    monkeypatch.setattr(team.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(crew, "_run_together", lambda *_: spend(together))
+    schedule = team.Schedule(np.zeros((1, 4), np.int64), np.arange(2), np.arange(2))
+    for _ in range(500):
+        crew.run(schedule, 1, lambda: spend(1.0))
+    assert least <= frames.count(together) <= most
+
+
+def test_a_count_of_threads_is_checked():
+    with pytest.raises(ValueError, match="threads"):
+        Simulation(scene(), threads=0)
