@@ -1,16 +1,15 @@
-"""Each side of a race has `advance`, which steps one frame, and `positions`."""
+"""Each side has `advance`, which steps one frame, `positions`, and `slow`, which scales its velocities."""
 
 import numpy as np
 from workloads import BALL_RADIUS, FABRIC, FPS, FRICTION, ITERATIONS, SOLID, SUBSTEPS
 
-from drapelab import Simulation
-from drapelab.scenes.simulation import run_of
-from drapelab.solver.materials import Solid
-
 
 class Drapelab:
-    def __init__(self, scene, method):
-        simulation = Simulation(scene, solver=method)
+    def __init__(self, scene, method, substeps=SUBSTEPS, threads=1):
+        from drapelab import Simulation  # not at the top, where it would count in a peer's start
+        from drapelab.scenes.simulation import run_of
+
+        simulation = Simulation(scene, method, substeps, threads=threads)
         self.body = simulation.body(simulation.bodies[0])
         run_of(simulation).engine.prepare()  # as the peers build their models before the clock starts
         self.advance = simulation.step
@@ -18,15 +17,19 @@ class Drapelab:
     def positions(self):
         return self.body.positions
 
+    def slow(self, share):
+        self.body.velocities = self.body.velocities * share
+
 
 class PypbdXPBD:
     """Edge springs with isometric bending, which is its only XPBD bending, or St Venant-Kirchhoff tets."""
 
+    title = "pypbd XPBD"
     # pypbd selects its constraints by number.
     XPBD_DISTANCE, XPBD_ISOMETRIC, XPBD_FEM = 4, 3, 3
     ISOMETRIC_STIFFNESS = 0.01  # not a bending rigidity; its value does not change the cost
 
-    def __init__(self, body):
+    def __init__(self, body, substeps=SUBSTEPS):
         import pypbd
 
         world = pypbd.Simulation.getCurrent()
@@ -38,7 +41,7 @@ class PypbdXPBD:
             self._add_cloth(body)
         pypbd.TimeManager.getCurrent().setTimeStepSize(1 / FPS)
         # No constraint here acts on velocities, so that loop would only waste the peer's time.
-        counts = {"NUM_SUB_STEPS": SUBSTEPS, "MAX_ITERATIONS": ITERATIONS, "MAX_ITERATIONS_V": 0}
+        counts = {"NUM_SUB_STEPS": substeps, "MAX_ITERATIONS": ITERATIONS, "MAX_ITERATIONS_V": 0}
         for name, count in counts.items():
             self.controller.setValueUInt(getattr(pypbd.TimeStepController, name), count)
 
@@ -65,11 +68,18 @@ class PypbdXPBD:
     def positions(self):
         return np.array(self.model.getParticles().getVertices())
 
+    def slow(self, share):
+        particles = self.model.getParticles()
+        for vertex in range(particles.size()):
+            particles.setVelocity(vertex, particles.getVelocity(vertex) * share)
+
 
 class NewtonVBD:
     """On Warp's CPU device. A frame is replayed as a graph, so Python's launch cost is not counted."""
 
-    def __init__(self, body):
+    title = "Newton VBD"
+
+    def __init__(self, body, substeps=SUBSTEPS):
         import warp
 
         warp.config.log_level = warp.LOG_WARNING
@@ -104,13 +114,13 @@ class NewtonVBD:
             options = self._contact(newton, 0.3 * spacing)
         self.solver = newton.solvers.SolverVBD(self.model, iterations=ITERATIONS, **options)
         self.states, self.control = (self.model.state(), self.model.state()), self.model.control()
-        assert SUBSTEPS % 2 == 0, "a frame must end in the state that the next one reads"
+        assert substeps % 2 == 0, "a frame must end in the state that the next one reads"
         with warp.ScopedCapture() as recording:
-            for substep in range(SUBSTEPS):
+            for substep in range(substeps):
                 source, target = self.states[substep % 2], self.states[1 - substep % 2]
                 if drapes:
                     self.pipeline.collide(source, self.contacts)
-                self.solver.step(source, target, self.control, self.contacts, 1 / (FPS * SUBSTEPS))
+                self.solver.step(source, target, self.control, self.contacts, 1 / (FPS * substeps))
         self.advance = lambda: warp.capture_launch(recording.graph)
 
     def _contact(self, newton, distance):
@@ -130,7 +140,8 @@ class NewtonVBD:
 
     @staticmethod
     def _solid(body):
-        mu, lame_lambda = Solid(**SOLID).lame
+        mu = SOLID["young"] / (2 * (1 + SOLID["poisson"]))
+        lame_lambda = 2 * mu * SOLID["poisson"] / (1 - 2 * SOLID["poisson"])
         return {
             "indices": body.tets.flatten().tolist(),
             "density": SOLID["density"],
@@ -156,3 +167,44 @@ class NewtonVBD:
 
     def positions(self):
         return self.states[0].particle_q.numpy().astype(float)
+
+    def slow(self, share):
+        self.states[0].particle_qd.assign(self.states[0].particle_qd.numpy() * share)
+
+
+class MuJoCo:
+    """A flex of finite elements, stepped implicitly. It takes solids only."""
+
+    title = "MuJoCo"
+
+    def __init__(self, body, substeps=1):
+        import mujoco
+
+        spec = mujoco.MjSpec()
+        spec.memory, spec.option.gravity, spec.option.timestep = 1 << 30, (0, -9.81, 0), 1 / (FPS * substeps)
+        spec.option.integrator, spec.option.solver = (
+            mujoco.mjtIntegrator.mjINT_DISCRETE,
+            mujoco.mjtSolver.mjSOL_CG,
+        )
+        names = [f"vertex {index}" for index in range(len(body.mass))]
+        for name, position, mass, pinned in zip(names, body.positions, body.mass, body.pinned, strict=True):
+            particle = spec.worldbody.add_body(
+                name=name, pos=position, mass=mass, inertia=[1e-9] * 3, ipos=[0] * 3, explicitinertial=True
+            )
+            for axis in () if pinned else np.eye(3):
+                particle.add_joint(type=mujoco.mjtJoint.mjJNT_SLIDE, axis=axis)
+        alone = {"contype": 0, "conaffinity": 0, "selfcollide": mujoco.mjtFlexSelf.mjFLEXSELF_NONE}
+        elasticity = {"young": SOLID["young"], "poisson": SOLID["poisson"]}
+        spec.add_flex(
+            name="solid", dim=3, vertbody=names, elem=body.tets.ravel().tolist(), **alone, **elasticity
+        )
+        self._mujoco, self.model = mujoco, spec.compile()
+        self.data = mujoco.MjData(self.model)
+        self.advance = lambda: mujoco.mj_step(self.model, self.data, nstep=substeps)
+
+    def positions(self):
+        self._mujoco.mj_kinematics(self.model, self.data)
+        return self.data.xpos[1:]
+
+    def slow(self, share):
+        self.data.qvel *= share

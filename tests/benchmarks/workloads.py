@@ -4,9 +4,6 @@ import itertools
 
 import numpy as np
 
-from drapelab import Scene
-from drapelab.scenes import meshes
-
 FPS, SUBSTEPS, ITERATIONS = 60, 10, 1
 BUDGET = {"fps": FPS, "substeps": SUBSTEPS, "iterations": ITERATIONS}
 FABRIC = {"density": 0.2, "stretch": 1000.0, "poisson": 0.3, "bend": 1e-5}
@@ -14,21 +11,33 @@ SOLID = {"density": 1000.0, "young": 1e6, "poisson": 0.3}
 BALL_RADIUS, FRICTION = 0.2, 0.2
 
 
+def _scene(**keys):
+    from drapelab import Scene  # not at the top, where it would count in a peer's start
+
+    return Scene(solver=BUDGET, **keys)
+
+
+def _sheet(side):
+    from drapelab.scenes import meshes
+
+    return meshes.square_sheet((1.0, 1.0), (side, side))
+
+
 def hanging_cloth(side):
     """A square metre of side × side vertices, let go level and held by two neighbouring corners."""
-    vertices, triangles = meshes.square_sheet((1.0, 1.0), (side, side))
+    vertices, triangles = _sheet(side)
     cloth = {"vertices": vertices, "triangles": triangles, "pins": [{"vertices": [0, side - 1]}]}
-    return Scene(solver=BUDGET, cloth=[cloth | {"material": FABRIC}])
+    return _scene(cloth=[cloth | {"material": FABRIC}])
 
 
 def drape(side):
     """The same sheet, dropped from 0.6 m on a ball that lies on the floor, with self-collision."""
-    vertices, triangles = meshes.square_sheet((1.0, 1.0), (side, side))
+    vertices, triangles = _sheet(side)
     material = FABRIC | {"thickness": 0.3 / (side - 1), "friction": FRICTION}
     cloth = {"vertices": vertices, "triangles": triangles, "position": [0, 0.6, 0], "material": material}
     ball = {"shape": "sphere", "radius": BALL_RADIUS, "position": [0, BALL_RADIUS, 0], "friction": FRICTION}
     floor = {"shape": "plane", "friction": FRICTION}
-    return Scene(solver=BUDGET, cloth=[cloth | {"self_collision": True}], collider=[ball, floor])
+    return _scene(cloth=[cloth | {"self_collision": True}], collider=[ball, floor])
 
 
 def cantilever(length_in_cells):
@@ -43,7 +52,7 @@ def cantilever(length_in_cells):
         "scale": 1 / length_in_cells,
         "pins": [{"box": [[0, 0, 0], [0, 1, 1]]}],
     }
-    return Scene(solver=BUDGET, soft=[bar | {"material": SOLID}])
+    return _scene(soft=[bar | {"material": SOLID}])
 
 
 def five_tets(cube):
