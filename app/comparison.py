@@ -265,7 +265,7 @@ class Comparison:
         self._ready()
         frame, moments = self.frame, self.panes.moments()
         try:
-            self.panes.step(self._pool, self.on_progress, self.mode.plots)
+            self.panes.step(self._pool, self.on_progress, self.mode.plots, not self.paused)
         except (AbandonedError, DivergedError) as error:
             self.panes.restore(moments)
             if isinstance(error, DivergedError):
@@ -280,10 +280,11 @@ class Comparison:
                     self._edit(commands.Set(changes, index))
         return True
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, is_playing: bool = False) -> Snapshot:
+        """While playing, some figures may be a few frames old."""
         run, methods = self.run, [method_of(pane.run.scene) for pane in self.panes]
         pictures = [
-            pane.picture(self.mode, self.stage, methods, index, finding)
+            pane.picture(self.mode, self.stage, methods, index, finding, is_playing)
             for index, (pane, finding) in enumerate(
                 zip(self.panes, self.studies.findings(self.mode), strict=True)
             )

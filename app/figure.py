@@ -12,6 +12,7 @@ from drapelab.scenes.meshes import Mesh
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import data_of
 from drapelab.solver.colliders import Collider
+from drapelab.solver.lanes.cache import compiled
 from drapelab.solver.model import Body, Model
 
 DYES = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
@@ -42,10 +43,22 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.sqrt((vectors * vectors).sum(axis=0)) + 1e-30)
 
 
+@compiled
+def _sum_normals(points: np.ndarray, triangles: np.ndarray, normals: np.ndarray) -> None:
+    for a, b, c in triangles:
+        for axis in range(3):
+            p, q = (axis + 1) % 3, (axis + 2) % 3
+            part = (points[b, p] - points[a, p]) * (points[c, q] - points[a, q])
+            part -= (points[b, q] - points[a, q]) * (points[c, p] - points[a, p])
+            normals[a, axis] += part
+            normals[b, axis] += part
+            normals[c, axis] += part
+
+
 def vertex_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
-    faces = _face_normals(points, triangles)
-    sums = [np.bincount(triangles.ravel(), np.repeat(axis, 3), len(points)) for axis in faces]
-    return _unit(np.array(sums)).T
+    normals = np.zeros(points.shape)
+    _sum_normals(np.require(points, float, ("C", "W")), np.require(triangles, np.int64, ("C", "W")), normals)
+    return normals / (np.sqrt(np.einsum("nx,nx->n", normals, normals))[:, None] + 1e-30)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from drapelab.app import views
 from drapelab.app.commands import Handle
 from drapelab.app.figure import Figure, Skin, figures_of, shells_of
 from drapelab.app.mode import Mode
-from drapelab.app.readings import Readings
+from drapelab.app.readings import STRIDE, Readings, due
 from drapelab.app.stage import Stage
 from drapelab.scenes.fabric_tests import Readout, readouts_of
 from drapelab.scenes.run import Run
@@ -105,6 +105,7 @@ class Pane:
         self._contact_ms, self._readings = 0.0, Readings()
         self._ready: Model | None = None  # once its kernels have been compiled
         self._prepared: object = None
+        self._contacts = np.zeros((0, 3))
         self._looks: tuple[Model | None, list[Figure], dict[int, Skin]] = None, [], {}
 
     @property
@@ -135,7 +136,7 @@ class Pane:
         has_copy = mesh and handle.vertex < len(mesh.local) and mesh.roots[handle.vertex] == handle.root
         return model.named[handle.name].first + (handle.vertex if has_copy else handle.root)
 
-    def step(self, on_progress: Callable[[float], None], plots: Sequence[str]) -> None:
+    def step(self, on_progress: Callable[[float], None], plots: Sequence[str], is_playing: bool) -> None:
         self.run.engine.keep_targets("residual" in plots)
         self.run.engine.on_progress = on_progress
         started = time.thread_time()  # panes share cores, so wall time would blame each for the others
@@ -151,18 +152,28 @@ class Pane:
         weight = max(1 / len(self.recent_ms), _SMOOTHING)
         self._contact_ms += weight * (spent * engine.contact_share - self._contact_ms)
         self._step_ms = weight * spent + (1 - weight) * (self._step_ms or 0.0)
-        if plots:
-            self._readings.take(self.run.engine, plots)
+        if names := due(plots, engine.state.frame) if is_playing else plots:
+            self._readings.take(self.run.engine, names)
 
     def picture(
-        self, mode: Mode, stage: Stage, methods: Sequence[str], index: int, finding: Finding
+        self,
+        mode: Mode,
+        stage: Stage,
+        methods: Sequence[str],
+        index: int,
+        finding: Finding,
+        is_playing: bool = False,
     ) -> Picture:
         engine = self.run.engine
         state, x = engine.state, engine.state.x[:, :3].copy() if finding.x is None else finding.x
         if self._looks[0] is not engine.model:
             self._looks = engine.model, figures_of(self.run), shells_of(engine.model)
         _, figures, shells = self._looks
-        contacts = engine.contact_points() if engine.model is self._ready else np.zeros((0, 3))
+        if engine.model is not self._ready:
+            self._contacts = np.zeros((0, 3))
+        elif mode.contacts or not is_playing or state.frame % STRIDE == 0:  # else only their count is shown
+            self._contacts = engine.contact_points()
+        contacts = self._contacts
         drawing = views.draw(mode.view, engine, figures, x, finding.field)
         if finding.ghost is not None:
             drawing.add_ghost(figures, finding.ghost)

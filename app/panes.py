@@ -43,14 +43,16 @@ class Panes(list[Pane]):
         for pane, moment in zip(self, moments, strict=True):
             pane.run.restore(moment)
 
-    def step(self, pool: Executor, on_progress: Callable[[float], None], plots: Sequence[str]) -> None:
+    def step(
+        self, pool: Executor, on_progress: Callable[[float], None], plots: Sequence[str], is_playing: bool
+    ) -> None:
         for team in (pane.run.engine.team for pane in self):
             if team:
                 team.is_wanted = len(self) == 1  # else the panes have the cores
         if len(self) == 1:
-            self.main.step(on_progress, plots)
+            self.main.step(on_progress, plots, is_playing)
             return
-        steps = [pool.submit(pane.step, on_progress, plots) for pane in self]
+        steps = [pool.submit(pane.step, on_progress, plots, is_playing) for pane in self]
         wait(steps)
         for step in steps:
             step.result()

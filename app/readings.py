@@ -1,6 +1,5 @@
 """The quantities that can be plotted, and a pane's recent history of them."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from drapelab.solver.engine import Engine
 from drapelab.solver.gauges import Gauges
 
 KEPT_FRAMES = 600
+STRIDE = 8  # frames between two costly readings, while a scene plays
 
 
 class Quantity(NamedTuple):
@@ -17,6 +17,7 @@ class Quantity(NamedTuple):
     help: str
     read: Callable[[Gauges], float]
     log: bool = False
+    is_costly: bool = False  # it takes a pass over the elements
 
 
 def _strain(gauges: Gauges) -> float:
@@ -25,7 +26,7 @@ def _strain(gauges: Gauges) -> float:
 
 QUANTITIES = {
     "energy": Quantity(
-        "J", "Kinetic, gravitational and elastic. Joints and gas are left out.", Gauges.energy
+        "J", "Kinetic, gravitational and elastic. Joints and gas are left out.", Gauges.energy, is_costly=True
     ),
     "strain": Quantity("%", "The mean over the edges.", _strain),
     "volume": Quantity(
@@ -37,20 +38,26 @@ QUANTITIES = {
         "The force that a substep leaves unbalanced, over the mass, away from contacts.",
         Gauges.residual,
         log=True,
+        is_costly=True,
     ),
     "step time": Quantity("ms", "Wall time of a frame.", lambda gauges: 1e3 * gauges.engine.step_seconds),
-    "pin force": Quantity("N", "The total on the pins.", Gauges.pin_force),
+    "pin force": Quantity("N", "The total on the pins.", Gauges.pin_force, is_costly=True),
     "grab force": Quantity(
         "N", "The hand's pull.", lambda gauges: float(np.linalg.norm(gauges.engine.grab_force()))
     ),
 }
 
 
+def due(names: Sequence[str], frame: int) -> list[str]:
+    """Those to read at a frame of a scene that is playing."""
+    return [name for name in names if frame % STRIDE == 0 or not QUANTITIES[name].is_costly]
+
+
 class Readings:
     """Only what is on show is read, since some readings cost as much as a frame."""
 
     def __init__(self) -> None:
-        self._rows: deque[list[float]] = deque(maxlen=KEPT_FRAMES)
+        self._rows = np.zeros((0, 1 + len(QUANTITIES)))  # never changed in place, since pictures share it
         self._gauges: Gauges | None = None
 
     def take(self, engine: Engine, names: Sequence[str]) -> None:
@@ -58,14 +65,12 @@ class Readings:
             self._gauges = Gauges(engine)
         self._forget_after(engine.state.time - 0.5 / engine.plan.budget.fps)
         values = [each.read(self._gauges) if name in names else np.nan for name, each in QUANTITIES.items()]
-        self._rows.append([engine.state.time, *values])
+        self._rows = np.vstack([self._rows[1 - KEPT_FRAMES :], [engine.state.time, *values]])
 
     def _forget_after(self, time: float) -> None:
-        while self._rows and self._rows[-1][0] > time:
-            self._rows.pop()
+        self._rows = self._rows[: np.searchsorted(self._rows[:, 0], time, "right")]
 
     def until(self, time: float) -> dict[str, np.ndarray]:
         """By name, with "time". What lies ahead of a rewind or a reset is forgotten."""
         self._forget_after(time)
-        columns = np.array(self._rows).reshape(-1, 1 + len(QUANTITIES)).T.copy()
-        return dict(zip(("time", *QUANTITIES), columns, strict=True))
+        return dict(zip(("time", *QUANTITIES), self._rows.T, strict=True))

@@ -55,8 +55,11 @@ class Screen:
         io, self.size = imgui.get_io(), size
         io.display_size, io.delta_time = imgui.ImVec2(*size), max(seconds, 1e-4)
         imgui.new_frame()
+        self._clear()
+
+    def _clear(self) -> None:
         self._target.use()
-        self._target.scissor = (0, 0, *size)
+        self._target.scissor = (0, 0, *self.size)
         self._target.clear(*_BACKGROUND)
 
     def draw_panes(self, panes: Sequence[tuple[Picture, Lens]], quality: Quality) -> None:
@@ -66,7 +69,14 @@ class Screen:
             panes = [(merged([picture for picture, _ in panes]), panes[0][1])]
         self._renderer.draw(self._target, self.size, _BACKGROUND, panes)
 
+    def refresh(self, panes: Sequence[tuple[Picture, Lens]], quality: Quality) -> None:
+        """A whole frame with new panes, under the controls as they were last drawn."""
+        self._clear()
+        self.draw_panes(panes, quality)
+        self._painter.paint(self._target, self.size)
+
     def finish(self) -> None:
+        self._painter.take(self.size[1])
         self._painter.paint(self._target, self.size)
         self._gl.gc()
 

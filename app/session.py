@@ -113,7 +113,7 @@ class Session:
             if comparison.paused or any(isinstance(command, _FRESH_STARTS) for command in batch):
                 recent.clear()
             self.speed = period * (len(recent) - 1) / (recent[-1] - recent[0]) if len(recent) > 5 else None
-            self.document, self.snapshot = self._editor.status(), comparison.snapshot()
+            self.document, self.snapshot = self._editor.status(), comparison.snapshot(not comparison.paused)
             self._answered = self._taken
             self._warm_up()
 

@@ -50,8 +50,8 @@ class Drawing:
 
     def add_surface(self, skin: Skin, x: np.ndarray, paint: np.ndarray) -> None:
         vertices = np.empty((len(skin.rows), 9), np.float32)
-        vertices[:, :3], vertices[:, 6:] = skin.gather(x), paint
-        vertices[:, 3:6] = vertex_normals(vertices[:, :3], skin.triangles)
+        vertices[:, :3] = points = skin.gather(x)
+        vertices[:, 3:6], vertices[:, 6:] = vertex_normals(points, skin.triangles), paint
         self.surfaces.append(Surface(skin, vertices[skin.seams[0]] if skin.seams else vertices))
 
     def add_capsules(
@@ -96,13 +96,13 @@ class Drawing:
         self.add_capsules("mark", points, points, 0.2 * spacing, _CONTACT)
 
     def add_body(self, figure: Figure, x: np.ndarray, paint: np.ndarray) -> None:
-        """`paint` has a colour for each row of the state."""
+        """`paint` has a colour for each row of the state, or is one colour broadcast over them."""
         if figure.cords is not None:
             start, end = figure.cords.T
             self.add_capsules("cord", x[start], x[end], 0.7 * figure.rope_radius, paint[end])
             return
         if figure.skin:
-            self.add_surface(figure.skin, x, figure.skin.gather(paint))
+            self.add_surface(figure.skin, x, figure.skin.gather(paint) if paint.strides[0] else paint[0])
             return
         start, end = figure.edges.T
         chain = not figure.body.material.bend  # type: ignore[attr-defined]

@@ -36,6 +36,7 @@ from drapelab.scenes.importing.reading import is_mesh_file, parts_of
 
 _FRAME = 1 / 60  # s: the shortest time between two pictures, where vsync does not set it
 _WAITING_FRAME = 0.3  # s between pictures while only the compiler is busy, so that it has the processor
+_CONTROLS_FRAME = 0.125  # s between two drawings of the controls, while a scene runs untouched
 _LINGER = 1.0  # s of drawing after the last event, for tooltips to appear
 _WATCH = 0.4  # s between two looks at the scene's files
 _REPEAT_AFTER = 0.35  # s that a step key is held before it repeats
@@ -54,6 +55,7 @@ class App:
         self.desk: Desk | None = None  # from the first snapshot on
         self._pointer: Pointer | None = None
         self._drawn = self._touched = self._watched = time.monotonic()
+        self._shown: Snapshot | None = None  # in the panes, which may be ahead of the desk
         self._held: tuple[int, float] | None = None  # a repeating key, and since when
         self._panels: list[Rect] = []  # as last drawn
         window.push_handlers(self)
@@ -63,17 +65,28 @@ class App:
             started = time.monotonic()
             self.window.dispatch_events()
             self.watch_files()
-            fresh = self.desk is None or self.session.snapshot is not self.desk.snapshot
-            busy = self.session.work is not None or (self.desk is not None and self.dialogs.is_exporting)
-            if (
-                (fresh and self.session.snapshot)
-                or (busy and started - self._drawn > _WAITING_FRAME)
-                or self._held
-                or started - self._touched < _LINGER
-            ):
-                self.draw()
+            if self.update(started):
                 self.window.flip()
             time.sleep(max(started + _FRAME - time.monotonic(), 0))
+
+    def update(self, now: float) -> bool:
+        """Draw whatever is due. The controls cost more than the panes, so untouched they are drawn less."""
+        desk, snapshot, waited = self.desk, self.session.snapshot, now - self._drawn
+        is_behind = snapshot is not (desk and desk.snapshot)
+        is_busy = self.session.work is not None or (desk is not None and self.dialogs.is_exporting)
+        if (
+            self._held
+            or now - self._touched < _LINGER
+            or waited > (_CONTROLS_FRAME if is_behind else _WAITING_FRAME if is_busy else np.inf)
+        ):
+            self.draw()
+            return True
+        if not (desk and snapshot) or snapshot is self._shown or snapshot.build != desk.snapshot.build:
+            return False
+        self._shown = snapshot
+        panes = [(picture, lens) for picture, (_, lens) in zip(snapshot.pictures, desk.panes, strict=False)]
+        self.screen.refresh(panes, FINE if desk.fine else FAST)
+        return True
 
     def watch_files(self) -> None:
         if time.monotonic() - self._watched > _WATCH:
@@ -108,7 +121,7 @@ class App:
             return
         now, snapshot = time.monotonic(), self.session.snapshot
         self.screen.begin(size, now - self._drawn)
-        self._drawn = now
+        self._drawn, self._shown = now, snapshot
         self.widgets.places.clear()
         self._panels = []
         if snapshot is None:

@@ -1,6 +1,9 @@
 """The key light's shadow map, and the soft light on the ground."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import moderngl
 import numpy as np
@@ -24,6 +27,31 @@ def _depth_target(gl: moderngl.Context, size: int) -> moderngl.Framebuffer:
     return gl.framebuffer(depth_attachment=depth)
 
 
+class _Lighting(NamedTuple):
+    uniforms: dict[str, Any]
+    ground_maps: (
+        tuple[np.ndarray, np.ndarray] | None
+    )  # from the world to the ground's, and from that to the key's
+
+
+@lru_cache(maxsize=8)
+def _lighting(middle: tuple[float, ...], width: float, yaw: float, ground: float | None) -> _Lighting:
+    centre, to_light = np.array(middle), direction(yaw - 55, 52)
+    to_shadow = placement(look_along(-to_light) * [[1], [1], [-0.5]] / width, centre)
+    to_shadow[:3, 3] += 0.5
+    uniforms = {"to_light": to_light, "to_shadow": to_shadow, "shadow_width": width}
+    if ground is None:
+        return _Lighting(uniforms, None)
+    under, span = centre - to_light * (centre[1] - ground) / to_light[1] / 2, 1.7 * width
+    corner = np.array([under[0] - span / 2, ground, under[2] - span / 2])
+    from_below = placement(np.eye(3)[[0, 2, 1]] / span, corner)
+    map_to_shadow = to_shadow @ np.linalg.inv(from_below)
+    from_below[2, 3] += 1e-3  # keeps what lies on the ground in front of the near plane
+    return _Lighting(
+        uniforms | {"light_map_place": np.array([corner[0], corner[2], span])}, (from_below, map_to_shadow)
+    )
+
+
 class Shadows:
     def __init__(self, gl: moderngl.Context, quality: Quality, settle: Callable[[], None]) -> None:
         self._gl, self._settle = gl, settle
@@ -39,37 +67,26 @@ class Shadows:
 
     def cast(self, shapes: Sequence[Shape], stage: Stage, x: np.ndarray) -> dict[str, object]:
         """Render and bind the maps for bodies at `x`. Returns the uniforms that read them."""
-        reach = np.sqrt(((x - stage.centre) ** 2).sum(axis=1).max()) / stage.radius
-        steps = np.ceil(np.log(np.clip(reach, 1.05, 6)) / np.log(_GROWTH))
-        width = 2.3 * stage.radius * _GROWTH**steps
-        to_light = direction(stage.view.yaw - 55, 52)
-        to_shadow = placement(look_along(-to_light) * [[1], [1], [-0.5]] / width, stage.centre)
-        to_shadow[:3, 3] += 0.5
-        self._render_depth(self._key, shapes, to_shadow, stage)
+        offsets = x - stage.centre
+        reach = math.sqrt(np.einsum("nx,nx->n", offsets, offsets).max()) / stage.radius
+        width = 2.3 * stage.radius * _GROWTH ** math.ceil(math.log(min(max(1.05, reach), 6), _GROWTH))
+        light = _lighting(tuple(stage.centre), width, stage.view.yaw, stage.ground)
+        self._render_depth(self._key, shapes, light.uniforms["to_shadow"], stage)
         self._key.depth_attachment.use(_SHADOW_UNIT)
-        uniforms = {"to_light": to_light, "to_shadow": to_shadow, "shadow_width": width}
-        if stage.ground is not None:
-            under = stage.centre - to_light * (stage.centre[1] - stage.ground) / to_light[1] / 2
-            corner, span = (
-                np.array([under[0] - 0.85 * width, stage.ground, under[2] - 0.85 * width]),
-                1.7 * width,
-            )
-            self._shade_ground(shapes, stage, placement(np.eye(3)[[0, 2, 1]] / span, corner), to_shadow)
-            uniforms["light_map_place"] = np.array([corner[0], corner[2], span])
+        if light.ground_maps:
+            self._shade_ground(shapes, stage, *light.ground_maps)
         self._comparing.use(_SHADOW_UNIT)
-        return uniforms | {"shadow_map": _SHADOW_UNIT, "light_map": _GROUND_UNIT}
+        return light.uniforms | {"shadow_map": _SHADOW_UNIT, "light_map": _GROUND_UNIT}
 
     def _shade_ground(
-        self, shapes: Sequence[Shape], stage: Stage, to_map: np.ndarray, to_shadow: np.ndarray
+        self, shapes: Sequence[Shape], stage: Stage, from_below: np.ndarray, map_to_shadow: np.ndarray
     ) -> None:
-        from_below = to_map.copy()
-        from_below[2, 3] += 1e-3  # keeps what lies on the ground in front of the near plane
         self._render_depth(self._ceiling, shapes, from_below, stage)
         self._ceiling.depth_attachment.use(_CEILING_UNIT)
         self._comparing.clear(_SHADOW_UNIT)
         self._ground.use()
         maps = {"shadow_map": _SHADOW_UNIT, "ceiling_map": _CEILING_UNIT}
-        set_uniforms(self._light_ground.program, maps | {"map_to_shadow": to_shadow @ np.linalg.inv(to_map)})
+        set_uniforms(self._light_ground.program, maps | {"map_to_shadow": map_to_shadow})
         self._light_ground.render(vertices=3)
         self._settle()
         self._ground.color_attachments[0].use(_GROUND_UNIT)

@@ -180,6 +180,7 @@ class MuJoCo:
     def __init__(self, body, substeps=1):
         import mujoco
 
+        mujoco.set_mju_user_warning(lambda _: None)  # or it leaves a log in the working folder
         spec = mujoco.MjSpec()
         spec.memory, spec.option.gravity, spec.option.timestep = 1 << 30, (0, -9.81, 0), 1 / (FPS * substeps)
         spec.option.integrator, spec.option.solver = (

@@ -11,7 +11,7 @@ HEADINGS = "work", "against", "ours", "theirs", "", "ratio", "target", "", ""
 
 
 class Row(NamedTuple):
-    """The ratio is theirs over ours, to be at least `least`; or else ours over theirs, to be at most `most`."""
+    """The ratio is theirs over ours, to be at least `least`; or else its inverse, to be at most `most`."""
 
     work: str
     against: str
