@@ -6,7 +6,8 @@ from measuring import Row, apart, in_turns, timed
 from workloads import FPS, cantilever
 
 TIP_DROP, TOLERANCE = 0.3357, 0.02  # m, converged; and the share of it that counts as right
-DRAG, FRAMES = 8.0, 180  # 1/s, applied between frames and not timed
+DRAG = 8.0  # 1/s, applied between frames and not timed
+PLOTTED_FRAMES, RESTING_FRAMES = 180, 900  # at few substeps VBD takes the longer time to come to rest
 BUDGETS = {
     "xpbd": (10, 20, 30, 35, 40, 80),
     "vbd": (10, 20, 30, 40, 80),
@@ -21,11 +22,11 @@ def side_for(who, substeps):
     return ours if isinstance(who, str) else who(ours.body, substeps)
 
 
-def settle(who, substeps):
+def settle(who, substeps, frames=PLOTTED_FRAMES):
     """The median ms of a frame, and the share by which the tip's drop is wrong at the end."""
     side, times = side_for(who, substeps), []
     rest = side.positions().copy()
-    for _ in range(FRAMES):
+    for _ in range(frames):
         times.append(timed(side.advance))
         side.slow(np.exp(-DRAG / FPS))
     drop = np.mean((rest - side.positions())[np.isclose(rest[:, 0], 1), 1])
@@ -63,8 +64,11 @@ def plot(found, path):
 def rows(options):
     found = {who: {count: apart(settle, who, count) for count in counts} for who, counts in BUDGETS.items()}
     plot(found, options.plot)
-    near = [(*point, who, count) for who in ("xpbd", "vbd") for count, point in found[who].items()]
-    _, error, method, substeps = min(near, key=lambda each: (each[1] > TOLERANCE, each[0]))
+    ours = sorted((ms, who, count) for who in ("xpbd", "vbd") for count, (ms, _) in found[who].items())
+    for _, method, substeps in ours:
+        _, error = apart(settle, method, substeps, RESTING_FRAMES)
+        if error <= TOLERANCE:
+            break
     note = f"off by {error:.1%} and {found[MuJoCo][1][1]:.1%}"
     times = apart(race, method, substeps, options.turns)
     yield Row(
