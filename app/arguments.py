@@ -99,12 +99,6 @@ def _file(*suffixes: str) -> Callable[[str], Path]:
     return parse
 
 
-def _device(text: str) -> str:
-    if text != "cpu":
-        raise argparse.ArgumentTypeError(f"this version runs on the cpu only, not on {text!r}")
-    return text
-
-
 def _add_scene(parser: argparse.ArgumentParser, optional: bool) -> None:
     add, given = parser.add_argument, dict[str, Any](nargs="?", default=DEFAULT_SCENE) if optional else {}
     add("scene", metavar="SCENE", help="a bundled scene's name, or a .toml, mesh or .drape file", **given)
@@ -114,7 +108,7 @@ def _add_scene(parser: argparse.ArgumentParser, optional: bool) -> None:
     help = "change a key of the scene, such as sheet.material.bend=1e-4; repeatable"
     add("--set", type=_assignment, action="append", default=[], metavar="KEY=VALUE", help=help)
     add("--threads", type=_count(1), metavar="N", help="the most to step on (default: every core)")
-    add("--device", type=_device, default="cpu", help="cpu")
+    add("--device", choices=("cpu", "gpu"), help="where to step; a GPU that cannot run the scene is refused")
 
 
 def _add_panes(parser: argparse.ArgumentParser) -> None:

@@ -50,10 +50,10 @@ def _frames(comparison: Comparison, count: int) -> Iterator[int]:
 
 def summary_of(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]:
     engine = run.engine
-    strain = engine.strain.measure(engine.state.x)
+    strain = engine.edge_strain()
     return {
         "solver": engine.plan.method,
-        "device": "cpu",
+        "device": engine.device,
         "substeps": engine.plan.budget.substeps,
         "iterations": engine.plan.budget.iterations,
         "frames": engine.state.frame,
@@ -91,7 +91,8 @@ def simulate(comparison: Comparison, frames: int, every: int, out: Path | None, 
     seconds: list[float] = []
 
     def stepping() -> Iterator[int]:
-        for remark in comparison.panes[0].run.engine.remarks():
+        comparison.prepare()
+        for remark in comparison.panes[0].run.remarks():
             warn(remark)
         for frame in _frames(comparison, frames):
             seconds.append(comparison.panes[0].step_seconds)

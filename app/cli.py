@@ -24,14 +24,17 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 def _changes(arguments: Namespace) -> dict[str, Any]:
     flags = {"method": arguments.solver, "substeps": arguments.substeps, "iterations": arguments.iterations}
+    flags["device"] = arguments.device
     changes = {f"solver.{key}": value for key, value in flags.items() if value is not None}
     return changes | dict(arguments.set)
 
 
-def _scene(source: str) -> Scene:
-    if is_recording(source):
-        raise UsageError(f"{source}: is a recording; this command needs a scene")
-    scene = load_scene(source)
+def _scene(given: Namespace) -> Scene:
+    if is_recording(given.scene):
+        raise UsageError(f"{given.scene}: is a recording; this command needs a scene")
+    scene = load_scene(given.scene)
+    if given.device == "gpu":
+        Run(scene, _changes(given)).demand_device()
     for repairs in repairs_of(scene):
         batch.warn(repairs)
     return scene
@@ -54,6 +57,8 @@ def _comparison(given: Namespace) -> Comparison:
         comparison = Comparison(
             Run(load_scene(given.scene), changes, threads=given.threads), methods, given.threads, rewinds
         )
+    for pane in comparison.panes if given.device else ():
+        pane.run.demand_device()
     for repairs in repairs_of(comparison.run.scene):
         batch.warn(repairs)
     comparison.mode = Mode(getattr(given, "view", "surface"), overlay=getattr(given, "overlay", False))
@@ -89,7 +94,7 @@ def _dispatch(given: Namespace) -> int:
             from drapelab.app.report import compare  # its libraries are slow to import
 
             run, usual = (
-                Run(_scene(given.scene), _changes(given), threads=given.threads),
+                Run(_scene(given), _changes(given), threads=given.threads),
                 30 if given.against == "frame" else FRAMES,
             )
             frames = usual if given.frames is None else given.frames
@@ -101,7 +106,7 @@ def _dispatch(given: Namespace) -> int:
         case "sweep":
             from drapelab.app.sweep import sweep
 
-            scene, changes = _scene(given.scene), _changes(given)
+            scene, changes = _scene(given), _changes(given)
             return sweep(scene, changes, given.vary, given.frames, given.out, given.threads, given.scheduler)
         case "scenes":
             print(_list_scenes(given.json))

@@ -68,7 +68,7 @@ class Comparison:
 
     @property
     def frame(self) -> int:
-        return self.run.engine.state.frame
+        return self.run.engine.glimpse.frame
 
     def _start(self, run: Run, methods: Sequence[str]) -> None:
         panes, is_fresh = Panes(run), run.is_fresh
@@ -113,8 +113,9 @@ class Comparison:
 
     def _open(self, scene: Scene, methods: list[str]) -> None:
         covered = not data_of(scene).beyond_reference
+        was, now = (data_of(each).solver.device for each in (self.run.written, self.run.scene))
         self._start(
-            Run(scene, {}, threads=self.run.threads),
+            Run(scene, {} if now == was else {"solver.device": now}, threads=self.run.threads),
             [method for method in methods if covered or not SOLVERS[method].converges],
         )
 
@@ -208,7 +209,7 @@ class Comparison:
         if not self._perform(edit):
             return
         self.timeline.record(self.frame, edit)
-        if takes_over and self.run.engine.state.grab and not isinstance(edit, commands.Grab):
+        if takes_over and self.run.engine.glimpse.grab and not isinstance(edit, commands.Grab):
             self._edit(commands.Release())  # the one that was to come has gone
         if len(self.timeline.entries) >= MOST_EDITS:
             self._new_timeline(is_fresh=False)

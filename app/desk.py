@@ -72,8 +72,9 @@ class Desk:
         return self.session.expected(f"{self.focus}:{key}", read_key(scene, key))
 
     def set(self, changes: dict[str, Any]) -> None:
-        """A method's own settings go to the chosen pane, and the rest to all."""
-        is_own = all(key.startswith(f"solver.{self.method}.") for key in changes) and len(self.methods) > 1
+        """The device and a method's own settings go to the chosen pane, and the rest to all."""
+        own = "solver.device", f"solver.{self.method}."
+        is_own = all(key.startswith(own) for key in changes) and len(self.methods) > 1
         panes = [self.focus] if is_own else range(len(self.methods))
         expect = {f"{pane}:{key}": value for pane in panes for key, value in changes.items()}
         self.change(commands.Set(changes, self.focus if is_own else None), expect)

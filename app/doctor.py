@@ -8,6 +8,8 @@ from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.render.context import is_software, offscreen_context
 from drapelab.app.settings import settings_file
 from drapelab.solver.engine import ROWS_A_THREAD
+from drapelab.solver.gpu.coverage import DeviceError
+from drapelab.solver.gpu.device import current_device
 from drapelab.solver.lanes.cache import cache_folder
 from drapelab.solver.lanes.kernel import native_width
 from drapelab.solver.lanes.team import usable_cores
@@ -26,6 +28,13 @@ def _opengl() -> str:
     return found
 
 
+def _gpu() -> str:
+    try:
+        return f"compute shaders on {current_device().name}"
+    except DeviceError as error:
+        return str(error)
+
+
 def report() -> str:
     folder = cache_folder()
     writable = (
@@ -35,6 +44,7 @@ def report() -> str:
         **{package: version(package) for package in _PACKAGES},
         "Python": f"{platform.python_version()} on {platform.platform()}",
         "OpenGL": _opengl(),
+        "GPU path": _gpu(),
         "vector width": f"{native_width()} lanes of float64",
         "threads": f"{usable_cores()} cores; a simulation uses one for each {ROWS_A_THREAD:,} vertices",
         "cache folder": f"{folder}{writable}",

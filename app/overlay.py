@@ -16,7 +16,8 @@ def merged(pictures: Sequence[Picture]) -> Picture:
     stage.pieces = [piece for piece in stage.pieces if not piece.is_rigid]
     for picture in pictures:
         paint = None if drawing.legend else from_hex(picture.colour)
-        for skin, vertices in picture.drawing.surfaces:
+        for surface in picture.drawing.surfaces:
+            skin, vertices = surface.skin, surface.array
             if skin.section != "collider" and paint is not None:
                 vertices = vertices.copy()
                 vertices[:, 6:9] = paint

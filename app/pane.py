@@ -4,7 +4,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from drapelab.app.stage import Stage
 from drapelab.scenes.fabric_tests import Readout, readouts_of
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import Scene, data_of
+from drapelab.solver.engine import Engine
 from drapelab.solver.hand import held_point
 from drapelab.solver.methods import SOLVERS
 from drapelab.solver.methods.base import Budget
@@ -53,6 +55,7 @@ class Picture:
     colour: str
     scene: Scene  # with this pane's own settings
     method: str
+    device: str
     budget: Budget
     frame: int
     time: float
@@ -61,7 +64,8 @@ class Picture:
     contact_ms: float  # of `step_ms`
     strain: Strain
     remark: str
-    x: np.ndarray  # (n, 3) m
+    read_positions: Callable[[], np.ndarray]
+    outlines: list[np.ndarray]  # points that span each figure
     pinned: np.ndarray  # (n,) bool
     grab: tuple[int, np.ndarray, np.ndarray] | None  # the row held, where it is pulled to, and the point held
     grab_force: float  # N; zero on a collider
@@ -73,15 +77,16 @@ class Picture:
     readouts: list[Readout]
     others: tuple["Picture", ...] = ()  # that are overlaid on it
 
+    @cached_property
+    def x(self) -> np.ndarray:
+        """(n, 3) m. From a GPU, they are read back only now."""
+        return self.read_positions()
+
     def body_points(self) -> np.ndarray:
         """The vertices, and the corners of the rigid bodies as far as they are on the stage."""
-        shapes = (
-            [each.x for each in (self, *self.others)]
-            if self.finding.ghost is None
-            else [self.x, self.finding.ghost]
-        )
-        rows = [self.x[each.body.rows] for each in self.figures]
-        rows += [x[each.body.rows] for x in shapes[1:] for each in self.figures if len(x) == len(self.x)]
+        rows = [points for each in (self, *self.others) for points in each.outlines]
+        if self.finding.ghost is not None:
+            rows += [self.finding.ghost[each.body.rows] for each in self.figures]
         return np.concatenate([self.stage.outline(rigid=True), *rows])
 
     def handle(self, row: int, point: np.ndarray) -> Handle:
@@ -101,7 +106,7 @@ class Pane:
         self.step_seconds = 0.0  # of the solver alone, in the latest frame
         self._step_ms: float | None = None
         self.recent_ms: deque[float] = deque(maxlen=30)  # of frames at the current budget
-        self._timed = run.engine.plan.budget
+        self._timed = run.engine.plan.budget, run.engine.device
         self._contact_ms, self._readings = 0.0, Readings()
         self._ready: Model | None = None  # once its kernels have been compiled
         self._prepared: object = None
@@ -118,7 +123,9 @@ class Pane:
 
     def prepare(self, on_kernel: Callable[[str, str], None] | None) -> None:
         """Compile whatever the current settings need."""
-        engine = self.run.engine
+        self.run.attempt(partial(self._prepare, on_kernel))
+
+    def _prepare(self, on_kernel: Callable[[str, str], None] | None, engine: Engine) -> None:
         engine.on_kernel = partial(on_kernel, self.method) if on_kernel else None
         try:
             if (step := engine.prepare()) is not self._prepared:
@@ -144,15 +151,15 @@ class Pane:
         self.run.step()
         self.step_seconds = engine.step_seconds
         self._ready = self.run.built.model  # a tear makes a new one, of the same kernels
-        spent = 1e3 * (time.thread_time() - started)
-        if self._timed != (budget := self.run.engine.plan.budget):
+        spent = 1e3 * (time.thread_time() - started if engine.device == "cpu" else engine.step_seconds)
+        if self._timed != (budget := (engine.plan.budget, engine.device)):
             self._timed = budget
             self.recent_ms.clear()
         self.recent_ms.append(spent)
         weight = max(1 / len(self.recent_ms), _SMOOTHING)
         self._contact_ms += weight * (spent * engine.contact_share - self._contact_ms)
         self._step_ms = weight * spent + (1 - weight) * (self._step_ms or 0.0)
-        if names := due(plots, engine.state.frame) if is_playing else plots:
+        if names := due(plots, engine.glimpse.frame) if is_playing else plots:
             self._readings.take(self.run.engine, names)
 
     def picture(
@@ -165,11 +172,21 @@ class Pane:
         is_playing: bool = False,
     ) -> Picture:
         engine = self.run.engine
-        state, x = engine.state, engine.state.x[:, :3].copy() if finding.x is None else finding.x
         if self._looks[0] is not engine.model:
             self._looks = engine.model, figures_of(self.run), shells_of(engine.model)
         _, figures, shells = self._looks
-        if engine.model is not self._ready:
+        if finding.field or mode.contacts or mode.overlay or views.needs_rows(mode.view, figures):
+            engine.fetch()
+        state, frame = engine.glimpse, engine.resident
+        if frame:
+            x, outlines = (
+                frame.known_positions(len(state.x)),
+                [np.array([*product(*box.T)]) for box in frame.boxes],
+            )
+        else:
+            x = state.x[:, :3].copy() if finding.x is None else finding.x
+            outlines = [x[figure.body.rows] for figure in figures]
+        if engine.model is not self._ready or frame:
             self._contacts = np.zeros((0, 3))
         elif mode.contacts or not is_playing or state.frame % STRIDE == 0:  # else only their count is shown
             self._contacts = engine.contact_points()
@@ -183,20 +200,22 @@ class Pane:
             drawing.add_contacts(
                 contacts, min((each.spacing for each in figures), default=0.05 * stage.radius)
             )
-        remarks = [*(engine.remarks() if engine.model is self._ready else ()), finding.remark]
+        remarks = [*(self.run.remarks() if engine.model is self._ready else ()), finding.remark]
         return Picture(
             *_badge(methods, index),
             scene=self.run.scene,
             method=self.method,
+            device=engine.device,
             budget=engine.plan.budget,
             frame=state.frame,
             time=state.time,
             step_ms=self._step_ms,
-            strain=engine.strain.measure(state.x),
-            contacts=len(contacts),
+            strain=engine.edge_strain(),
+            contacts=frame.contacts if frame else len(contacts),
             contact_ms=self._contact_ms,
             remark=" ".join(dict.fromkeys(remarks)).strip(),
-            x=x,
+            read_positions=frame.positions if frame else lambda: x,
+            outlines=outlines,
             pinned=state.pinned.copy(),
             grab=(state.grab.particle, state.grab.target, held_point(engine.model, x, state.grab))
             if state.grab

@@ -93,7 +93,7 @@ class Panes(list[Pane]):
         if own and not all(key.startswith("solver.") for key in changes):
             raise SceneError("Panes differ only in their solver's settings.")
         for pane in self._choosiest_first():
-            if own in (None, pane) or (own and own.method != pane.method):
+            if own in (None, pane) or (own and own.method != pane.method and "solver.device" not in changes):
                 pane.run.change(changes)
 
     def _use_methods(self, methods: Sequence[str], sources: Sequence[int]) -> None:

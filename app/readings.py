@@ -21,7 +21,7 @@ class Quantity(NamedTuple):
 
 
 def _strain(gauges: Gauges) -> float:
-    return 100 * gauges.engine.strain.measure(gauges.engine.state.x).mean
+    return 100 * gauges.engine.edge_strain().mean
 
 
 QUANTITIES = {
@@ -63,9 +63,9 @@ class Readings:
     def take(self, engine: Engine, names: Sequence[str]) -> None:
         if self._gauges is None or self._gauges.engine is not engine:
             self._gauges = Gauges(engine)
-        self._forget_after(engine.state.time - 0.5 / engine.plan.budget.fps)
+        self._forget_after(engine.glimpse.time - 0.5 / engine.plan.budget.fps)
         values = [each.read(self._gauges) if name in names else np.nan for name, each in QUANTITIES.items()]
-        self._rows = np.vstack([self._rows[1 - KEPT_FRAMES :], [engine.state.time, *values]])
+        self._rows = np.vstack([self._rows[1 - KEPT_FRAMES :], [engine.glimpse.time, *values]])
 
     def _forget_after(self, time: float) -> None:
         self._rows = self._rows[: np.searchsorted(self._rows[:, 0], time, "right")]

@@ -162,7 +162,7 @@ class Session:
         self._warmed = self._comparison.build, warmer
 
     def _compile_all(self, scene: Scene, current: str) -> None:
-        run = Run(scene, {})
+        run = Run(scene, {"solver.device": "cpu"})
         run.engine.on_kernel = self._stop_if_closing
         row = run.built.model.everything[0].first
         run.engine.set_pinned(row, False)

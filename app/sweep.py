@@ -46,7 +46,7 @@ def measure(scene: Scene, changes: dict[str, Any], frames: int) -> Row:
         run = Run(scene, changes, threads=1)
     except SceneError as error:
         return {"status": "failed", "message": str(error)}
-    seconds, outcome = [], {"status": "ok", "message": " ".join(run.engine.remarks())}
+    seconds, outcome = [], {"status": "ok", "message": " ".join(run.remarks())}
     try:
         for _ in range(frames):
             run.step()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,12 @@ from drapelab.app.figure import COLLIDER_COLOUR, Figure, Skin, vertex_normals
 from drapelab.scenes.meshes import surface
 from drapelab.solver.colliders import Collider
 from drapelab.solver.engine import Engine
+from drapelab.solver.gpu.coverage import MOST_ROWS
 from drapelab.solver.methods.reference import Reference
 from drapelab.solver.model import Model
+
+if TYPE_CHECKING:
+    from drapelab.solver.gpu.device import Held
 
 STRAIN_DECADES = (-2, 2)  # %, the same in every pane and scene
 _SHRINK = 0.72  # of an element about its centre, so that its neighbours show
@@ -22,7 +26,11 @@ _PIN, _STEEL = colours.from_hex("#ffd166"), colours.from_hex("#aab2c0")
 
 class Surface(NamedTuple):
     skin: Skin
-    vertices: np.ndarray  # (n, 9) float32 position, normal and paint
+    vertices: "np.ndarray | Held"  # (n, 9) float32 position, normal and paint
+
+    @property
+    def array(self) -> np.ndarray:
+        return self.vertices if isinstance(self.vertices, np.ndarray) else self.vertices.array
 
 
 class Legend(NamedTuple):
@@ -114,7 +122,11 @@ class Drawing:
 
 def _surface(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.ndarray) -> None:
     for figure in figures:
-        drawing.add_body(figure, x, np.broadcast_to(figure.paint, x.shape))
+        if engine.resident and (skin := figure.skin):
+            shape = skin.rows, skin.weights, skin.triangles, skin.seams[0] if skin.seams else None
+            drawing.surfaces.append(Surface(skin, engine.surface(skin, figure.paint, *shape)))
+        else:
+            drawing.add_body(figure, x, np.broadcast_to(figure.paint, x.shape))
 
 
 def _wireframe(drawing: Drawing, engine: Engine, figures: list[Figure], x: np.ndarray) -> None:
@@ -179,6 +191,13 @@ VIEWS = {
 }
 
 
+def needs_rows(view: str, figures: list[Figure]) -> bool:
+    """Whether a frame on the GPU must be read back to be drawn."""
+    skins = (figure.skin for figure in figures if figure.skin)
+    is_plain = view == "surface" and all(figure.cords is None for figure in figures)
+    return not is_plain or any(len(skin.pattern) > MOST_ROWS for skin in skins)
+
+
 def draw(view: str, engine: Engine, figures: list[Figure], x: np.ndarray, field: Field | None) -> Drawing:
     """The bodies, their pins and their weights. A field takes the place of the surface's own colours."""
     drawing = Drawing()
@@ -187,10 +206,10 @@ def draw(view: str, engine: Engine, figures: list[Figure], x: np.ndarray, field:
     elif figures:
         VIEWS[view].draw(drawing, engine, figures, x)
     for rigid in engine.model.rigids:
-        if engine.state.pinned[rigid.first]:
+        if engine.glimpse.pinned[rigid.first]:
             drawing.add_capsules("mark", x[rigid.rows], x[rigid.rows], 0.3 * rigid.shape.depth, _PIN)
     for figure in figures:
-        points, pinned = x[figure.body.rows], engine.state.pinned[figure.body.rows]
+        points, pinned = x[figure.body.rows], engine.glimpse.pinned[figure.body.rows]
         drawing.add_capsules("round", points[pinned], points[pinned], figure.pin_radius, _PIN)
         weights = points[figure.weighted]
         drawing.add_capsules("round", weights, weights, figure.weight_radii, _STEEL)

@@ -29,6 +29,7 @@ from drapelab.app.gui.widgets import Widgets
 from drapelab.app.readings import QUANTITIES
 from drapelab.app.render.context import is_software
 from drapelab.app.render.quality import FAST, FINE
+from drapelab.app.render.sharing import Sharing
 from drapelab.app.screen import Screen, arrange
 from drapelab.app.session import Session
 from drapelab.app.settings import Settings
@@ -58,6 +59,7 @@ class App:
         self._shown: Snapshot | None = None  # in the panes, which may be ahead of the desk
         self._held: tuple[int, float] | None = None  # a repeating key, and since when
         self._panels: list[Rect] = []  # as last drawn
+        self._sharing = Sharing(window, gl)
         window.push_handlers(self)
 
     def run(self) -> None:
@@ -102,6 +104,7 @@ class App:
 
     def close(self) -> None:
         self.session.close()
+        self._sharing.close()
         self.screen.close()
         self.window.close()
 
@@ -128,6 +131,8 @@ class App:
             toolbar.draw_message(Rect(0, 0, width, height * 3 // 5), self.session.work)
             self.screen.finish()
             return
+        if any(picture.device == "gpu" for picture in snapshot.pictures):
+            self._sharing.begin()
         self.desk = desk = self.desk or self._seat(snapshot)
         desk.update(snapshot)
         shot, desk.shot = desk.shot, None

@@ -53,7 +53,13 @@ def reference_for(run: Run, on_progress: Progress) -> Run:
             f"{source_of(run.scene)}: the reference does not cover {beyond}, "
             "so there is nothing to measure against"
         )
-    twin = run.fork({"solver.method": Reference.name, "solver.substeps": run.engine.plan.budget.substeps})
+    twin = run.fork(
+        {
+            "solver.method": Reference.name,
+            "solver.substeps": run.engine.plan.budget.substeps,
+            "solver.device": "cpu",
+        }
+    )
     twin.engine.on_progress = on_progress
     return twin
 

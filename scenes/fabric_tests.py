@@ -139,10 +139,10 @@ _TESTS: dict[str, Callable[[_Specimen], Readout]] = {
 
 def readouts_of(run: Run) -> list[Readout]:
     """They mean something once the cloth is at rest."""
-    found, model, state = [], run.built.model, run.engine.state
+    found, model = [], run.built.model
     for name, entry in data_of(run.scene).bodies.items():
         if isinstance(entry, Cloth) and entry.test:
-            body = model.bodies[model.body_names.index(name)]
+            body, state = model.bodies[model.body_names.index(name)], run.engine.state
             gravity, pinned = np.array(model.gravity_of(body)), state.pinned[body.rows]
             if len(run.built.meshes[name].parents) or pinned.all() or not (pinned.any() and gravity.any()):
                 needs = "The test needs gravity, and a whole cloth that is partly pinned"

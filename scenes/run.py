@@ -1,7 +1,7 @@
 """A scene in motion: its keys, its model and its engine, kept in agreement."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from drapelab.scenes.scene import Scene, data_of, source_of, with_keys
 from drapelab.scenes.schema import CommonSolver, SceneData
 from drapelab.solver.carry import carry
 from drapelab.solver.engine import Engine, Plan
+from drapelab.solver.gpu.coverage import DeviceError, beyond_gpu
 from drapelab.solver.methods.base import Budget
 from drapelab.solver.rigid.parts import TURN
 from drapelab.solver.state import State
+
+Result = TypeVar("Result")
 
 
 def budget_of(solver: CommonSolver, method: str) -> Budget:
@@ -71,7 +74,59 @@ class Run:
     def _rebuild(self, scene: Scene, meshes: Mapping[str, Mesh]) -> None:
         self.built = build(data_of(scene), source_of(scene), meshes)
         self.scene = scene
-        self.engine = Engine(self.built.model, self.built.start.copy(), self._plan(), threads=self.threads)
+        self.off_gpu = self._obstacle()
+        self.engine = self._new_engine(self.built.start.copy())
+
+    def _obstacle(self) -> str:
+        """Why a scene that asks for the GPU cannot have it."""
+        if data_of(self.scene).solver.device == "cpu":
+            return ""
+        if beyond := beyond_gpu(self.built.model, self._plan()):
+            return beyond
+        from drapelab.solver.gpu.device import current_device  # loads OpenGL
+
+        try:
+            current_device()
+        except DeviceError as error:
+            return str(error)
+        return ""
+
+    @property
+    def _device(self) -> str:
+        return "cpu" if self.off_gpu else data_of(self.scene).solver.device
+
+    def _new_engine(self, state: State) -> Engine:
+        if self._device == "cpu":
+            return Engine(self.built.model, state, self._plan(), threads=self.threads)
+        from drapelab.solver.gpu.engine import GpuEngine
+
+        return GpuEngine(self.built.model, state, self._plan())
+
+    def _replan(self) -> None:
+        """On another device, if need be. As with another method, the motion goes on without its history."""
+        self.off_gpu = self._obstacle()
+        if self._device == self.engine.device:
+            self.engine.replan(self._plan())
+            return
+        state = self.engine.state
+        state.history, state.origin, state.tangled, state.pairs = {}, None, None, state.pairs[:0]
+        self.engine = self._new_engine(state)
+
+    def demand_device(self) -> None:
+        """For a device that was asked for in so many words, and not only by the scene."""
+        if self.off_gpu:
+            raise SceneError(f"{source_of(self.scene)}: solver.device: {self.off_gpu}; use the cpu")
+
+    def remarks(self) -> list[str]:
+        return [f"On the CPU, since {self.off_gpu}."] * bool(self.off_gpu) + self.engine.remarks()
+
+    def attempt(self, action: Callable[[Engine], Result]) -> Result:
+        """Again on the CPU, should a graphics driver fail."""
+        try:
+            return action(self.engine)
+        except DeviceError:
+            self._replan()
+            return action(self.engine)
 
     def restart(self, scene: Scene) -> None:
         self._rebuild(scene, {})
@@ -113,7 +168,7 @@ class Run:
             self.engine.state.v[rigid.first + TURN] *= (
                 rigid.shape.mass / shape.mass
             ) ** 0.5  # keeps its spin
-        self.engine.replan(self._plan())
+        self._replan()
 
     def add(self, section: str, keys: dict[str, Any]) -> str:
         scene, name = with_entry(self.scene, section, keys)
@@ -160,7 +215,7 @@ class Run:
             self._carry_on(self.scene, changed)
 
     def moment(self) -> Moment:
-        return Moment(self.scene, self.built.meshes, self.engine.state.copy())
+        return Moment(self.scene, self.built.meshes, self.engine.snapshot())
 
     def restore(self, moment: Moment) -> None:
         if moment.meshes != self.built.meshes or not self._is_live(moment.scene):
@@ -184,7 +239,7 @@ class Run:
         return twin
 
     def step(self) -> None:
-        if self.engine.step():
+        if self.attempt(Engine.step):
             self._tear()
             return
         plan = self.engine.plan

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Container
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
@@ -72,6 +72,7 @@ def _known_shape(section: str) -> Callable[[object], object]:
 
 class CommonSolver(Parameters):
     method: Annotated[str, BeforeValidator(_known_method)] = "xpbd"
+    device: Literal["cpu", "gpu"] = "cpu"
     fps: float = quantity(60.0, "1/s", "Frames in a simulated second.", (0.01, 1e6))
     substeps: int = _substeps(30)
     iterations: int = _iterations(1)

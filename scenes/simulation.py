@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from drapelab.scenes.body import Body
+from drapelab.scenes.errors import SceneError
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import Scene, read_key, repairs_of
 from drapelab.solver.engine import Engine
@@ -15,7 +16,8 @@ from drapelab.solver.engine import Engine
 class Simulation:
     """A scene in motion. `substeps` and `iterations` replace the scene's budget under every method.
 
-    A large one steps on up to `threads`, or else on every core, with the same result.
+    A large one steps on up to `threads`, or else on every core, with the same result. A `device` that
+    cannot run the scene is refused.
     """
 
     __slots__ = ("__weakref__", "_run")  # so that assigning to a misspelt name fails
@@ -27,15 +29,19 @@ class Simulation:
         substeps: int | None = None,
         iterations: int | None = None,
         threads: int | None = None,
+        device: str | None = None,
     ) -> None:
         if not isinstance(scene, Scene):
             raise TypeError("Simulation takes a Scene; make one with drapelab.load_scene(name_or_path).")
         if threads is not None and (not isinstance(threads, Integral) or threads < 1):
             raise ValueError(f"threads must be a whole number from 1 up, not {threads!r}")
         flags = {"solver.method": solver, "solver.substeps": substeps, "solver.iterations": iterations}
+        flags["solver.device"] = device
         self._run = Run(
             scene, {key: value for key, value in flags.items() if value is not None}, threads=threads
         )
+        if device:
+            self._run.demand_device()
         for repairs in repairs_of(scene):
             warnings.warn(repairs, stacklevel=2)
 
@@ -60,6 +66,21 @@ class Simulation:
         self.set("solver.method", method)
 
     @property
+    def device(self) -> str:
+        """Where it runs, "cpu" or "gpu". Setting it keeps positions and velocities."""
+        return self._engine.device
+
+    @device.setter
+    def device(self, device: str) -> None:
+        asked = self.get("solver.device")
+        self.set("solver.device", device)
+        try:
+            self._run.demand_device()
+        except SceneError:
+            self.set("solver.device", asked)
+            raise
+
+    @property
     def substeps(self) -> int:
         return self._engine.plan.budget.substeps
 
@@ -77,24 +98,25 @@ class Simulation:
 
     @property
     def frame(self) -> int:
-        return self._engine.state.frame
+        return self._engine.glimpse.frame
 
     @property
     def time(self) -> float:
         """Simulated seconds."""
-        return self._engine.state.time
+        return self._engine.glimpse.time
 
     def step(self, frames: int = 1) -> None:
         """Advance. Raises DivergedError, and stays at the last good frame, if one blows up."""
         if frames < 0:
             raise ValueError(f"frames must not be negative, but is {frames}")
-        engine = self._engine
-        if frames and engine.state.tangled is None:
-            engine.prepare()
-            if crossed := engine.detector.remark(engine.state):
+        if frames and self._engine.glimpse.tangled is None:
+            self._run.attempt(lambda engine: engine.prepare())
+            if crossed := self._engine.detector.remark(self._engine.state):
                 warnings.warn(crossed, stacklevel=2)
         for _ in range(frames):
             self._run.step()
+        if frames and self._run.off_gpu:
+            warnings.warn(self._run.remarks()[0], stacklevel=2)
 
     def settle(self) -> None:
         """Go straight to the equilibrium near the current shape, by the reference's static solve."""

@@ -8,7 +8,7 @@ from drapelab.solver.contact.closest import Point, along, cross, dot, length, mi
 from drapelab.solver.lanes.memory import allocate
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.lanes.scalar import inlined, scalar
-from drapelab.solver.model import Air, Model
+from drapelab.solver.model import Air, Body, Model
 from drapelab.solver.rigid.parts import TURN
 from drapelab.solver.rigid.shapes import RigidSphere
 from drapelab.solver.state import State
@@ -27,13 +27,26 @@ _SWINGS *= (_WAVELENGTHS ** (1 / 3) / np.linalg.norm(_SWINGS, axis=1))[:, None] 
 _SWINGS /= np.sqrt(np.sum(_SWINGS**2) / 2)
 
 
-def wind_at(air: Air, points: np.ndarray, time: float) -> np.ndarray:
-    """(k, 3) m/s. The gusts' root mean square is `air.gusts` times the wind's speed."""
+def eddies(air: Air, time: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their wave vectors, phases and swings. Their root mean square is `air.gusts` of the wind's speed."""
     speed = float(np.linalg.norm(air.wind))
-    if not air.gusts * speed:
+    phases = (speed * time + 9) / _WAVELENGTHS - _WAVES @ np.multiply(air.wind, time)
+    return _WAVES, phases, _SWINGS * (air.gusts * speed)
+
+
+def wind_at(air: Air, points: np.ndarray, time: float) -> np.ndarray:
+    """(k, 3) m/s"""
+    if not (air.gusts and any(air.wind)):
         return np.broadcast_to(air.wind, points.shape)
-    phases = (points - np.multiply(air.wind, time)) @ _WAVES.T + (speed * time + 9) / _WAVELENGTHS
-    return air.wind + np.sin(phases) @ _SWINGS * (air.gusts * speed)
+    waves, phases, swings = eddies(air, time)
+    return air.wind + np.sin(points @ waves.T + phases) @ swings
+
+
+def density_on(body: Body, air: Air) -> float:
+    """The air's, as a body's plates feel it; for a rope, times its width."""
+    return air.density * (
+        (_CLOSED if body.closed else 1.0) if len(body.triangles) else body.material.thickness
+    )
 
 
 class Breeze:
@@ -52,15 +65,10 @@ class Breeze:
             return
         flow, loads = (state.x, state.v, self._winds), np.zeros((model.body_rows.stop, 4))
         for body in model.bodies:
-            if len(body.triangles):
-                rows, weight = (
-                    (body.triangles + body.first).astype(np.uint32),
-                    _CLOSED if body.closed else 1.0,
-                )
-                program.add(_load_plates, rows, flow, loads, air.density * weight)
-            else:
-                rows = (body.edges + body.first).astype(np.uint32)
-                program.add(_load_links, rows, flow, loads, air.density * body.material.thickness)
+            kernel, cells = (
+                (_load_plates, body.triangles) if len(body.triangles) else (_load_links, body.edges)
+            )
+            program.add(kernel, (cells + body.first).astype(np.uint32), flow, loads, density_on(body, air))
         if model.bodies:
             program.add(_apply_loads, loads, self.kicks, state.x, state.v, self._h)
         if model.rigids:

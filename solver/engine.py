@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,10 @@ from drapelab.solver.rigid.system import Linkage
 from drapelab.solver.state import Grab, State
 from drapelab.solver.strain import EdgeStrain, Strain
 from drapelab.solver.tethers import Tethers
+
+if TYPE_CHECKING:
+    from drapelab.solver.gpu.device import Held
+    from drapelab.solver.gpu.rows import Frame
 
 # An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
 DIVERGED = Strain(largest=1e4, mean=20.0)
@@ -56,13 +60,17 @@ class _Recording(NamedTuple):
 class Engine:
     """After changing the model's materials, colliders or world, call `invalidate`.
 
-    `threads` is the most to use, or None for one a core.
+    `threads` is the most to use, or None for one a core. While a frame is `resident` on a GPU, asking for
+    `state` reads it back. `glimpse` is the same object without that, so only a few of its rows are current.
     """
+
+    device = "cpu"
 
     def __init__(
         self, model: Model, state: State, plan: Plan, width: int | None = None, threads: int | None = 1
     ) -> None:
-        self.model, self.state, self.plan = model, state, plan
+        self.model, self.glimpse, self.plan = model, state, plan
+        self.resident: Frame | None = None
         self.width = width or native_width()
         threads = min(threads or usable_cores(), MOST_THREADS, model.body_rows.stop // ROWS_A_THREAD)
         self.team = Team(threads) if threads > 1 else None
@@ -78,10 +86,18 @@ class Engine:
         self._recorded: _Recording | None = None
 
     @property
+    def state(self) -> State:
+        return self.glimpse
+
+    @property
     def method(self) -> Method:
         if self.plan.method not in self._methods:
             self._methods[self.plan.method] = SOLVERS[self.plan.method](self.model, self.width, self.team)
         return self._methods[self.plan.method]
+
+    def fetch(self) -> None:
+        """Bring the state's arrays up to date, for whatever holds views of them."""
+        _ = self.state
 
     def invalidate(self) -> None:
         self._recorded = None
@@ -98,8 +114,12 @@ class Engine:
         self.plan = plan
         self.invalidate()
 
+    def snapshot(self) -> State:
+        """To `restore`. Until then it may lack its rows."""
+        return self.glimpse.copy()
+
     def restore(self, snapshot: State) -> None:
-        self.state = snapshot.copy()
+        self.glimpse = snapshot.copy()
         self.invalidate()
 
     def prepare(self) -> Substep:
@@ -117,26 +137,29 @@ class Engine:
                 self.detector.load(state)
                 state.tangled = self.detector.examine(program, state)
             rig, breeze = Rig(model, state, plan.budget.substeps, h), Breeze(model, state, h)
-            breeze.record(program)
-            rig.record(program)
             contact, balloons = Contact(model, state, h, self.detector), Balloons(model, state, h)
             systems = contact, self.linkage, balloons, self._tethers, breeze
             targets = allocate(state.x.shape) if self._keeps_targets else None
             kept = targets, Iterates(state.x, self._kept_iterates)
             step = Substep(state, *systems, plan.budget, plan.written_budget, plan.options, *kept)
-            self.method.record(program, step)
-            program.run(0)  # loads the replay loop, so that the first frame is timed without it
+            self._record_substep(program, step, rig)
             self._recorded = _Recording(program, step, rig)
         return self._recorded
+
+    def _record_substep(self, program: Program, step: Substep, rig: Rig) -> None:
+        step.breeze.record(program)
+        rig.record(program)
+        self.method.record(program, step)
+        program.run(0)  # loads the replay loop, so that the first frame is timed without it
 
     def step(self) -> bool:
         """Advance one frame. If it diverges, keep the frame before and return False."""
         self.prepare()
-        good = self.state.copy()
+        good = self.snapshot()
         if not self._attempt(good, self._run_frame):
             self.restore(good)
             return False
-        state = self.state
+        state = self.glimpse
         for store in (self.detector, self.linkage):
             store.save(state)
         state.frame, state.time = state.frame + 1, state.time + 1 / self.plan.budget.fps
@@ -185,8 +208,11 @@ class Engine:
         self.invalidate()
         return True
 
+    def edge_strain(self) -> Strain:
+        return self.strain.measure(self.glimpse.x)
+
     def _is_sound(self) -> bool:
-        strain, rigids = self.strain.measure(self.state.x), self.state.x[self.model.lane_rows.stop :, :3]
+        strain, rigids = self.edge_strain(), self.glimpse.x[self.model.lane_rows.stop :, :3]
         in_shape = strain.largest < DIVERGED.largest and strain.mean < DIVERGED.mean
         return in_shape and bool(np.abs(rigids).max(initial=0) < _FURTHEST)
 
@@ -206,11 +232,16 @@ class Engine:
         step = self.prepare()
         if self._remark[0] is not step:  # it can take a pass over the elements
             self._remark = step, self.method.remark(step)
-        remarks = self._remark[1], self.detector.remark(self.state), self._tethers.remark(self.state)
+        remarks = self._remark[1], self.detector.remark(step.state), self._tethers.remark(step.state)
         return [remark for remark in remarks if remark]
+
+    def surface(self, key: Any, paint: np.ndarray, *shape: Any) -> "Held":
+        """A surface's vertices in the `resident` frame."""
+        raise NotImplementedError
 
     def contact_points(self) -> np.ndarray:
         """(contacts, 3) m"""
+        self.fetch()
         points = self.prepare().contact.points(Program(self.width, self.on_kernel))
         return np.concatenate([points, self.linkage.points()])
 
@@ -234,7 +265,7 @@ class Engine:
 
     def grab(self, particle: int, target: np.ndarray, anchor: ArrayLike = (0, 0, 0)) -> None:
         """Take hold of a particle, a collider's origin or a point of a rigid body, or move the hand."""
-        state, grab = self.state, Grab(particle, np.array(target, float), np.array(anchor, float))
+        state, grab = self.glimpse, Grab(particle, np.array(target, float), np.array(anchor, float))
         if state.grab is None or state.grab.particle != particle or (state.grab.anchor != grab.anchor).any():
             self.release()
             state.stop_steering(particle)
@@ -255,6 +286,8 @@ class Engine:
         """(particles, 3) newtons from a body's elements, or on a rigid one, over the latest substep."""
         forces = np.zeros((self.model.particle_count, 3))
         self.prepare()
+        if body is not self.model.hand:  # whose rows are always current
+            self.fetch()
         if isinstance(body, Rigid):
             forces[body.first] = self.linkage.force_on(body)
             return forces
@@ -266,9 +299,9 @@ class Engine:
 
     def grab_force(self) -> np.ndarray:
         """(3,) newtons with which the hand pulls a body."""
-        if (grab := self.state.grab) is None or self.model.is_collider(grab.particle):
+        if (grab := self.glimpse.grab) is None or self.model.is_collider(grab.particle):
             return np.zeros(3)
-        if self.state.pinned[grab.particle]:
+        if self.glimpse.pinned[grab.particle]:
             body = self.model.body_of(grab.particle)
             weight = body.mass[grab.particle - body.first] * np.array(self.model.gravity_of(body))
             return -self.forces(body)[grab.particle] - weight

@@ -21,6 +21,7 @@ class Gauges:
     def _elastic(self, h: float) -> tuple[float, np.ndarray]:
         engine, step = self.engine, self.engine.prepare()
         damped = h < np.inf
+        engine.fetch()
         if damped not in self._elasticities or self._elasticities[damped][0] is not step:
             rows, program = np.arange(engine.model.particle_count), Program(engine.width, engine.on_kernel)
             self._elasticities[damped] = step, Elasticity(engine.model, engine.state, rows, h, program)

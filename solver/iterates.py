@@ -15,15 +15,19 @@ class Iterates:
         self._x, self._room = x, room
         self.kept: list[np.ndarray] = []
 
+    @property
+    def has_room(self) -> bool:
+        return len(self.kept) < self._room
+
     def record(self, program: Program) -> None:
-        if len(self.kept) < self._room:
+        if self.has_room:
             self.kept.append(np.zeros((len(self._x), 3)))
             program.add(_copy_positions, self._x, self.kept[-1])
 
-    def take(self) -> None:
-        """For a method that iterates in Python."""
-        if len(self.kept) < self._room:
-            self.kept.append(self._x[:, :3].copy())
+    def take(self, x: np.ndarray | None = None) -> None:
+        """For a method that iterates in Python, or elsewhere than in the state."""
+        if self.has_room:
+            self.kept.append(self._x[:, :3].copy() if x is None else x)
 
 
 @scalar

@@ -37,7 +37,7 @@ def place_colliders(model: Model, state: State) -> bool:
 
 
 class Rig:
-    """For one recording."""
+    """For one recording. `rows` pairs each row that it drives with its mover, whose `steps` are (M − 1)."""
 
     def __init__(self, model: Model, state: State, substeps: int, h: float) -> None:
         self._model, self._state, self._h = model, state, h
@@ -49,34 +49,32 @@ class Rig:
             self._dragged = int(leaders[state.grab.particle])
         elif state.grab:
             leaders[state.grab.particle] = -1
-        self._movers = [
+        self.movers = [
             i for i, collider in enumerate(model.colliders) if collider.moves or i == self._dragged
         ]
-        driven = np.isin(leaders, self._movers)
+        driven = np.isin(leaders, self.movers)
         state.v[((leaders >= 0) | state.pinned) & ~driven] = 0
-        self._rows = np.column_stack([np.flatnonzero(driven), np.searchsorted(self._movers, leaders[driven])])
-        self._steps, self._tick = np.zeros((substeps, len(self._movers), 3, 4)), np.zeros(1, np.int64)
+        self.rows = np.column_stack([np.flatnonzero(driven), np.searchsorted(self.movers, leaders[driven])])
+        self.steps, self._tick = np.zeros((substeps, len(self.movers), 3, 4)), np.zeros(1, np.int64)
 
     def record(self, program: Program) -> None:
-        if self._movers:
-            program.add(
-                _drive, self._rows, self._steps, self._tick, self._state.x, self._state.v, 1 / self._h
-            )
+        if self.movers:
+            program.add(_drive, self.rows, self.steps, self._tick, self._state.x, self._state.v, 1 / self._h)
         if len(ends := self._model.span_ends()):
             program.add(_chase, ends, self._state.x, self._state.v, 1 / self._h)
 
     def plan_frame(self, drag: np.ndarray) -> None:
         """`drag` is how far the hand takes its collider in this frame, if it has one."""
-        if not (self._movers or len(self._state.steered)):
+        if not (self.movers or len(self._state.steered)):
             return
-        state, shares = self._state, np.linspace(0, 1, len(self._steps) + 1)
+        state, shares = self._state, np.linspace(0, 1, len(self.steps) + 1)
         self._tick[0] = 0
-        state.v[state.steered, :3] = (state.goals - state.x[state.steered, :3]) / (len(self._steps) * self._h)
-        for slot, leader in enumerate(self._movers):
+        state.v[state.steered, :3] = (state.goals - state.x[state.steered, :3]) / (len(self.steps) * self._h)
+        for slot, leader in enumerate(self.movers):
             offsets = state.offsets[leader] + np.outer(shares, drag * (leader == self._dragged))
-            times = state.time + shares * len(self._steps) * self._h
+            times = state.time + shares * len(self.steps) * self._h
             matrices = _displacements(self._model, leader, times, offsets)
-            self._steps[:, slot] = (matrices[1:] @ np.linalg.inv(matrices[:-1]) - np.eye(4))[:, :3]
+            self.steps[:, slot] = (matrices[1:] @ np.linalg.inv(matrices[:-1]) - np.eye(4))[:, :3]
             state.offsets[leader] = offsets[-1]
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class State:
     time: float = 0.0
     grab: Grab | None = None
     history: dict[str, np.ndarray] = field(default_factory=dict)  # what a method carries between substeps
+    origin: Any = None  # the frame on a GPU that the rows are from, if they are
 
     def forget_ties(self) -> None:
         """After a jump, so that any new overlap or joint error is undone gently."""
@@ -67,4 +69,4 @@ class State:
     @property
     def nbytes(self) -> int:
         arrays = self.x, self.v, self.before, self.pinned, self.pairs, self.ties, *self.history.values()
-        return sum(array.nbytes for array in arrays)
+        return sum(array.nbytes for array in arrays) + (self.origin.nbytes if self.origin else 0)

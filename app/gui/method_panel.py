@@ -44,6 +44,7 @@ class MethodPanel:
         else:
             text(SOLVERS[desk.method].summary, theme.FAINT, wrap=0)
         self._budget()
+        self._device()
         options = SOLVERS[desk.method].Options.model_fields
         owner = "The reference" if SOLVERS[desk.method].converges else desk.method.upper()
         if options and self._widgets.fold("options", f"{owner}'s options"):
@@ -121,6 +122,14 @@ class MethodPanel:
         if not target and self._widgets.checkbox("shared budget", "One budget for all", help, shared):
             table = f"solver.{method}" if shared else "solver"
             desk.set({f"{table}.{key}": count for key, count in budget.items()})
+
+    def _device(self) -> None:
+        desk, on_gpu = self._desk, self._desk.get("solver.device") == "gpu"
+        if not desk.mode.equal_ms:
+            imgui.same_line(0, px(14))
+        help = "Step in compute shaders, for large meshes. With several panes, this is for the chosen one."
+        if self._widgets.checkbox("gpu", "On the GPU", help, on_gpu):
+            desk.set({"solver.device": "cpu" if on_gpu else "gpu"})
 
     def _accuracy(self) -> None:
         desk, widgets, width = self._desk, self._widgets, share_of_row(3, -imgui.get_style().item_spacing.x)

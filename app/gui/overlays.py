@@ -68,11 +68,9 @@ def _card(picture: Picture, rect: Rect, top: float, brief: bool) -> float:
         imgui.push_clip_rect(rect[:2], (rect.x + rect.width, rect.y + rect.height), True)
         strong(picture.label, picture.colour, 22)
         sweeps = "converged" if SOLVERS[picture.method].converges else picture.budget.iterations
-        cost = "" if picture.step_ms is None else f"     {picture.step_ms:.1f} ms a frame"
-        if (
-            imgui.get_item_rect_size().x + imgui.calc_text_size(f"000 × {sweeps}     00.0 ms a frame").x
-            < wrap
-        ):
+        unit = "ms a frame" if picture.device == "cpu" else "ms on the GPU"
+        cost = "" if picture.step_ms is None else f"     {picture.step_ms:.1f} {unit}"
+        if imgui.get_item_rect_size().x + imgui.calc_text_size(f"000 × {sweeps}     00.0 {unit}").x < wrap:
             imgui.same_line(0, px(10))
             imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() + px(5))
         text(f"{picture.budget.substeps} × {sweeps}{cost}")
@@ -81,7 +79,8 @@ def _card(picture: Picture, rect: Rect, top: float, brief: bool) -> float:
             text(f"Strain {mean} % mean, {largest} % at most", theme.FAINT, wrap)
         if picture.contacts and not brief:
             count = f"{picture.contacts:,} contact" + "s" * (picture.contacts > 1)
-            text(f"{count}, {picture.contact_ms:.1f} ms of the frame", theme.FAINT, wrap)
+            share = f", {picture.contact_ms:.1f} ms of the frame" * (picture.device == "cpu")
+            text(count + share, theme.FAINT, wrap)
         if picture.grab_force:
             text(f"Pull {with_prefix(picture.grab_force, 'N')}")
         if picture.finding.line:
@@ -107,14 +106,13 @@ def _hand(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
 
 def _names(layer: imgui.ImDrawList, picture: Picture, lens: Lens) -> None:
     """Above each body, leaving out any that would cover another body or an earlier name."""
-    pixels, depths = lens.project(picture.x)
-    bodies = [pixels[figure.body.rows] for figure in picture.figures]
-    taken = [(points.min(axis=0), points.max(axis=0)) for points in bodies]
-    for figure, points in zip(picture.figures, bodies, strict=True):
+    bodies = [lens.project(points) for points in picture.outlines]
+    taken = [(points.min(axis=0), points.max(axis=0)) for points, _ in bodies]
+    for figure, (points, depths) in zip(picture.figures, bodies, strict=True):
         size = np.array(imgui.calc_text_size(figure.body.name))
         corner = np.array([points[:, 0].mean() - size[0] / 2, points[:, 1].min() - size[1] - px(8)]).round()
         covers = any((corner < high).all() and (low < corner + size).all() for low, high in taken)
-        if not covers and (depths[figure.body.rows] > 0).all():
+        if not covers and (depths > 0).all():
             taken.append((corner, corner + size))
             layer.add_text(corner.tolist(), packed(theme.TEXT, 0.85), figure.body.name)
 

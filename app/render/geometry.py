@@ -11,6 +11,7 @@ from drapelab.app.render import templates
 from drapelab.app.stage import PLANE_RADIUS, Piece, Stage
 from drapelab.app.views import Drawing
 from drapelab.solver.colliders import Plane
+from drapelab.solver.gpu.device import Held
 
 VERTEX_SHADERS = ("surface", "capsule", "collider")
 _TEMPLATE = "3f 3f", "in_corner", "in_normal"
@@ -50,9 +51,14 @@ class Shape:
         self._instances = 1
         self.texture: moderngl.Texture | None = None
 
-    def write(self, rows: np.ndarray) -> None:
+    def write(self, rows: np.ndarray | Held) -> None:
         if rows.nbytes > self._changing.size:
             self._changing.orphan(rows.nbytes)
+        if isinstance(rows, Held):
+            if rows.device is self._gl.extra:  # the one that shares this context's buffers
+                self._gl.copy_buffer(self._changing, self._gl.external_buffer(rows.buffer.glo, rows.nbytes))
+                return
+            rows = rows.array
         self._changing.write(rows)
         self._instances = 1 if self.shader == "surface" else len(rows)
 

@@ -40,7 +40,7 @@ def _meets(body: Body, collider: Collider) -> bool:
     return body.filter.meets(collider) and not carries and not _is_blunt(collider, body)
 
 
-def _meetings(model: Model) -> np.ndarray:
+def meetings_of(model: Model) -> np.ndarray:
     """(m, 2) the parts whose pairs are sought: a body, and itself, a later body or a collider's skeleton."""
     bodies, found = model.bodies, []
     for first, body in enumerate(bodies):
@@ -62,8 +62,8 @@ def _lists(capacity: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Detector:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, seeks_pairs: bool = True) -> None:
+        self._model, self._seeks_pairs = model, seeks_pairs
         self._trees: Trees | None = None
         self.tally = np.zeros(1, TALLY)
 
@@ -90,7 +90,7 @@ class Detector:
 
     def load(self, state: State) -> bool:
         """Take up the model's current settings and a state. Returns whether any parts can meet."""
-        model, self.meetings = self._model, _meetings(self._model)
+        model, self.meetings = self._model, meetings_of(self._model)[: None if self._seeks_pairs else 0]
         self.tally[:] = 0
         if not len(self.meetings):
             return False

@@ -6,9 +6,10 @@ from drapelab.solver.contact.fields import Obstacle
 from drapelab.solver.lanes.memory import Rows, Table
 from drapelab.solver.lanes.values import Sums, loop
 
-_STRIDE = 0.5  # share of the way to a collider's middle that a vertex may go without being swept
-_MARCH = 64  # steps along a path
+SWEEP_STRIDE = 0.5  # share of the way to a collider's middle that a vertex may go without being swept
+SWEEP_MARCH = 64  # steps along a path
 _TOUCHING = 1e-7  # m
+IN_CONTACT = 1e-5  # m within which a vertex is reported as a contact
 
 
 def collide(obstacle: Obstacle, totals: Table, x: Rows, before: Rows, h: Real, iteration: Real) -> None:
@@ -35,13 +36,13 @@ def sweep(obstacle: Obstacle, depth: Real, x: Rows, before: Rows) -> None:
     for group in x.groups():
         rows = x.consecutive(group)
         (*position, w), earlier, surface = x[rows], Vec.of(before[rows]), obstacle.surface[rows]
-        end, stride = Vec(*position), _STRIDE * (depth + maximum(surface[0], 0.0))
+        end, stride = Vec(*position), SWEEP_STRIDE * (depth + maximum(surface[0], 0.0))
         start = placed.carried(earlier)
         path = end - start
         distance = path.length()
         with (fast := (distance > stride) & (w > 0)).if_any():
             gone = Sums(x.trace, [0.0])
-            for _ in loop(x.trace.index(_MARCH)):
+            for _ in loop(x.trace.index(SWEEP_MARCH)):
                 (so_far,) = gone.values
                 gap, normal = placed.gap(start + path * (so_far / distance), surface)
                 entering = (gap < _TOUCHING) & (normal @ path < 0)
@@ -83,4 +84,4 @@ def find_touching(obstacle: Obstacle, x: Rows, touching: Table) -> None:
     for group in x.groups():
         rows = x.consecutive(group)
         gap, _ = placed.gap(Vec.of(x[rows]), obstacle.surface[rows])
-        touching[group] = [select(gap < 100 * _TOUCHING, 1.0, touching[group][0])]
+        touching[group] = [select(gap < IN_CONTACT, 1.0, touching[group][0])]

@@ -22,7 +22,8 @@ def cache_folder() -> Path:
     """Named by a hash of all solver sources, since numba only notices changes to a function's own file."""
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
+        if source.parent.name != "gpu":  # which has no kernels
+            digest.update(source.read_bytes())
     root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("drapelab", appauthor=False))
     folder = root / f"drapelab-kernels-{digest.hexdigest()[:16]}"
     with suppress(OSError):  # an unwritable cache only costs compile time

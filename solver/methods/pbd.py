@@ -1,6 +1,7 @@
 """Position based dynamics (Müller, Heidelberger, Hennix and Ratcliff 2006), Section 3."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from drapelab.solver.lanes.values import Sums
 from drapelab.solver.materials import Material
 from drapelab.solver.methods.base import Substep
 from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod, Sweep
-from drapelab.solver.model import Batch
+from drapelab.solver.model import Batch, Body
 from drapelab.solver.parameters import Parameters, quantity, switch
 from drapelab.solver.rigid.ties import TieLaw
 
@@ -47,13 +48,17 @@ class PBD(ProjectionMethod):
             sweep = self.plan(batch, Law(batch.kind, "elastic", batch.moduli(material)))
             stiffness = self._stiffness(batch, material, step)
             projections.append(Sweep(batch, _project, sweep, stiffness))
-        for body in self.model.bodies:
-            if rate := body.material.damping * (math.tau * step.options.damping_frequency) ** 2:
-                rows = body.padded_rows
-                program.add(_damp, state.x[rows], state.v[rows], -math.expm1(-rate * step.budget.h))
+        for body, fraction in self._dampings(step):
+            program.add(_damp, state.x[body.padded_rows], state.v[body.padded_rows], fraction)
         self.predict(program, step)
         self.iterate(program, step, projections)
         self.finish(program, step)
+
+    def _dampings(self, step: Substep) -> Iterator[tuple[Body, float]]:
+        """Each damped body, and the share of its deformation's velocity that a substep takes."""
+        for body in self.model.bodies:
+            if rate := body.material.damping * (math.tau * step.options.damping_frequency) ** 2:
+                yield body, -math.expm1(-rate * step.budget.h)
 
     def tie_law(self, step: Substep) -> TieLaw:
         """A compliant joint's k is held at the scene's own substep too. To first order, k' is k/n."""

@@ -1,5 +1,6 @@
 """Vertex block descent (Chen, Liu, Yang and Yuksel 2024), Algorithm 1."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, Self
 from weakref import WeakKeyDictionary
 
@@ -63,6 +64,14 @@ class VBDOptions(Parameters):
     )
 
 
+def chebyshev_weights(rho: float, count: int) -> Iterator[float]:
+    """ω for each iteration (Eq. 19)."""
+    omega = 1.0
+    for iteration in range(count):
+        yield omega
+        omega = 4 / (4 - rho**2 * omega) if iteration else 2 / (2 - rho**2)
+
+
 class VBD(Method):
     name = "vbd"
     colour = "#6fd68a"
@@ -81,7 +90,8 @@ class VBD(Method):
         lanes = kernels.Vertices(*arrays)
         falls = self._falls(h)
         if _GUESS not in state.history:
-            state.history[_GUESS] = self._first_guess(step)
+            state.history[_GUESS] = self._table(2)
+            state.history[_GUESS][:, 0] = self._first_shares(step)[self._groups.vertices[:, 0]]
         memory = state.history[_GUESS]
         contact = VertexContact(self.model, step, self._groups, lanes)
 
@@ -112,13 +122,13 @@ class VBD(Method):
         self.finish(program, step)
 
     def _iterate(self, program: Program, step: Substep, lanes: kernels.Vertices, sweep: Program) -> None:
-        options, count, iterates, omega = step.options, step.budget.iterations, self._table(6), 1.0
+        options, count, iterates = step.options, step.budget.iterations, self._table(6)
         anderson = Anderson(self.model, step, self._groups, lanes, program) if options.anderson else None
-        chebyshev, rho = options.chebyshev and not anderson, options.spectral_radius
+        chebyshev = options.chebyshev and not anderson
         if chebyshev:
             program.add(kernels.extrapolate, lanes, iterates, 1.0)  # notes the initial guess
         step.iterates.record(program)
-        for iteration in range(count):
+        for iteration, omega in enumerate(chebyshev_weights(options.spectral_radius, count)):
             if iteration:
                 step.linkage.straighten(program)
             if anderson:
@@ -128,7 +138,6 @@ class VBD(Method):
                 anderson.after_sweep(program, iteration)
             if chebyshev:
                 program.add(kernels.extrapolate, lanes, iterates, omega)
-                omega = 4 / (4 - rho**2 * omega) if iteration else 2 / (2 - rho**2)  # Eq. 19
             step.iterates.record(program)
 
     def _sweep(
@@ -161,15 +170,13 @@ class VBD(Method):
                 carried[key] = interleave(np.vstack([lanes, fresh]), places)
         return carried
 
-    def _first_guess(self, step: Substep) -> np.ndarray:
+    def _first_shares(self, step: Substep) -> np.ndarray:
         """A free body starts with all of gravity and a pinned one with none: a stiff one adapts slowly."""
         share = np.ones(self.model.particle_count)
         for body in self.model.bodies:
             if step.options.adaptive_start and step.state.pinned[body.rows].any():
                 share[body.rows] = 0
-        memory = self._table(2)
-        memory[:, 0] = share[self._groups.vertices[:, 0]]
-        return memory
+        return share
 
     def _record_colour(
         self,

@@ -11,12 +11,12 @@ from drapelab.solver.lanes.values import Index, Sums, loop
 
 # Three departures from the paper keep a stiff body calm when it has few iterations: the brake, the rein and
 # the ballast. None of them moves the converged answer. docs/methods.md has the measurements.
-_UNSOLVED = 3.0  # the brake and the rein set in where a vertex's tr K passes this many times n·m/h²
-_BRAKE = 0.15  # share of gravity for each g·h of upward speed; more makes a sagging body slow to recover
-_REIN = 0.5  # share of a correction that the next guess takes off the velocity
-_GENTLE = 3.0  # corrections up to this many g·h² go unreined
-_BALLASTED = 30.0  # the ballast sets in where tr K passes this many times n·m/h²
-_BALLAST = 0.1  # share of the excess, over n; less lets stiff cloth and ν = 0.49 flutter
+UNSOLVED = 3.0  # the brake and the rein set in where a vertex's tr K passes this many times n·m/h²
+BRAKE = 0.15  # share of gravity for each g·h of upward speed; more makes a sagging body slow to recover
+REIN = 0.5  # share of a correction that the next guess takes off the velocity
+GENTLE = 3.0  # corrections up to this many g·h² go unreined
+BALLASTED = 30.0  # the ballast sets in where tr K passes this many times n·m/h²
+BALLAST = 0.1  # share of the excess, over n; less lets stiff cloth and ν = 0.49 flutter
 
 
 @dataclass(frozen=True)
@@ -120,13 +120,13 @@ def look_back(
     """
     for group in vertices.rows.groups():
         fall = _fall_of(falls, group)
-        downward, gentle = fall * (1 / (fall @ fall + TINY)), _GENTLE * fall.length()
+        downward, gentle = fall * (1 / (fall @ fall + TINY)), GENTLE * fall.length()
         position, (*target, weight) = vertices.position(group), vertices.inertia[group]
         correction = position - Vec(*target)
-        unsolved = _within_unit(vertices.stiffness[group][0] / (_UNSOLVED * iterations * weight + TINY) - 1)
+        unsolved = _within_unit(vertices.stiffness[group][0] / (UNSOLVED * iterations * weight + TINY) - 1)
         rise = (vertices.position_before(group) - position) @ downward
-        share = _within_unit(maximum(1 + correction @ downward, unsolved * _within_unit(_BRAKE * rise)))
-        rein = unsolved * _REIN * maximum(correction.length() - gentle, 0.0)
+        share = _within_unit(maximum(1 + correction @ downward, unsolved * _within_unit(BRAKE * rise)))
+        rein = unsolved * REIN * maximum(correction.length() - gentle, 0.0)
         rein = select(vertices.touched[group][0] > 0, 0.0, rein)  # a contact's correction is no error
         share = select(vertices.touched[group][0] > 1, 0.0, share)  # or it trembles under a rigid body
         memory[group] = share if adaptive else 1.0, rein
@@ -149,7 +149,7 @@ def add_elements(around: Neighbourhood, vertices: Vertices, blocks: Table) -> No
 
 def ballast(stiffness: Real, weight: Real, iterations: Real) -> Real:
     """N/m added to each axis of a block, from its elements' tr K and its m/h²."""
-    return _BALLAST / iterations * maximum(stiffness - _BALLASTED * iterations * weight, 0.0)
+    return BALLAST / iterations * maximum(stiffness - BALLASTED * iterations * weight, 0.0)
 
 
 def _with_inertia(vertices: Vertices, group: Index, block: Reals, iterations: Real) -> Reals:

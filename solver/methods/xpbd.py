@@ -14,7 +14,7 @@ from drapelab.solver.model import Batch
 _ROUNDING = 1 + 1e-12  # keeps a block of dependent, nearly rigid constraints positive definite
 # Undoing a large change of strain in one linear step flings a tet's corners. For each such change in a
 # substep, damping adds the block's trace to its diagonal: a shorter step to the same converged answer.
-_VIOLENT = 0.03
+VIOLENT = 0.03
 
 
 class XPBD(ProjectionMethod):
@@ -75,7 +75,7 @@ def _project(sweep: Pass, x: Rows, before: Rows, per_h_squared: Real, iteration:
         matrix = [[coupling(a, b, group.w) for b in terms[: row + 1]] for row, a in enumerate(terms)]
         ballast = -0.0
         if sweep.law.part == "viscous":
-            violence = total(abs(term.value) for term in terms) * (1 / _VIOLENT)
+            violence = total(abs(term.value) for term in terms) * (1 / VIOLENT)
             ballast = violence * total(row[-1] for row in matrix)
         for row, compliance in zip(matrix, compliances, strict=True):
             row[-1] = row[-1] * _ROUNDING + compliance + ballast

@@ -1,0 +1,58 @@
+"""What the GPU path has, and how it says what it lacks."""
+
+import re
+from collections.abc import Iterator
+from importlib.resources import files
+from itertools import combinations
+
+from drapelab.solver.colliders import Guide
+from drapelab.solver.elements import Element
+from drapelab.solver.engine import Plan
+from drapelab.solver.model import Model
+
+# All that OpenGL 4.3 promises.
+LARGEST_BLOCK, MOST_BLOCKS, MOST_GROUPS = 1 << 24, 8, 65_535
+MOST_ROWS = LARGEST_BLOCK // 16
+
+METHOD_NAMES = ("pbd", "xpbd", "vbd")
+SHAPE_NAMES = ("plane", "sphere", "box", "cylinder", "capsule", "torus")
+_MOST_COLLIDERS = 1000
+
+
+class DeviceError(RuntimeError):
+    """There is no GPU to use, or its driver has failed."""
+
+
+def shader_of(kind: type[Element]) -> str:
+    return re.sub(r"\B([A-Z])", r"_\1", kind.__name__).lower() + ".glsl"
+
+
+def _lacks(model: Model, plan: Plan) -> Iterator[str]:
+    if plan.method not in METHOD_NAMES:
+        yield f"{plan.method} method"
+    yield from (f"rigid bodies, such as {rigid.name!r}" for rigid in model.rigids)
+    yield from (f"joints, such as {joint.name!r}" for joint in model.joints)
+    for name, collider in zip(model.collider_names, model.colliders, strict=True):
+        if collider.shape not in SHAPE_NAMES and not isinstance(collider, Guide):
+            yield f"{collider.shape} colliders, such as {name!r}"
+    for body in model.bodies:
+        keys = (key for key in ("inflate", "tethers", "self_collision") if getattr(body, key))
+        yield from (f"{body.name}.{key}" for key in keys)
+        for kind in (batch.kind for batch in body.batches):
+            if not (files("drapelab.shaders") / "elements" / shader_of(kind)).is_file():
+                yield f"{kind.__name__} elements"
+    for a, b in combinations(model.bodies, 2):
+        if a.filter.meets(b.filter):
+            yield f"contact between bodies, such as {a.name!r} and {b.name!r}"
+    if plan.method == "vbd":
+        options = vars(plan.options)
+        yield from (f"solver.vbd.{key}" for key in ("anderson", "line_search") if options[key])
+        if options["contact"] != "hard":
+            yield f"{options['contact']} contact"
+    if model.particle_count > MOST_ROWS or len(model.colliders) > _MOST_COLLIDERS:
+        yield f"room for more than {MOST_ROWS:,} vertices or {_MOST_COLLIDERS:,} colliders"
+
+
+def beyond_gpu(model: Model, plan: Plan) -> str:
+    """The first thing that the shaders lack, as a clause; or nothing."""
+    return next((f"the GPU path has no {feature}" for feature in _lacks(model, plan)), "")

@@ -1,0 +1,127 @@
+"""An OpenGL context on a thread of its own, to which any other thread can hand work."""
+
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+import moderngl
+import numpy as np
+
+from drapelab.solver.gpu.coverage import DeviceError
+from drapelab.solver.gpu.sources import Constants, source_of
+
+VERSION = 430
+Result = TypeVar("Result")
+
+_opening = threading.Lock()
+_lent: list["Device"] = []
+
+
+class Device:
+    """`enter` makes a context current, on the device's thread. Use `gl` only within `call`."""
+
+    def __init__(self, enter: Callable[[], moderngl.Context]) -> None:
+        self.fault = ""  # once the driver has failed, nothing more is asked of it
+        self.held: weakref.WeakSet[Held] = weakref.WeakSet()
+        self.shaders: dict[str, moderngl.ComputeShader] = {}  # by their source
+        self._worker = ThreadPoolExecutor(1, "drapelab-gpu")
+        self._thread = self._worker.submit(threading.get_ident).result()
+        try:
+            self.gl = self._worker.submit(enter).result()
+        except Exception as error:  # glcontext raises nothing more specific
+            self._worker.shutdown()
+            raise DeviceError(f"the GPU path needs OpenGL 4.3, which is not available ({error})") from None
+        self.gl.gc_mode = "context_gc"  # objects may be dropped on any thread, and are released in `call`
+        self.name: str = self.call(lambda: self.gl.info["GL_RENDERER"])
+
+    def call(self, job: Callable[..., Result], *arguments: Any) -> Result:
+        if threading.get_ident() == self._thread:
+            return job(*arguments)
+        return self._worker.submit(self._checked, job, arguments).result()
+
+    def _checked(self, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+        self.gl.gc()
+        try:
+            result, problem = job(*arguments), self.gl.error
+        except moderngl.Error as error:
+            problem = " ".join(str(error).split())[:300]
+        if problem != "GL_NO_ERROR":
+            self.fault = f"the graphics driver failed ({problem})"
+            raise DeviceError(self.fault)
+        return result
+
+    def shader(self, name: str, constants: Constants) -> moderngl.ComputeShader:
+        """Its storage blocks are bound in the order of their declaration."""
+        source, blocks = source_of(name, tuple(constants.items()))
+        if source not in self.shaders:
+            self.shaders[source] = shader = self.gl.compute_shader(source)
+            shader.extra = [block for block in blocks if shader.get(f"{block}_block", None)]
+            for binding, block in enumerate(shader.extra):
+                shader[f"{block}_block"].binding = binding
+        return self.shaders[source]
+
+    def buffer(self, values: np.ndarray, kind: Any = np.float32) -> moderngl.Buffer:
+        return self.gl.buffer(np.ascontiguousarray(values, kind).reshape(-1).view(np.uint8))
+
+    def zeros(self, floats: int) -> moderngl.Buffer:
+        return self.buffer(np.zeros(floats, np.float32))
+
+    def read(self, buffer: moderngl.Buffer) -> np.ndarray:
+        return np.frombuffer(self.call(buffer.read), np.float32)
+
+    def close(self) -> None:
+        for held in list(self.held):
+            held.array  # noqa: B018  so that it outlives the context
+        self._worker.submit(lambda: (self.gl.__exit__(None, None, None), self.gl.release())).result()
+        self._worker.shutdown()
+
+
+class Held:
+    """Numbers on a device that nothing changes any more. They are read back only if someone asks."""
+
+    def __init__(self, device: Device, buffer: moderngl.Buffer, shape: tuple[int, ...]) -> None:
+        self.device, self.buffer, self._shape, self.nbytes = device, buffer, shape, buffer.size
+        device.held.add(self)
+
+    @cached_property
+    def array(self) -> np.ndarray:
+        return self.device.read(self.buffer).reshape(self._shape)
+
+
+def _without_display() -> moderngl.Context:
+    if sys.platform == "darwin":
+        raise RuntimeError("macOS stops at 4.1")
+    backend = {"backend": "egl"} if sys.platform == "linux" else {}
+    return moderngl.create_context(require=VERSION, standalone=True, **backend)
+
+
+@cache
+def _own() -> Device | str:
+    try:
+        return Device(_without_display)
+    except DeviceError as error:
+        return str(error)
+
+
+def current_device() -> Device:
+    with _opening:
+        device = _lent[-1] if _lent else _own()
+    if isinstance(device, str) or device.fault:
+        raise DeviceError(device if isinstance(device, str) else device.fault)
+    return device
+
+
+@contextmanager
+def lending(gl: moderngl.Context) -> Iterator[Device]:
+    """Compute in a context that shares its buffers with a window. It must not be current anywhere."""
+    _lent.append(device := Device(gl.__enter__))
+    try:
+        yield device
+    finally:
+        _lent.remove(device)
+        device.close()
