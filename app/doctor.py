@@ -5,11 +5,11 @@ import platform
 from importlib.metadata import version
 
 from drapelab.app.errors import MissingPrerequisiteError
-from drapelab.app.render.context import is_software, offscreen_context
+from drapelab.app.render.context import offscreen_context
 from drapelab.app.settings import settings_file
 from drapelab.solver.engine import ROWS_A_THREAD
 from drapelab.solver.gpu.coverage import DeviceError
-from drapelab.solver.gpu.device import current_device
+from drapelab.solver.gpu.device import current_device, is_software
 from drapelab.solver.lanes.cache import cache_folder
 from drapelab.solver.lanes.kernel import native_width
 from drapelab.solver.lanes.team import usable_cores

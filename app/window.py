@@ -27,13 +27,13 @@ from drapelab.app.gui.overlays import draw_box, draw_overlays, draw_stroke
 from drapelab.app.gui.theme import px
 from drapelab.app.gui.widgets import Widgets
 from drapelab.app.readings import QUANTITIES
-from drapelab.app.render.context import is_software
 from drapelab.app.render.quality import FAST, FINE
 from drapelab.app.render.sharing import Sharing
 from drapelab.app.screen import Screen, arrange
 from drapelab.app.session import Session
 from drapelab.app.settings import Settings
 from drapelab.scenes.importing.reading import is_mesh_file, parts_of
+from drapelab.solver.gpu.device import is_software
 
 _FRAME = 1 / 60  # s: the shortest time between two pictures, where vsync does not set it
 _WAITING_FRAME = 0.3  # s between pictures while only the compiler is busy, so that it has the processor

@@ -129,8 +129,8 @@ def pinning(run: Run, name: str, wanted: np.ndarray) -> Changes:
 def _repinned(run: Run) -> Iterator[tuple[str, np.ndarray]]:
     for body in run.built.model.bodies:
         rows = slice(body.first, body.first + run.built.meshes[body.name].whole_count)
-        if (run.engine.state.pinned[rows] != run.built.start.pinned[rows]).any():
-            yield body.name, run.engine.state.pinned[rows]
+        if (run.engine.glimpse.pinned[rows] != run.built.start.pinned[rows]).any():
+            yield body.name, run.engine.glimpse.pinned[rows]
 
 
 def has_live_pins(run: Run) -> bool:

@@ -20,6 +20,18 @@ def opengl():
         pyglet.options.headless = True
 
 
+@pytest.fixture(scope="session")
+def gpu(opengl):
+    """The same for compute shaders."""
+    from drapelab.solver.gpu.coverage import DeviceError
+    from drapelab.solver.gpu.device import current_device
+
+    try:
+        current_device()
+    except DeviceError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
 @pytest.fixture
 def open_window(opengl):
     """Takes the arguments of `User`."""

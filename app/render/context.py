@@ -9,8 +9,6 @@ import numpy as np
 
 from drapelab.app.errors import MissingPrerequisiteError
 
-SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "microsoft basic")
-
 
 def no_opengl(cause: Exception) -> MissingPrerequisiteError:
     remedy = "Update the graphics driver."
@@ -31,10 +29,6 @@ def offscreen_context() -> moderngl.Context:
         return moderngl.create_context(require=330, standalone=True, **backend)
     except Exception as error:  # glcontext raises nothing more specific
         raise no_opengl(error) from None
-
-
-def is_software(gl: moderngl.Context) -> bool:
-    return any(name in gl.info["GL_RENDERER"].lower() for name in SOFTWARE_RENDERERS)
 
 
 def await_drawing() -> None:

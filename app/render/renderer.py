@@ -8,11 +8,12 @@ import numpy as np
 
 from drapelab.app.camera import Lens, Rect
 from drapelab.app.pane import Picture
-from drapelab.app.render.context import await_drawing, is_software, load_program, set_uniforms
+from drapelab.app.render.context import await_drawing, load_program, set_uniforms
 from drapelab.app.render.geometry import COLLIDER_FINISH, VERTEX_SHADERS, Geometry, Shape
 from drapelab.app.render.quality import Quality
 from drapelab.app.render.shadows import Shadows
 from drapelab.app.stage import Stage
+from drapelab.solver.gpu.device import is_software
 
 
 def _rule_spacing(radius: float) -> float:

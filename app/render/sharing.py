@@ -21,8 +21,12 @@ class Sharing(ExitStack):
         if self._has_begun:
             return
         self._has_begun, backend = True, {"backend": "egl"} if pyglet.options.headless else {}
+        self.callback(self._window.switch_to)
         with suppress(Exception):  # glcontext raises nothing more specific
             try:
+                # A context takes over the current surface, and two threads cannot have the same one.
+                hidden = pyglet.window.Window(1, 1, visible=False, config=self._window.config)
+                self.callback(hidden.close)
                 shared = moderngl.create_context(VERSION, standalone=True, share=True, **backend)
             finally:
                 self._window.switch_to()

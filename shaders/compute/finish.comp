@@ -37,7 +37,7 @@ vec3 bounced(Collider c, Body body, vec3 anchor, vec3 offset, vec3 approach, vec
     vec4 gap = gap_of(c, anchor, offset, body.half_thickness);
     vec3 arm = arm_of(c, anchor, offset), carried = travel_to(c, arm) / h;
     float speed = dot(gap.xyz, carried - approach);
-    if (gap.w >= touching(arm) || speed <= slowest_bounce) return velocity;
+    if (gap.w >= touching(arm) + GRAZING * speed * h || speed <= slowest_bounce) return velocity;
     return velocity + gap.xyz * (restitution * speed - dot(gap.xyz, velocity - carried));
 }
 

@@ -9,6 +9,7 @@ from drapelab.solver.lanes.values import Sums, loop
 SWEEP_STRIDE = 0.5  # share of the way to a collider's middle that a vertex may go without being swept
 SWEEP_MARCH = 64  # steps along a path
 _TOUCHING = 1e-7  # m
+GRAZING = 0.02  # share of its approach by which friction may lift a vertex off a curved surface
 IN_CONTACT = 1e-5  # m within which a vertex is reported as a contact
 
 
@@ -73,7 +74,7 @@ def bounce(obstacle: Obstacle, x: Rows, approach: Rows, v: Rows, slowest: Real, 
         gap, normal = placed.gap(Vec(*position), surface)
         carried, velocity = placed.travel(Vec(*position)) * per_h, Vec.of(v[rows])
         speed = normal @ (carried - Vec.of(approach[rows]))
-        with (hit := (gap < _TOUCHING) & (speed > slowest) & (w > 0)).if_any():
+        with (hit := (gap < _TOUCHING + GRAZING * speed / per_h) & (speed > slowest) & (w > 0)).if_any():
             rebound = maximum(obstacle.restitution, surface[2]) * speed
             lacking = select(hit & (rebound > 0), rebound - normal @ (velocity - carried), 0.0)
             v[rows] = *(velocity + normal * lacking), 0.0

@@ -16,10 +16,15 @@ from drapelab.solver.gpu.coverage import DeviceError
 from drapelab.solver.gpu.sources import Constants, source_of
 
 VERSION = 430
+_SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "microsoft basic")
 Result = TypeVar("Result")
 
 _opening = threading.Lock()
 _lent: list["Device"] = []
+
+
+def is_software(gl: moderngl.Context) -> bool:
+    return any(name in gl.info["GL_RENDERER"].lower() for name in _SOFTWARE_RENDERERS)
 
 
 class Device:
@@ -33,11 +38,15 @@ class Device:
         self._thread = self._worker.submit(threading.get_ident).result()
         try:
             self.gl = self._worker.submit(enter).result()
+            self._worker.submit(
+                lambda: self.gl.buffer(reserve=4).release()
+            ).result()  # fails unless it is current
         except Exception as error:  # glcontext raises nothing more specific
             self._worker.shutdown()
             raise DeviceError(f"the GPU path needs OpenGL 4.3, which is not available ({error})") from None
         self.gl.gc_mode = "context_gc"  # objects may be dropped on any thread, and are released in `call`
         self.name: str = self.call(lambda: self.gl.info["GL_RENDERER"])
+        self.is_software = self.call(is_software, self.gl)
 
     def call(self, job: Callable[..., Result], *arguments: Any) -> Result:
         if threading.get_ident() == self._thread:

@@ -152,7 +152,8 @@ class GpuEngine(Engine):
 
     def remarks(self) -> list[str]:
         remarks = super().remarks()
-        return (
-            remarks
-            + ["On the GPU only vertices meet colliders, so a corner can show through."] * self._has_corners
-        )
+        if self._using.device.is_software:
+            remarks.append("This GPU is a software renderer, slower than the CPU path.")
+        if self._has_corners:
+            remarks.append("On the GPU only vertices meet colliders, so a corner can show through.")
+        return remarks

@@ -17,7 +17,7 @@ Constants = Mapping[str, int | float | str]
 _TAKEN = {
     air: "PLATE_DRAG PLATE_LIFT SKIN_DRAG ROPE_DRAG",
     fields: "ESCAPE_SPEED",
-    field_kernels: "SWEEP_STRIDE SWEEP_MARCH IN_CONTACT",
+    field_kernels: "SWEEP_STRIDE SWEEP_MARCH GRAZING IN_CONTACT",
     vbd_kernels: "UNSOLVED BRAKE REIN GENTLE BALLASTED BALLAST",
     xpbd: "VIOLENT",
 }

@@ -181,7 +181,7 @@ def test_pbd_keeps_the_files_k_under_flags_and_says_so(drapelab):
         ("run scene.toml --substeps 0", "--substeps"),
         ("run scene.toml --substeps 99999", "solver.substeps"),
         ("run scene.toml --frames -1", "--frames"),
-        ("run scene.toml --device gpu", "cpu only"),
+        ("run scene.toml --device tpu", "invalid choice"),
         ("run scene.toml --out film.gif", "writes only .glb"),
         ("run scene.toml --out nowhere/out.npz", "cannot be written"),
         ("run scene.toml --compare pbd,vbd", "unrecognized"),

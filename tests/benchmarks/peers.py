@@ -12,6 +12,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import on_gpu
 import races
 import scaling
 import settling
@@ -19,7 +20,14 @@ import startup
 import window_cost
 from measuring import HEADINGS, ROW
 
-PARTS = {"races": races, "settling": settling, "scaling": scaling, "startup": startup, "window": window_cost}
+PARTS = {
+    "races": races,
+    "settling": settling,
+    "scaling": scaling,
+    "startup": startup,
+    "window": window_cost,
+    "gpu": on_gpu,
+}
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -31,7 +39,8 @@ def main():
     options = parser.parse_args()
     if options.turns < 1:
         parser.error("--turns must be at least 1")
-    if absent := [package for package in ("pypbd", "newton", "mujoco") if find_spec(package) is None]:
+    peers = ("pypbd", "newton", "mujoco") if {"races", "settling", "startup"} & set(options.only) else ()
+    if absent := [package for package in peers if find_spec(package) is None]:
         parser.exit(2, f'Not installed: {", ".join(absent)}. Run: pip install -e ".[benchmark]"\n')
 
     os.environ.update(

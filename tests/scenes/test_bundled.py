@@ -7,7 +7,8 @@ import pytest
 
 from drapelab import Simulation, load_scene
 from drapelab.scenes.fabric_tests import readouts_of
-from drapelab.scenes.scene import bundled_names
+from drapelab.scenes.scene import bundled_names, with_keys
+from drapelab.solver.gpu.coverage import beyond_gpu
 from drapelab.solver.methods import METHODS
 from support import every_method
 
@@ -44,6 +45,11 @@ LIMITS = {
 }
 FABRIC_TESTS = ("cusick", "bending", "tensile")  # heavily damped, so they are still within 1.5 s
 
+COARSER = {
+    "drapery": {"sheet.resolution": 32},
+    "slab": {"slab.resolution": [20, 2, 17]},
+}  # a second a frame as they are
+
 
 @cache
 def after(scene, frames, method, **budget):
@@ -53,7 +59,7 @@ def after(scene, frames, method, **budget):
 
 
 @every_method
-@pytest.mark.parametrize("name", bundled_names())
+@pytest.mark.parametrize("name", [name for name in bundled_names() if name not in COARSER])
 def test_it_settles_in_shape_and_above_the_floor(name, method):
     sim = after(name, 90 if name in FABRIC_TESTS else 480, method)
     engine, bodies = sim._engine, [sim.body(each) for each in sim.bodies]
@@ -62,6 +68,16 @@ def test_it_settles_in_shape_and_above_the_floor(name, method):
     assert max(np.linalg.norm(body.velocities, axis=1).mean() for body in bodies) < speed
     assert min(body.positions[:, 1].min() for body in bodies) > -1e-4
     assert engine.remarks() == []
+
+
+@every_method
+@pytest.mark.parametrize("name", COARSER)
+def test_a_large_scene_suits_the_gpu_and_a_coarser_one_stays_on_its_collider(name, method):
+    sim = Simulation(with_keys(load_scene(name), COARSER[name]), method)
+    sim.step(120)
+    assert beyond_gpu(sim._engine.model, sim._engine.plan) == ""
+    assert sim._engine.edge_strain().mean < 0.05
+    assert sim.body(sim.bodies[0]).positions[:, 1].max() > {"drapery": 4, "slab": 1.1}[name]
 
 
 @every_method

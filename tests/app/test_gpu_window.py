@@ -1,0 +1,57 @@
+"""End to end, with the solver on the GPU."""
+
+import numpy as np
+import pytest
+
+from drapelab import Scene
+from drapelab.solver.gpu.device import Held
+from support import every_method
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+CORNER = 63
+
+
+def hanging(**solver):
+    sheet = {"name": "sheet", "resolution": 8, "position": [0, 1, 0], "rotation": [90, 0, 0]}
+    sheet["pins"] = [{"box": [[-1, 1.49, -1], [1, 2, 1]]}]
+    camera = {"yaw": 0, "pitch": 0, "target": [0, 0.9, 0], "radius": 1.1}
+    return Scene(cloth=[sheet], world={"drag": 8}, camera=camera, solver={"substeps": 10} | solver)
+
+
+@every_method
+def test_a_cloth_is_switched_to_the_gpu_dragged_and_drawn_from_there(open_window, method):
+    user = open_window(hanging(method=method))
+    user.click("gpu")
+    start = user.pixel_of(CORNER)
+    user.hold(start)
+    user.move(goal := start + np.array([-120, -150]))
+    user.step(30)
+    (picture,) = user.pictures
+    (surface,) = picture.drawing.surfaces
+    assert (picture.device, type(surface.vertices)) == ("gpu", Held)
+    resident = user.image()
+    assert "array" not in vars(surface.vertices), "it was read back"
+    assert np.linalg.norm(user.pixel_of(CORNER) - goal) < 15
+
+    user.click("view/strain")
+    user.click("view/surface")
+    assert isinstance(user.pictures[0].drawing.surfaces[0].vertices, np.ndarray)
+    assert np.abs(user.pictures[0].drawing.surfaces[0].vertices - surface.array).max() < 1e-4
+    x, y, width, height = user.desk.panes[0][1].rect
+    middle = slice(y + height // 4, y + height * 3 // 4), slice(x, x + width)
+    assert (np.abs(user.image() - resident)[middle] > 30).mean() < 0.01
+
+
+def test_one_pane_can_be_on_each_device_and_the_run_outlives_the_window(open_window):
+    user = open_window(hanging(), ["xpbd", "vbd"])
+    user.click("gpu")
+    user.step(3)
+    assert [picture.device for picture in user.pictures] == ["gpu", "cpu"]
+    run, shown = user.comparison.panes[0].run, user.pictures[0].x
+    user.step(1)
+    user.app.close()
+    user.app.close = lambda: None
+    run.step()
+    assert (run.engine.device, run.engine.state.frame) == ("gpu", 5)
+    assert np.abs(run.engine.state.x[:, :3] - shown).max() < 0.01

@@ -1,0 +1,223 @@
+"""Choosing the GPU, staying on it, and what happens where it cannot be used."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from drapelab import DivergedError, Scene, SceneError, Simulation, load_scene
+from drapelab.app import commands
+from drapelab.app.cli import main
+from drapelab.scenes.microscope import dissect
+from drapelab.solver.gauges import Gauges
+from drapelab.solver.gpu import device, sources
+from drapelab.solver.gpu.coverage import MOST_BLOCKS
+from support import FLOOR, banner, cantilever, cloth, engine_of, every_method, rope, simulate
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+
+def swinging(method, where="gpu", **keys):
+    simulation = simulate(method, banner(6, damping=1e-3), budget=(5, 2), **keys)
+    simulation.device = where
+    return simulation
+
+
+@every_method
+def test_looking_changes_no_bit(method):
+    watched, alone = swinging(method), swinging(method)
+    for _ in range(8):
+        watched.step()
+        assert watched.body("body").positions.any()
+        watched.set("world.drag", 0)
+    alone.step(8)
+    assert_array_equal(watched.body("body").positions, alone.body("body").positions)
+
+
+@every_method
+def test_a_switch_keeps_the_motion_and_the_sliders_are_live(method):
+    switching, staying = (
+        swinging(method, "cpu", options={"adaptive_start": False} if method == "vbd" else {})
+        for _ in range(2)
+    )
+    for where, stretch in (("gpu", 100), ("cpu", 200), ("gpu", 50)):
+        switching.device = where
+        for simulation in (switching, staying):
+            simulation.set("body.material.stretch", stretch)
+            simulation.step(3)
+        assert switching.device == where
+    assert_allclose(switching.body("body").positions, staying.body("body").positions, atol=1e-4)
+    assert staying.body("body").positions[:, 1].min() < -0.05
+
+
+def test_playing_reads_back_no_rows(open_lab, monkeypatch):
+    section, sheet = banner(40)
+    lab = open_lab(Scene(**{section: [sheet]}, solver={"device": "gpu", "substeps": 2}, collider=[FLOOR]))
+    lab.obey(commands.Grab(commands.Handle("body", 800, 800), (0, 0.2, 0)))
+    lab.step()
+    lab.snapshot(True)
+    sizes, read = [], device.Device.read
+    monkeypatch.setattr(
+        device.Device, "read", lambda own, buffer: sizes.append(buffer.size) or read(own, buffer)
+    )
+    for height in (0.3, 0.4):
+        lab.obey(commands.Grab(commands.Handle("body", 800, 800), (0, height, 0)))
+        lab.step()
+        (picture,) = lab.snapshot(True).pictures
+    assert picture.grab_force > 0
+    assert 0 < sum(sizes) < 40 * 40 * 4
+    assert picture.contacts == len(lab.run.engine.contact_points()) > 1000
+    assert_allclose(
+        picture.outlines[0][[0, -1]], np.percentile(picture.x[:1600], [0, 100], axis=0), atol=1e-6
+    )
+
+
+@every_method
+def test_a_replay_is_bit_for_bit_across_a_cut_and_a_change_of_device(open_lab, method):
+    section, sheet = banner(6)
+    lab = open_lab(Scene(**{section: [sheet]}, solver={"device": "gpu", "substeps": 4, "method": method}))
+    edits = {
+        2: commands.Grab(commands.Handle("body", 30, 30), (0, 0.2, 0)),
+        4: commands.Cut((0, 2, 0), (0, -1, 1), (0, -1, -1)),
+        6: commands.Set({"solver.device": "cpu"}),
+        8: commands.Set({"solver.device": "gpu"}),
+    }
+    for frame in range(10):
+        if frame in edits:
+            lab.obey(edits[frame])
+        lab.step()
+    first = lab.run.engine.state.x.copy()
+    for frame in (5, 1):
+        lab.obey(commands.Seek(frame))
+        while lab.frame < 10:
+            lab.step()
+        assert_array_equal(lab.run.engine.state.x, first)
+    assert (lab.run.engine.device, len(lab.run.built.meshes["body"].parents) > 0) == ("gpu", True)
+
+
+@every_method
+def test_the_microscope_and_the_residual_see_what_the_cpus_do(method):
+    found = []
+    for simulation in (swinging(method, "cpu"), swinging(method)):
+        engine_of(simulation).keep_targets(True)
+        simulation.step(6)
+        residual = Gauges(engine_of(simulation)).residual()
+        found.append((residual, dissect(simulation._run, lambda _: None).iterates))
+    assert found[1][0] == pytest.approx(found[0][0], rel=0.02)
+    assert_allclose(found[1][1], found[0][1], atol=1e-5)
+
+
+def test_a_frame_that_diverges_is_undone():
+    simulation = swinging("xpbd")
+    simulation.step(2)
+    simulation.body("body").velocities = np.random.default_rng(0).normal(size=(36, 3)) * 1e25
+    before = simulation.body("body").positions
+    with pytest.raises(DivergedError):
+        simulation.step()
+    assert_array_equal(simulation.body("body").positions, before)
+
+
+@pytest.mark.parametrize(
+    ("name", "named"),
+    [
+        ("tablecloth", "sheet.self_collision"),
+        ("jelly", "between bodies"),
+        ("barrel", "mesh"),
+        ("flag", "rigid"),
+    ],
+)
+def test_a_scene_beyond_it_is_refused_by_name(name, named, capsys):
+    with pytest.raises(SceneError, match=named):
+        Simulation(load_scene(name), device="gpu")
+    assert main(["run", name, "--device", "gpu"]) == 2
+    assert named in capsys.readouterr().err
+
+
+def test_a_scene_that_only_wishes_for_it_says_why_not_and_comes_back():
+    simulation = swinging("vbd")
+    simulation.set("solver.vbd.line_search", True)
+    with pytest.warns(UserWarning, match="On the CPU.*line_search"):
+        simulation.step()
+    assert simulation.device == "cpu"
+    simulation.set("solver.vbd.line_search", False)
+    assert simulation.device == "gpu"
+
+
+def test_a_refused_switch_changes_nothing():
+    simulation = simulate("xpbd", cloth(4, self_collision=True))
+    with pytest.raises(SceneError, match="self_collision"):
+        simulation.device = "gpu"
+    assert simulation.get("solver.device") == "cpu"
+
+
+def test_a_driver_that_fails_hands_over_to_the_cpu(monkeypatch):
+    simulation = swinging("xpbd")
+    simulation.step(2)
+    monkeypatch.setattr(device.current_device(), "fault", "")
+    monkeypatch.setattr(device, "source_of", lambda *_: ("#version 430 core\nnonsense", []))
+    simulation.solver = "vbd"
+    with pytest.warns(UserWarning, match="driver failed"):
+        simulation.step()
+    assert (simulation.device, simulation.frame) == ("cpu", 3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Mesa can be told to offer less")
+def test_the_command_runs_without_a_display_and_is_refused_without_opengl_43():
+    def run(**environment):
+        command = [
+            sys.executable,
+            "-m",
+            "drapelab",
+            "run",
+            "drift",
+            "--device",
+            "gpu",
+            "--frames",
+            "1",
+            "--json",
+        ]
+        headless = {key: value for key, value in os.environ.items() if key != "DISPLAY"}
+        return subprocess.run(command, env=headless | environment, capture_output=True, text=True)
+
+    assert json.loads(run().stdout)["device"] == "gpu"
+    if device.current_device().is_software:
+        older = run(MESA_GL_VERSION_OVERRIDE="4.1")
+        assert (older.returncode, "needs OpenGL 4.3" in older.stderr) == (2, True)
+
+
+def test_the_reference_compiler_takes_every_shader(tmp_path):
+    """Mesa forgives more than other drivers do."""
+    if not shutil.which("glslangValidator"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("glslangValidator is not installed")
+    material = {"damping": 1e-3}
+    bodies = [
+        banner(3, **material),
+        banner(3, warp=9),
+        cloth(3, model="rubber"),
+        cantilever(young=1e4, **material),
+    ]
+    bodies += [
+        rope([(0, 0, 0), (1, 0, 0), (2, 0, 0)], material={"bend": 1}),
+        ("soft", {"name": "body", "model": "springs", "resolution": 1}),
+    ]
+    for body in bodies:
+        for method, options in (("pbd", {}), ("xpbd", {}), ("vbd", {"chebyshev": True})):
+            simulation = simulate(method, body, options=options, colliders=[FLOOR], air={})
+            simulation.device = "gpu"
+            simulation.body("body").grab(1, (0, 0, 0))
+            engine_of(simulation).prepare()
+    texts = [
+        *device.current_device().shaders,
+        *(sources.source_of(f"skin_{name}", ())[0] for name in ("points", "vertices")),
+    ]
+    for index, text in enumerate(texts):
+        assert text.isascii()
+        assert text.count("\nINPUT(") + text.count("\nSTORE(") <= MOST_BLOCKS
+        (tmp_path / f"{index}.comp").write_text(text)
+    checked = subprocess.run(["glslangValidator", *tmp_path.iterdir()], capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout
