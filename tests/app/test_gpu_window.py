@@ -34,8 +34,8 @@ def test_a_cloth_is_switched_to_the_gpu_dragged_and_drawn_from_there(open_window
     assert "array" not in vars(surface.vertices), "it was read back"
     assert np.linalg.norm(user.pixel_of(CORNER) - goal) < 15
 
-    user.click("view/strain")
-    user.click("view/surface")
+    user.click("strain")
+    user.click("surface")
     assert isinstance(user.pictures[0].drawing.surfaces[0].vertices, np.ndarray)
     assert np.abs(user.pictures[0].drawing.surfaces[0].vertices - surface.array).max() < 1e-4
     x, y, width, height = user.desk.panes[0][1].rect
