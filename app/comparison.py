@@ -20,6 +20,7 @@ from drapelab.app.timeline import MOST_EDITS, Extent, Timeline
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import BUILT_IN_CODE, Scene, data_of, load_scene, repairs_of, source_of
+from drapelab.solver.gpu.coverage import DeviceError
 from drapelab.solver.methods import SOLVERS
 
 # They leave a notice up.
@@ -61,6 +62,7 @@ class Comparison:
 
     def close(self) -> None:
         self._pool.shutdown()
+        self.timeline.forget_frames()
 
     @property
     def run(self) -> Run:
@@ -137,7 +139,7 @@ class Comparison:
             self.notice = self.news = ""
         try:
             yield
-        except (SceneError, UsageError, DivergedError) as error:
+        except (SceneError, UsageError, DivergedError, DeviceError) as error:
             self.notice = str(error)
         except AbandonedError:
             self.news = "Stopped."

@@ -47,7 +47,7 @@ class Desk:
         self.pointer = np.full(2, -1.0)  # pixels
         self.stroke: np.ndarray | None = None  # where the cut being drawn began
         self._focus, self.sought = 0, -1  # a pane, and the frame last asked for
-        self._compared = self.methods if len(self.methods) > 1 else tuple(METHODS)
+        self._compared = self.methods if len(self.methods) > 1 else tuple(METHODS)[: commands.MOST_PANES]
         self._opened, self._origin = [self.scene], ""
         self.ask: Callable[[str], None] = lambda _: None  # opens a dialog, by its name
         self.guard: Callable[[Callable[[], None]], None] = lambda action: action()  # asks about unsaved edits
@@ -183,7 +183,9 @@ class Desk:
             self.use_only(self.method)
             return
         methods = (
-            self._compared if self.method in self._compared else tuple(dict.fromkeys([*METHODS, self.method]))
+            self._compared
+            if self.method in self._compared
+            else tuple(dict.fromkeys([*list(METHODS)[: commands.MOST_PANES - 1], self.method]))
         )
         self._arrange([(method, 0) for method in methods], methods.index(self.method))
 

@@ -171,6 +171,13 @@ class Pane:
         finding: Finding,
         is_playing: bool = False,
     ) -> Picture:
+        return self.run.attempt(
+            lambda _: self._picture(mode, stage, _badge(methods, index), finding, is_playing)
+        )
+
+    def _picture(
+        self, mode: Mode, stage: Stage, badge: tuple[str, str], finding: Finding, is_playing: bool
+    ) -> Picture:
         engine = self.run.engine
         if self._looks[0] is not engine.model:
             self._looks = engine.model, figures_of(self.run), shells_of(engine.model)
@@ -202,7 +209,7 @@ class Pane:
             )
         remarks = [*(self.run.remarks() if engine.model is self._ready else ()), finding.remark]
         return Picture(
-            *_badge(methods, index),
+            *badge,
             scene=self.run.scene,
             method=self.method,
             device=engine.device,

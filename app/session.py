@@ -17,6 +17,7 @@ from drapelab.scenes.scene import Scene, data_of
 from drapelab.solver.methods import METHODS, SOLVERS
 
 _CATCH_UP = 0.05  # s of lost time that may be made up; beyond that the scene just runs slow
+_LONG_FRAME = 2.0  # s after which an ordinary frame shows its progress
 _SPEED_WINDOW = 45  # frames over which the real-time factor is taken
 _WARM_UP_VERTICES = 50_000  # a larger model is not worth building for methods that may never be used
 _FRESH_STARTS = commands.Load | commands.UseMethods  # after which the speed so far means nothing
@@ -43,7 +44,7 @@ class Session:
         self._inbox: queue.SimpleQueue[_Command | None] = queue.SimpleQueue()
         self._sent = self._answered = 0
         self._asked: dict[str, tuple[int, Any]] = {}
-        self._closing = False
+        self._closing = self._is_routine = False  # the latter while an ordinary frame is stepped
         self._urgent = 0  # the number of the latest command that will not wait
         self._taken = 0  # and of the latest taken
         comparison.on_progress, comparison.on_kernel = self._report_progress, self._report
@@ -105,7 +106,9 @@ class Session:
                 self._prepare()
             period = 1 / data_of(comparison.run.scene).solver.fps
             if not comparison.paused and time.monotonic() >= due:
+                self._is_routine = not self._is_solving
                 comparison.step()
+                self._is_routine = False
                 if comparison.paused or not self._is_solving:  # a slow method's progress stays up
                     self.work = None
                 recent.append(time.monotonic())
@@ -143,8 +146,8 @@ class Session:
     def _report_progress(self, share: float) -> None:
         if self._closing or self._urgent > self._taken:
             raise AbandonedError
-        since = self.work[1] if self.work else time.monotonic()
-        self.work = f"Solving to convergence: {share:.0%}", since
+        since = self.work[1] if self.work else time.monotonic() + _LONG_FRAME * self._is_routine
+        self.work = f"Solving {'this frame' if self._is_routine else 'to convergence'}: {share:.0%}", since
 
     def _stop_if_closing(self, kernel: str) -> None:
         if self._closing:

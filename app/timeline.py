@@ -109,6 +109,9 @@ class Timeline:
     def _drop(self, frame: int) -> None:
         self._bytes -= self._kept.pop(frame, (None, 0))[1]
 
+    def forget_frames(self) -> None:
+        self._kept, self._bytes = {}, 0
+
     def keep(self, frame: int, moments: list[Moment]) -> None:
         """Past the limits, the frames furthest from this one make way. The first always stays."""
         if not self._rewinds:

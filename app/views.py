@@ -30,7 +30,7 @@ class Surface(NamedTuple):
 
     @property
     def array(self) -> np.ndarray:
-        return self.vertices if isinstance(self.vertices, np.ndarray) else self.vertices.array
+        return self.vertices if isinstance(self.vertices, np.ndarray) else self.vertices.read()
 
 
 class Legend(NamedTuple):

@@ -1,5 +1,6 @@
 """A scene in motion: its keys, its model and its engine, kept in agreement."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,6 +9,7 @@ import numpy as np
 from drapelab.scenes import tearing
 from drapelab.scenes.bodies import Rope
 from drapelab.scenes.build import FIXED_COLLIDER_KEYS, LIVE_BODY_KEYS, LIVE_RIGID_KEYS, apply_settings, build
+from drapelab.scenes.devices import Placement
 from drapelab.scenes.editing import with_entry, without_entry
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.meshes import Mesh
@@ -15,7 +17,7 @@ from drapelab.scenes.scene import Scene, data_of, source_of, with_keys
 from drapelab.scenes.schema import CommonSolver, SceneData
 from drapelab.solver.carry import carry
 from drapelab.solver.engine import Engine, Plan
-from drapelab.solver.gpu.coverage import DeviceError, beyond_gpu
+from drapelab.solver.gpu.coverage import DeviceError
 from drapelab.solver.methods.base import Budget
 from drapelab.solver.rigid.parts import TURN
 from drapelab.solver.state import State
@@ -69,48 +71,25 @@ class Run:
         threads: int | None = None,
     ) -> None:
         self.written, self.starts, self.threads = written, 0, threads
+        self._placement = Placement(threads)
         self.restart(with_keys(changed or written, changes))
 
     def _rebuild(self, scene: Scene, meshes: Mapping[str, Mesh]) -> None:
         self.built = build(data_of(scene), source_of(scene), meshes)
         self.scene = scene
-        self.off_gpu = self._obstacle()
-        self.engine = self._new_engine(self.built.start.copy())
-
-    def _obstacle(self) -> str:
-        """Why a scene that asks for the GPU cannot have it."""
-        if data_of(self.scene).solver.device == "cpu":
-            return ""
-        if beyond := beyond_gpu(self.built.model, self._plan()):
-            return beyond
-        from drapelab.solver.gpu.device import current_device  # loads OpenGL
-
-        try:
-            current_device()
-        except DeviceError as error:
-            return str(error)
-        return ""
-
-    @property
-    def _device(self) -> str:
-        return "cpu" if self.off_gpu else data_of(self.scene).solver.device
-
-    def _new_engine(self, state: State) -> Engine:
-        if self._device == "cpu":
-            return Engine(self.built.model, state, self._plan(), threads=self.threads)
-        from drapelab.solver.gpu.engine import GpuEngine
-
-        return GpuEngine(self.built.model, state, self._plan())
+        self._placement.choose(data_of(scene).solver.device, self.built.model, self._plan())
+        self.engine = self._placement.engine(self.built.model, self.built.start.copy(), self._plan())
 
     def _replan(self) -> None:
-        """On another device, if need be. As with another method, the motion goes on without its history."""
-        self.off_gpu = self._obstacle()
-        if self._device == self.engine.device:
-            self.engine.replan(self._plan())
-            return
-        state = self.engine.state
-        state.history, state.origin, state.tangled, state.pairs = {}, None, None, state.pairs[:0]
-        self.engine = self._new_engine(state)
+        self._placement.choose(data_of(self.scene).solver.device, self.built.model, plan := self._plan())
+        if self._placement.device == self.engine.device:
+            self.engine.replan(plan)
+        else:
+            self.engine = self._placement.move(self.engine, self.built.start, plan)
+
+    @property
+    def off_gpu(self) -> str:
+        return self._placement.obstacle
 
     def demand_device(self) -> None:
         """For a device that was asked for in so many words, and not only by the scene."""
@@ -124,7 +103,8 @@ class Run:
         """Again on the CPU, should a graphics driver fail."""
         try:
             return action(self.engine)
-        except DeviceError:
+        except DeviceError as error:
+            self._placement.failure = str(error)
             self._replan()
             return action(self.engine)
 
@@ -228,6 +208,7 @@ class Run:
         """An independent run, at a moment of this one."""
         twin = Run.__new__(Run)
         twin.written, twin.starts, twin.threads = self.written, self.starts, self.threads
+        twin._placement = copy.copy(self._placement)
         twin._rebuild(moment.scene, moment.meshes)
         twin.engine.restore(moment.state)
         return twin

@@ -8,6 +8,7 @@ from drapelab import Scene, Simulation
 from drapelab.scenes import meshes
 from drapelab.solver.algebra import Vec
 from drapelab.solver.contact.fields import Placed
+from drapelab.solver.gpu import coverage
 from drapelab.solver.methods import METHODS
 
 G = 9.81
@@ -15,6 +16,7 @@ WEIGHTLESS = (0, 0, 0)
 FLOOR = {"shape": "plane"}
 
 every_method = pytest.mark.parametrize("method", list(METHODS))
+every_gpu_method = pytest.mark.parametrize("method", list(coverage.OPTIONS))
 # PBD matches a material only at one iteration of its written substep, and has its own kind of damping.
 compliant_methods = pytest.mark.parametrize("method", [name for name in METHODS if name != "pbd"])
 every_contact_law = pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from drapelab.app.gui.theme import px
 from drapelab.app.gui.timeline_bar import draw_timeline
 from drapelab.app.gui.widgets import Widgets, strong, text, tooltip
 from drapelab.app.views import VIEWS
+from drapelab.solver.methods import METHODS, SOLVERS
 
 HEIGHT = 82
 _FULL_WIDTH = 900  # in less room, the views go into a menu
@@ -28,7 +29,7 @@ CONTROLS = (
     ("Ctrl-click (Cmd on macOS)", "Pin or unpin a vertex"),
     ("B", "Throw a ball at the pointer"),
     ("K, then drag", "Cut cloth and ropes"),
-    ("1, 2, 3, 4", "PBD, XPBD, VBD, the reference"),
+    (f"1 to {len(SOLVERS)}", ", ".join([*map(str.upper, METHODS), "the reference"])),
     ("C, and O", "Compare side by side, and overlaid"),
     ("E", "The error of one frame"),
     ("M", "The microscope on one substep"),

@@ -58,7 +58,7 @@ class Shape:
             if rows.device is self._gl.extra:  # the one that shares this context's buffers
                 self._gl.copy_buffer(self._changing, self._gl.external_buffer(rows.buffer.glo, rows.nbytes))
                 return
-            rows = rows.array
+            rows = rows.read()
         self._changing.write(rows)
         self._instances = 1 if self.shader == "surface" else len(rows)
 

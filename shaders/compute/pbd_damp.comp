@@ -5,10 +5,12 @@
 INPUT(vec4, anchors)
 INPUT(vec4, offsets)
 STORE(vec4, velocities)
+INPUT(vec4, kicks)
 INPUT(mat4, moments)  // one for each thread of a work group
 
 uniform uint first;
 uniform float fraction;
+uniform float h;
 
 void main() {
     mat4 sums = moments[gl_LocalInvocationID.x];
@@ -23,6 +25,7 @@ void main() {
 
     for (uint row = first + ITEM; row < first + count; row += STRIDE) {
         vec3 rigid = drift + cross(spin, SPAN(offsets, first, row) - centre);
-        if (anchors[row].w > 0.0) velocities[row].xyz += (rigid - velocities[row].xyz) * fraction;
+        vec3 blown = velocities[row].xyz + kicks[row].xyz / h;
+        if (anchors[row].w > 0.0) velocities[row].xyz += (rigid - blown) * fraction;
     }
 }

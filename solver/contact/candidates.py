@@ -65,7 +65,6 @@ TALLY = np.dtype(
         ("cost", "i8"),  # and in those since
         ("fault", "i8"),
         ("searches", "i8"),
-        ("unresolved", "i8"),  # pairs that the guard could not keep apart
     ]
 )
 CANDIDATES_FULL, CONTACTS_FULL, NOT_FINITE = 1, 2, 3  # faults, after which a frame does no more contact work

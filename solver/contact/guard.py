@@ -154,8 +154,7 @@ def guard_pairs(
                 else:
                     changed |= _join(zones.leaders, x, pair.rows)
         if not changed:
-            tally.unresolved += faults  # pinched between things that no force moves
-            break
+            break  # pinched between things that no force moves
         if not pushing:
             _move_zones(zones, traits, x, before)
     tally.age += 1

@@ -1,5 +1,6 @@
 """What the GPU path has, and how it says what it lacks."""
 
+import json
 import re
 from collections.abc import Iterator
 from importlib.resources import files
@@ -8,13 +9,26 @@ from itertools import combinations
 from drapelab.solver.colliders import Guide
 from drapelab.solver.elements import Element
 from drapelab.solver.engine import Plan
+from drapelab.solver.methods.base import Budget
 from drapelab.solver.model import Model
 
 # All that OpenGL 4.3 promises.
 LARGEST_BLOCK, MOST_BLOCKS, MOST_GROUPS = 1 << 24, 8, 65_535
 MOST_ROWS = LARGEST_BLOCK // 16
 
-METHOD_NAMES = ("pbd", "xpbd", "vbd")
+# The methods that it has, with the options that may differ from their defaults.
+OPTIONS = {
+    "pbd": ("iteration_correction", "damping_frequency"),
+    "xpbd": (),
+    "vbd": (
+        "adaptive_start",
+        "chebyshev",
+        "spectral_radius",
+        "anderson_period",
+        "contact_stiffness",
+        "creep_speed",
+    ),
+}
 SHAPE_NAMES = ("plane", "sphere", "box", "cylinder", "capsule", "torus")
 _MOST_COLLIDERS = 1000
 
@@ -27,8 +41,12 @@ def shader_of(kind: type[Element]) -> str:
     return re.sub(r"\B([A-Z])", r"_\1", kind.__name__).lower() + ".glsl"
 
 
+def has_shader(kind: type[Element]) -> bool:
+    return (files("drapelab.shaders") / "elements" / shader_of(kind)).is_file()
+
+
 def _lacks(model: Model, plan: Plan) -> Iterator[str]:
-    if plan.method not in METHOD_NAMES:
+    if plan.method not in OPTIONS:
         yield f"{plan.method} method"
     yield from (f"rigid bodies, such as {rigid.name!r}" for rigid in model.rigids)
     yield from (f"joints, such as {joint.name!r}" for joint in model.joints)
@@ -38,17 +56,13 @@ def _lacks(model: Model, plan: Plan) -> Iterator[str]:
     for body in model.bodies:
         keys = (key for key in ("inflate", "tethers", "self_collision") if getattr(body, key))
         yield from (f"{body.name}.{key}" for key in keys)
-        for kind in (batch.kind for batch in body.batches):
-            if not (files("drapelab.shaders") / "elements" / shader_of(kind)).is_file():
-                yield f"{kind.__name__} elements"
+        yield from (f"{batch.kind.__name__} elements" for batch in body.batches if not has_shader(batch.kind))
     for a, b in combinations(model.bodies, 2):
         if a.filter.meets(b.filter):
             yield f"contact between bodies, such as {a.name!r} and {b.name!r}"
-    if plan.method == "vbd":
-        options = vars(plan.options)
-        yield from (f"solver.vbd.{key}" for key in ("anderson", "line_search") if options[key])
-        if options["contact"] != "hard":
-            yield f"{options['contact']} contact"
+    for key, value in plan.options.model_dump(exclude_defaults=True).items():
+        if key not in (*OPTIONS[plan.method], *Budget._fields):
+            yield f"solver.{plan.method}.{key} = {json.dumps(value)}"
     if model.particle_count > MOST_ROWS or len(model.colliders) > _MOST_COLLIDERS:
         yield f"room for more than {MOST_ROWS:,} vertices or {_MOST_COLLIDERS:,} colliders"
 

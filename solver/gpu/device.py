@@ -1,12 +1,13 @@
 """An OpenGL context on a thread of its own, to which any other thread can hand work."""
 
+import os
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache, cached_property
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, TypeVar
 
 import moderngl
@@ -31,7 +32,7 @@ class Device:
     """`enter` makes a context current, on the device's thread. Use `gl` only within `call`."""
 
     def __init__(self, enter: Callable[[], moderngl.Context]) -> None:
-        self.fault = ""  # once the driver has failed, nothing more is asked of it
+        self.is_lent, self._process = False, os.getpid()
         self.held: weakref.WeakSet[Held] = weakref.WeakSet()
         self.shaders: dict[str, moderngl.ComputeShader] = {}  # by their source
         self._worker = ThreadPoolExecutor(1, "drapelab-gpu")
@@ -49,6 +50,8 @@ class Device:
         self.is_software = self.call(is_software, self.gl)
 
     def call(self, job: Callable[..., Result], *arguments: Any) -> Result:
+        if os.getpid() != self._process:
+            raise DeviceError("a forked process cannot use its parent's GPU; start processes with 'spawn'")
         if threading.get_ident() == self._thread:
             return job(*arguments)
         return self._worker.submit(self._checked, job, arguments).result()
@@ -60,8 +63,7 @@ class Device:
         except moderngl.Error as error:
             problem = " ".join(str(error).split())[:300]
         if problem != "GL_NO_ERROR":
-            self.fault = f"the graphics driver failed ({problem})"
-            raise DeviceError(self.fault)
+            raise DeviceError(f"the graphics driver failed ({problem})")
         return result
 
     def shader(self, name: str, constants: Constants) -> moderngl.ComputeShader:
@@ -84,8 +86,9 @@ class Device:
         return np.frombuffer(self.call(buffer.read), np.float32)
 
     def close(self) -> None:
-        for held in list(self.held):
-            held.array  # noqa: B018  so that it outlives the context
+        with suppress(DeviceError):
+            for held in list(self.held):
+                held.read()  # so that it outlives the context
         self._worker.submit(lambda: (self.gl.__exit__(None, None, None), self.gl.release())).result()
         self._worker.shutdown()
 
@@ -95,11 +98,14 @@ class Held:
 
     def __init__(self, device: Device, buffer: moderngl.Buffer, shape: tuple[int, ...]) -> None:
         self.device, self.buffer, self._shape, self.nbytes = device, buffer, shape, buffer.size
+        self.on_host: np.ndarray | None = None
         device.held.add(self)
 
-    @cached_property
-    def array(self) -> np.ndarray:
-        return self.device.read(self.buffer).reshape(self._shape)
+    def read(self) -> np.ndarray:
+        """Not a cached_property: before Python 3.12 its one lock would deadlock with the device's thread."""
+        if self.on_host is None:
+            self.on_host = self.device.read(self.buffer).reshape(self._shape)
+        return self.on_host
 
 
 def _without_display() -> moderngl.Context:
@@ -120,8 +126,8 @@ def _own() -> Device | str:
 def current_device() -> Device:
     with _opening:
         device = _lent[-1] if _lent else _own()
-    if isinstance(device, str) or device.fault:
-        raise DeviceError(device if isinstance(device, str) else device.fault)
+    if isinstance(device, str):
+        raise DeviceError(device)
     return device
 
 
@@ -129,6 +135,7 @@ def current_device() -> Device:
 def lending(gl: moderngl.Context) -> Iterator[Device]:
     """Compute in a context that shares its buffers with a window. It must not be current anywhere."""
     _lent.append(device := Device(gl.__enter__))
+    device.is_lent = True
     try:
         yield device
     finally:

@@ -25,6 +25,8 @@ from drapelab.solver.rig import Rig
 from drapelab.solver.state import State
 from drapelab.solver.strain import Strain
 
+_PATIENCE = 0.3  # s after which a frame reports its progress
+
 
 class _Seat:
     """What a model keeps on one device."""
@@ -98,6 +100,7 @@ class GpuEngine(Engine):
     def _record_substep(self, program: Program, step: Substep, rig: Rig) -> None:
         if self.on_kernel:
             self.on_kernel("shaders")
+        step.state.pairs = step.state.pairs[:0]
         self._has_corners = len(meetings_of(self.model)) > 0
         self._dispatches = self._using.device.call(self._dispatch, self._using, step, rig)
 
@@ -134,12 +137,14 @@ class GpuEngine(Engine):
         seat.draught.plan_frame(state.time)
         opening.run()
         for colliders.tick in range(substeps):
+            if time.perf_counter() - started > _PATIENCE:
+                self.on_progress(colliders.tick / substeps)
             substep.run()
         closing.run()
         frame = seat.summary.frame(props)
         self.step_seconds = time.perf_counter() - started
         if step.targets is not None:
-            step.targets[:] = frame.rows.array[0]
+            step.targets[:] = frame.rows.read()[0]
             step.targets[:, :3] += seat.device.read(seat.space.buffers["targets"]).reshape(-1, 4)[:, :3]
         return frame
 
@@ -148,7 +153,10 @@ class GpuEngine(Engine):
         seat = self._using
         if key not in seat.surfaces:
             seat.surfaces[key] = seat.device.call(Surface, seat.space, *shape)
-        return seat.device.call(seat.surfaces[key].vertices, paint)
+        held = seat.device.call(seat.surfaces[key].vertices, paint)
+        if not seat.device.is_lent:
+            held.read()  # here, or whoever draws it would wait for the next frame
+        return held
 
     def remarks(self) -> list[str]:
         remarks = super().remarks()

@@ -51,7 +51,7 @@ class Frame:
         return self.rows.nbytes
 
     def positions(self) -> np.ndarray:
-        x = _sum(*self.rows.array[:2])
+        x = _sum(*self.rows.read()[:2])
         x[self.props.rows] = self.props.x
         return x
 
@@ -62,7 +62,7 @@ class Frame:
         return x
 
     def fill(self, state: State) -> None:
-        anchors, offsets, befores, velocities, guesses = self.rows.array
+        anchors, offsets, befores, velocities, guesses = self.rows.read()
         state.x[:, :3], state.before[:, :3] = _sum(anchors, offsets), _sum(anchors, befores)
         state.v[:, :3] = velocities[:, :3]
         self.props.fill(state)
@@ -88,7 +88,7 @@ class Parked(State):
         twin = State(**vars(self)).copy()
         twin.x, twin.v, twin.before = (allocate((len(self.pinned), 4)) for _ in range(3))
         self.origin.fill(twin)
-        twin.x[:, 3] = twin.before[:, 3] = self.origin.rows.array[0, :, 3]
+        twin.x[:, 3] = twin.before[:, 3] = self.origin.rows.read()[0, :, 3]
         return twin
 
 
@@ -106,7 +106,7 @@ class Workspace:
         anchors[:, :3], velocities[:], guesses[:] = state.x[:, :3], state.v, state.history.get(GUESS, 0)
         offsets[:, :3], befores[:, :3] = (each[:, :3] - anchors[:, :3] for each in (state.x, state.before))
         if state.origin:
-            old = state.origin.rows.array[:3]
+            old = state.origin.rows.read()[:3]
             same = (_sum(old[0], old[1]) == state.x[:, :3]) & (_sum(old[0], old[2]) == state.before[:, :3])
             np.copyto(rows[:3, :, :3], old[:, :, :3], where=same)
         anchors[:, 3], befores[:, 3], velocities[:, 3] = state.x[:, 3], self._owners, carriers

@@ -25,6 +25,8 @@ from drapelab.solver.rigid.system import Linkage
 from drapelab.solver.state import State
 from drapelab.solver.tethers import Tethers
 
+_STINT = 1_500_000  # vertices times sweeps between two reports of progress: a few tenths of a second
+
 
 class Budget(NamedTuple):
     fps: float
@@ -76,8 +78,14 @@ class Method:
         raise NotImplementedError
 
     def run(self, program: Program, step: Substep, progress: Callable[[float], None]) -> float:
-        """One frame. Returns contact's share of the time. A slow method reports its progress."""
-        return program.run(step.budget.substeps, self.team)
+        """One frame. Returns contact's share of the time. A slow one reports its progress."""
+        _, substeps, iterations = step.budget
+        stint, share = max(_STINT // (self.model.particle_count * iterations), 1), 0.0
+        for done in range(0, substeps, stint):
+            if done:
+                progress(done / substeps)
+            share += program.run(count := min(stint, substeps - done), self.team) * count / substeps
+        return share
 
     def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
         """The forces in a batch over the latest substep: by default, from its strains."""
@@ -90,7 +98,7 @@ class Method:
 
     def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
         """The rows (n, corners) of each thing that this method colours, and their colours (n,)."""
-        raise NotImplementedError
+        return np.arange(body.rows.start, body.rows.stop)[:, None], np.zeros(len(body.rest), int)
 
     def remark(self, step: Substep) -> str:
         """Anything about the current settings that the user should know."""

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from drapelab import Scene
+from drapelab.app.views import VIEWS
 from drapelab.solver.gpu.device import Held
-from support import every_method
+from support import every_gpu_method
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -19,7 +20,7 @@ def hanging(**solver):
     return Scene(cloth=[sheet], world={"drag": 8}, camera=camera, solver={"substeps": 10} | solver)
 
 
-@every_method
+@every_gpu_method
 def test_a_cloth_is_switched_to_the_gpu_dragged_and_drawn_from_there(open_window, method):
     user = open_window(hanging(method=method))
     user.click("gpu")
@@ -31,11 +32,10 @@ def test_a_cloth_is_switched_to_the_gpu_dragged_and_drawn_from_there(open_window
     (surface,) = picture.drawing.surfaces
     assert (picture.device, type(surface.vertices)) == ("gpu", Held)
     resident = user.image()
-    assert "array" not in vars(surface.vertices), "it was read back"
+    assert surface.vertices.on_host is None, "it was read back"
     assert np.linalg.norm(user.pixel_of(CORNER) - goal) < 15
 
-    user.click("strain")
-    user.click("surface")
+    user.press(*"V" * len(VIEWS))  # the other views read the frame back
     assert isinstance(user.pictures[0].drawing.surfaces[0].vertices, np.ndarray)
     assert np.abs(user.pictures[0].drawing.surfaces[0].vertices - surface.array).max() < 1e-4
     x, y, width, height = user.desk.panes[0][1].rect

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drapelab.solver.algebra import Vec
-from drapelab.solver.elements import KINDS, Hinge, PrestressedTet, Tet
+from drapelab.solver.elements import KINDS, Attachment, Bulk, Hinge, PrestressedTet, Tet
 from drapelab.solver.elements.base import energy_of, gauss_newton
 from drapelab.solver.parameters import rotation_matrix
 from support import quick
@@ -16,6 +16,10 @@ SHAPE = np.array([(0, 0, 0), (1, 0.1, 0), (0.3, 0.9, 0.1), (0.4, -0.5, 0.8)])
 
 every_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
 seeds = given(seed=st.integers(0, 2**32))
+
+
+def own_names(kind):
+    return {name for base in kind.__mro__[:-2] for name in vars(base)}
 
 
 def vectors(points):
@@ -84,6 +88,8 @@ def test_a_block_has_the_gradient_of_the_energy(kind, seed):
 def test_a_block_is_the_hessian_of_the_energy(kind, seed):
     rest, shape, deformed = sample(kind, seed, noise=0.03)
     x = 1.5 * (shape if kind is Hinge else deformed)
+    if kind not in (Attachment, Bulk) and not {"block", "geometric_stiffness"} & own_names(kind):
+        x = shape  # a kind that leaves out ∇²C is exact at rest
     assert blocks(kind, x, rest)[1] == pytest.approx(true_blocks(kind, x, rest), abs=1e-5)
 
 

@@ -16,8 +16,8 @@ from drapelab.app.cli import main
 from drapelab.scenes.microscope import dissect
 from drapelab.solver.gauges import Gauges
 from drapelab.solver.gpu import device, sources
-from drapelab.solver.gpu.coverage import MOST_BLOCKS
-from support import FLOOR, banner, cantilever, cloth, engine_of, every_method, rope, simulate
+from drapelab.solver.gpu.coverage import MOST_BLOCKS, DeviceError
+from support import FLOOR, banner, cantilever, cloth, engine_of, every_gpu_method, rope, simulate
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -28,7 +28,7 @@ def swinging(method, where="gpu", **keys):
     return simulation
 
 
-@every_method
+@every_gpu_method
 def test_looking_changes_no_bit(method):
     watched, alone = swinging(method), swinging(method)
     for _ in range(8):
@@ -39,7 +39,7 @@ def test_looking_changes_no_bit(method):
     assert_array_equal(watched.body("body").positions, alone.body("body").positions)
 
 
-@every_method
+@every_gpu_method
 def test_a_switch_keeps_the_motion_and_the_sliders_are_live(method):
     switching, staying = (
         swinging(method, "cpu", options={"adaptive_start": False} if method == "vbd" else {})
@@ -56,6 +56,7 @@ def test_a_switch_keeps_the_motion_and_the_sliders_are_live(method):
 
 
 def test_playing_reads_back_no_rows(open_lab, monkeypatch):
+    monkeypatch.setattr(device.current_device(), "is_lent", True)  # as by a window
     section, sheet = banner(40)
     lab = open_lab(Scene(**{section: [sheet]}, solver={"device": "gpu", "substeps": 2}, collider=[FLOOR]))
     lab.obey(commands.Grab(commands.Handle("body", 800, 800), (0, 0.2, 0)))
@@ -77,7 +78,7 @@ def test_playing_reads_back_no_rows(open_lab, monkeypatch):
     )
 
 
-@every_method
+@every_gpu_method
 def test_a_replay_is_bit_for_bit_across_a_cut_and_a_change_of_device(open_lab, method):
     section, sheet = banner(6)
     lab = open_lab(Scene(**{section: [sheet]}, solver={"device": "gpu", "substeps": 4, "method": method}))
@@ -100,7 +101,7 @@ def test_a_replay_is_bit_for_bit_across_a_cut_and_a_change_of_device(open_lab, m
     assert (lab.run.engine.device, len(lab.run.built.meshes["body"].parents) > 0) == ("gpu", True)
 
 
-@every_method
+@every_gpu_method
 def test_the_microscope_and_the_residual_see_what_the_cpus_do(method):
     found = []
     for simulation in (swinging(method, "cpu"), swinging(method)):
@@ -158,12 +159,34 @@ def test_a_refused_switch_changes_nothing():
 def test_a_driver_that_fails_hands_over_to_the_cpu(monkeypatch):
     simulation = swinging("xpbd")
     simulation.step(2)
-    monkeypatch.setattr(device.current_device(), "fault", "")
     monkeypatch.setattr(device, "source_of", lambda *_: ("#version 430 core\nnonsense", []))
     simulation.solver = "vbd"
     with pytest.warns(UserWarning, match="driver failed"):
         simulation.step()
     assert (simulation.device, simulation.frame) == ("cpu", 3)
+
+
+def test_a_lost_context_starts_the_motion_again_and_the_gpu_can_be_asked_for_anew(monkeypatch):
+    def lost(*_):
+        raise DeviceError("the graphics driver failed (reset)")
+
+    simulation = swinging("xpbd")
+    simulation.step(9)
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="lost the motion"):
+        patch.setattr(device.Device, "_checked", lost)
+        simulation.step()
+    assert (simulation.device, simulation.frame) == ("cpu", 10)
+    assert simulation.body("body").positions[:, 1].min() > -0.01
+    simulation.device = "cpu"
+    simulation.device = "gpu"
+
+
+def test_a_surface_that_the_driver_refuses_is_drawn_from_the_cpu(open_lab, monkeypatch):
+    lab = open_lab(Scene(cloth=[{"resolution": 3}], solver={"device": "gpu", "substeps": 1}))
+    lab.step()
+    monkeypatch.setattr(device, "source_of", lambda *_: ("#version 430 core\nnonsense", []))
+    (picture,) = lab.snapshot(True).pictures
+    assert (picture.device, picture.frame, "driver failed" in picture.remark) == ("cpu", 1, True)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Mesa can be told to offer less")

@@ -12,7 +12,7 @@ from support import (
     compliant_methods,
     curtain,
     displacement,
-    every_method,
+    every_gpu_method,
     mass_on_spring,
     pins,
     rope,
@@ -29,7 +29,7 @@ def on_gpu(*arguments, **keys):
 
 
 # Plain float32 positions would not move at all: g·h² is a quarter of their spacing at this height.
-@every_method
+@every_gpu_method
 @pytest.mark.parametrize("height", [10, 5000])
 def test_free_fall_at_100_substeps(method, height):
     simulation = on_gpu(method, cloth(3, position=[0, height, 0]), budget=(100, 1))
@@ -38,13 +38,13 @@ def test_free_fall_at_100_substeps(method, height):
     assert simulation.body("body").velocities[:, 1] == pytest.approx(-0.1 * G, rel=5e-4)
 
 
-@every_method
+@every_gpu_method
 def test_a_hanging_mass_extends_its_spring(method):
     drop = -displacement(60, on_gpu(method, mass_on_spring(), budget=(10, 1), drag=40))[1, 1]
     assert drop == pytest.approx(G / 1000, rel=1e-3)
 
 
-@every_method
+@every_gpu_method
 def test_catenary(method):
     points = [(-0.5, 0, 0), (0, -(0.11**0.5), 0), (0.5, 0, 0)]
     line = rope(points, segments=24, pins=pins(0, 24), material={"stretch": 1e3})
@@ -54,7 +54,7 @@ def test_catenary(method):
 
 
 # σ g L²/(2Y)
-@every_method
+@every_gpu_method
 def test_a_hanging_sheet_extends_under_its_weight(method):
     sheet = curtain(7, density=0.15, stretch=260, poisson=0)
     drop = -displacement(10, on_gpu(method, sheet, budget=(100, 1), drag=130))[-7:, 1].mean()
@@ -69,7 +69,7 @@ def test_a_beam_sags_by_the_known_share_of_timoshenko(method):
     assert sag == pytest.approx(0.606 * 9.579e-3, rel=0.02)
 
 
-@every_method
+@every_gpu_method
 @pytest.mark.parametrize(("degrees", "acceleration"), [(35, 1.60884), (26, 0)])
 def test_a_slope_holds_or_lets_slide(method, degrees, acceleration):
     gravity = G * np.array([np.sin(np.radians(degrees)), -np.cos(np.radians(degrees)), 0])

@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 from drapelab.solver.contact import detector
 from drapelab.solver.elements import KINDS
 from drapelab.solver.gpu import layout
+from drapelab.solver.gpu.coverage import has_shader
 from drapelab.solver.gpu.methods import GpuVBD
-from support import FLOOR, banner, cantilever, cloth, engine_of, every_method, pins, rope, simulate, soft
+from support import FLOOR, banner, cantilever, cloth, engine_of, every_gpu_method, pins, rope, simulate, soft
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -50,11 +51,12 @@ def assert_agree(pair, metres):
         assert_allclose(*(each.body(name).positions for each in pair), rtol=0, atol=metres)
 
 
-def test_every_kind_has_a_case():
-    assert {kind.__name__ for kind in KINDS} == {*" ".join(BODIES).split(), "Attachment"}
+def test_every_kind_with_a_shader_has_a_case():
+    shaded = [kind for kind in KINDS if has_shader(kind)]
+    assert {kind.__name__ for kind in shaded} == {*" ".join(BODIES).split(), "Attachment"}
 
 
-@every_method
+@every_gpu_method
 @pytest.mark.parametrize("damping", [0, 0.003])
 @pytest.mark.parametrize("kinds", BODIES)
 def test_one_substep_matches_to_the_accuracy_of_float32(method, kinds, damping):
@@ -69,7 +71,7 @@ def test_one_substep_matches_to_the_accuracy_of_float32(method, kinds, damping):
     assert_allclose(gpu.body("body").forces, forces, atol=1e-4 * np.abs(forces).max())
 
 
-@every_method
+@every_gpu_method
 @pytest.mark.parametrize("vertex", [0, 20], ids=["pinned", "free"])
 def test_the_hand_pulls_alike(method, vertex):
     pair = both(method, banner(6), frames=4, act=lambda each: each.body("body").grab(vertex, (0, 0.5, 0)))
@@ -77,7 +79,7 @@ def test_the_hand_pulls_alike(method, vertex):
     assert_allclose(pair[1].grab_force, pair[0].grab_force, atol=2e-3 * np.abs(pair[0].grab_force).max())
 
 
-@every_method
+@every_gpu_method
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_moving_collider_catches_carries_and_bounces_alike(monkeypatch, method, shape):
     monkeypatch.setattr(detector, "_meets", lambda *_: False)  # as on the GPU, edges meet no collider
@@ -94,7 +96,7 @@ def test_a_moving_collider_catches_carries_and_bounces_alike(monkeypatch, method
     assert np.abs(pair[1].body("body").positions - unhindered.body("body").positions).max() > 0.02
 
 
-@every_method
+@every_gpu_method
 def test_a_fast_vertex_does_not_pass_through_a_thin_plate(method):
     dart = rope([(0, 0.2, 0), (0.1, 0.2, 0)], velocity=[0, -100, 0])
     pair = both(method, dart, colliders=[{"shape": "box", "size": [1, 0.01, 1]}], budget=(2, 1))
@@ -102,12 +104,14 @@ def test_a_fast_vertex_does_not_pass_through_a_thin_plate(method):
     assert_agree(pair, 1e-5)
 
 
-@every_method
+@every_gpu_method
 def test_air_weights_layers_own_gravity_and_keyed_pins_act_alike(method):
     keyed = [
         {"vertices": [0, 5], "keyframes": [{"time": 0.2, "position": [0, 0.3, 0], "rotation": [0, 40, 0]}]}
     ]
-    sheet = cloth(6, pins=keyed, weights=[{"vertices": [30], "mass": 0.05}], mask=[0])
+    sheet = cloth(
+        6, pins=keyed, weights=[{"vertices": [30], "mass": 0.05}], mask=[0], material={"damping": 0.002}
+    )
     cord = rope(WAVY, name="cord", layers=[1], mask=[1], gravity=[1, -3, 0], material={"thickness": 0.02})
     air = {"wind": [4, 1, 2], "gusts": 0.5}
     floor = FLOOR | {"position": [0, -0.01, 0]}
@@ -127,7 +131,7 @@ def test_vbd_with_threads_that_share_a_vertex(monkeypatch, work_group):
     assert_agree(both("vbd", BODIES["Tet"](), shake=0.01, **ONE_SUBSTEP), 3e-7)
 
 
-@every_method
+@every_gpu_method
 def test_buffers_cut_into_pieces_give_the_same(monkeypatch, method):
     monkeypatch.setattr(layout, "ROOM", 200)
     pair = both(method, banner(26), shake=0.002, air={"wind": [5, 0, 0]}, **ONE_SUBSTEP)
