@@ -99,12 +99,13 @@ def _file(*suffixes: str) -> Callable[[str], Path]:
     return parse
 
 
-def _add_scene(parser: argparse.ArgumentParser, optional: bool) -> None:
+def _add_scene(parser: argparse.ArgumentParser, optional: bool, tries_all: bool) -> None:
     add, given = parser.add_argument, dict[str, Any](nargs="?", default=DEFAULT_SCENE) if optional else {}
     add("scene", metavar="SCENE", help="a bundled scene's name, or a .toml, mesh or .drape file", **given)
-    add("--solver", metavar="M", help=f"the method: {', '.join(SOLVERS)}")
+    add("--solver", metavar="M", help=argparse.SUPPRESS if tries_all else f"the method: {', '.join(SOLVERS)}")
     add("--substeps", type=_count(1), metavar="N", help="steps in a frame, under every method")
-    add("--iterations", type=_count(1), metavar="N", help="sweeps in a substep, under every method")
+    help = argparse.SUPPRESS if tries_all else "sweeps in a substep, under every method"
+    add("--iterations", type=_count(1), metavar="N", help=help)
     help = "change a key of the scene, such as sheet.material.bend=1e-4; repeatable"
     add("--set", type=_assignment, action="append", default=[], metavar="KEY=VALUE", help=help)
     add("--threads", type=_count(1), metavar="N", help="the most to step on (default: every core)")
@@ -136,7 +137,7 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
         )
     add = parser.add_argument
     if command in (None, "run", "render", "compare", "sweep"):
-        _add_scene(parser, optional=command is None)
+        _add_scene(parser, optional=command is None, tries_all=command == "compare")
     if command in (None, "render"):
         _add_panes(parser)
     if command in ("run", "render", "sweep"):
@@ -162,6 +163,7 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
             help="a .png, a .gif or an .mp4",
         )
         add("--every", type=_count(1), metavar="K", help="a film has frame 0 and each K-th")
+        add("--plain", action="store_true", help="leave out the figures, the names and the legend")
         add("--size", type=_size, default=(1280, 720), metavar="WxH", help="in pixels (default 1280x720)")
     if command == "compare":
         add(

@@ -113,7 +113,7 @@ class Lens:
     @property
     def view_projection(self) -> np.ndarray:
         near, far = 0.02 * self.distance, 200 * self.distance
-        size = np.array(self.rect[2:])
+        size = np.maximum(self.rect[2:], 1)
         across, up = 2 / (self.pixel_size * size)
         right, down = 2 * (self.centre - self.rect[:2]) / size - 1
         projection = np.array(

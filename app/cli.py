@@ -61,7 +61,11 @@ def _comparison(given: Namespace) -> Comparison:
         pane.run.demand_device()
     for repairs in repairs_of(comparison.run.scene):
         batch.warn(repairs)
-    comparison.mode = Mode(getattr(given, "view", "surface"), overlay=getattr(given, "overlay", False))
+    view, overlay, plain = (
+        getattr(given, "view", "surface"),
+        *(getattr(given, key, False) for key in ("overlay", "plain")),
+    )
+    comparison.mode = Mode(view, overlay=overlay, labels=not plain)
     return comparison
 
 

@@ -91,6 +91,10 @@ class Editor:
                 self._duplicate(name)
             case commands.Delete(name):
                 self._restructure(commands.Remove(name))
+            case commands.Recast(name, "collider") if list(run.built.model.named) == [name]:
+                raise UsageError(
+                    "A scene needs a body. Add the one that is to fall on it first: T, then plus."
+                )
             case commands.Recast(name, section):
                 kept = {
                     key: value for key, value in arranging.raw_entry(run, name).items() if key in _PLACE_KEYS

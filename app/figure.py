@@ -18,6 +18,7 @@ from drapelab.solver.model import Body, Model
 DYES = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
 COLLIDER_COLOUR = "#8d939e"
 _CREASE = np.cos(np.radians(40))
+_FLAT = 0.1  # a sheet's depth over its width
 _MOST_CHECKS = 14  # repeats of the pattern along a finely meshed cloth
 _STEEL_DENSITY = 7800.0  # kg/m³: weights are drawn as steel balls
 
@@ -88,14 +89,14 @@ class Skin:
         return Skin("soft", rows, np.arange(len(rows)).reshape(-1, 3), np.zeros((len(rows), 3), np.float32))
 
     @staticmethod
-    def of(mesh: Mesh, first: int, rubber: bool = False, textured: bool = True) -> "Skin":
+    def of(mesh: Mesh, first: int, look: str = "", textured: bool = True) -> "Skin":
         rider = mesh.rider
         local, triangles = (
             (rider.carry(mesh.local), rider.triangles) if rider else (mesh.local, mesh.triangles)
         )
         vertices, triangles = creased(local, triangles, smooth=mesh.section == "cloth")
         rows, weights = (rider.corners[vertices], rider.weights[vertices]) if rider else (vertices, None)
-        section = "rubber" if rubber else mesh.section
+        section = look or mesh.section
         if not (textured and mesh.finish and mesh.finish.image is not None):
             return Skin(section, rows + first, triangles, _checks(mesh, local, vertices), weights)
         copies, uv, drawn = mesh.finish.unwelded(triangles)
@@ -131,11 +132,23 @@ def _is_cord(mesh: Mesh, edges: np.ndarray) -> np.ndarray:
     return across > 1e-9 * spans.max()
 
 
+def _look(mesh: Mesh, entry: Deformable) -> str:
+    """A check is projected flat, so on a garment it would run in rings."""
+    if getattr(entry, "model", "") == "rubber":
+        return "rubber"
+    extent = np.ptp(mesh.local, axis=0)
+    is_garment = (
+        mesh.section == "cloth" and getattr(entry, "mesh", None) and extent.min() > _FLAT * extent.max()
+    )
+    return "plain" if is_garment or getattr(entry, "look", "") == "plain" else ""
+
+
 class Figure:
     def __init__(self, body: Body, mesh: Mesh, entry: Deformable, index: int, scene_size: float) -> None:
         self.body, self.paint, self.roots = body, body_paint(index, entry), mesh.roots
-        rubber = getattr(entry, "model", "") == "rubber"
-        self.skin = Skin.of(mesh, body.first, rubber, not entry.colour) if len(mesh.triangles) else None
+        self.skin = (
+            Skin.of(mesh, body.first, _look(mesh, entry), not entry.colour) if len(mesh.triangles) else None
+        )
         self.edges = body.edges + body.first
         self.cords = self.edges[_is_cord(mesh, body.edges)] if getattr(entry, "look", "") == "net" else None
         self.spacing = body.spacing
@@ -176,6 +189,13 @@ def shells_of(model: Model) -> dict[int, Skin]:
             mesh = Mesh("collider", model.rest[prop.rows], prop.triangles, prop.triangles, finish=finish)
             shells[index] = Skin.of(mesh, prop.first, textured=not collider.colour)
     return shells
+
+
+def looks_of(run: Run) -> list[object]:
+    """Equal for as long as the figures and the shells stay the same."""
+    entries, model = data_of(run.scene).bodies.values(), run.built.model
+    paints = [(entry.colour, getattr(entry, "look", "")) for entry in entries]
+    return [model, paints, [collider.colour for collider in model.colliders]]
 
 
 def figures_of(run: Run) -> list[Figure]:

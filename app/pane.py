@@ -12,7 +12,7 @@ import numpy as np
 
 from drapelab.app import views
 from drapelab.app.commands import Handle
-from drapelab.app.figure import Figure, Skin, figures_of, shells_of
+from drapelab.app.figure import Figure, Skin, figures_of, looks_of, shells_of
 from drapelab.app.mode import Mode
 from drapelab.app.readings import STRIDE, Readings, due
 from drapelab.app.stage import Stage
@@ -111,7 +111,7 @@ class Pane:
         self._ready: Model | None = None  # once its kernels have been compiled
         self._prepared: object = None
         self._contacts = np.zeros((0, 3))
-        self._looks: tuple[Model | None, list[Figure], dict[int, Skin]] = None, [], {}
+        self._looks: tuple[object, list[Figure], dict[int, Skin]] = None, [], {}
 
     @property
     def method(self) -> str:
@@ -179,8 +179,8 @@ class Pane:
         self, mode: Mode, stage: Stage, badge: tuple[str, str], finding: Finding, is_playing: bool
     ) -> Picture:
         engine = self.run.engine
-        if self._looks[0] is not engine.model:
-            self._looks = engine.model, figures_of(self.run), shells_of(engine.model)
+        if self._looks[0] != (looks := looks_of(self.run)):
+            self._looks = looks, figures_of(self.run), shells_of(engine.model)
         _, figures, shells = self._looks
         if finding.field or mode.contacts or mode.overlay or views.needs_rows(mode.view, figures):
             engine.fetch()

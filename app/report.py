@@ -15,7 +15,7 @@ from drapelab.app.batch import progress_bar
 from drapelab.app.comparison import Comparison
 from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.files import replacing
-from drapelab.scenes.accuracy import NONE_FOUND, Accuracy, measure_accuracy
+from drapelab.scenes.accuracy import Accuracy, measure_accuracy
 from drapelab.scenes.run import Run
 from drapelab.solver.methods import METHODS
 
@@ -109,8 +109,14 @@ def compare(run: Run, against: str, frames: int, error_mm: float, out: Path | No
         )
         return 0
     print(f"The cheapest budgets within {error_mm:g} mm of the reference {_JUDGED[against]}:")
-    for name, trial in cheapest.items():
-        print(f"  {name:<6}{trial.verdict if trial else NONE_FOUND}")
+    for name in METHODS:
+        print(f"  {name:<6}{accuracy.verdict(name, error_mm)}")
+    if not all(cheapest.values()):
+        most = max(trial.substeps for trial in accuracy.trials)
+        print(f"It tried up to {most} substeps. Raise --substeps to try more.")
+    if against == "frame":
+        print("For a resting shape, judge by --against rest.")
+    print("This is the solver's error. A coarse mesh adds its own.")
     for remark in accuracy.remarks:
         print(remark)
     return 0

@@ -10,7 +10,7 @@ from drapelab.app.commands import Insert
 from drapelab.app.stage import Stage
 from drapelab.scenes.editing import free_name
 from drapelab.scenes.errors import MeshError, SceneError
-from drapelab.scenes.importing.bare import MATERIALS, fitted, name_for
+from drapelab.scenes.importing.bare import MATERIALS, beside, fitted, name_for
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import Scene, data_of, library_of
 from drapelab.scenes.schema import TOP_KEYS
@@ -140,7 +140,10 @@ def _rounded(position: list[float], stage: Stage) -> list[float]:
 
 
 def imported(path: Path, run: Run, stage: Stage) -> Insert:
-    """A solid is a collider on the ground, for what is already there to fall on. Cloth drops from above."""
+    """A solid is a collider on the ground, for what is already there to fall on. Cloth drops from above.
+
+    One that was modelled to fit a mesh of the scene keeps that fit.
+    """
     library = library_of(run.scene)
     library.forget(
         written := str(path.absolute()),
@@ -156,5 +159,9 @@ def imported(path: Path, run: Run, stage: Stage) -> Insert:
         if section != "collider"
         else [stage.centre[0], stage.ground or 0.0, stage.centre[2]]
     )
-    keys = {"name": free_name(run.scene, name_for(path, TOP_KEYS))} | fitted(written, file, stage.radius)
-    return Insert(section, keys | {"position": _rounded(position, stage)} | MATERIALS[section])
+    places = (beside(written, file, entry) for entry in data_of(run.scene).imported.values())
+    place = next(filter(None, places), None)
+    place = place or fitted(written, file, stage.radius) | {"position": _rounded(position, stage)}
+    return Insert(
+        section, {"name": free_name(run.scene, name_for(path, TOP_KEYS))} | place | MATERIALS[section]
+    )

@@ -44,6 +44,7 @@ class Studio:
             panes = arrange(snapshot, camera or Camera(snapshot.stage), Rect(0, 0, *size), lift=0.0)
             if last:
                 screen.draw_panes(panes, FINE)
-            draw_overlays(panes)
+            if snapshot.mode.labels:
+                draw_overlays(panes)
             screen.finish()
         return screen.image()

@@ -72,7 +72,7 @@ class Studies:
             if best := found.cheapest(method, error_mm):
                 changes[f"solver.{method}.substeps"] = best.substeps
                 changes[f"solver.{method}.iterations"] = best.iterations
-            verdicts.append(f"{method.upper()} {best.verdict if best else accuracy.NONE_FOUND}")
+            verdicts.append(f"{method.upper()} {found.verdict(method, error_mm)}")
         return changes, f"Within {error_mm:g} mm over this frame: {'; '.join(verdicts)}."
 
     def findings(self, mode: Mode) -> list[Finding]:

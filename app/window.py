@@ -39,6 +39,7 @@ _FRAME = 1 / 60  # s: the shortest time between two pictures, where vsync does n
 _WAITING_FRAME = 0.3  # s between pictures while only the compiler is busy, so that it has the processor
 _CONTROLS_FRAME = 0.125  # s between two drawings of the controls, while a scene runs untouched
 _LINGER = 1.0  # s of drawing after the last event, for tooltips to appear
+_SETTLING = 2  # ImGui sizes a window or a plot from the drawing before
 _WATCH = 0.4  # s between two looks at the scene's files
 _REPEAT_AFTER = 0.35  # s that a step key is held before it repeats
 _BUTTONS = {mouse.LEFT: 0, mouse.RIGHT: 1, mouse.MIDDLE: 2}
@@ -59,6 +60,7 @@ class App:
         self._shown: Snapshot | None = None  # in the panes, which may be ahead of the desk
         self._held: tuple[int, float] | None = None  # a repeating key, and since when
         self._panels: list[Rect] = []  # as last drawn
+        self._unsettled = 0  # drawings until the layout of a paused picture is final
         self._sharing = Sharing(window, gl)
         window.push_handlers(self)
 
@@ -78,6 +80,7 @@ class App:
         is_busy = self.session.work is not None or (desk is not None and self.dialogs.is_exporting)
         if (
             self._held
+            or self._unsettled
             or now - self._touched < _LINGER
             or waited > (_CONTROLS_FRAME if is_behind else _WAITING_FRAME if is_busy else np.inf)
         ):
@@ -124,6 +127,10 @@ class App:
             return
         now, snapshot = time.monotonic(), self.session.snapshot
         self.screen.begin(size, now - self._drawn)
+        is_new = self.desk is None or snapshot is not self.desk.snapshot
+        self._unsettled = (
+            _SETTLING if is_new and snapshot and snapshot.paused else max(self._unsettled - 1, 0)
+        )
         self._drawn, self._shown = now, snapshot
         self.widgets.places.clear()
         self._panels = []

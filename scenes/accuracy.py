@@ -102,6 +102,16 @@ class Accuracy(NamedTuple):
         near = [t for t in self.trials if t.rms_error_mm is not None and t.rms_error_mm <= error_mm]
         return min((t for t in near if t.solver == method), key=lambda t: t.ms_per_frame, default=None)
 
+    def verdict(self, method: str, error_mm: float) -> str:
+        if best := self.cheapest(method, error_mm):
+            return best.verdict
+        errors = [
+            (t.rms_error_mm, *t[1:3])
+            for t in self.trials
+            if t.solver == method and t.rms_error_mm is not None
+        ]
+        return NONE_FOUND + ("; {1}x{2} is {0:.2g} mm off".format(*min(errors)) if errors else "")
+
 
 def _budget(method: str, substeps: int, iterations: int) -> dict[str, object]:
     return {"solver.method": method, "solver.substeps": substeps, "solver.iterations": iterations}

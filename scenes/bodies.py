@@ -154,7 +154,7 @@ class Cloth(Slender, FromFile):
     inflate: float | None = quantity(
         None, "", "Its volume over that at rest.", (0.01, 1e3), (0.3, 8), log=True
     )
-    look: Literal["fabric", "net"] = "fabric"
+    look: Literal["fabric", "plain", "net"] = "fabric"
     test: Literal["cusick", "cantilever", "tensile"] | None = None
     shape: Literal["sheet", "disc", "sphere", "tube"] | None = None
     size: Annotated[tuple[Length, Length], each_axis(2)] | None = None

@@ -39,7 +39,7 @@ _Count = Annotated[int, Field(ge=1, le=MOST_SUBSTEPS, strict=True)]
 
 
 def _substeps(default: int | None) -> Any:
-    text = "Steps in a frame. Time grows in proportion, and the error falls with its square."
+    text = "Steps in a frame. Time grows in proportion. XPBD and VBD get nearer the answer; PBD gets stiffer."
     return quantity(default, "/frame", text, (1, MOST_SUBSTEPS), (1, 200), log=True)
 
 

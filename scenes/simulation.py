@@ -110,9 +110,8 @@ class Simulation:
         if frames < 0:
             raise ValueError(f"frames must not be negative, but is {frames}")
         if frames and self._engine.glimpse.tangled is None:
-            self._run.attempt(lambda engine: engine.prepare())
-            if crossed := self._engine.detector.remark(self._engine.state):
-                warnings.warn(crossed, stacklevel=2)
+            for remark in self._run.attempt(Engine.remarks):
+                warnings.warn(remark, stacklevel=2)
         for _ in range(frames):
             self._run.step()
         if frames and self._run.off_gpu:

@@ -86,7 +86,9 @@ class RandomUser:
         return None
 
     def answer_dialog(self):
-        if "file name" in self.user.app.widgets.places and self.random.random() < 0.7:
+        if self.random.random() < 0.1:  # the buttons may lie outside the window
+            self.resize()
+        elif "file name" in self.user.app.widgets.places and self.random.random() < 0.7:
             self.send("on_text", self.random.choice(NAMES))
             self.tap("ENTER")
         elif buttons := [name for name in self.user.app.widgets.places if name.startswith("unsaved/")]:

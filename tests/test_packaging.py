@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("app", "assets", "scenes", "shaders", "solver")
-FOR_THE_README = {"assets/screenshot.png"}
+FOR_THE_README = {"assets/compare.webp"}
 
 
 @pytest.fixture(scope="module")

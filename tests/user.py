@@ -17,7 +17,9 @@ class User:
     def __init__(self, scene, methods=(), size=(1100, 860), scale=1.0, settings=None):
         self.comparison = Comparison(Run(scene, {}), methods)
         self.comparison.paused = True  # so that the test, not the clock, decides how many frames pass
-        self.app = create_app(self.comparison, settings or Settings.model_construct(size=size), scale)
+        self.app = create_app(
+            self.comparison, settings or Settings.model_construct(size=size, folds=["world"]), scale
+        )
         self.settle()
 
     @property

@@ -9,7 +9,9 @@ from imgui_bundle import imgui
 from drapelab.app import commands, recording
 from drapelab.app.camera import Rect
 from drapelab.app.desk import Desk
-from drapelab.app.export.formats import FORMATS, overwritten
+from drapelab.app.errors import MissingPrerequisiteError
+from drapelab.app.export.film import find_ffmpeg
+from drapelab.app.export.formats import FILMS, FORMATS, overwritten
 from drapelab.app.export.job import Job, Order
 from drapelab.app.gui import theme
 from drapelab.app.gui.file_dialog import FileDialog, Request
@@ -31,6 +33,7 @@ class Dialogs:
         self._doubtful: Callable[[], None] | None = None  # what would lose edits, while the user is asked
         self._after_saving: Callable[[], None] | None = None
         self._format, self._seconds = _OFFERED[0], _LEAST_SECONDS
+        self._labels = True
         self._reported: Job | None = None
         self._warned_of: Job | None = None
 
@@ -117,6 +120,14 @@ class Dialogs:
             "seconds", "Length", "Simulated time.", _SECONDS, self._seconds, f"{plain(self._seconds)} s"
         )
         self._seconds = wanted if wanted is not None and 0 <= wanted <= _MOST_SECONDS else self._seconds
+        if self._format in FILMS:
+            help = "The method, its figures and the bodies' names, written on the film."
+            self._labels ^= widgets.checkbox("labels", "Labels", help, self._labels)
+        if self._format == ".mp4":
+            try:
+                find_ffmpeg()
+            except MissingPrerequisiteError as error:
+                text(str(error), theme.WARNING, wrap=0)
         return self._format
 
     def _export(self, path: Path) -> None:
@@ -131,7 +142,16 @@ class Dialogs:
         )
         size = max(width, 64), max(height, 64)
         desk.session.send(
-            commands.Export(Order(path, frames, desk.focus, desk.mode, copy.deepcopy(desk.camera), size))
+            commands.Export(
+                Order(
+                    path,
+                    frames,
+                    desk.focus,
+                    desk.mode._replace(labels=self._labels),
+                    copy.deepcopy(desk.camera),
+                    size,
+                )
+            )
         )
 
     def _question(self, action: Callable[[], None]) -> None:

@@ -99,6 +99,9 @@ class FileDialog:
         if (request := self._request) is None:
             return
         with modal("file dialog", px(560)) as close:
+            is_on_top = imgui.is_window_focused(
+                imgui.FocusedFlags_.child_windows | imgui.FocusedFlags_.no_popup_hierarchy
+            )
             strong(request.title, size=20)
             text(str(self.folder), theme.FAINT, wrap=0)
             chosen = self._listing(request)
@@ -113,9 +116,8 @@ class FileDialog:
                 "choose", "Open" if request.name is None else "Save", "", px(90), theme.ACCENT
             )
             imgui.same_line()
-            cancelled = self._widgets.button("cancel", "Cancel", "", px(90)) or imgui.is_key_pressed(
-                imgui.Key.escape
-            )
+            cancelled = self._widgets.button("cancel", "Cancel", "", px(90))
+            cancelled |= is_on_top and imgui.is_key_pressed(imgui.Key.escape)  # else Esc is for an open menu
             path = self._submit(request, suffix) if chosen and not cancelled else None
             if path or cancelled:
                 self._request = None

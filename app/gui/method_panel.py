@@ -69,6 +69,9 @@ class MethodPanel:
 
     def _panes(self) -> None:
         desk, widgets, pictures = self._desk, self._widgets, self._desk.snapshot.pictures
+        imgui.align_text_to_frame_padding()
+        text("Pane", theme.FAINT)
+        imgui.same_line()
         width = share_of_row(len(pictures), 2 * px(_ICON_WIDTH) + imgui.get_style().item_spacing.x)
         for index, picture in enumerate(pictures):
             help, lit = "Choose this pane, to change its method and settings.", index == desk.focus

@@ -29,7 +29,7 @@ def floating(
     chosen = flags.no_decoration | flags.always_auto_resize | flags.no_move | flags.no_focus_on_appearing
     imgui.set_next_window_pos(at, pivot=pivot)
     imgui.set_next_window_bg_alpha(opacity)
-    imgui.begin(name, flags=chosen if inputs else chosen | flags.no_inputs)
+    imgui.begin(name, flags=chosen if inputs else chosen | flags.no_inputs | flags.no_bring_to_front_on_focus)
     yield
     imgui.end()
 

@@ -20,6 +20,7 @@ HEIGHT = 82
 _FULL_WIDTH = 900  # in less room, the views go into a menu
 _PATIENCE = 0.3  # s of work that passes without a word
 _HINT = "Drag a body to pull it, or the background to look around.   1, 2, 3 switch the method.   C compares."
+_COMPARING = "Drag a body, and every pane follows.   Click a pane to change its method.   C goes back to one."
 CONTROLS = (
     ("Drag a body", "Pull it; the wheel then moves the hand in depth"),
     ("Drag a collider", "Move it; with Alt, the ground too"),
@@ -151,7 +152,8 @@ def hint_for(desk: Desk) -> str:
         return "Drag a line across cloth or a rope to cut it.   K or Esc puts the blade away."
     if desk.paused and desk.snapshot.pictures[0].frame < desk.snapshot.extent.end and not has_legend:
         return "Change the method or the material, and play: your gestures repeat.   A new one takes over."
-    return _HINT if desk.show_hint and desk.show_panels and not has_legend else ""
+    hint = _HINT if len(desk.methods) == 1 else _COMPARING
+    return hint if desk.show_hint and desk.show_panels and not has_legend else ""
 
 
 def draw_message(
@@ -167,7 +169,11 @@ def draw_message(
         if work and working:
             text(f"{work[0]} ...", wrap=room)
             if work[0].startswith("Compiling"):
-                text("This happens once; the result is kept for next time.", theme.FAINT, wrap=room)
+                text(
+                    "This happens once, for up to half a minute. The result is kept for next time.",
+                    theme.FAINT,
+                    wrap=room,
+                )
             elif work[0].startswith("Solving"):
                 text("Esc, or any change, stops it.", theme.FAINT, wrap=room)
         else:

@@ -206,7 +206,7 @@ class Widgets:
         describe: Callable[[str], tuple[str, str]] = lambda choice: (choice, ""),
         width: float = 0,
     ) -> str | None:
-        """The choice that was made. `describe` gives each its title, and a line to go under it."""
+        """The choice that was made. `describe` gives each its title, and its tooltip."""
         if label:
             _label(label, help)
         width = width or imgui.get_content_region_avail().x
@@ -247,17 +247,11 @@ class Widgets:
         return chosen[0] if chosen else None
 
     def _menu_item(self, name: str, title: str, detail: str, shown: str) -> bool:
-        width, start = px(640), imgui.get_cursor_pos()
-        height = imgui.get_text_line_height()
-        if detail:
-            height += imgui.calc_text_size(detail, wrap_width=width).y + 2 * imgui.get_style().item_spacing.y
-        clicked, _ = imgui.selectable(f"###{_drawable(name)}", title == shown, size=(0, height))
-        self._note(name, "")
+        start = imgui.get_cursor_pos()
+        clicked, _ = imgui.selectable(f"###{_drawable(name)}", title == shown)
+        self._note(name, detail)
         imgui.set_cursor_pos(start)
-        (strong if detail else text)(title)
-        if detail:
-            text(detail, theme.FAINT, wrap=width)
-            imgui.dummy((0, 0))
+        text(title)
         return clicked
 
     def slider(

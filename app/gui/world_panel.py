@@ -22,9 +22,10 @@ class WorldPanel:
 
     def draw(self) -> None:
         heading("World")
-        self._gravity()
-        self._fields.edit("world.drag", World.model_fields["drag"])
-        self._air()
+        if self._widgets.fold("world", "Gravity, drag and wind"):
+            self._gravity()
+            self._fields.edit("world.drag", World.model_fields["drag"])
+            self._air()
         colliders = data_of(self._desk.snapshot.scene).colliders
         if colliders and self._widgets.fold("colliders", "Colliders"):
             for name, collider in colliders.items():

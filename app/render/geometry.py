@@ -30,6 +30,7 @@ class Finish(NamedTuple):
 COLLIDER_FINISH = Finish(check=0.25, gloss=0.12)
 _FINISHES = {
     "cloth": Finish(check=0.9, sheen=0.5),
+    "plain": Finish(sheen=0.5),
     "soft": Finish(check=0.16, sheen=0.3, gloss=0.8),
     "rubber": Finish(sheen=0.35, gloss=1.0),
     "ghost": Finish(ghost=True),

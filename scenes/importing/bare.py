@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from drapelab.scenes.importing.library import MeshFile
+from drapelab.solver.parameters import rotation_matrix
 
 _SOLID_SIZE, _CLOTH_SIZE = 0.5, 1.0  # m along the longest side
+_ALIKE = 5  # times the size, within which two files may be in the same units
 _FLAT = 0.1  # of that, under which a cloth is a sheet to drop, and not a garment to hang
 MATERIALS: dict[str, dict[str, Any]] = {
     "cloth": {"material": "cotton"},
@@ -28,6 +30,30 @@ def fitted(written: str, file: MeshFile, size: float) -> dict[str, Any]:
     scale = float(f"{size / np.ptp(file.points, axis=0).max():.2g}")
     up = {"up": "z"} if written.lower().endswith(".stl") else {}
     return {"mesh": written, "scale": min(max(scale, 1e-6), 1e6), **up, "recentre": True}
+
+
+def beside(written: str, file: MeshFile, other: Any) -> dict[str, Any] | None:
+    """The keys that move it as another entry's file was moved, if they overlap as garment and model do."""
+    lows, highs = (
+        np.array([bound(each.points, axis=0) for each in (file, other.file)]) for bound in (np.min, np.max)
+    )
+    sizes = (highs - lows).max(axis=1)
+    if (
+        file is other.file
+        or (lows.max(axis=0) > highs.min(axis=0)).any()
+        or sizes.max() > _ALIKE * sizes.min()
+    ):
+        return None
+    shift = (other.upright(np.zeros((1, 3)))[0] * other.scale) @ rotation_matrix(other.rotation).T
+    position = (np.add(other.position, shift).round(9) + 0.0).tolist()
+    scale = other.scale[0] if len(set(other.scale)) == 1 else list(other.scale)
+    return {
+        "mesh": written,
+        "scale": scale,
+        "up": other.up,
+        "rotation": list(other.rotation),
+        "position": position,
+    }
 
 
 def bare_scene(written: str, file: MeshFile, reserved: tuple[str, ...]) -> dict[str, Any]:

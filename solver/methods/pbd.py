@@ -37,7 +37,7 @@ class PBDOptions(Parameters):
 class PBD(ProjectionMethod):
     name = "pbd"
     colour = "#f5a142"
-    summary = "Projects constraints by a fraction k. Its stiffness drifts with the budget."
+    summary = "Position based dynamics corrects by a fraction k. Its stiffness drifts with the budget."
     Options = PBDOptions
 
     def record(self, program: Program, step: Substep) -> None:
@@ -89,7 +89,13 @@ class PBD(ProjectionMethod):
         if step.budget == step.written_budget:
             return ""
         _, substeps, iterations = step.written_budget
-        return f"k is held as derived at {substeps}×{iterations}, so the material has drifted."
+        sweeps = 1 if step.options.iteration_correction else step.budget.iterations
+        ratio = sweeps * (step.written_budget.h / step.budget.h) ** 2  # where k is small
+        words = f"Each substep still corrects by the share k that was set at {substeps}×{iterations}"
+        if math.isclose(ratio, 1):
+            return f"{words}, so the material may drift."
+        times, way = (ratio, "stiff") if ratio > 1 else (1 / ratio, "soft")
+        return f"{words}, so it is about {float(f'{times:.2g}'):g}× too {way}."
 
 
 def _project(

@@ -75,7 +75,7 @@ def chebyshev_weights(rho: float, count: int) -> Iterator[float]:
 class VBD(Method):
     name = "vbd"
     colour = "#6fd68a"
-    summary = "Takes a Newton step for each vertex in turn. Short of iterations, it is sluggish."
+    summary = "Vertex block descent takes a Newton step a vertex. Short of iterations, it is sluggish."
     Options = VBDOptions
 
     def __init__(self, model: Model, width: int, team: Team | None = None) -> None:

@@ -20,7 +20,7 @@ VIOLENT = 0.03
 class XPBD(ProjectionMethod):
     name = "xpbd"
     colour = "#4cb8f5"
-    summary = "Projects constraints with real compliance. Short of substeps, it stretches."
+    summary = "Extended position based dynamics has real compliance. Short of substeps, it stretches."
 
     def record(self, program: Program, step: Substep) -> None:
         super().record(program, step)
@@ -63,7 +63,7 @@ class XPBD(ProjectionMethod):
         if max(excess, default=0) <= 1 or step.budget.iterations > 1:
             return ""
         needed = int(np.ceil(step.budget.substeps * max(excess) ** 0.5))
-        return f"Under {needed} substeps, XPBD solves these tets in a safe form that is softer than asked."
+        return f"Under {needed} substeps, XPBD's tets are softer than asked. Accuracy takes twice that."
 
 
 def _project(sweep: Pass, x: Rows, before: Rows, per_h_squared: Real, iteration: Real) -> None:

@@ -4,6 +4,7 @@ import tomllib
 
 import numpy as np
 import pytest
+import trimesh
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
@@ -307,3 +308,22 @@ def test_format_1_settings_are_read_whole_and_others_are_left_alone(tmp_path, ca
     for text, cause in ((stored[:30], "damaged"), (stored.replace(": 1,", ": 2,"), "newer")):
         file.write_text(text)
         assert (read_settings(file), cause in capsys.readouterr().err) == (None, True)
+
+
+def test_a_garment_keeps_its_fit_on_the_model_that_it_was_made_for(open_lab, tmp_path):
+    model, skirt = trimesh.creation.box([0.4, 1.7, 0.3]), trimesh.creation.cone(0.5, 0.6)
+    skirt.update_faces(skirt.face_normals[:, 2] > 0)
+    for name, mesh in (("model", model), ("skirt", skirt)):
+        mesh.apply_translation([3, 1, 2]).export(tmp_path / f"{name}.obj")
+    editor = Editor(lab := open_lab(load_scene(tmp_path / "model.obj")))
+    editor.apply(commands.Recast("model", "collider"))
+    assert "needs a body" in lab.notice
+    editor.apply(commands.Import(tmp_path / "skirt.obj"))
+    editor.apply(commands.Recast("model", "collider"))
+    built = lab.run.built.model
+    worn, form = (
+        built.named["skirt"].rest,
+        built.rest[built.props[built.collider_names.index("model")].rows][4:],
+    )
+    scale = np.ptp(form[:, 1]) / 1.7
+    assert (worn.max(axis=0) - form.mean(axis=0)) / scale == pytest.approx([0.5, 0.5, 0.6], abs=1e-6)

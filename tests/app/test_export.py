@@ -312,3 +312,27 @@ def test_a_long_export_does_not_keep_its_frames_in_memory(suffix, tmp_path, monk
         finally:
             tracemalloc.stop()
     assert peaks[1] - peaks[0] < (tmp_path / f"a.{suffix}").stat().st_size / 4
+
+
+def test_a_plain_picture_has_no_text(tmp_path, opengl):
+    corners = []
+    for flags in ([], ["--plain"]):
+        assert (
+            main(
+                [
+                    "render",
+                    "drift",
+                    "--frames",
+                    "0",
+                    "--size",
+                    "640x360",
+                    "--out",
+                    str(tmp_path / "a.png"),
+                    *flags,
+                ]
+            )
+            == 0
+        )
+        with Image.open(tmp_path / "a.png") as picture:
+            corners.append(np.asarray(picture)[:60, :150].max())
+    assert corners[0] > 200 > 100 > corners[1]

@@ -473,6 +473,7 @@ def test_show_runs_the_callers_simulation_until_the_window_closes(opengl, monkey
     monkeypatch.setattr(App, "draw", draw_then_close)
     simulation = Simulation(hanging(), solver="vbd")
     simulation.step(3)
+    earlier = set(threading.enumerate())  # a GPU's thread lasts as long as the process
     drapelab.show(simulation)
     assert simulation.frame >= 8
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("drapelab")]
+    assert set(threading.enumerate()) <= earlier

@@ -73,6 +73,15 @@ def test_the_python_example_prints_what_its_comments_say(capsys):
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
+@pytest.mark.filterwarnings("ignore:Under")
+def test_the_guides_example_finds_a_budget_and_the_readmes_runs(capsys):
+    for code in (*examples("guide", "python"), *examples("../README", "python")):
+        exec(code, {})
+    xpbd, vbd, lowest = capsys.readouterr().out.splitlines()
+    assert (xpbd, vbd) == ("xpbd 40", "vbd 20")
+    assert 0 < float(lowest.split()[-2]) < 0.75
+
+
 def test_every_public_name_is_documented():
     sim = drapelab.Simulation(drapelab.Scene(soft=[{"shape": "tet"}]))
     members = [*dir(drapelab.Scene), *dir(sim), *dir(sim.body("soft"))]
