@@ -23,6 +23,7 @@ FRAMES = {
     "chain": 20,
     "twist": 200,
     "slab": 60,
+    "barrel": 45,
 }
 THUMBNAIL = 288, 192
 
@@ -56,10 +57,10 @@ def animation():
             if frame == 160:
                 lab.obey(commands.Release())
             lab.step()
-            if frame % 3 == 0:
+            if frame % 4 == 0:
                 pictures.append(studio.photograph(lab.snapshot()))
-    path = HERE.parents[1] / "assets" / "compare.webp"
-    pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=50, loop=0, quality=70)
+    path = HERE / "compare.webp"
+    pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=67, loop=0, quality=45)
 
 
 if __name__ == "__main__":
