@@ -4,6 +4,17 @@ import sys
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests that are marked long")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--long"):
+        for item in items:
+            if item.get_closest_marker("long"):
+                item.add_marker(pytest.mark.skip(reason="needs --long"))
+
+
 @pytest.fixture(scope="session")
 def opengl():
     """Skips a test on a machine without OpenGL, except in CI, which must never pass by skipping."""

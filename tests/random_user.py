@@ -178,7 +178,7 @@ def main(seed, events):
     with tempfile.TemporaryDirectory() as name:
         furnish(folder := Path(name))
         os.chdir(folder)
-        user = User(load_scene("drift"), size=SIZES[-1])
+        user = User(load_scene("drift"), size=SIZES[-1], always_paints=True)
         try:
             (player := RandomUser(user, seed, folder, bundled_names()[:-2])).play(events)
         finally:

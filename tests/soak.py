@@ -57,7 +57,7 @@ def main(changes, minutes):
     from drapelab.scenes.scene import bundled_names
     from user import User
 
-    user = User(load_scene("drift"), ["xpbd", "vbd"], size=(900, 600))
+    user = User(load_scene("drift"), ["xpbd", "vbd"], size=(900, 600), always_paints=True)
     try:
         user.click("gpu")
         scenes = bundled_names()[:-2]

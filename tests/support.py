@@ -19,17 +19,20 @@ every_method = pytest.mark.parametrize("method", list(METHODS))
 every_gpu_method = pytest.mark.parametrize("method", list(coverage.OPTIONS))
 # PBD matches a material only at one iteration of its written substep, and has its own kind of damping.
 compliant_methods = pytest.mark.parametrize("method", [name for name in METHODS if name != "pbd"])
-every_contact_law = pytest.mark.parametrize(
-    ("method", "options"),
-    [*((name, {}) for name in METHODS), ("vbd", {"contact": "augmented"}), ("vbd", {"contact": "penalty"})],
-    ids=[*METHODS, "vbd-augmented", "vbd-penalty"],
-)
+CONTACT_LAWS = {name: (name, {}) for name in METHODS} | {
+    f"vbd-{law}": ("vbd", {"contact": law}) for law in ("augmented", "penalty")
+}
+every_contact_law = pytest.mark.parametrize(("method", "options"), CONTACT_LAWS.values(), ids=CONTACT_LAWS)
 sticking_contact = pytest.mark.parametrize(
     ("method", "options"),
     [*((name, {}) for name in METHODS), ("vbd", {"contact": "augmented"})],
     ids=[*METHODS, "vbd-augmented"],
 )
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
+
+
+def long_unless(condition, *values):
+    return pytest.param(*values, marks=() if condition else pytest.mark.long)
 
 
 def cloth(resolution=12, **keys):

@@ -11,7 +11,6 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("app", "assets", "scenes", "shaders", "solver")
-FOR_THE_README = {"assets/compare.webp"}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +43,7 @@ def files_under(root):
 
 def test_the_wheel_has_every_file_under_one_name(unpacked):
     assert [path.name for path in unpacked.iterdir() if path.suffix != ".dist-info"] == ["drapelab"]
-    assert files_under(unpacked / "drapelab") == files_under(ROOT) - FOR_THE_README
+    assert files_under(unpacked / "drapelab") == files_under(ROOT)
 
 
 def test_the_wheel_runs_from_elsewhere(unpacked, tmp_path):

@@ -1,6 +1,8 @@
 """Drives the real window through its events, as a person would. Positions are pixels from the top left."""
 
 import time
+from contextlib import ExitStack
+from unittest import mock
 
 import numpy as np
 
@@ -14,7 +16,11 @@ PATIENCE = 180  # s; only a hang takes this long
 
 
 class User:
-    def __init__(self, scene, methods=(), size=(1100, 860), scale=1.0, settings=None):
+    """Filling pixels is most of a software renderer's time. So, unless `always_paints`, a user paints each
+    state of the simulation once, and whatever is read back as an image."""
+
+    def __init__(self, scene, methods=(), size=(1100, 860), scale=1.0, settings=None, always_paints=False):
+        self._always_paints, self._painted = always_paints, None
         self.comparison = Comparison(Run(scene, {}), methods)
         self.comparison.paused = True  # so that the test, not the clock, decides how many frames pass
         self.app = create_app(
@@ -30,10 +36,14 @@ class User:
     def pictures(self):
         return self.desk.snapshot.pictures
 
-    def look(self):
+    def look(self, paint=False):
         self.app.window.dispatch_events()
         self.app.watch_files()
-        self.app.draw()
+        with ExitStack() as skipped:
+            if not (paint or self._always_paints or (self.desk and self.desk.shot)):
+                skipped.enter_context(mock.patch.object(self.app.screen, "draw_panes", lambda *_: None))
+                skipped.enter_context(mock.patch.object(self.app.screen._painter, "paint", lambda *_: None))
+            self.app.draw()
 
     def until(self, condition):
         deadline = time.monotonic() + PATIENCE
@@ -43,14 +53,15 @@ class User:
             time.sleep(0.005)
             self.look()
 
-    def settle(self):
+    def settle(self, paint=False):
         """Until ImGui has taken its events, and the picture shows every command."""
         self.look()
         self.until(lambda: self.app.session.settled)
-        self.look()
+        self.look(paint or self.app.session.snapshot is not self._painted)
+        self._painted = self.app.session.snapshot
 
     def image(self):
-        self.settle()
+        self.settle(paint=True)
         return np.asarray(self.app.screen.image()).astype(int)
 
     def send(self, event, *arguments):

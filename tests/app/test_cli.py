@@ -162,7 +162,7 @@ def test_pbd_keeps_the_files_k_under_flags_and_says_so(drapelab):
 
     (written, quiet), (finer, warning) = strain(), strain("--set", "solver.substeps=40")
     assert finer < written / 2
-    assert (quiet, "drifted" in warning) == ("", True)
+    assert (quiet, "too stiff" in warning) == ("", True)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def shut(user):
 def test_a_random_user_breaks_nothing(open_window, tmp_path, monkeypatch):
     random_user.furnish(tmp_path)
     monkeypatch.chdir(tmp_path)
-    user = open_window(load_scene("drift"), size=random_user.SIZES[-1])
+    user = open_window(load_scene("drift"), size=random_user.SIZES[-1], always_paints=True)
     player = random_user.RandomUser(user, 1, tmp_path, ["drift", "chain", "basketball"])
     player.play(600)
     assert len(player.used) > 25
@@ -94,7 +94,7 @@ def test_scene_changes_leave_nothing_behind(open_window, gpu):
 
 def test_two_instances_fill_one_empty_cache_and_a_third_uses_it(tmp_path):
     def start():
-        command = [sys.executable, "-m", "drapelab", "run", "drift", "--frames", "3", "--json"]
+        command = [sys.executable, "-m", "drapelab", "run", "squashed", "--frames", "3", "--json"]
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
         return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE)
 

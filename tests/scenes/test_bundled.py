@@ -10,7 +10,7 @@ from drapelab.scenes.fabric_tests import readouts_of
 from drapelab.scenes.scene import bundled_names, with_keys
 from drapelab.solver.gpu.coverage import beyond_gpu
 from drapelab.solver.methods import METHODS
-from support import every_method
+from support import every_method, long_unless
 
 # The most mean strain, and the most mean speed in m/s, after eight seconds.
 LIMITS = {
@@ -50,6 +50,28 @@ COARSER = {
     "slab": {"slab.resolution": [20, 2, 17]},
 }  # a second a frame as they are
 
+# Eight seconds of these are run under XPBD, and under the other methods with --long.
+COSTLY = (
+    "tablecloth",
+    "curtain",
+    "sphere",
+    "fabrics",
+    "cantilever",
+    "folding",
+    "twist",
+    "barrel",
+    "pile",
+    "balloons",
+)
+
+
+def runs_of(names):
+    return [
+        long_unless(name not in COSTLY or method == "xpbd", name, method)
+        for name in names
+        for method in METHODS
+    ]
+
 
 @cache
 def after(scene, frames, method, **budget):
@@ -58,8 +80,7 @@ def after(scene, frames, method, **budget):
     return sim
 
 
-@every_method
-@pytest.mark.parametrize("name", [name for name in bundled_names() if name not in COARSER])
+@pytest.mark.parametrize(("name", "method"), runs_of(name for name in bundled_names() if name not in COARSER))
 def test_it_settles_in_shape_and_above_the_floor(name, method):
     sim = after(name, 90 if name in FABRIC_TESTS else 480, method)
     engine, bodies = sim._engine, [sim.body(each) for each in sim.bodies]
@@ -68,6 +89,15 @@ def test_it_settles_in_shape_and_above_the_floor(name, method):
     assert max(np.linalg.norm(body.velocities, axis=1).mean() for body in bodies) < speed
     assert min(body.positions[:, 1].min() for body in bodies) > -1e-4
     assert engine.remarks() == []
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "xpbd"])
+@pytest.mark.parametrize("name", COSTLY)
+def test_it_keeps_its_shape_while_it_still_moves(name, method):
+    sim = after(name, 90, method)
+    assert sim._engine.edge_strain().mean < 2 * LIMITS[name][0]
+    assert min(sim.body(each).positions[:, 1].min() for each in sim.bodies) > -1e-4
+    assert sim._engine.remarks() == []
 
 
 @every_method
@@ -80,9 +110,9 @@ def test_a_large_scene_suits_the_gpu_and_a_coarser_one_stays_on_its_collider(nam
     assert sim.body(sim.bodies[0]).positions[:, 1].max() > {"drapery": 4, "slab": 1.1}[name]
 
 
-@every_method
-@pytest.mark.parametrize(("name", "top"), [("tablecloth", 0.75), ("sphere", 0.8)])
-def test_the_cloth_stays_on(name, top, method):
+@pytest.mark.parametrize(("name", "method"), runs_of(["tablecloth", "sphere"]))
+def test_the_cloth_stays_on(name, method):
+    top = {"tablecloth": 0.75, "sphere": 0.8}[name]
     heights = after(name, 480, method).body("sheet").positions[:, 1]
     assert heights.max() == pytest.approx(top, abs=0.02)
     assert 0.05 < heights.min() < top - 0.4

@@ -8,7 +8,21 @@ import numpy as np
 import pytest
 
 from drapelab import SceneError
-from support import FLOOR, G, after, banner, cloth, every_method, joint, pins, rigid, rope, simulate
+from drapelab.solver.methods import METHODS
+from support import (
+    FLOOR,
+    G,
+    after,
+    banner,
+    cloth,
+    every_method,
+    joint,
+    long_unless,
+    pins,
+    rigid,
+    rope,
+    simulate,
+)
 
 BALL = {"shape": "sphere", "radius": 0.1, "position": [9, 0.1, 0]}
 FAR = {"position": [9, 1, 0], "resolution": 3}
@@ -37,7 +51,7 @@ def test_what_comes_and_goes_leaves_the_rest_undisturbed(method):
         assert edited.body(name).positions == pytest.approx(calm.body(name).positions, abs=1e-12)
 
 
-@every_method
+@pytest.mark.parametrize("method", [long_unless(name == "xpbd", name) for name in METHODS])
 def test_a_thousand_bodies_come_and_go_in_flat_memory(method):
     sim, calm = (
         simulate(method, banner(3), rigid(name="stays", position=[5, 0, 0]), budget=(2, 1)) for _ in "ab"

@@ -5,6 +5,7 @@ import pytest
 
 from drapelab.solver.contact.pairs import PARTING_SPEED
 from support import (
+    CONTACT_LAWS,
     FLOOR,
     WEIGHTLESS,
     G,
@@ -12,8 +13,8 @@ from support import (
     cloth,
     displacement,
     engine_of,
-    every_contact_law,
     every_method,
+    long_unless,
     pins,
     restlessness,
     rope,
@@ -95,7 +96,9 @@ def test_restitution(ground, own, theirs, method, options):
     assert restlessness(simulation) < 1e-3
 
 
-@every_contact_law
+@pytest.mark.parametrize(
+    ("method", "options"), [long_unless(not law[1], *law) for law in CONTACT_LAWS.values()], ids=CONTACT_LAWS
+)
 def test_ten_sheets_settle_in_order(method, options):
     sheets = [
         cloth(
