@@ -5,8 +5,8 @@ import numpy as np
 from drapelab.app import commands
 from drapelab.app.camera import Lens
 from drapelab.app.desk import Desk
-from drapelab.app.pane import Picture
 from drapelab.app.picking import pick
+from drapelab.app.picture import Picture
 
 
 def _vertex_at(

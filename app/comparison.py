@@ -11,8 +11,8 @@ from drapelab.app import commands, spawning
 from drapelab.app.equal_time import refit
 from drapelab.app.errors import AbandonedError, UsageError
 from drapelab.app.mode import Mode
-from drapelab.app.pane import Picture
 from drapelab.app.panes import Panes, method_of
+from drapelab.app.picture import Picture
 from drapelab.app.recording import Recording, is_recording, read_recording, write_recording
 from drapelab.app.stage import Stage
 from drapelab.app.studies import Studies

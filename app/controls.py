@@ -10,8 +10,8 @@ from pyglet.window import key, mouse
 from drapelab.app import arranger, commands
 from drapelab.app.camera import Lens
 from drapelab.app.desk import TOOLS, Desk
-from drapelab.app.pane import Picture
 from drapelab.app.picking import pick
+from drapelab.app.picture import Picture
 from drapelab.app.views import VIEWS
 from drapelab.solver.methods import SOLVERS
 

@@ -10,8 +10,8 @@ from drapelab.app import commands
 from drapelab.app.camera import Camera, Lens
 from drapelab.app.comparison import Snapshot
 from drapelab.app.mode import Mode
-from drapelab.app.pane import Picture
 from drapelab.app.picking import pick
+from drapelab.app.picture import Picture
 from drapelab.app.session import Session
 from drapelab.app.settings import Settings
 from drapelab.scenes.scene import bundled_names, data_of, read_key

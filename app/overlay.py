@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from drapelab.app.colours import from_hex
-from drapelab.app.pane import Picture
+from drapelab.app.picture import Picture
 from drapelab.app.views import Drawing, Surface
 
 

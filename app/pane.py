@@ -1,12 +1,10 @@
-"""One method's run of the scene, and the finished pictures of it that other threads may read."""
+"""One method's run of the scene: steps it, times it and takes pictures of it."""
 
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,31 +12,20 @@ from drapelab.app import views
 from drapelab.app.commands import Handle
 from drapelab.app.figure import Figure, Skin, figures_of, looks_of, shells_of
 from drapelab.app.mode import Mode
+from drapelab.app.picture import Finding, Picture
 from drapelab.app.readings import STRIDE, Readings, due
 from drapelab.app.stage import Stage
-from drapelab.scenes.fabric_tests import Readout, readouts_of
+from drapelab.scenes.fabric_tests import readouts_of
 from drapelab.scenes.run import Run
-from drapelab.scenes.scene import Scene, data_of
+from drapelab.scenes.scene import data_of
 from drapelab.solver.engine import Engine
+from drapelab.solver.forces import grab_force
 from drapelab.solver.hand import held_point
 from drapelab.solver.methods import SOLVERS
-from drapelab.solver.methods.base import Budget
 from drapelab.solver.model import Model
-from drapelab.solver.strain import Strain
 
 _SMOOTHING = 0.08  # share of the newest frame in the step time shown
 _TWIN_COLOURS = ("#ee7fd2", "#efe063", "#ff7468")  # of panes whose method an earlier one has
-
-
-class Finding(NamedTuple):
-    """What a study adds to a picture."""
-
-    x: np.ndarray | None = None  # positions to show in place of the state's
-    field: views.Field | None = None
-    ghost: np.ndarray | None = None
-    curve: tuple[str, np.ndarray] | None = None  # what the microscope traces, and its mm by iteration
-    line: str = ""
-    remark: str = ""
 
 
 def _badge(methods: Sequence[str], index: int) -> tuple[str, str]:
@@ -47,57 +34,6 @@ def _badge(methods: Sequence[str], index: int) -> tuple[str, str]:
     if index not in twins:
         return method.upper(), SOLVERS[method].colour
     return f"{method.upper()} {methods[: index + 1].count(method)}", _TWIN_COLOURS[twins.index(index)]
-
-
-@dataclass(frozen=True, eq=False)
-class Picture:
-    label: str
-    colour: str
-    scene: Scene  # with this pane's own settings
-    method: str
-    device: str
-    budget: Budget
-    frame: int
-    time: float
-    step_ms: float | None  # None until a frame has been stepped
-    contacts: int
-    contact_ms: float  # of `step_ms`
-    strain: Strain
-    remark: str
-    read_positions: Callable[[], np.ndarray]
-    outlines: list[np.ndarray]  # points that span each figure
-    pinned: np.ndarray  # (n,) bool
-    grab: tuple[int, np.ndarray, np.ndarray] | None  # the row held, where it is pulled to, and the point held
-    grab_force: float  # N; zero on a collider
-    figures: list[Figure]
-    stage: Stage
-    drawing: views.Drawing
-    readings: dict[str, np.ndarray]
-    finding: Finding
-    readouts: list[Readout]
-    others: tuple["Picture", ...] = ()  # that are overlaid on it
-
-    @cached_property
-    def x(self) -> np.ndarray:
-        """(n, 3) m. From a GPU, they are read back only now."""
-        return self.read_positions()
-
-    def body_points(self) -> np.ndarray:
-        """The vertices, and the corners of the rigid bodies as far as they are on the stage."""
-        rows = [points for each in (self, *self.others) for points in each.outlines]
-        if self.finding.ghost is not None:
-            rows += [self.finding.ghost[each.body.rows] for each in self.figures]
-        return np.concatenate([self.stage.outline(rigid=True), *rows])
-
-    def handle(self, row: int, point: np.ndarray) -> Handle:
-        for figure in self.figures:
-            if row in range(figure.body.rows.start, figure.body.rows.stop):
-                vertex = row - figure.body.first
-                return Handle(figure.body.name, vertex, int(figure.roots[vertex]))
-        piece = next(piece for piece in self.stage.pieces if piece.prop.first == row)
-        return Handle(
-            piece.name, anchor=tuple((piece.axes @ (point - piece.origin) * piece.is_rigid).tolist())
-        )
 
 
 class Pane:
@@ -227,7 +163,7 @@ class Pane:
             grab=(state.grab.particle, state.grab.target, held_point(engine.model, x, state.grab))
             if state.grab
             else None,
-            grab_force=float(np.linalg.norm(engine.grab_force())),
+            grab_force=float(np.linalg.norm(grab_force(engine))),
             figures=figures,
             stage=stage.at(engine.model, x),
             drawing=drawing,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drapelab.solver.engine import Engine
+from drapelab.solver.forces import grab_force
 from drapelab.solver.gauges import Gauges
 
 KEPT_FRAMES = 600
@@ -43,7 +44,7 @@ QUANTITIES = {
     "step time": Quantity("ms", "Wall time of a frame.", lambda gauges: 1e3 * gauges.engine.step_seconds),
     "pin force": Quantity("N", "The total on the pins.", Gauges.pin_force, is_costly=True),
     "grab force": Quantity(
-        "N", "The hand's pull.", lambda gauges: float(np.linalg.norm(gauges.engine.grab_force()))
+        "N", "The hand's pull.", lambda gauges: float(np.linalg.norm(grab_force(gauges.engine)))
     ),
 }
 

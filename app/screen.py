@@ -13,7 +13,7 @@ from drapelab.app.gui import theme
 from drapelab.app.gui.overlays import CARD_HEIGHT
 from drapelab.app.gui.painter import Painter
 from drapelab.app.overlay import merged
-from drapelab.app.pane import Picture
+from drapelab.app.picture import Picture
 from drapelab.app.render.quality import Quality
 from drapelab.app.render.renderer import Renderer
 

@@ -7,8 +7,9 @@ import numpy as np
 from drapelab.app import commands
 from drapelab.app.gui.scale import plain
 from drapelab.app.mode import Mode
-from drapelab.app.pane import Finding, Pane
+from drapelab.app.pane import Pane
 from drapelab.app.panes import Panes
+from drapelab.app.picture import Finding
 from drapelab.app.views import Field
 from drapelab.scenes import accuracy
 from drapelab.scenes.accuracy import Answer

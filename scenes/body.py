@@ -12,6 +12,7 @@ from drapelab.scenes.scene import source_of
 from drapelab.solver import model
 from drapelab.solver.balloons import pressure_in
 from drapelab.solver.engine import Engine
+from drapelab.solver.forces import forces_on, loads_of
 from drapelab.solver.rigid.parts import Rigid, axes_of, quaternions_of
 
 
@@ -161,14 +162,14 @@ class Body:
 
         For a rigid body, from its contacts and joints.
         """
-        return _frozen(self._engine.forces(self._body)[self._body.rows])
+        return _frozen(forces_on(self._engine, self._body)[self._body.rows])
 
     @property
     def tensions(self) -> np.ndarray:
         """Newtons in each of a rope's links in the latest substep."""
         if isinstance(body := self._body, Rigid) or not len(self._cells("rope", 2)):
             raise SceneError(f"{self.name}: only a rope has tensions; use `forces`")
-        return _frozen(np.sum([load.force for load in self._engine.loads(body, body.batches[0])], axis=0))
+        return _frozen(np.sum([load.force for load in loads_of(self._engine, body, body.batches[0])], axis=0))
 
     def pin(self, vertices: int | Sequence[int], pinned: bool = True) -> None:
         """Hold vertices where they are, or free them."""

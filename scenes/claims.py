@@ -10,6 +10,7 @@ from drapelab.scenes.errors import DivergedError
 from drapelab.scenes.fabric_tests import readouts_of
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import Scene, load_scene, with_keys
+from drapelab.solver.forces import forces_on
 from drapelab.solver.methods import METHODS
 from drapelab.solver.methods.reference import Reference
 
@@ -129,7 +130,7 @@ def forces() -> Outcome:
     chain, counts = _chain(0.1, 1e8), (20, 50, 100, 300, 1000)
 
     def support(run: Run) -> float:
-        return float(np.linalg.norm(run.engine.forces(run.built.model.bodies[0])[0]))
+        return float(np.linalg.norm(forces_on(run.engine, run.built.model.bodies[0])[0]))
 
     exact = np.array(_trace(_run(chain, Reference.name, 1, 1), 100, support))
 

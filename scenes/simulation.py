@@ -11,6 +11,7 @@ from drapelab.scenes.errors import SceneError
 from drapelab.scenes.run import Run
 from drapelab.scenes.scene import Scene, read_key, repairs_of
 from drapelab.solver.engine import Engine
+from drapelab.solver.forces import grab_force
 
 
 class Simulation:
@@ -155,7 +156,7 @@ class Simulation:
     @property
     def grab_force(self) -> np.ndarray:
         """(3,) newtons with which the hand pulls."""
-        return self._engine.grab_force()
+        return grab_force(self._engine)
 
 
 def run_of(simulation: Simulation) -> Run:

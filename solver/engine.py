@@ -19,12 +19,12 @@ from drapelab.solver.lanes.memory import allocate
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.lanes.team import MOST_THREADS, Team, usable_cores
 from drapelab.solver.methods import SOLVERS
-from drapelab.solver.methods.base import Budget, Load, Method, Substep
-from drapelab.solver.model import Batch, Body, Model
+from drapelab.solver.methods.base import Budget, Method, Substep
+from drapelab.solver.model import Model
 from drapelab.solver.newton.descent import Descent
 from drapelab.solver.parameters import Parameters
 from drapelab.solver.rig import Rig, place_colliders
-from drapelab.solver.rigid.parts import TURN, Rigid
+from drapelab.solver.rigid.parts import TURN
 from drapelab.solver.rigid.system import Linkage
 from drapelab.solver.state import Grab, State
 from drapelab.solver.strain import EdgeStrain, Strain
@@ -276,35 +276,3 @@ class Engine:
         self.state.grab = None
         self.state.v[self.state.pinned] = self.state.v[self.model.hand.first] = 0
         self.invalidate()
-
-    def loads(self, body: Body, batch: Batch) -> list[Load]:
-        if not any(batch.moduli(body.material)):
-            return []
-        return self.method.loads(batch, body.material, self.prepare())
-
-    def forces(self, body: Body | Rigid) -> np.ndarray:
-        """(particles, 3) newtons from a body's elements, or on a rigid one, over the latest substep."""
-        forces = np.zeros((self.model.particle_count, 3))
-        self.prepare()
-        if body is not self.model.hand:  # whose rows are always current
-            self.fetch()
-        if isinstance(body, Rigid):
-            forces[body.first] = self.linkage.force_on(body)
-            return forces
-        for batch in body.batches:
-            for force, term in self.loads(body, batch):
-                for rows, gradient in zip(batch.corners.T, term.gradients, strict=True):
-                    np.subtract.at(forces, rows, np.column_stack(list(gradient * force)))
-        return forces
-
-    def grab_force(self) -> np.ndarray:
-        """(3,) newtons with which the hand pulls a body."""
-        if (grab := self.glimpse.grab) is None or self.model.is_collider(grab.particle):
-            return np.zeros(3)
-        if self.glimpse.pinned[grab.particle]:
-            body = self.model.body_of(grab.particle)
-            weight = body.mass[grab.particle - body.first] * np.array(self.model.gravity_of(body))
-            return -self.forces(body)[grab.particle] - weight
-        if self.model.rigid_at(grab.particle):
-            return self.linkage.hand_force()
-        return self.forces(self.model.hand)[grab.particle]

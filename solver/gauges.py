@@ -4,6 +4,7 @@ import numpy as np
 
 from drapelab.solver.balloons import volume_of
 from drapelab.solver.engine import Engine
+from drapelab.solver.forces import forces_on
 from drapelab.solver.lanes.program import Program
 from drapelab.solver.methods.base import Substep
 from drapelab.solver.model import STANDARD_GRAVITY
@@ -53,7 +54,7 @@ class Gauges:
         """N: the size of the sum of what the deformable bodies put on their pins."""
         engine, pinned = self.engine, self.engine.state.pinned
         held = [body for body in engine.model.bodies if pinned[body.rows].any()]
-        loads = [engine.forces(body)[pinned].sum(axis=0) for body in held]
+        loads = [forces_on(engine, body)[pinned].sum(axis=0) for body in held]
         return float(np.linalg.norm(np.sum(loads, axis=0))) if loads else np.nan
 
     def residual(self) -> float:

@@ -9,7 +9,7 @@ from drapelab.app import commands
 from drapelab.app.camera import Lens, placement
 from drapelab.app.desk import Desk
 from drapelab.app.gui.theme import px
-from drapelab.app.pane import Picture
+from drapelab.app.picture import Picture
 from drapelab.scenes.arranging import keys_after
 from drapelab.scenes.scene import data_of
 from drapelab.solver.parameters import rotation_matrix

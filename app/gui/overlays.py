@@ -11,7 +11,7 @@ from drapelab.app.gui import theme
 from drapelab.app.gui.scale import with_prefix
 from drapelab.app.gui.theme import packed, px
 from drapelab.app.gui.widgets import strong, text
-from drapelab.app.pane import Picture
+from drapelab.app.picture import Picture
 from drapelab.app.views import Legend
 from drapelab.scenes.fabric_tests import Readout
 from drapelab.solver.methods import SOLVERS

@@ -10,7 +10,7 @@ from drapelab.app.camera import Rect
 from drapelab.app.gui import theme
 from drapelab.app.gui.theme import px, rgba
 from drapelab.app.gui.widgets import text
-from drapelab.app.pane import Picture
+from drapelab.app.picture import Picture
 from drapelab.app.readings import QUANTITIES
 
 HEIGHT = 190

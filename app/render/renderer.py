@@ -7,7 +7,7 @@ import moderngl
 import numpy as np
 
 from drapelab.app.camera import Lens, Rect
-from drapelab.app.pane import Picture
+from drapelab.app.picture import Picture
 from drapelab.app.render.context import await_drawing, load_program, set_uniforms
 from drapelab.app.render.geometry import COLLIDER_FINISH, VERTEX_SHADERS, Geometry, Shape
 from drapelab.app.render.quality import Quality

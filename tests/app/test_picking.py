@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 from drapelab import Scene
 from drapelab.app.camera import Camera, Rect
 from drapelab.app.mode import Mode
-from drapelab.app.pane import Finding, Pane
+from drapelab.app.pane import Pane
 from drapelab.app.picking import pick
+from drapelab.app.picture import Finding
 from drapelab.scenes.run import Run
 from support import quick
 
