@@ -55,8 +55,9 @@ class Panel:
             self._method.draw()
             self._bodies.draw()
             self._world.draw()
-            self._plots()
-            self._rendering()
+            if self._widgets.fold("plots", "Plots (G) and rendering"):
+                self._plots()
+                self._rendering()
         imgui.end()
 
     def _scene(self) -> None:
@@ -91,7 +92,7 @@ class Panel:
 
     def _plots(self) -> None:
         shown, start = self._desk.mode.plots, imgui.get_cursor_pos_x()
-        for index, name in enumerate(QUANTITIES if self._widgets.fold("plots", "Plots (G)") else ()):
+        for index, name in enumerate(QUANTITIES):
             if index % 2:
                 imgui.same_line(start + px(WIDTH / 2 - 14))
             if self._widgets.checkbox(

@@ -52,7 +52,7 @@ def apply(scale: float) -> None:
     io.fonts.add_font_from_file_ttf(str(folder / "Roboto" / "Roboto-Bold.ttf"), FONT_SIZE)
 
     style.window_padding, style.frame_padding = imgui.ImVec2(14, 10), imgui.ImVec2(8, 3)
-    style.item_spacing, style.scrollbar_size = imgui.ImVec2(6, 5), 9
+    style.item_spacing, style.scrollbar_size = imgui.ImVec2(6, 4), 9
     style.frame_rounding = style.popup_rounding = style.scrollbar_rounding = 5
     style.window_rounding, style.window_border_size, style.indent_spacing = 8, 0, 0
     style.hover_flags_for_tooltip_mouse |= imgui.HoveredFlags_.delay_normal

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from drapelab import Scene, Simulation, load_scene
 from drapelab.app.colours import from_hex
+from drapelab.app.settings import Settings
 from drapelab.app.views import VIEWS
 from drapelab.scenes.scene import bundled_names, data_of
 from drapelab.solver.lanes import program
@@ -477,3 +478,19 @@ def test_show_runs_the_callers_simulation_until_the_window_closes(opengl, monkey
     drapelab.show(simulation)
     assert simulation.frame >= 8
     assert set(threading.enumerate()) <= earlier
+
+
+@every_method
+@pytest.mark.parametrize("scale", [1, 2])
+def test_the_first_panel_is_whole_at_720_points(open_app, method, scale):
+    settings = Settings.model_construct(size=(1280 * scale, 720 * scale))
+    user = open_app(load_scene("tablecloth"), [method], scale=scale, settings=settings)
+    assert user.app.widgets.places["plots"][3] <= (720 - 10) * scale
+
+
+def test_fine_rendering_is_under_the_plots_and_changes_the_picture(open_app):
+    user = open_app(size=(1100, 1100))
+    before = in_pane(user, user.image())[200:-200]
+    user.click("plots")
+    user.click("fine")
+    assert (in_pane(user, user.image())[200:-200] != before).mean() > 0.005
