@@ -17,6 +17,7 @@ HEIGHT = 190
 LEAST = 1e-12  # on a log axis
 FLAGS = implot.Flags_.canvas_only | implot.Flags_.no_inputs | implot.Flags_.no_frame
 _ACROSS = 4  # plots in a row
+_LEAST_SPAN = 1e-3  # of the values: the ticks have six digits, and would all read the same
 
 
 def height_for(names: Sequence[str]) -> int:
@@ -31,6 +32,12 @@ def fit_decades(values: np.ndarray) -> None:
     implot.setup_axis_limits(implot.ImAxis_.y1, low, high, implot.Cond_.always)
 
 
+def _fit_linear(values: np.ndarray) -> None:
+    """A quantity that has settled is drawn level."""
+    if np.ptp(values) < (span := _LEAST_SPAN * abs(middle := values.mean())):
+        implot.setup_axis_limits(implot.ImAxis_.y1, middle - span, middle + span, implot.Cond_.always)
+
+
 def _plot(name: str, pictures: Sequence[Picture], size: tuple[float, float]) -> None:
     quantity = QUANTITIES[name]
     known = {p.colour: (p.readings, np.isfinite(p.readings[name])) for p in pictures}
@@ -40,8 +47,9 @@ def _plot(name: str, pictures: Sequence[Picture], size: tuple[float, float]) -> 
     if implot.begin_plot(f"##{name}", size, FLAGS):
         is_log, fit = quantity.log and not empty, implot.AxisFlags_.auto_fit
         implot.setup_axes("", "", fit, 0 if is_log else fit)
-        if is_log:
-            fit_decades(np.concatenate([readings[name][finite] for readings, finite in known.values()]))
+        if not empty:
+            shown = np.concatenate([readings[name][finite] for readings, finite in known.values()])
+            (fit_decades if is_log else _fit_linear)(shown)
         for colour, (readings, finite) in known.items():
             values = np.maximum(readings[name][finite], LEAST if is_log else -np.inf)
             spec = implot.Spec(line_color=rgba(colour), line_weight=px(1.5))
