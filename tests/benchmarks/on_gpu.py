@@ -32,8 +32,10 @@ def rows(options):
     if device.is_software and options.only != ["gpu"]:
         print(f"No GPU rows: {device.name} is a software renderer. `--only gpu` times it anyway.")
         return
+    if device.is_software:
+        print("VBD's work group for each vertex is left out: in software it takes minutes a frame.")
     for scene, least in SCENES.items():
-        for method, work_group in FORMS:
+        for method, work_group in FORMS[:-1] if device.is_software else FORMS:
             ours, theirs, apart_by = apart(race, scene, method, work_group, min(options.turns, 6))
             work = f"GPU {method.upper()} {scene} {work_group or ''}"
             note = f"{device.name}; {1e3 * apart_by:.2g} mm apart"
