@@ -32,8 +32,7 @@ def fit_decades(values: np.ndarray) -> None:
     implot.setup_axis_limits(implot.ImAxis_.y1, low, high, implot.Cond_.always)
 
 
-def _fit_linear(values: np.ndarray) -> None:
-    """A quantity that has settled is drawn level."""
+def _level_if_settled(values: np.ndarray) -> None:
     if np.ptp(values) < (span := _LEAST_SPAN * abs(middle := values.mean())):
         implot.setup_axis_limits(implot.ImAxis_.y1, middle - span, middle + span, implot.Cond_.always)
 
@@ -49,7 +48,7 @@ def _plot(name: str, pictures: Sequence[Picture], size: tuple[float, float]) -> 
         implot.setup_axes("", "", fit, 0 if is_log else fit)
         if not empty:
             shown = np.concatenate([readings[name][finite] for readings, finite in known.values()])
-            (fit_decades if is_log else _fit_linear)(shown)
+            (fit_decades if is_log else _level_if_settled)(shown)
         for colour, (readings, finite) in known.items():
             values = np.maximum(readings[name][finite], LEAST if is_log else -np.inf)
             spec = implot.Spec(line_color=rgba(colour), line_weight=px(1.5))
