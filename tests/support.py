@@ -23,11 +23,8 @@ CONTACT_LAWS = {name: (name, {}) for name in METHODS} | {
     f"vbd-{law}": ("vbd", {"contact": law}) for law in ("augmented", "penalty")
 }
 every_contact_law = pytest.mark.parametrize(("method", "options"), CONTACT_LAWS.values(), ids=CONTACT_LAWS)
-sticking_contact = pytest.mark.parametrize(
-    ("method", "options"),
-    [*((name, {}) for name in METHODS), ("vbd", {"contact": "augmented"})],
-    ids=[*METHODS, "vbd-augmented"],
-)
+_STICKING = {name: law for name, law in CONTACT_LAWS.items() if name != "vbd-penalty"}
+sticking_contact = pytest.mark.parametrize(("method", "options"), _STICKING.values(), ids=_STICKING)
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 
 

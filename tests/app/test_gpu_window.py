@@ -6,6 +6,7 @@ import pytest
 from drapelab import Scene
 from drapelab.app.views import VIEWS
 from drapelab.solver.gpu.device import Held
+from hanging_sheet import CAMERA, SHEET
 from support import every_gpu_method
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -14,10 +15,8 @@ CORNER = 63
 
 
 def hanging(**solver):
-    sheet = {"name": "sheet", "resolution": 8, "position": [0, 1, 0], "rotation": [90, 0, 0]}
-    sheet["pins"] = [{"box": [[-1, 1.49, -1], [1, 2, 1]]}]
-    camera = {"yaw": 0, "pitch": 0, "target": [0, 0.9, 0], "radius": 1.1}
-    return Scene(cloth=[sheet], world={"drag": 8}, camera=camera, solver={"substeps": 10} | solver)
+    sheet = SHEET | {"resolution": 8}
+    return Scene(cloth=[sheet], world={"drag": 8}, camera=CAMERA, solver={"substeps": 10} | solver)
 
 
 @every_gpu_method

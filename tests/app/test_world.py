@@ -11,24 +11,17 @@ from drapelab.app.colours import from_hex
 from drapelab.app.views import VIEWS
 from drapelab.scenes.scene import data_of
 from drapelab.solver.methods import METHODS
+from hanging_sheet import CAMERA, SHEET
 from support import FLOOR
 
 CTRL = 2
-SHEET = {
-    "name": "sheet",
-    "resolution": 12,
-    "position": [0, 1, 0],
-    "rotation": [90, 0, 0],
-    "pins": [{"box": [[-1, 1.49, -1], [1, 2, 1]]}],
-}
 CRATE = {"name": "crate", "shape": "box", "size": 0.3, "position": [0, 0.15, 0.6], "mass": 2}
 
 
 @pytest.fixture
 def open_app(open_window):
     def start(methods=(), **keys):
-        camera = {"yaw": 0, "pitch": 0, "target": [0, 0.9, 0], "radius": 1.1}
-        scene = Scene(collider=[FLOOR], world={"drag": 4}, camera=camera, **keys)
+        scene = Scene(collider=[FLOOR], world={"drag": 4}, camera=CAMERA, **keys)
         return open_window(scene, methods, size=(1200, 1000))
 
     return start
