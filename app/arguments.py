@@ -11,8 +11,8 @@ from drapelab.app.commands import MOST_PANES
 from drapelab.app.export.formats import DATA, FILMS
 from drapelab.app.recording import is_recording
 from drapelab.app.views import VIEWS
-from drapelab.scenes.accuracy import ANSWERS
-from drapelab.scenes.claims import CLAIMS
+from drapelab.scenes.analysis.accuracy import ANSWERS
+from drapelab.scenes.analysis.claims import CLAIMS
 from drapelab.scenes.errors import unknown
 from drapelab.solver.methods import SOLVERS
 

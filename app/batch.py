@@ -15,8 +15,8 @@ from drapelab.app import commands
 from drapelab.app.comparison import Comparison
 from drapelab.app.export import formats
 from drapelab.app.files import replacing
-from drapelab.scenes.fabric_tests import readouts_of
-from drapelab.scenes.run import Run
+from drapelab.scenes.analysis.fabric_tests import readouts_of
+from drapelab.scenes.runtime.run import Run
 
 DIVERGED = 3
 
@@ -57,7 +57,7 @@ def summary_of(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]
         "substeps": engine.plan.budget.substeps,
         "iterations": engine.plan.budget.iterations,
         "frames": engine.state.frame,
-        "vertices": sum(len(body.rest) for body in engine.model.everything),
+        "vertices": sum(len(body.rest) for body in engine.model.all_bodies),
         "ms_per_frame": 1e3 * statistics.median(seconds or [0.0]),
         "max_strain": strain.largest,
         "mean_strain": strain.mean,

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from drapelab.app import charts
 from drapelab.app.files import replacing
-from drapelab.scenes.claims import CLAIMS, Plot
+from drapelab.scenes.analysis.claims import CLAIMS, Plot
 from drapelab.solver.methods import METHODS
 
 

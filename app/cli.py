@@ -16,8 +16,8 @@ from drapelab.app.export.formats import FILMS
 from drapelab.app.mode import Mode
 from drapelab.app.recording import is_recording, read_recording
 from drapelab.scenes.errors import DivergedError, SceneError
-from drapelab.scenes.run import Run
-from drapelab.scenes.scene import Scene, bundled_names, load_scene, repairs_of
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import Scene, bundled_names, load_scene, repairs_of
 
 BAD_INPUT, INTERRUPTED = 2, 130
 

@@ -18,8 +18,8 @@ from drapelab.app.stage import Stage
 from drapelab.app.studies import Studies
 from drapelab.app.timeline import MOST_EDITS, Extent, Timeline
 from drapelab.scenes.errors import DivergedError, SceneError
-from drapelab.scenes.run import Run
-from drapelab.scenes.scene import BUILT_IN_CODE, Scene, data_of, load_scene, repairs_of, source_of
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import BUILT_IN_CODE, Scene, data_of, load_scene, repairs_of, source_of
 from drapelab.solver.gpu.coverage import DeviceError
 from drapelab.solver.methods import SOLVERS
 
@@ -70,7 +70,7 @@ class Comparison:
 
     @property
     def frame(self) -> int:
-        return self.run.engine.glimpse.frame
+        return self.run.engine.host_state.frame
 
     def _start(self, run: Run, methods: Sequence[str]) -> None:
         panes, is_fresh = Panes(run), run.is_fresh
@@ -211,7 +211,7 @@ class Comparison:
         if not self._perform(edit):
             return
         self.timeline.record(self.frame, edit)
-        if takes_over and self.run.engine.glimpse.grab and not isinstance(edit, commands.Grab):
+        if takes_over and self.run.engine.host_state.grab and not isinstance(edit, commands.Grab):
             self._edit(commands.Release())  # the one that was to come has gone
         if len(self.timeline.entries) >= MOST_EDITS:
             self._new_timeline(is_fresh=False)

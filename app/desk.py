@@ -14,7 +14,7 @@ from drapelab.app.picking import pick
 from drapelab.app.picture import Picture
 from drapelab.app.session import Session
 from drapelab.app.settings import Settings
-from drapelab.scenes.scene import bundled_names, data_of, read_key
+from drapelab.scenes.schema.scene import bundled_names, data_of, read_key
 from drapelab.solver.methods import METHODS
 
 _THROWN_FROM = 0.3  # of the way from the eye; any nearer, a ball would fill the view

@@ -10,9 +10,9 @@ from drapelab.app.settings import settings_file
 from drapelab.solver.engine import ROWS_A_THREAD
 from drapelab.solver.gpu.coverage import DeviceError
 from drapelab.solver.gpu.device import current_device, is_software
-from drapelab.solver.lanes.cache import cache_folder
-from drapelab.solver.lanes.kernel import native_width
-from drapelab.solver.lanes.team import usable_cores
+from drapelab.solver.simd.cache import cache_folder
+from drapelab.solver.simd.kernel import native_width
+from drapelab.solver.simd.team import usable_cores
 
 _PACKAGES = ("drapelab", "numpy", "numba", "llvmlite", "pydantic", "pyglet", "moderngl", "imgui-bundle")
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from drapelab.app.errors import UsageError
 from drapelab.app.files import relative, replacing
 from drapelab.app.recording import is_recording
-from drapelab.scenes.saving import as_toml
-from drapelab.scenes.scene import (
+from drapelab.scenes.schema.saving import as_toml
+from drapelab.scenes.schema.scene import (
     BUILT_IN_CODE,
     Scene,
     bundled_names,
@@ -21,7 +21,7 @@ from drapelab.scenes.scene import (
     source_of,
     text_of,
 )
-from drapelab.scenes.schema import LISTS
+from drapelab.scenes.schema.sections import LISTS
 
 UNDO_STEPS = 200
 

@@ -10,12 +10,12 @@ from drapelab.app.comparison import Comparison
 from drapelab.app.document import Document, Status, content, stamps_of
 from drapelab.app.errors import UsageError
 from drapelab.app.export.job import Job, Order
-from drapelab.scenes import arranging
-from drapelab.scenes.editing import free_name, with_entry_as, without_entry
 from drapelab.scenes.errors import SceneError
-from drapelab.scenes.importing.bare import MATERIALS
-from drapelab.scenes.scene import Scene, data_of, load_scene, raw_of, reread, with_keys, with_raw
-from drapelab.scenes.schema import TOP_KEYS
+from drapelab.scenes.runtime import arranging
+from drapelab.scenes.schema.editing import free_name, with_entry_as, without_entry
+from drapelab.scenes.schema.mesh_scene import MATERIALS
+from drapelab.scenes.schema.scene import Scene, data_of, load_scene, raw_of, reread, with_keys, with_raw
+from drapelab.scenes.schema.sections import TOP_KEYS
 from drapelab.solver.methods.pbd import PBD
 
 _ASIDE = 0.15  # of the stage's radius: how far a duplicate is from its original

@@ -3,7 +3,7 @@
 import statistics
 
 from drapelab.app.pane import Pane
-from drapelab.scenes.schema import MOST_SUBSTEPS
+from drapelab.scenes.schema.sections import MOST_SUBSTEPS
 from drapelab.solver.methods import SOLVERS
 
 _SAMPLE = 9  # frames at one budget, whose median a compile or a busy core does not move

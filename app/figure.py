@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from drapelab.app import colours
-from drapelab.scenes.bodies import Deformable
-from drapelab.scenes.importing.library import FromFile
-from drapelab.scenes.meshes import Mesh
-from drapelab.scenes.run import Run
-from drapelab.scenes.scene import data_of
-from drapelab.solver.colliders import Collider
-from drapelab.solver.lanes.cache import compiled
-from drapelab.solver.model import Body, Model
+from drapelab.scenes.mesh.library import FromFile
+from drapelab.scenes.mesh.mesh import Mesh
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.bodies import Deformable
+from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.model.colliders import Collider
+from drapelab.solver.model.model import DeformableBody, Model
+from drapelab.solver.simd.cache import compiled
 
 DYES = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
 COLLIDER_COLOUR = "#8d939e"
@@ -144,7 +144,9 @@ def _look(mesh: Mesh, entry: Deformable) -> str:
 
 
 class Figure:
-    def __init__(self, body: Body, mesh: Mesh, entry: Deformable, index: int, scene_size: float) -> None:
+    def __init__(
+        self, body: DeformableBody, mesh: Mesh, entry: Deformable, index: int, scene_size: float
+    ) -> None:
         self.body, self.paint, self.roots = body, body_paint(index, entry), mesh.roots
         self.skin = (
             Skin.of(mesh, body.first, _look(mesh, entry), not entry.colour) if len(mesh.triangles) else None
@@ -183,7 +185,7 @@ class Figure:
 def shells_of(model: Model) -> dict[int, Skin]:
     """The skins of the mesh colliders, by their index."""
     shells = {}
-    for index, (prop, collider) in enumerate(zip(model.props, model.colliders, strict=True)):
+    for index, (prop, collider) in enumerate(zip(model.collider_rows, model.colliders, strict=True)):
         if len(prop.triangles):
             finish = collider.file.finish if isinstance(collider, FromFile) and collider.mesh else None
             mesh = Mesh("collider", model.rest[prop.rows], prop.triangles, prop.triangles, finish=finish)

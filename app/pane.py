@@ -15,14 +15,14 @@ from drapelab.app.mode import Mode
 from drapelab.app.picture import Finding, Picture
 from drapelab.app.readings import STRIDE, Readings, due
 from drapelab.app.stage import Stage
-from drapelab.scenes.fabric_tests import readouts_of
-from drapelab.scenes.run import Run
-from drapelab.scenes.scene import data_of
+from drapelab.scenes.analysis.fabric_tests import readouts_of
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.diagnostics.forces import grab_force
 from drapelab.solver.engine import Engine
-from drapelab.solver.forces import grab_force
-from drapelab.solver.hand import held_point
 from drapelab.solver.methods import SOLVERS
-from drapelab.solver.model import Model
+from drapelab.solver.model.model import Model
+from drapelab.solver.terms.grab import held_point
 
 _SMOOTHING = 0.08  # share of the newest frame in the step time shown
 _TWIN_COLOURS = ("#ee7fd2", "#efe063", "#ff7468")  # of panes whose method an earlier one has
@@ -73,7 +73,7 @@ class Pane:
     def row_of(self, handle: Handle) -> int | None:
         model, mesh = self.run.built.model, self.run.built.meshes.get(handle.name)
         if handle.name in model.collider_names:
-            return model.props[model.collider_names.index(handle.name)].first
+            return model.collider_rows[model.collider_names.index(handle.name)].first
         if handle.name not in model.named or handle.root >= len(model.named[handle.name].rest):
             return None
         has_copy = mesh and handle.vertex < len(mesh.local) and mesh.roots[handle.vertex] == handle.root
@@ -95,7 +95,7 @@ class Pane:
         weight = max(1 / len(self.recent_ms), _SMOOTHING)
         self._contact_ms += weight * (spent * engine.contact_share - self._contact_ms)
         self._step_ms = weight * spent + (1 - weight) * (self._step_ms or 0.0)
-        if names := due(plots, engine.glimpse.frame) if is_playing else plots:
+        if names := due(plots, engine.host_state.frame) if is_playing else plots:
             self._readings.take(self.run.engine, names)
 
     def picture(
@@ -120,7 +120,7 @@ class Pane:
         _, figures, shells = self._looks
         if finding.field or mode.contacts or mode.overlay or views.needs_rows(mode.view, figures):
             engine.fetch()
-        state, frame = engine.glimpse, engine.resident
+        state, frame = engine.host_state, engine.resident
         if frame:
             x, outlines = (
                 frame.known_positions(len(state.x)),

@@ -9,8 +9,8 @@ import numpy as np
 from drapelab.app import commands
 from drapelab.app.pane import Pane
 from drapelab.scenes.errors import SceneError
-from drapelab.scenes.run import Moment, Run
-from drapelab.scenes.scene import Scene, data_of, with_keys
+from drapelab.scenes.runtime.run import Moment, Run
+from drapelab.scenes.schema.scene import Scene, data_of, with_keys
 from drapelab.solver.methods import SOLVERS
 
 

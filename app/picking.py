@@ -5,8 +5,8 @@ import numpy as np
 from drapelab.app.camera import Lens
 from drapelab.app.figure import Figure
 from drapelab.app.stage import PLANE_RADIUS, Piece, Stage
-from drapelab.solver.colliders import Plane
-from drapelab.solver.model import Prop
+from drapelab.solver.model.colliders import Plane
+from drapelab.solver.model.model import ColliderRows
 
 Hit = tuple[float, int]  # depth in m, and the row of the state
 
@@ -45,7 +45,7 @@ def _depth_of(piece: Piece, stage: Stage, eye: np.ndarray, ray: np.ndarray, spre
         return depth if depth > 0 and on_disc else None
     depth, spread = 0.0, spread * piece.is_rigid
     nearest = max((piece.origin - eye) @ ray / (ray @ ray), 0)
-    bound = np.linalg.norm(piece.collider.core) + piece.collider.skin + spread * nearest
+    bound = np.linalg.norm(piece.collider.core) + piece.collider.convex_radius + spread * nearest
     if np.linalg.norm(eye + ray * nearest - piece.origin) > bound:
         return None
     for _ in range(60):
@@ -83,7 +83,7 @@ def pick(
             direct += _on_triangles(figure.body.triangles + figure.body.first, offsets, depths)
     hits, behind = direct or near, 0.01 * stage.radius  # a body that lies on a collider wins
     for piece in stage.pieces:
-        if isinstance(piece.prop, Prop) and not piece.collider.has_field:
+        if isinstance(piece.prop, ColliderRows) and not piece.collider.has_field:
             found = _on_triangles(piece.prop.triangles + piece.prop.first, offsets, depths)
             hits += [(depth + behind, piece.prop.first) for depth, _ in found]
         elif (ground or not piece.is_ground) and (

@@ -11,10 +11,10 @@ from drapelab.app import views
 from drapelab.app.commands import Handle
 from drapelab.app.figure import Figure
 from drapelab.app.stage import Stage
-from drapelab.scenes.fabric_tests import Readout
-from drapelab.scenes.scene import Scene
+from drapelab.scenes.analysis.fabric_tests import Readout
+from drapelab.scenes.schema.scene import Scene
+from drapelab.solver.diagnostics.strain import Strain
 from drapelab.solver.methods.base import Budget
-from drapelab.solver.strain import Strain
 
 
 class Finding(NamedTuple):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drapelab.solver.diagnostics.forces import grab_force
+from drapelab.solver.diagnostics.gauges import Gauges
 from drapelab.solver.engine import Engine
-from drapelab.solver.forces import grab_force
-from drapelab.solver.gauges import Gauges
 
 KEPT_FRAMES = 600
 STRIDE = 8  # frames between two costly readings, while a scene plays
@@ -64,9 +64,9 @@ class Readings:
     def take(self, engine: Engine, names: Sequence[str]) -> None:
         if self._gauges is None or self._gauges.engine is not engine:
             self._gauges = Gauges(engine)
-        self._forget_after(engine.glimpse.time - 0.5 / engine.plan.budget.fps)
+        self._forget_after(engine.host_state.time - 0.5 / engine.plan.budget.fps)
         values = [each.read(self._gauges) if name in names else np.nan for name, each in QUANTITIES.items()]
-        self._rows = np.vstack([self._rows[1 - KEPT_FRAMES :], [engine.glimpse.time, *values]])
+        self._rows = np.vstack([self._rows[1 - KEPT_FRAMES :], [engine.host_state.time, *values]])
 
     def _forget_after(self, time: float) -> None:
         self._rows = self._rows[: np.searchsorted(self._rows[:, 0], time, "right")]

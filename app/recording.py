@@ -11,9 +11,9 @@ from drapelab.app import commands
 from drapelab.app.files import relative, replacing
 from drapelab.app.timeline import MOST_EDITS, Entry
 from drapelab.scenes.errors import MeshError, SceneError, shown, unknown
-from drapelab.scenes.importing.library import Library
-from drapelab.scenes.scene import Scene, data_of, library_of, make_scene, raw_of, read_text, with_raw
-from drapelab.solver.parameters import Parameters
+from drapelab.scenes.mesh.library import Library
+from drapelab.scenes.schema.scene import Scene, data_of, library_of, make_scene, raw_of, read_text, with_raw
+from drapelab.solver.model.parameters import Parameters
 
 FORMAT = 1
 SUFFIX = ".drape"

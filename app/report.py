@@ -15,8 +15,8 @@ from drapelab.app.batch import progress_bar
 from drapelab.app.comparison import Comparison
 from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.files import replacing
-from drapelab.scenes.accuracy import Accuracy, measure_accuracy
-from drapelab.scenes.run import Run
+from drapelab.scenes.analysis.accuracy import Accuracy, measure_accuracy
+from drapelab.scenes.runtime.run import Run
 from drapelab.solver.methods import METHODS
 
 _PICTURE = 1500, 520  # pixels

@@ -12,8 +12,8 @@ from drapelab.app.comparison import Comparison, Snapshot
 from drapelab.app.editor import Editor
 from drapelab.app.errors import AbandonedError
 from drapelab.app.export.job import Job
-from drapelab.scenes.run import Run
-from drapelab.scenes.scene import Scene, data_of
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import Scene, data_of
 from drapelab.solver.methods import METHODS, SOLVERS
 
 _CATCH_UP = 0.05  # s of lost time that may be made up; beyond that the scene just runs slow
@@ -167,7 +167,7 @@ class Session:
     def _compile_all(self, scene: Scene, current: str) -> None:
         run = Run(scene, {"solver.device": "cpu"})
         run.engine.on_kernel = self._stop_if_closing
-        row = run.built.model.everything[0].first
+        row = run.built.model.all_bodies[0].first
         run.engine.set_pinned(row, False)
         run.engine.grab(row, run.engine.state.x[row, :3])
         for method in sorted(METHODS, key=lambda name: name != current):

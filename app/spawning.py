@@ -8,14 +8,14 @@ import numpy as np
 
 from drapelab.app.commands import Insert
 from drapelab.app.stage import Stage
-from drapelab.scenes.editing import free_name
 from drapelab.scenes.errors import MeshError, SceneError
-from drapelab.scenes.importing.bare import MATERIALS, beside, fitted, name_for
-from drapelab.scenes.run import Run
-from drapelab.scenes.scene import Scene, data_of, library_of
-from drapelab.scenes.schema import TOP_KEYS
-from drapelab.scenes.validation import plain
-from drapelab.solver.model import Model
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.editing import free_name
+from drapelab.scenes.schema.mesh_scene import MATERIALS, beside, fitted, name_for
+from drapelab.scenes.schema.scene import Scene, data_of, library_of
+from drapelab.scenes.schema.sections import TOP_KEYS
+from drapelab.scenes.schema.validation import plain
+from drapelab.solver.model.model import Model
 
 MOST_THROWN = 12  # at a time; the oldest makes way
 _FLIGHT = 0.35  # s to the middle of a stage of 1 m
@@ -71,7 +71,7 @@ PROPS: dict[str, Callable[[float], dict[str, Any]]] = {
 
 
 def _typical_mass(model: Model) -> float:
-    return float(np.clip(np.median([body.mass.sum() for body in model.everything]), 1e-6, 1e9))
+    return float(np.clip(np.median([body.mass.sum() for body in model.all_bodies]), 1e-6, 1e9))
 
 
 def dropped(kind: str, run: Run, stage: Stage) -> Insert:
@@ -124,7 +124,7 @@ def created(kind: str, run: Run, stage: Stage) -> Insert:
         return Insert(drop.section, drop.keys | {"position": _rounded(drop.keys["position"], stage)})
     size = float(f"{0.4 * stage.radius:.2g}")
     keys = PROPS[kind](size)
-    lowest = min(float(body.rest[:, 1].min()) for body in run.built.model.everything)
+    lowest = min(float(body.rest[:, 1].min()) for body in run.built.model.all_bodies)
     base = lowest - 1.2 * size if stage.ground is None or kind == "floor" else stage.ground
     height = 0.0 if kind == "floor" else keys.get("tube_radius", size / 2)
     position = _rounded([stage.centre[0], base + height, stage.centre[2]], stage)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.scenes.schema import Camera
-from drapelab.solver.algebra import Vec
-from drapelab.solver.colliders import Collider, Plane, Span
-from drapelab.solver.model import Model, Prop
-from drapelab.solver.rigid.parts import Rigid
+from drapelab.scenes.schema.sections import CameraSection
+from drapelab.solver.model.colliders import Collider, Plane, Span
+from drapelab.solver.model.model import ColliderRows, Model
+from drapelab.solver.model.rigid import RigidBody
+from drapelab.solver.simd.algebra import Vec
 
 PLANE_RADIUS = 2  # of the disc that stands for a tilted plane, over the stage's radius
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
@@ -22,26 +22,26 @@ class Piece(NamedTuple):
 
     name: str
     collider: Collider
-    prop: Prop | Rigid
+    prop: ColliderRows | RigidBody
     origin: np.ndarray
     axes: np.ndarray  # as rows
     is_ground: bool
 
     @property
     def is_rigid(self) -> bool:
-        return isinstance(self.prop, Rigid)
+        return isinstance(self.prop, RigidBody)
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """For a collider with a field."""
         local = Vec.of((points - self.origin) @ self.axes.T)
-        return self.collider.distance(local, self.collider.core)[0] - self.collider.skin
+        return self.collider.distance(local, self.collider.core)[0] - self.collider.convex_radius
 
     def outline(self) -> np.ndarray:
         collider = self.collider
         local = (
-            _CORNERS * np.add(collider.core, collider.skin)
+            _CORNERS * np.add(collider.core, collider.convex_radius)
             if collider.has_field
-            else collider.skeleton().points
+            else collider.core_features().points
         )
         return local @ self.axes + self.origin
 
@@ -49,11 +49,11 @@ class Piece(NamedTuple):
 class Stage:
     """The highest level plane is the ground."""
 
-    def __init__(self, view: Camera, model: Model, x: np.ndarray) -> None:
+    def __init__(self, view: CameraSection, model: Model, x: np.ndarray) -> None:
         self.view = view
         self._place(model, x)
         rigids = [
-            rigid.rest + _CORNERS * np.add(rigid.shape.core, rigid.shape.skin) @ rigid.shape.axes
+            rigid.rest + _CORNERS * np.add(rigid.shape.core, rigid.shape.convex_radius) @ rigid.shape.axes
             for rigid in model.rigids
         ]
         rest = np.concatenate([*rigids, *(body.rest for body in model.bodies)])
@@ -75,15 +75,15 @@ class Stage:
 
     def _place(self, model: Model, x: np.ndarray) -> None:
         self.pieces: list[Piece] = []
-        rigids: list[tuple[str, Collider, Prop | Rigid]] = [
+        rigids: list[tuple[str, Collider, ColliderRows | RigidBody]] = [
             (rigid.name, rigid.shape, rigid) for rigid in model.rigids
         ]
         for name, collider, prop in [
-            *zip(model.collider_names, model.colliders, model.props, strict=True),
+            *zip(model.collider_names, model.colliders, model.collider_rows, strict=True),
             *rigids,
         ]:
             origin = x[prop.first, :3]
-            axes = x[prop.first + 1 : prop.first + Prop.FRAME, :3] - origin
+            axes = x[prop.first + 1 : prop.first + ColliderRows.FRAME, :3] - origin
             level = isinstance(collider, Plane) and not collider.moves and axes[1, 1] > 1 - 1e-9
             if collider.visible and not isinstance(collider, Span):
                 self.pieces.append(Piece(name, collider, prop, origin, axes, level))

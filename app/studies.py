@@ -11,9 +11,9 @@ from drapelab.app.pane import Pane
 from drapelab.app.panes import Panes
 from drapelab.app.picture import Finding
 from drapelab.app.views import Field
-from drapelab.scenes import accuracy
-from drapelab.scenes.accuracy import Answer
-from drapelab.scenes.microscope import Dissection, dissect
+from drapelab.scenes.analysis import accuracy
+from drapelab.scenes.analysis.accuracy import Answer
+from drapelab.scenes.analysis.microscope import Dissection, dissect
 from drapelab.solver.methods import METHODS
 
 ERROR_DECADES = (-4, 2)  # mm, the same in every pane and scene

@@ -19,8 +19,8 @@ from drapelab.app.batch import summary_of
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
 from drapelab.app.table import Table
 from drapelab.scenes.errors import DivergedError, SceneError
-from drapelab.scenes.run import Run
-from drapelab.scenes.scene import Scene, data_of, raw_of, read_key, with_keys
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import Scene, data_of, raw_of, read_key, with_keys
 
 MOST_RUNS = 100_000
 _FIGURES = (
@@ -53,7 +53,7 @@ def measure(scene: Scene, changes: dict[str, Any], frames: int) -> Row:
             seconds.append(run.engine.step_seconds)
     except DivergedError as error:
         outcome = {"status": "diverged", "message": str(error)}
-    lowest = min(float(run.engine.state.x[body.rows, 1].min()) for body in run.built.model.everything)
+    lowest = min(float(run.engine.state.x[body.rows, 1].min()) for body in run.built.model.all_bodies)
     return summary_of(run, seconds, outcome["status"] != "ok") | outcome | {"lowest": lowest}
 
 

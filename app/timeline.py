@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from drapelab.app import commands
-from drapelab.scenes.editing import with_entry, without_entry
 from drapelab.scenes.errors import SceneError
-from drapelab.scenes.run import Moment
-from drapelab.scenes.scene import Scene, with_keys
+from drapelab.scenes.runtime.run import Moment
+from drapelab.scenes.schema.editing import with_entry, without_entry
+from drapelab.scenes.schema.scene import Scene, with_keys
 
 REWIND_FRAMES = 3600
 REWIND_BYTES = 256 << 20

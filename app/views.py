@@ -8,15 +8,15 @@ import numpy as np
 
 from drapelab.app import colours
 from drapelab.app.figure import COLLIDER_COLOUR, Figure, Skin, vertex_normals
-from drapelab.scenes.meshes import surface
-from drapelab.solver.colliders import Collider
+from drapelab.scenes.mesh.topology import surface
 from drapelab.solver.engine import Engine
 from drapelab.solver.gpu.coverage import MOST_ROWS
-from drapelab.solver.methods.reference import Reference
-from drapelab.solver.model import Model
+from drapelab.solver.methods.newton.reference import Reference
+from drapelab.solver.model.colliders import Collider
+from drapelab.solver.model.model import Model
 
 if TYPE_CHECKING:
-    from drapelab.solver.gpu.device import Held
+    from drapelab.solver.gpu.device import DeviceArray
 
 STRAIN_DECADES = (-2, 2)  # %, the same in every pane and scene
 _SHRINK = 0.72  # of an element about its centre, so that its neighbours show
@@ -26,7 +26,7 @@ _PIN, _STEEL = colours.from_hex("#ffd166"), colours.from_hex("#aab2c0")
 
 class Surface(NamedTuple):
     skin: Skin
-    vertices: "np.ndarray | Held"  # (n, 9) float32 position, normal and paint
+    vertices: "np.ndarray | DeviceArray"  # (n, 9) float32 position, normal and paint
 
     @property
     def array(self) -> np.ndarray:
@@ -206,10 +206,10 @@ def draw(view: str, engine: Engine, figures: list[Figure], x: np.ndarray, field:
     elif figures:
         VIEWS[view].draw(drawing, engine, figures, x)
     for rigid in engine.model.rigids:
-        if engine.glimpse.pinned[rigid.first]:
+        if engine.host_state.pinned[rigid.first]:
             drawing.add_capsules("mark", x[rigid.rows], x[rigid.rows], 0.3 * rigid.shape.depth, _PIN)
     for figure in figures:
-        points, pinned = x[figure.body.rows], engine.glimpse.pinned[figure.body.rows]
+        points, pinned = x[figure.body.rows], engine.host_state.pinned[figure.body.rows]
         drawing.add_capsules("round", points[pinned], points[pinned], figure.pin_radius, _PIN)
         weights = points[figure.weighted]
         drawing.add_capsules("round", weights, weights, figure.weight_radii, _STEEL)

@@ -32,7 +32,7 @@ from drapelab.app.render.sharing import Sharing
 from drapelab.app.screen import Screen, arrange
 from drapelab.app.session import Session
 from drapelab.app.settings import Settings
-from drapelab.scenes.importing.reading import is_mesh_file, parts_of
+from drapelab.scenes.mesh.reading import is_mesh_file, parts_of
 from drapelab.solver.gpu.device import is_software
 
 _FRAME = 1 / 60  # s: the shortest time between two pictures, where vsync does not set it

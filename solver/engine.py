@@ -8,30 +8,30 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drapelab.solver.air import Breeze
-from drapelab.solver.balloons import Balloons
-from drapelab.solver.contact.detector import Detector
-from drapelab.solver.contact.system import Contact
-from drapelab.solver.hand import held_point, steer_hand, tie_hand
-from drapelab.solver.iterates import Iterates
-from drapelab.solver.lanes.kernel import native_width
-from drapelab.solver.lanes.memory import allocate
-from drapelab.solver.lanes.program import Program
-from drapelab.solver.lanes.team import MOST_THREADS, Team, usable_cores
+from drapelab.solver.collision.detector import Detector
+from drapelab.solver.diagnostics.strain import EdgeStrain, Strain
 from drapelab.solver.methods import SOLVERS
 from drapelab.solver.methods.base import Budget, Method, Substep
-from drapelab.solver.model import Model
-from drapelab.solver.newton.descent import Descent
-from drapelab.solver.parameters import Parameters
-from drapelab.solver.rig import Rig, place_colliders
-from drapelab.solver.rigid.parts import TURN
-from drapelab.solver.rigid.system import Linkage
-from drapelab.solver.state import Grab, State
-from drapelab.solver.strain import EdgeStrain, Strain
-from drapelab.solver.tethers import Tethers
+from drapelab.solver.methods.iterates import Iterates
+from drapelab.solver.methods.newton.descent import Descent
+from drapelab.solver.model.model import Model
+from drapelab.solver.model.parameters import Parameters
+from drapelab.solver.model.rigid import TURN
+from drapelab.solver.model.state import GrabState, State
+from drapelab.solver.simd.kernel import native_width
+from drapelab.solver.simd.memory import allocate
+from drapelab.solver.simd.program import Program
+from drapelab.solver.simd.team import MOST_THREADS, Team, usable_cores
+from drapelab.solver.terms.air import Breeze
+from drapelab.solver.terms.contact.term import Contact
+from drapelab.solver.terms.grab import held_point, steer_hand, tie_hand
+from drapelab.solver.terms.kinematics import Rig, place_colliders
+from drapelab.solver.terms.pressure import Balloons
+from drapelab.solver.terms.rigid.term import Linkage
+from drapelab.solver.terms.tethers import Tethers
 
 if TYPE_CHECKING:
-    from drapelab.solver.gpu.device import Held
+    from drapelab.solver.gpu.device import DeviceArray
     from drapelab.solver.gpu.rows import Frame
 
 # An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
@@ -61,7 +61,7 @@ class Engine:
     """After changing the model's materials, colliders or world, call `invalidate`.
 
     `threads` is the most to use, or None for one a core. While a frame is `resident` on a GPU, asking for
-    `state` reads it back. `glimpse` is the same object without that, so only a few of its rows are current.
+    `state` reads it back. `host_state` is the same object without that, so few of its rows are current.
     """
 
     device = "cpu"
@@ -69,7 +69,7 @@ class Engine:
     def __init__(
         self, model: Model, state: State, plan: Plan, width: int | None = None, threads: int | None = 1
     ) -> None:
-        self.model, self.glimpse, self.plan = model, state, plan
+        self.model, self.host_state, self.plan = model, state, plan
         self.resident: Frame | None = None
         self.width = width or native_width()
         threads = min(threads or usable_cores(), MOST_THREADS, model.body_rows.stop // ROWS_A_THREAD)
@@ -87,7 +87,7 @@ class Engine:
 
     @property
     def state(self) -> State:
-        return self.glimpse
+        return self.host_state
 
     @property
     def method(self) -> Method:
@@ -116,10 +116,10 @@ class Engine:
 
     def snapshot(self) -> State:
         """To `restore`. Until then it may lack its rows."""
-        return self.glimpse.copy()
+        return self.host_state.copy()
 
     def restore(self, snapshot: State) -> None:
-        self.glimpse = snapshot.copy()
+        self.host_state = snapshot.copy()
         self.invalidate()
 
     def prepare(self) -> Substep:
@@ -132,10 +132,10 @@ class Engine:
             state.x[:, 3] = model.inverse_masses(state.pinned)
             self.linkage.load(state, tie_hand(model, state, h))
             program = Program(self.width, self.on_kernel, self.team.members if self.team else 1)
-            if place_colliders(model, state) or state.tangled is None:
-                state.tangled = None
+            if place_colliders(model, state) or state.intersecting is None:
+                state.intersecting = None
                 self.detector.load(state)
-                state.tangled = self.detector.examine(program, state)
+                state.intersecting = self.detector.examine(program, state)
             rig, breeze = Rig(model, state, plan.budget.substeps, h), Breeze(model, state, h)
             contact, balloons = Contact(model, state, h, self.detector), Balloons(model, state, h)
             systems = contact, self.linkage, balloons, self._tethers, breeze
@@ -159,14 +159,14 @@ class Engine:
         if not self._attempt(good, self._run_frame):
             self.restore(good)
             return False
-        state = self.glimpse
+        state = self.host_state
         for store in (self.detector, self.linkage):
             store.save(state)
         state.frame, state.time = state.frame + 1, state.time + 1 / self.plan.budget.fps
-        if state.tangled and state.frame % TANGLE_PATIENCE == 0:
+        if state.intersecting and state.frame % TANGLE_PATIENCE == 0:
             tangled = self.detector.examine(Program(self.width), state)
-            if tangled != state.tangled:
-                state.tangled = tangled
+            if tangled != state.intersecting:
+                state.intersecting = tangled
                 self.invalidate()
         return True
 
@@ -203,16 +203,16 @@ class Engine:
         if not descent.solve(tolerance, self.on_progress):
             self.restore(good)
             return False
-        state.before[:], state.v[:], state.tangled, state.pairs = state.x, 0, None, state.pairs[:0]
+        state.before[:], state.v[:], state.intersecting, state.pairs = state.x, 0, None, state.pairs[:0]
         state.history.clear()
         self.invalidate()
         return True
 
     def edge_strain(self) -> Strain:
-        return self.strain.measure(self.glimpse.x)
+        return self.strain.measure(self.host_state.x)
 
     def _is_sound(self) -> bool:
-        strain, rigids = self.edge_strain(), self.glimpse.x[self.model.lane_rows.stop :, :3]
+        strain, rigids = self.edge_strain(), self.host_state.x[self.model.lane_rows.stop :, :3]
         in_shape = strain.largest < DIVERGED.largest and strain.mean < DIVERGED.mean
         return in_shape and bool(np.abs(rigids).max(initial=0) < _FURTHEST)
 
@@ -235,7 +235,7 @@ class Engine:
         remarks = self._remark[1], self.detector.remark(step.state), self._tethers.remark(step.state)
         return [remark for remark in remarks if remark]
 
-    def surface(self, key: Any, paint: np.ndarray, *shape: Any) -> "Held":
+    def surface(self, key: Any, paint: np.ndarray, *shape: Any) -> "DeviceArray":
         """A surface's vertices in the `resident` frame."""
         raise NotImplementedError
 
@@ -265,7 +265,7 @@ class Engine:
 
     def grab(self, particle: int, target: np.ndarray, anchor: ArrayLike = (0, 0, 0)) -> None:
         """Take hold of a particle, a collider's origin or a point of a rigid body, or move the hand."""
-        state, grab = self.glimpse, Grab(particle, np.array(target, float), np.array(anchor, float))
+        state, grab = self.host_state, GrabState(particle, np.array(target, float), np.array(anchor, float))
         if state.grab is None or state.grab.particle != particle or (state.grab.anchor != grab.anchor).any():
             self.release()
             state.stop_steering(particle)

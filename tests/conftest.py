@@ -63,7 +63,7 @@ def open_window(opengl):
 def open_lab():
     """A comparison, without a window."""
     from drapelab.app.comparison import Comparison
-    from drapelab.scenes.run import Run
+    from drapelab.scenes.runtime.run import Run
 
     labs = []
 

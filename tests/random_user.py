@@ -172,7 +172,7 @@ def main(seed, events):
 
     pyglet.options.headless = True
     from drapelab import load_scene
-    from drapelab.scenes.scene import bundled_names
+    from drapelab.scenes.schema.scene import bundled_names
     from user import User
 
     with tempfile.TemporaryDirectory() as name:

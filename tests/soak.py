@@ -54,7 +54,7 @@ def main(changes, minutes):
 
     pyglet.options.headless = True
     from drapelab import load_scene
-    from drapelab.scenes.scene import bundled_names
+    from drapelab.scenes.schema.scene import bundled_names
     from user import User
 
     user = User(load_scene("drift"), ["xpbd", "vbd"], size=(900, 600), always_paints=True)

@@ -5,12 +5,12 @@ import struct
 import numpy as np
 from PIL import Image
 
-from drapelab.scenes import meshes
+from drapelab.scenes.mesh import generators
 
 CUBE = np.indices((2, 2, 2)).reshape(3, -1).T * 1.0
 QUADS = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
 TRIANGLES = QUADS[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
-POINTS, TETS = meshes.box((2, 1, 1), (2, 1, 1))  # half of them are wound each way
+POINTS, TETS = generators.box((2, 1, 1), (2, 1, 1))  # half of them are wound each way
 
 
 def rows(values, start="", first=None):
@@ -117,13 +117,13 @@ def write(folder, name, change=bytes, rename=str):
 
 
 def ball(folder, cuts=4, name="ball.obj"):
-    (folder / name).write_text(obj(*meshes.geodesic_sphere(1.0, cuts)))
+    (folder / name).write_text(obj(*generators.geodesic_sphere(1.0, cuts)))
     return folder / name
 
 
 def flag(folder):
     """An upright square of 5×5 vertices, blue on its left and yellow on its right, with a seam between."""
-    points, triangles = meshes.square_sheet((1, 1), (5, 5))
+    points, triangles = generators.square_sheet((1, 1), (5, 5))
     points = points[:, [0, 2, 1]]
     uvs = np.vstack([points[:, :2] * 0.2 + [0.25, 0.75], points[:, :2] * 0.2 + [0.75, 0.25]])
     corners = triangles + 25 * (points[triangles].mean(axis=1)[:, :1] > 0)

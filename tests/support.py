@@ -5,11 +5,11 @@ import pytest
 from hypothesis import settings
 
 from drapelab import Scene, Simulation
-from drapelab.scenes import meshes
-from drapelab.solver.algebra import Vec
-from drapelab.solver.contact.fields import Placed
+from drapelab.scenes.mesh import topology
 from drapelab.solver.gpu import coverage
 from drapelab.solver.methods import METHODS
+from drapelab.solver.simd.algebra import Vec
+from drapelab.solver.terms.contact.fields import Placed
 
 G = 9.81
 WEIGHTLESS = (0, 0, 0)
@@ -117,13 +117,15 @@ def restlessness(simulation, frames=10):
 def volume_ratios(simulation):
     """det F of each tet."""
     body, rest = simulation.body("body"), engine_of(simulation).model.bodies[0].rest
-    return meshes.measures(body.positions, body.tets) / meshes.measures(rest, body.tets)
+    return topology.measures(body.positions, body.tets) / topology.measures(rest, body.tets)
 
 
 def field_gaps(simulation, points, collider=0):
     """Metres from each point to a collider."""
     engine = engine_of(simulation)
-    placed = Placed.at(engine.model.colliders[collider], engine.state.x[engine.model.props[collider].rows])
+    placed = Placed.at(
+        engine.model.colliders[collider], engine.state.x[engine.model.collider_rows[collider].rows]
+    )
     return placed.gap(Vec.of(np.reshape(points, (-1, 3))), (0.0,))[0]
 
 

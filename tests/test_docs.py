@@ -8,7 +8,7 @@ import pytest
 
 from drapelab.app.arguments import COMMANDS
 from drapelab.app.cli import main
-from drapelab.scenes.scene import bundled_names
+from drapelab.scenes.schema.scene import bundled_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}

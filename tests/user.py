@@ -9,7 +9,7 @@ import numpy as np
 from drapelab.app.comparison import Comparison
 from drapelab.app.launch import create_app
 from drapelab.app.settings import Settings
-from drapelab.scenes.run import Run
+from drapelab.scenes.runtime.run import Run
 
 LEFT, MIDDLE, RIGHT = 1, 2, 4
 PATIENCE = 180  # s; only a hang takes this long

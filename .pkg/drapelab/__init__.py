@@ -1,8 +1,8 @@
 """Cloth and soft bodies under PBD, XPBD and VBD, with one material in SI units."""
 
 from drapelab.scenes.errors import DivergedError, SceneError
-from drapelab.scenes.scene import Scene, load_scene
-from drapelab.scenes.simulation import Simulation
+from drapelab.scenes.runtime.simulation import Simulation
+from drapelab.scenes.schema.scene import Scene, load_scene
 
 __all__ = ["DivergedError", "Scene", "SceneError", "Simulation", "load_scene", "show"]
 
@@ -11,6 +11,6 @@ def show(simulation: Simulation) -> None:
     """Open the window on a simulation, and return when it is closed."""
     from drapelab.app.comparison import Comparison
     from drapelab.app.launch import open_window
-    from drapelab.scenes.simulation import run_of
+    from drapelab.scenes.runtime.simulation import run_of
 
     open_window(Comparison(run_of(simulation)))

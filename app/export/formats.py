@@ -19,7 +19,7 @@ from drapelab.app.export.gltf import write_glb
 from drapelab.app.export.npz import write_npz
 from drapelab.app.export.take import Take
 from drapelab.app.files import drafting
-from drapelab.scenes.scene import data_of
+from drapelab.scenes.schema.scene import data_of
 
 Progress = Callable[[float], None]
 Writer = Callable[[Take, Path], Iterator[float]]  # it yields the share done

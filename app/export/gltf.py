@@ -14,7 +14,7 @@ from drapelab.app.errors import UsageError
 from drapelab.app.export.parts import Part, parts_of
 from drapelab.app.export.take import Take
 from drapelab.app.figure import creased, vertex_normals
-from drapelab.solver.rigid.parts import quaternions_of
+from drapelab.solver.model.rigid import quaternions_of
 
 MOST_BYTES = 2**32 - (64 << 20)  # the format's lengths are 32 bits, and the JSON needs room
 _DENSE_FRAMES = 600  # the weights are frames × frames, so past this they are stored sparse

@@ -16,7 +16,7 @@ from drapelab.app.errors import MissingPrerequisiteError, UsageError
 from drapelab.app.export import formats
 from drapelab.app.mode import Mode
 from drapelab.app.recording import Recording
-from drapelab.scenes.run import Run
+from drapelab.scenes.runtime.run import Run
 
 _STEPPING = 0.8  # of the progress, where the writing comes after it
 _PATIENCE = 5  # s for a process to clear up after itself

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drapelab.app.export.take import Take, Track
-from drapelab.solver.rigid.parts import quaternions_of
+from drapelab.solver.model.rigid import quaternions_of
 
 FORMAT = 1
 

@@ -8,10 +8,10 @@ from PIL import Image
 
 from drapelab.app.export.take import Take, Track
 from drapelab.app.render import templates
-from drapelab.scenes.importing.reading import Raw
-from drapelab.scenes.importing.repair import repair
-from drapelab.scenes.meshes import Finish
-from drapelab.solver.colliders import Collider
+from drapelab.scenes.mesh.mesh import Texture
+from drapelab.scenes.mesh.reading import Raw
+from drapelab.scenes.mesh.repair import repair
+from drapelab.solver.model.colliders import Collider
 
 
 @lru_cache(maxsize=64)
@@ -22,8 +22,8 @@ def _tessellated(shape: str, core: tuple[float, ...], skin: float) -> tuple[np.n
 
 def _solid(shape: Collider) -> tuple[np.ndarray, np.ndarray]:
     if shape.has_field:
-        return _tessellated(shape.shape, shape.core, shape.skin)
-    return (skeleton := shape.skeleton()).points, skeleton.triangles
+        return _tessellated(shape.shape, shape.core, shape.convex_radius)
+    return (skeleton := shape.core_features()).points, skeleton.triangles
 
 
 class Part:
@@ -32,7 +32,7 @@ class Part:
     def __init__(self, take: Take, track: Track) -> None:
         self._take, self.track, self.name = take, track, track.name
         self.local: np.ndarray | None = None
-        self.finish: Finish | None = None
+        self.finish: Texture | None = None
         if mesh := track.mesh:
             self.cells = mesh.cells if mesh.section == "rope" else (mesh.rider or mesh).triangles
             self.finish = mesh.finish

@@ -9,7 +9,7 @@ import numpy as np
 
 from drapelab.app.export.parts import Part, parts_of
 from drapelab.app.export.take import Take
-from drapelab.scenes import meshes
+from drapelab.scenes.mesh import topology
 
 _VTK_CELLS = {2: "line", 3: "triangle", 4: "tetra"}
 
@@ -107,7 +107,7 @@ def write_ply(take: Take, path: Path) -> Iterator[float]:
 
 def _strain(rest: np.ndarray, edges: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The mean over the edges at each vertex, as in the window."""
-    strains = np.abs(meshes.measures(points, edges) / meshes.measures(rest, edges) - 1)
+    strains = np.abs(topology.measures(points, edges) / topology.measures(rest, edges) - 1)
     return np.bincount(edges.ravel(), np.repeat(strains, 2)) / np.bincount(edges.ravel())
 
 
@@ -135,7 +135,7 @@ def write_vtk(take: Take, path: Path) -> Iterator[float]:
     import meshio  # slow to import
 
     parts = parts_of(take, colliders=False)
-    edges = {part: meshes.edges(part.track.mesh.cells) for part in parts if part.track.mesh}
+    edges = {part: topology.edges(part.track.mesh.cells) for part in parts if part.track.mesh}
     for frame in range(len(take.times)):
         pieces, strains, owners = [], [], []
         for index, part in enumerate(parts):

@@ -9,11 +9,11 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from drapelab.app.figure import body_paint, solid_paint
-from drapelab.scenes.meshes import Mesh
-from drapelab.scenes.run import Run
-from drapelab.scenes.scene import data_of
-from drapelab.solver.colliders import Collider, Plane, Span
-from drapelab.solver.model import Model, Prop
+from drapelab.scenes.mesh.mesh import Mesh
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.model.colliders import Collider, Plane, Span
+from drapelab.solver.model.model import ColliderRows, Model
 
 _ROW_BYTES = 24
 
@@ -41,7 +41,7 @@ def _tracks_of(run: Run) -> Iterator[tuple[Track, slice]]:
             mass = model.named[name].mass if is_rigid else np.zeros(0)
             yield (
                 Track(name, mass, solid_paint(name, shape, is_rigid), shape=shape),
-                slice(first, first + Prop.FRAME),
+                slice(first, first + ColliderRows.FRAME),
             )
 
 

@@ -11,10 +11,10 @@ from drapelab.app.gui.mesh_panel import MeshPanel
 from drapelab.app.gui.scale import Scale, plain
 from drapelab.app.gui.theme import px
 from drapelab.app.spawning import SPAWNS
-from drapelab.scenes.bodies import Cloth, Deformable, Rope, Slender, Soft
-from drapelab.scenes.presets import PRESETS
-from drapelab.scenes.scene import data_of
-from drapelab.scenes.schema import SceneData
+from drapelab.scenes.schema.bodies import Cloth, Deformable, Rope, Slender, Soft
+from drapelab.scenes.schema.presets import PRESETS
+from drapelab.scenes.schema.scene import data_of
+from drapelab.scenes.schema.sections import SceneData
 
 _FIRST = ("poisson", "damping", "friction")  # after the compliances; the rest are folded away
 _RESOLUTIONS = {"cloth": (4, 200), "soft": (2, 48), "rope": (2, 400)}  # along the longest side

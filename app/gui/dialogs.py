@@ -19,8 +19,8 @@ from drapelab.app.gui.overlays import floating, window_rect
 from drapelab.app.gui.scale import Scale, plain
 from drapelab.app.gui.theme import px
 from drapelab.app.gui.widgets import Widgets, modal, strong, text
-from drapelab.scenes.importing.reading import SUFFIXES
-from drapelab.scenes.scene import data_of
+from drapelab.scenes.mesh.reading import SUFFIXES
+from drapelab.scenes.schema.scene import data_of
 
 _SECONDS, _LEAST_SECONDS, _MOST_SECONDS = Scale(0.5, 120, log=True), 2.0, 1e5
 _OFFERED = [suffix for suffix, each in FORMATS.items() if each.title]

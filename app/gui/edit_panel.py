@@ -15,7 +15,7 @@ from drapelab.app.gui.mesh_panel import MeshPanel
 from drapelab.app.gui.theme import px
 from drapelab.app.gui.widgets import disabled, heading, share_of_row, text
 from drapelab.app.spawning import PROPS, SPAWNS
-from drapelab.scenes.scene import data_of
+from drapelab.scenes.schema.scene import data_of
 
 _FROM_FILE = "mesh file..."
 _ICONS = {

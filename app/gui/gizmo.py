@@ -10,9 +10,9 @@ from drapelab.app.camera import Lens, placement
 from drapelab.app.desk import Desk
 from drapelab.app.gui.theme import px
 from drapelab.app.picture import Picture
-from drapelab.scenes.arranging import keys_after
-from drapelab.scenes.scene import data_of
-from drapelab.solver.parameters import rotation_matrix
+from drapelab.scenes.runtime.arranging import keys_after
+from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.model.parameters import rotation_matrix
 
 _GUIZMO = imguizmo.im_guizmo
 _OPERATIONS = {

@@ -8,8 +8,8 @@ from drapelab.app.gui import theme
 from drapelab.app.gui.fields import Fields
 from drapelab.app.gui.scale import Scale, plain, with_prefix
 from drapelab.app.gui.widgets import text
-from drapelab.scenes.importing.library import FromFile
-from drapelab.scenes.scene import data_of
+from drapelab.scenes.mesh.library import FromFile
+from drapelab.scenes.schema.scene import data_of
 
 _USES = {"cloth": "cloth", "soft": "a soft body", "collider": "a collider"}
 _LEAST, _MOST = 0.05, 10  # m: the slider's ends

@@ -9,8 +9,8 @@ from drapelab.app.gui.fields import Fields
 from drapelab.app.gui.scale import Scale, plain
 from drapelab.app.gui.theme import px
 from drapelab.app.gui.widgets import disabled, heading, share_of_row, text
-from drapelab.scenes.scene import data_of, read_key
-from drapelab.scenes.schema import CommonSolver
+from drapelab.scenes.schema.scene import data_of, read_key
+from drapelab.scenes.schema.sections import CommonSolver
 from drapelab.solver.methods import SOLVERS
 
 _COMPARE_WIDTH, _ICON_WIDTH = 76, 28

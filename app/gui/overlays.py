@@ -13,7 +13,7 @@ from drapelab.app.gui.theme import packed, px
 from drapelab.app.gui.widgets import strong, text
 from drapelab.app.picture import Picture
 from drapelab.app.views import Legend
-from drapelab.scenes.fabric_tests import Readout
+from drapelab.scenes.analysis.fabric_tests import Readout
 from drapelab.solver.methods import SOLVERS
 
 CARD_HEIGHT = 96

@@ -15,7 +15,7 @@ from drapelab.app.gui.theme import px
 from drapelab.app.gui.widgets import Widgets, strong, text
 from drapelab.app.gui.world_panel import WorldPanel
 from drapelab.app.readings import QUANTITIES
-from drapelab.scenes.scene import bundled_names, load_scene
+from drapelab.scenes.schema.scene import bundled_names, load_scene
 
 WIDTH = 344
 _FILE_MENU = {

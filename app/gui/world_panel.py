@@ -7,9 +7,9 @@ import numpy as np
 from drapelab.app.gui.fields import Fields
 from drapelab.app.gui.scale import Scale, plain
 from drapelab.app.gui.widgets import heading, text
-from drapelab.scenes.scene import data_of
-from drapelab.solver.model import Air, World
-from drapelab.solver.rigid.parts import JointLaw
+from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.model.model import Air, World
+from drapelab.solver.model.rigid import JointLaw
 
 _GRAVITY, _WIND, _HEADING = Scale(0, 30), Scale(0, 30), Scale(-180, 180)
 

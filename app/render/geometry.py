@@ -10,8 +10,8 @@ from drapelab.app.figure import Skin, solid_paint
 from drapelab.app.render import templates
 from drapelab.app.stage import PLANE_RADIUS, Piece, Stage
 from drapelab.app.views import Drawing
-from drapelab.solver.colliders import Plane
-from drapelab.solver.gpu.device import Held
+from drapelab.solver.gpu.device import DeviceArray
+from drapelab.solver.model.colliders import Plane
 
 VERTEX_SHADERS = ("surface", "capsule", "collider")
 _TEMPLATE = "3f 3f", "in_corner", "in_normal"
@@ -52,10 +52,10 @@ class Shape:
         self._instances = 1
         self.texture: moderngl.Texture | None = None
 
-    def write(self, rows: np.ndarray | Held) -> None:
+    def write(self, rows: np.ndarray | DeviceArray) -> None:
         if rows.nbytes > self._changing.size:
             self._changing.orphan(rows.nbytes)
-        if isinstance(rows, Held):
+        if isinstance(rows, DeviceArray):
             if rows.device is self._gl.extra:  # the one that shares this context's buffers
                 self._gl.copy_buffer(self._changing, self._gl.external_buffer(rows.buffer.glo, rows.nbytes))
                 return
@@ -88,9 +88,9 @@ def _collider_row(piece: Piece, stage: Stage) -> np.ndarray:
         origin, core = stage.disc_centre(piece) - piece.axes[1] * depth, (radius, depth, radius)
     paint = solid_paint(piece.name, collider, piece.is_rigid)
     spins = collider.shape in ("sphere", "capsule") if piece.is_rigid else any(collider.angular_velocity)
-    checks = spins * 0.5 / (core[0] + collider.skin)
+    checks = spins * 0.5 / (core[0] + collider.convex_radius)
     return np.concatenate(
-        [origin, piece.axes.ravel(), core, [collider.skin, checks], paint], dtype=np.float32
+        [origin, piece.axes.ravel(), core, [collider.convex_radius, checks], paint], dtype=np.float32
     )
 
 

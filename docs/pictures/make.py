@@ -10,8 +10,8 @@ from drapelab import load_scene
 from drapelab.app import commands
 from drapelab.app.comparison import Comparison
 from drapelab.app.still import Studio
-from drapelab.scenes.run import Run
-from drapelab.scenes.scene import bundled_names
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import bundled_names
 from drapelab.solver.methods import METHODS
 
 HERE = Path(__file__).parent

@@ -1,7 +1,7 @@
 """A spring of zero length, which ties a vertex to the hand. Moduli: one, N/m."""
 
-from drapelab.solver.algebra import Vec
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
+from drapelab.solver.simd.algebra import Vec
 
 _AXES = Vec(1.0, 0.0, 0.0), Vec(0.0, 1.0, 0.0), Vec(0.0, 0.0, 1.0)
 

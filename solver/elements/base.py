@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from drapelab.solver.algebra import Real, Sym, Vec, combine, total
+from drapelab.solver.simd.algebra import Real, Sym, Vec, combine, total
 
 Corners = Sequence[Vec]
 Reals = Sequence[Real]

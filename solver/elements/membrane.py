@@ -5,9 +5,9 @@ With F = [f0 f1] and ε = ½(FᵀF − 1), the energy μ|ε|² + ½λ tr²ε spl
 
 from collections.abc import Sequence
 
-from drapelab.solver.algebra import Sym, maximum
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
-from drapelab.solver.materials import Fabric
+from drapelab.solver.model.materials import Fabric
+from drapelab.solver.simd.algebra import Sym, maximum
 
 
 def membrane_moduli(fabric: Fabric) -> tuple[float, float]:

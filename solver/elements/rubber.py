@@ -5,9 +5,9 @@
 With the principal stretches a and b, that is ½(λ + μ)(J − 1)² + ½μ(a − b)², and a + b = t = √(|F|² + 2J).
 """
 
-from drapelab.solver.algebra import Sym, Vec, maximum, sqrt
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
 from drapelab.solver.elements.membrane import Membrane
+from drapelab.solver.simd.algebra import Sym, Vec, maximum, sqrt
 
 
 def _deformation(x: Corners, rest: Reals) -> tuple[Vec, Vec, Vec]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from drapelab.solver.algebra import Sym, maximum
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
+from drapelab.solver.simd.algebra import Sym, maximum
 
 
 class Spring(Element):

@@ -5,8 +5,8 @@
 The last coefficient is λ + μ: with λ alone, the body's Poisson's ratio and modulus would come out wrong.
 """
 
-from drapelab.solver.algebra import Real, Sym, Vec, combine, maximum, select, sqrt, total
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, SmallStepForm, balanced
+from drapelab.solver.simd.algebra import Real, Sym, Vec, combine, maximum, select, sqrt, total
 
 # Largest h² μ V Σ w|∇C|² at which XPBD uses PrestressedTet. Up to here it is the more accurate form at one
 # iteration, and by 1.4 it is not; docs/methods.md has the measurement.

@@ -4,10 +4,10 @@ With r = √(weft/warp), the energy of the strains along the threads is two squa
 ε11 − r ε22. Poisson's ratio is the geometric mean of the two that such a sheet has.
 """
 
-from drapelab.solver.algebra import TINY, Real, Sym, Vec, maximum
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced, gauss_newton
 from drapelab.solver.elements.membrane import Membrane
-from drapelab.solver.materials import Fabric
+from drapelab.solver.model.materials import Fabric
+from drapelab.solver.simd.algebra import TINY, Real, Sym, Vec, maximum
 
 
 def weave_moduli(fabric: Fabric) -> tuple[float, ...]:

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from drapelab.solver import air
 from drapelab.solver.gpu.layout import fans
 from drapelab.solver.gpu.passes import Passes
 from drapelab.solver.gpu.rows import Workspace
-from drapelab.solver.model import Model
+from drapelab.solver.model.model import Model
+from drapelab.solver.terms import air
 
 
 class Draught:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from importlib.resources import files
 from itertools import combinations
 
-from drapelab.solver.colliders import Guide
 from drapelab.solver.elements import Element
 from drapelab.solver.engine import Plan
 from drapelab.solver.methods.base import Budget
-from drapelab.solver.model import Model
+from drapelab.solver.model.colliders import Guide
+from drapelab.solver.model.model import Model
 
 # All that OpenGL 4.3 promises.
 LARGEST_BLOCK, MOST_BLOCKS, MOST_GROUPS = 1 << 24, 8, 65_535

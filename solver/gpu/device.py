@@ -33,7 +33,7 @@ class Device:
 
     def __init__(self, enter: Callable[[], moderngl.Context]) -> None:
         self.is_lent, self._process = False, os.getpid()
-        self.held: weakref.WeakSet[Held] = weakref.WeakSet()
+        self.held: weakref.WeakSet[DeviceArray] = weakref.WeakSet()
         self.shaders: dict[str, moderngl.ComputeShader] = {}  # by their source
         self._worker = ThreadPoolExecutor(1, "drapelab-gpu")
         self._thread = self._worker.submit(threading.get_ident).result()
@@ -93,7 +93,7 @@ class Device:
         self._worker.shutdown()
 
 
-class Held:
+class DeviceArray:
     """Numbers on a device that nothing changes any more. They are read back only if someone asks."""
 
     def __init__(self, device: Device, buffer: moderngl.Buffer, shape: tuple[int, ...]) -> None:

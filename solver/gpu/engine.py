@@ -7,23 +7,23 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from drapelab.solver.contact.detector import Detector, meetings_of
+from drapelab.solver.collision.detector import Detector, meetings_of
+from drapelab.solver.diagnostics.strain import Strain
 from drapelab.solver.engine import Engine, Plan
 from drapelab.solver.gpu.air import Draught
-from drapelab.solver.gpu.device import Held, current_device
+from drapelab.solver.gpu.device import DeviceArray, current_device
 from drapelab.solver.gpu.methods import GPU_METHODS, OnGpu
 from drapelab.solver.gpu.passes import Passes
 from drapelab.solver.gpu.rows import Frame, Parked, Workspace
 from drapelab.solver.gpu.summary import Summary
-from drapelab.solver.gpu.surfaces import Surface
+from drapelab.solver.gpu.surfaces import GpuSurface
 from drapelab.solver.gpu.tables import ColliderTable, body_table
-from drapelab.solver.hand import steer_hand
-from drapelab.solver.lanes.program import Program
 from drapelab.solver.methods.base import Substep
-from drapelab.solver.model import Model
-from drapelab.solver.rig import Rig
-from drapelab.solver.state import State
-from drapelab.solver.strain import Strain
+from drapelab.solver.model.model import Model
+from drapelab.solver.model.state import State
+from drapelab.solver.simd.program import Program
+from drapelab.solver.terms.grab import steer_hand
+from drapelab.solver.terms.kinematics import Rig
 
 _PATIENCE = 0.3  # s after which a frame reports its progress
 
@@ -37,7 +37,7 @@ class _Seat:
         self.summary = self.device.call(Summary, engine.model, self.space, engine.strain.edges)
         self.draught = Draught(engine.model, self.space)
         self.methods: dict[str, OnGpu] = {}
-        self.surfaces: WeakKeyDictionary[Hashable, Surface] = WeakKeyDictionary()
+        self.surfaces: WeakKeyDictionary[Hashable, GpuSurface] = WeakKeyDictionary()
 
 
 class _Dispatches(NamedTuple):
@@ -56,18 +56,18 @@ class GpuEngine(Engine):
         super().__init__(model, state, plan)
         self.detector = Detector(model, seeks_pairs=False)
         self._seated: _Seat | None = None
-        self._is_touched = True  # whether `glimpse` may differ from the buffers
+        self._is_touched = True  # whether `host_state` may differ from the buffers
         self._has_corners = False
 
     @property
     def state(self) -> State:
         if self.resident:
-            self.resident.fill(self.glimpse)
+            self.resident.fill(self.host_state)
         self.resident, self._is_touched = None, True
-        return self.glimpse
+        return self.host_state
 
     def snapshot(self) -> State:
-        return Parked.of(self.glimpse) if self.resident else super().snapshot()
+        return Parked.of(self.host_state) if self.resident else super().snapshot()
 
     def restore(self, snapshot: State) -> None:
         super().restore(snapshot)
@@ -117,16 +117,16 @@ class GpuEngine(Engine):
 
     def _run_frame(self, substeps: int | None = None) -> None:
         _, step, rig = self._record()
-        state = self.state if len(self.glimpse.steered) else self.glimpse
+        state = self.state if len(self.host_state.steered) else self.host_state
         rig.plan_frame(steer_hand(self.model, state, self.plan.budget.fps))
         frame = self._using.device.call(self._run_passes, step, substeps or step.budget.substeps)
         frame.watched.fill(state)
-        frame.props.fill(state)
+        frame.collider_rows.fill(state)
         state.origin = self.resident = frame
         self._is_touched = False
 
     def _run_passes(self, step: Substep, substeps: int) -> Frame:
-        seat, state, (opening, substep, closing, colliders) = self._using, self.glimpse, self._dispatches
+        seat, state, (opening, substep, closing, colliders) = self._using, self.host_state, self._dispatches
         if self._is_touched:
             seat.space.upload(state, colliders.carriers)
         started = time.perf_counter()
@@ -148,11 +148,11 @@ class GpuEngine(Engine):
             step.targets[:, :3] += seat.device.read(seat.space.buffers["targets"]).reshape(-1, 4)[:, :3]
         return frame
 
-    def surface(self, key: Hashable, paint: np.ndarray, *shape: Any) -> Held:
-        """Of the `resident` frame. `shape` makes a `Surface`, which lives as long as `key`."""
+    def surface(self, key: Hashable, paint: np.ndarray, *shape: Any) -> DeviceArray:
+        """Of the `resident` frame. `shape` makes a `GpuSurface`, which lives as long as `key`."""
         seat = self._using
         if key not in seat.surfaces:
-            seat.surfaces[key] = seat.device.call(Surface, seat.space, *shape)
+            seat.surfaces[key] = seat.device.call(GpuSurface, seat.space, *shape)
         held = seat.device.call(seat.surfaces[key].vertices, paint)
         if not seat.device.is_lent:
             held.read()  # here, or whoever draws it would wait for the next frame

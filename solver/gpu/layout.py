@@ -7,14 +7,14 @@ from typing import NamedTuple
 import moderngl
 import numpy as np
 
-from drapelab.solver.algebra import Vec
-from drapelab.solver.colouring import colour_elements
 from drapelab.solver.elements import Element
 from drapelab.solver.gpu.coverage import LARGEST_BLOCK, MOST_GROUPS, shader_of
 from drapelab.solver.gpu.device import Device
 from drapelab.solver.gpu.sources import Constants
-from drapelab.solver.layout import Visits
-from drapelab.solver.model import Batch, Model
+from drapelab.solver.methods.colouring import colour_elements
+from drapelab.solver.methods.layout import Visits
+from drapelab.solver.model.model import Batch, Model
+from drapelab.solver.simd.algebra import Vec
 
 ROOM = LARGEST_BLOCK // 4  # numbers in a buffer
 _WIDEST = 8  # numbers that an element has in any one buffer

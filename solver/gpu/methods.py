@@ -12,13 +12,13 @@ from drapelab.solver.gpu.layout import ColouredElements, constants_of
 from drapelab.solver.gpu.passes import Passes
 from drapelab.solver.gpu.rows import GUESS, Workspace
 from drapelab.solver.gpu.sources import THREADS, Constants
-from drapelab.solver.layout import plan_visits
 from drapelab.solver.methods.base import Method, Substep
+from drapelab.solver.methods.layout import plan_visits
 from drapelab.solver.methods.pbd import PBD
 from drapelab.solver.methods.projection import Law, ProjectionMethod
-from drapelab.solver.methods.vbd import VBD, chebyshev_weights
+from drapelab.solver.methods.vbd.method import VBD, chebyshev_weights
 from drapelab.solver.methods.xpbd import XPBD
-from drapelab.solver.model import Batch, Model
+from drapelab.solver.model.model import Batch, Model
 
 
 def _vec4(moduli: Sequence[float]) -> tuple[float, ...]:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.solver.gpu.device import Device, Held
-from drapelab.solver.lanes.memory import allocate
-from drapelab.solver.model import Model
-from drapelab.solver.state import State
-from drapelab.solver.strain import Strain
+from drapelab.solver.diagnostics.strain import Strain
+from drapelab.solver.gpu.device import Device, DeviceArray
+from drapelab.solver.model.model import Model
+from drapelab.solver.model.state import State
+from drapelab.solver.simd.memory import allocate
 
 GUESS = "gpu.guess"  # of VBD, in a state's history
 STATE_BUFFERS = ("anchors", "offsets", "befores", "velocities", "guesses")
@@ -39,8 +39,8 @@ class Known(NamedTuple):
 class Frame:
     """All the rows, on the GPU, and the little that is read back from every frame."""
 
-    rows: Held  # (buffers, n, 4)
-    props: Known  # the colliders, which the host moves
+    rows: DeviceArray  # (buffers, n, 4)
+    collider_rows: Known  # the colliders, which the host moves
     watched: Known  # the pins, the weights, the ropes and the hand
     strain: Strain
     boxes: np.ndarray  # (bodies, 2, 3) m
@@ -52,20 +52,20 @@ class Frame:
 
     def positions(self) -> np.ndarray:
         x = _sum(*self.rows.read()[:2])
-        x[self.props.rows] = self.props.x
+        x[self.collider_rows.rows] = self.collider_rows.x
         return x
 
     def known_positions(self, count: int) -> np.ndarray:
         """Zero in the rows that would have to be read back."""
         x = np.zeros((count, 3))
-        x[self.watched.rows], x[self.props.rows] = self.watched.x, self.props.x
+        x[self.watched.rows], x[self.collider_rows.rows] = self.watched.x, self.collider_rows.x
         return x
 
     def fill(self, state: State) -> None:
         anchors, offsets, befores, velocities, guesses = self.rows.read()
         state.x[:, :3], state.before[:, :3] = _sum(anchors, offsets), _sum(anchors, befores)
         state.v[:, :3] = velocities[:, :3]
-        self.props.fill(state)
+        self.collider_rows.fill(state)
         if GUESS in state.history:
             state.history[GUESS] = guesses.astype(float)
 
@@ -119,9 +119,9 @@ class Workspace:
     def positions(self) -> np.ndarray:
         return _sum(*(self.device.read(self.buffers[name]).reshape(-1, 4) for name in STATE_BUFFERS[:2]))
 
-    def hold(self) -> Held:
+    def hold(self) -> DeviceArray:
         gl, size = self.device.gl, 16 * self.count
         copy = gl.buffer(reserve=len(STATE_BUFFERS) * size)
         for index, name in enumerate(STATE_BUFFERS):
             gl.copy_buffer(copy, self.buffers[name], write_offset=index * size)
-        return Held(self.device, copy, (len(STATE_BUFFERS), self.count, 4))
+        return DeviceArray(self.device, copy, (len(STATE_BUFFERS), self.count, 4))

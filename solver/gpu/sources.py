@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 
-from drapelab.solver import air
-from drapelab.solver.contact import field_kernels, fields
 from drapelab.solver.gpu.coverage import SHAPE_NAMES
-from drapelab.solver.methods import vbd_kernels, xpbd
+from drapelab.solver.methods import xpbd
+from drapelab.solver.methods.vbd import kernels as vbd_kernels
+from drapelab.solver.terms import air
+from drapelab.solver.terms.contact import field_kernels, fields
 
 THREADS = 64  # in a work group; a power of two
 Constants = Mapping[str, int | float | str]

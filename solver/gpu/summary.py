@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from drapelab.solver.diagnostics.strain import Strain
 from drapelab.solver.gpu.layout import even_pieces
 from drapelab.solver.gpu.passes import Passes
 from drapelab.solver.gpu.rows import STATE_BUFFERS, Frame, Known, Workspace
 from drapelab.solver.gpu.sources import THREADS
-from drapelab.solver.model import Model
-from drapelab.solver.state import State
-from drapelab.solver.strain import Strain
+from drapelab.solver.model.model import Model
+from drapelab.solver.model.state import State
 
 _MOST_GROUPS = 256  # for one sum; the host adds up their shares
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drapelab.solver.gpu.device import Held
+from drapelab.solver.gpu.device import DeviceArray
 from drapelab.solver.gpu.layout import fans
 from drapelab.solver.gpu.passes import Passes
 from drapelab.solver.gpu.rows import Workspace
@@ -10,7 +10,7 @@ from drapelab.solver.gpu.rows import Workspace
 _FIELDS = 9  # position, normal and paint
 
 
-class Surface:
+class GpuSurface:
     """Its points are `rows` (n,), or a blend of (n, 4). The vertices drawn are `copies` of those."""
 
     def __init__(
@@ -38,7 +38,7 @@ class Surface:
             for piece in fans(device, triangles, copies, _FIELDS)
         ]
 
-    def vertices(self, paint: np.ndarray) -> Held:
+    def vertices(self, paint: np.ndarray) -> DeviceArray:
         device = self._space.device
         passes, whole = Passes(device, self._common), device.gl.buffer(reserve=4 * _FIELDS * self._count)
         passes.add("skin_points")
@@ -48,4 +48,4 @@ class Surface:
         for piece in self._pieces:
             device.gl.copy_buffer(whole, piece["vertices"], write_offset=4 * _FIELDS * piece["first"])
         device.gl.finish()  # or another context might not see it
-        return Held(device, whole, (self._count, _FIELDS))
+        return DeviceArray(device, whole, (self._count, _FIELDS))

@@ -8,8 +8,8 @@ import numpy as np
 from drapelab.solver.gpu.coverage import SHAPE_NAMES
 from drapelab.solver.gpu.device import Device
 from drapelab.solver.gpu.rows import Known
-from drapelab.solver.model import Model, Prop
-from drapelab.solver.rig import Rig
+from drapelab.solver.model.model import ColliderRows, Model
+from drapelab.solver.terms.kinematics import Rig
 
 # std430 pads a vec3, and each column of a mat3, to 16 bytes.
 BODY = np.dtype([("gravity", "3f4"), ("surface", "3f4"), ("bits", "2u4")])
@@ -43,7 +43,7 @@ class ColliderTable:
         for index, collider in enumerate(model.colliders):
             own, is_met = self._table[:, index], collider.shape in SHAPE_NAMES
             own["skin"], own["core"], own["depth"] = (
-                collider.skin,
+                collider.convex_radius,
                 collider.core,
                 min(collider.depth, spacing),
             )
@@ -53,7 +53,9 @@ class ColliderTable:
             )
 
         self._rows = np.arange(model.body_rows.stop, model.hand.first)
-        self._frames = np.array([prop.first for prop in model.props], int)[:, None] + np.arange(Prop.FRAME)
+        self._frames = np.array([prop.first for prop in model.collider_rows], int)[:, None] + np.arange(
+            ColliderRows.FRAME
+        )
         self._slots = np.full(model.particle_count, -1)  # of each row's mover; the last stands still
         self._slots[rig.rows[:, 0]] = rig.rows[:, 1]
         self.carriers = np.where(self._slots >= 0, model.carriers, -1)

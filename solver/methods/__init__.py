@@ -1,9 +1,9 @@
 """The methods. The menus, the number keys, the command line, the schema and the tests all read this list."""
 
 from drapelab.solver.methods.base import Method
+from drapelab.solver.methods.newton.reference import Reference
 from drapelab.solver.methods.pbd import PBD
-from drapelab.solver.methods.reference import Reference
-from drapelab.solver.methods.vbd import VBD
+from drapelab.solver.methods.vbd.method import VBD
 from drapelab.solver.methods.xpbd import XPBD
 
 METHODS: dict[str, type[Method]] = {method.name: method for method in (PBD, XPBD, VBD)}

@@ -8,22 +8,22 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from drapelab.solver.air import Breeze
-from drapelab.solver.algebra import Real, Vec
-from drapelab.solver.balloons import Balloons
-from drapelab.solver.contact.field_kernels import copy_rows
-from drapelab.solver.contact.system import Contact
 from drapelab.solver.elements.base import Constraint
-from drapelab.solver.iterates import Iterates
-from drapelab.solver.lanes.memory import Rows
-from drapelab.solver.lanes.program import Program
-from drapelab.solver.lanes.team import Team
-from drapelab.solver.materials import Material
-from drapelab.solver.model import Batch, Body, Model
-from drapelab.solver.parameters import Parameters
-from drapelab.solver.rigid.system import Linkage
-from drapelab.solver.state import State
-from drapelab.solver.tethers import Tethers
+from drapelab.solver.methods.iterates import Iterates
+from drapelab.solver.model.materials import Material
+from drapelab.solver.model.model import Batch, DeformableBody, Model
+from drapelab.solver.model.parameters import Parameters
+from drapelab.solver.model.state import State
+from drapelab.solver.simd.algebra import Real, Vec
+from drapelab.solver.simd.memory import Rows
+from drapelab.solver.simd.program import Program
+from drapelab.solver.simd.team import Team
+from drapelab.solver.terms.air import Breeze
+from drapelab.solver.terms.contact.field_kernels import copy_rows
+from drapelab.solver.terms.contact.term import Contact
+from drapelab.solver.terms.pressure import Balloons
+from drapelab.solver.terms.rigid.term import Linkage
+from drapelab.solver.terms.tethers import Tethers
 
 _STINT = 1_500_000  # vertices times sweeps between two reports of progress: a few tenths of a second
 
@@ -56,7 +56,7 @@ class Substep:
     iterates: Iterates
 
 
-class Load(NamedTuple):
+class ElementForce(NamedTuple):
     """One constraint of every element of a batch, and the force k·C that it carries."""
 
     force: np.ndarray
@@ -87,16 +87,16 @@ class Method:
             share += program.run(count := min(stint, substeps - done), self.team) * count / substeps
         return share
 
-    def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
+    def loads(self, batch: Batch, material: Material, step: Substep) -> list[ElementForce]:
         """The forces in a batch over the latest substep: by default, from its strains."""
         x, before = batch.points(step.state.x), batch.points(step.state.before)
         rest, moduli = batch.rest(self.model.rest), batch.moduli(material)
         terms = batch.kind.constraints(x, rest, moduli)
         if material.damping:
             terms += batch.kind.viscous_terms(x, before, rest, moduli, material.damping / step.budget.h)
-        return [Load(batch.size * term.modulus * term.value, term) for term in terms]
+        return [ElementForce(batch.size * term.modulus * term.value, term) for term in terms]
 
-    def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
+    def colour_classes(self, body: DeformableBody) -> tuple[np.ndarray, np.ndarray]:
         """The rows (n, corners) of each thing that this method colours, and their colours (n,)."""
         return np.arange(body.rows.start, body.rows.stop)[:, None], np.zeros(len(body.rest), int)
 

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from drapelab.solver.algebra import TINY, Real, Sym, Vec, select
 from drapelab.solver.elements.base import coupling
-from drapelab.solver.lanes.memory import Rows, Table
-from drapelab.solver.lanes.program import Program
-from drapelab.solver.lanes.values import Sums
-from drapelab.solver.materials import Material
 from drapelab.solver.methods.base import Substep
 from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod, Sweep
-from drapelab.solver.model import Batch, Body
-from drapelab.solver.parameters import Parameters, quantity, switch
-from drapelab.solver.rigid.ties import TieLaw
+from drapelab.solver.model.materials import Material
+from drapelab.solver.model.model import Batch, DeformableBody
+from drapelab.solver.model.parameters import Parameters, quantity, switch
+from drapelab.solver.simd.algebra import TINY, Real, Sym, Vec, select
+from drapelab.solver.simd.memory import Rows, Table
+from drapelab.solver.simd.program import Program
+from drapelab.solver.simd.values import Sums
+from drapelab.solver.terms.rigid.constraints import TieLaw
 
 
 class PBDOptions(Parameters):
@@ -54,7 +54,7 @@ class PBD(ProjectionMethod):
         self.iterate(program, step, projections)
         self.finish(program, step)
 
-    def _dampings(self, step: Substep) -> Iterator[tuple[Body, float]]:
+    def _dampings(self, step: Substep) -> Iterator[tuple[DeformableBody, float]]:
         """Each damped body, and the share of its deformation's velocity that a substep takes."""
         for body in self.model.bodies:
             if rate := body.material.damping * (math.tau * step.options.damping_frequency) ** 2:

@@ -8,18 +8,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from drapelab.solver.algebra import Real, Vec, combine, select
 from drapelab.solver.elements.base import Constraint, Corners, Element, Reals
-from drapelab.solver.lanes.memory import IndexTable, Rows, Table, allocate
-from drapelab.solver.lanes.program import Program
-from drapelab.solver.lanes.team import Team
-from drapelab.solver.lanes.values import Index
-from drapelab.solver.layout import ElementGroups
-from drapelab.solver.materials import Material
-from drapelab.solver.methods.base import Load, Method, Substep
-from drapelab.solver.model import Batch, Body, Model
-from drapelab.solver.rigid.ties import TieLaw
-from drapelab.solver.state import State
+from drapelab.solver.methods.base import ElementForce, Method, Substep
+from drapelab.solver.methods.layout import ElementGroups
+from drapelab.solver.model.materials import Material
+from drapelab.solver.model.model import Batch, DeformableBody, Model
+from drapelab.solver.model.state import State
+from drapelab.solver.simd.algebra import Real, Vec, combine, select
+from drapelab.solver.simd.memory import IndexTable, Rows, Table, allocate
+from drapelab.solver.simd.program import Program
+from drapelab.solver.simd.team import Team
+from drapelab.solver.simd.values import Index
+from drapelab.solver.terms.rigid.constraints import TieLaw
 
 
 @dataclass(frozen=True)
@@ -163,14 +163,14 @@ class ProjectionMethod(Method):
             program.extend(later if iteration else first)
             step.iterates.record(program)
 
-    def loads(self, batch: Batch, material: Material, step: Substep) -> list[Load]:
+    def loads(self, batch: Batch, material: Material, step: Substep) -> list[ElementForce]:
         x, before = batch.points(step.state.x), batch.points(step.state.before)
         rest = batch.rest(self.model.rest)
-        loads: list[Load] = []
+        loads: list[ElementForce] = []
         for law, multipliers in self._passes[batch]:
             forces = self.groups(batch).columns(multipliers) / -(step.budget.h**2)  # force = −λ/h²
-            loads += map(Load, forces, law.terms(x, before, rest))
+            loads += map(ElementForce, forces, law.terms(x, before, rest))
         return loads
 
-    def colour_classes(self, body: Body) -> tuple[np.ndarray, np.ndarray]:
+    def colour_classes(self, body: DeformableBody) -> tuple[np.ndarray, np.ndarray]:
         return body.batches[0].corners, self.groups(body.batches[0]).colours

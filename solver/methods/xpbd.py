@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from drapelab.solver.algebra import Real, solve_symmetric, total
 from drapelab.solver.elements.base import Element, coupling
-from drapelab.solver.lanes.memory import Rows
-from drapelab.solver.lanes.program import Program
-from drapelab.solver.materials import Material
 from drapelab.solver.methods.base import Substep
 from drapelab.solver.methods.projection import Law, Pass, ProjectionMethod, Sweep
-from drapelab.solver.model import Batch
+from drapelab.solver.model.materials import Material
+from drapelab.solver.model.model import Batch
+from drapelab.solver.simd.algebra import Real, solve_symmetric, total
+from drapelab.solver.simd.memory import Rows
+from drapelab.solver.simd.program import Program
 
 _ROUNDING = 1 + 1e-12  # keeps a block of dependent, nearly rigid constraints positive definite
 # Undoing a large change of strain in one linear step flings a tet's corners. For each such change in a

@@ -203,7 +203,7 @@ def test_an_interrupted_run_leaves_an_earlier_result_alone(drapelab, tmp_path, m
         raise KeyboardInterrupt
 
     (tmp_path / "out.npz").write_text("earlier")
-    monkeypatch.setattr("drapelab.scenes.run.Run.step", interrupt)
+    monkeypatch.setattr("drapelab.scenes.runtime.run.Run.step", interrupt)
     assert drapelab("run", "scene.toml", "--out", "out.npz")[0] == 130
     assert (tmp_path / "out.npz").read_text() == "earlier"
     assert files_here() == ["out.npz", "scene.toml"]

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from drapelab import Scene, Simulation, load_scene
 from drapelab.app import commands, pane
 from drapelab.app.errors import AbandonedError
-from drapelab.scenes.microscope import dissect
-from drapelab.scenes.run import Run
+from drapelab.scenes.analysis.microscope import dissect
+from drapelab.scenes.runtime.run import Run
 from drapelab.solver.methods import METHODS, SOLVERS
 from support import every_method
 

@@ -14,7 +14,7 @@ from drapelab.app import commands, spawning
 from drapelab.app.cli import main
 from drapelab.app.editor import Editor
 from drapelab.app.settings import Settings, read_settings, write_settings
-from drapelab.scenes.scene import data_of, library_of
+from drapelab.scenes.schema.scene import data_of, library_of
 
 CTRL = 2
 TEXT = """# Mine
@@ -323,7 +323,7 @@ def test_a_garment_keeps_its_fit_on_the_model_that_it_was_made_for(open_lab, tmp
     built = lab.run.built.model
     worn, form = (
         built.named["skirt"].rest,
-        built.rest[built.props[built.collider_names.index("model")].rows][4:],
+        built.rest[built.collider_rows[built.collider_names.index("model")].rows][4:],
     )
     scale = np.ptp(form[:, 1]) / 1.7
     assert (worn.max(axis=0) - form.mean(axis=0)) / scale == pytest.approx([0.5, 0.5, 0.6], abs=1e-6)

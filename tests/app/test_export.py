@@ -19,7 +19,7 @@ import specimens
 from drapelab import Simulation, load_scene
 from drapelab.app.cli import main
 from drapelab.app.export import gltf, sequences
-from drapelab.scenes import meshes
+from drapelab.scenes.mesh import topology
 
 SCENE = """
 [[cloth]]
@@ -196,7 +196,7 @@ def test_a_vtk_series_has_times_tets_and_strain(export, truth, suffix):
         mesh = meshio.read(folder / name)
         assert_array_equal(mesh.points[:-10], in_order(frame, "cage"))
         assert set(mesh.cells_dict) == {"line", "triangle", "tetra"}
-        links = np.abs(meshes.measures(frame["~"], meshes.runs(3, 2)) - 1)
+        links = np.abs(topology.measures(frame["~"], topology.runs(3, 2)) - 1)
         assert_allclose(
             mesh.point_data["strain"][mesh.point_data["body"] == 2], [links[0], links.mean(), links[1]]
         )
@@ -291,7 +291,7 @@ def test_a_film_shows_both_panes_falling_in_order(name, tmp_path, opengl):
 
 @pytest.mark.parametrize("suffix", ["npz", "glb"])
 def test_a_long_export_does_not_keep_its_frames_in_memory(suffix, tmp_path, monkeypatch):
-    monkeypatch.setattr("drapelab.scenes.scene.MAX_FILE_BYTES", 10_000)  # or reading reserves more
+    monkeypatch.setattr("drapelab.scenes.schema.scene.MAX_FILE_BYTES", 10_000)  # or reading reserves more
     words = [
         "run",
         "drift",

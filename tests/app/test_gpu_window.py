@@ -5,7 +5,7 @@ import pytest
 
 from drapelab import Scene
 from drapelab.app.views import VIEWS
-from drapelab.solver.gpu.device import Held
+from drapelab.solver.gpu.device import DeviceArray
 from hanging_sheet import CAMERA, SHEET
 from support import every_gpu_method
 
@@ -29,7 +29,7 @@ def test_a_cloth_is_switched_to_the_gpu_dragged_and_drawn_from_there(open_window
     user.step(30)
     (picture,) = user.pictures
     (surface,) = picture.drawing.surfaces
-    assert (picture.device, type(surface.vertices)) == ("gpu", Held)
+    assert (picture.device, type(surface.vertices)) == ("gpu", DeviceArray)
     resident = user.image()
     assert surface.vertices.on_host is None, "it was read back"
     assert np.linalg.norm(user.pixel_of(CORNER) - goal) < 15

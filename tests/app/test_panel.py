@@ -5,7 +5,7 @@ import pytest
 
 from drapelab import Scene, load_scene
 from drapelab.app.settings import Settings
-from drapelab.scenes.scene import bundled_names, data_of
+from drapelab.scenes.schema.scene import bundled_names, data_of
 from drapelab.solver.methods import METHODS
 from hanging_sheet import CORNER, SKY, hanging, in_pane, red
 from support import every_method

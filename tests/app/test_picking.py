@@ -12,7 +12,7 @@ from drapelab.app.mode import Mode
 from drapelab.app.pane import Pane
 from drapelab.app.picking import pick
 from drapelab.app.picture import Finding
-from drapelab.scenes.run import Run
+from drapelab.scenes.runtime.run import Run
 from support import quick
 
 SHEET = {"resolution": 3, "rotation": [90, 0, 0], "model": "springs"}

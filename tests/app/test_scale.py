@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from drapelab.app.gui.fields import scale_of
 from drapelab.app.gui.scale import plain, with_prefix
-from drapelab.scenes.schema import CommonSolver
-from drapelab.solver.materials import Cord, Fabric, Solid
+from drapelab.scenes.schema.sections import CommonSolver
 from drapelab.solver.methods import METHODS
-from drapelab.solver.model import World
+from drapelab.solver.model.materials import Cord, Fabric, Solid
+from drapelab.solver.model.model import World
 from support import quick
 
 SLIDERS = [

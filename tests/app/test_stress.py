@@ -12,8 +12,8 @@ import random_user
 import soak
 from drapelab import Scene, load_scene
 from drapelab.app import commands
-from drapelab.solver.lanes import program
 from drapelab.solver.methods import base
+from drapelab.solver.simd import program
 from user import PATIENCE
 
 CTRL = 2

@@ -14,7 +14,7 @@ from drapelab.app import commands, timeline
 from drapelab.app.cli import main
 from drapelab.app.commands import Grab, Handle
 from drapelab.app.comparison import Comparison
-from drapelab.scenes.run import Run
+from drapelab.scenes.runtime.run import Run
 from drapelab.solver.methods import METHODS
 from support import FLOOR, quick
 

@@ -11,9 +11,9 @@ from drapelab.app import commands
 from drapelab.app.cli import main
 from drapelab.app.commands import Grab, Handle
 from drapelab.app.editor import Editor
-from drapelab.scenes.scene import data_of
-from drapelab.solver.lanes import program
+from drapelab.scenes.schema.scene import data_of
 from drapelab.solver.methods import METHODS
+from drapelab.solver.simd import program
 from support import FLOOR
 
 SHEET = {"name": "sheet", "resolution": 8, "position": [0, 1, 0], "rotation": [90, 0, 0]}

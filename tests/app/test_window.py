@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from drapelab import Simulation, load_scene
 from drapelab.app.colours import from_hex
 from drapelab.app.views import VIEWS
-from drapelab.solver.lanes import program
 from drapelab.solver.methods import METHODS
+from drapelab.solver.simd import program
 from hanging_sheet import CORNER, SIDE, hanging, in_pane, red, red_around
 
 

@@ -9,7 +9,7 @@ from drapelab.app import commands, spawning
 from drapelab.app.cli import main
 from drapelab.app.colours import from_hex
 from drapelab.app.views import VIEWS
-from drapelab.scenes.scene import data_of
+from drapelab.scenes.schema.scene import data_of
 from drapelab.solver.methods import METHODS
 from hanging_sheet import CAMERA, SHEET
 from support import FLOOR

@@ -7,7 +7,7 @@ from workloads import BALL_RADIUS, FABRIC, FPS, FRICTION, ITERATIONS, SOLID, SUB
 class Drapelab:
     def __init__(self, scene, method, substeps=SUBSTEPS, threads=1):
         from drapelab import Simulation  # not at the top, where it would count in a peer's start
-        from drapelab.scenes.simulation import run_of
+        from drapelab.scenes.runtime.simulation import run_of
 
         simulation = Simulation(scene, method, substeps, threads=threads)
         self.body = simulation.body(simulation.bodies[0])

@@ -11,7 +11,7 @@ from measuring import Row, apart, in_turns
 from workloads import FABRIC, drape, hanging_cloth
 
 from drapelab import Scene, Simulation
-from drapelab.solver.lanes.team import usable_cores
+from drapelab.solver.simd.team import usable_cores
 
 MILLION_SIDE, KILOBYTES_A_VERTEX = 1000, 1.5
 DRAPE_SIDES, DRAPE_FRAMES = (64, 203), 75

@@ -23,7 +23,7 @@ def cost(plots):
     from drapelab.app.comparison import Comparison
     from drapelab.app.launch import create_app
     from drapelab.app.settings import Settings
-    from drapelab.scenes.run import Run
+    from drapelab.scenes.runtime.run import Run
 
     solving, step, found = [], Run.step, []
 

@@ -18,9 +18,9 @@ def _scene(**keys):
 
 
 def _sheet(side):
-    from drapelab.scenes import meshes
+    from drapelab.scenes.mesh import generators
 
-    return meshes.square_sheet((1.0, 1.0), (side, side))
+    return generators.square_sheet((1.0, 1.0), (side, side))
 
 
 def hanging_cloth(side):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from drapelab import Simulation, load_scene
-from drapelab.scenes.fabric_tests import readouts_of
-from drapelab.scenes.scene import bundled_names, with_keys
+from drapelab.scenes.analysis.fabric_tests import readouts_of
+from drapelab.scenes.schema.scene import bundled_names, with_keys
 from drapelab.solver.gpu.coverage import beyond_gpu
 from drapelab.solver.methods import METHODS
 from support import every_method, long_unless

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from drapelab import Simulation, load_scene
-from drapelab.scenes import claims, fabric_tests
-from drapelab.scenes.fabric_tests import readouts_of
+from drapelab.scenes.analysis import claims, fabric_tests
+from drapelab.scenes.analysis.fabric_tests import readouts_of
 from support import G
 
 

@@ -11,12 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import specimens
 from drapelab import Scene, SceneError, Simulation, load_scene
-from drapelab.scenes import meshes
-from drapelab.scenes.importing import reading
-from drapelab.scenes.importing.library import MeshFile
-from drapelab.scenes.importing.reading import Raw
-from drapelab.scenes.importing.repair import repair
-from drapelab.solver.balloons import volume_of
+from drapelab.scenes.mesh import generators, reading, topology
+from drapelab.scenes.mesh.library import MeshFile
+from drapelab.scenes.mesh.reading import Raw
+from drapelab.scenes.mesh.repair import repair
+from drapelab.solver.terms.pressure import volume_of
 from specimens import CUBE, SURFACES, TRIANGLES, VOLUMES, obj
 from support import FLOOR, G, every_method, quick, strain
 
@@ -42,7 +41,7 @@ def test_a_surface_keeps_its_own_coordinates_and_is_welded_shut(name, tmp_path):
 def test_tets_of_either_orientation_keep_their_order_and_their_mass(name, tmp_path):
     solid = body("soft", specimens.write(tmp_path, name))
     assert_array_equal(solid.positions, specimens.POINTS)
-    assert (meshes.measures(solid.positions, solid.tets) > 0).sum() == 12
+    assert (topology.measures(solid.positions, solid.tets) > 0).sum() == 12
     assert solid.mass.sum() == pytest.approx(2000)
 
 
@@ -148,7 +147,7 @@ def test_negative_indices_count_back_from_their_own_line_and_concave_faces_keep_
     )
     (tmp_path / "a.obj").write_text(text)
     file = MeshFile(tmp_path / "a.obj")
-    assert (len(file.points), meshes.measures(file.points, file.cells).sum()) == (10, pytest.approx(4 + 3))
+    assert (len(file.points), topology.measures(file.points, file.cells).sum()) == (10, pytest.approx(4 + 3))
 
 
 def test_a_gltfs_buffer_is_found_by_its_encoded_name_and_is_part_of_the_mesh(tmp_path):
@@ -178,7 +177,7 @@ def test_a_texture_is_found_however_it_is_written_and_its_loss_is_reported(writt
 
 
 def test_a_cavity_adds_no_mass(tmp_path):
-    points, triangles = meshes.geodesic_sphere(1.0, 4)
+    points, triangles = generators.geodesic_sphere(1.0, 4)
     (tmp_path / "a.obj").write_text(
         obj([*points, *points * 0.8], [*triangles, *triangles[:, ::-1] + len(points)])
     )
@@ -190,10 +189,10 @@ def test_a_cavity_adds_no_mass(tmp_path):
 @quick
 @given(st.integers(0, 2**32 - 1))
 def test_any_shuffled_soup_of_a_closed_surface_becomes_that_surface(seed):
-    random, (points, triangles) = np.random.default_rng(seed), meshes.geodesic_sphere(1.0, 2)
+    random, (points, triangles) = np.random.default_rng(seed), generators.geodesic_sphere(1.0, 2)
     soup = points[random.permuted(random.permutation(triangles), axis=1)].reshape(-1, 3)
     found = repair(Raw(soup + random.normal(0, 1e-8, soup.shape), np.arange(len(soup)).reshape(-1, 3)))
-    assert (len(found.points), found.open_edges, meshes.is_closed(found.cells)) == (42, 0, True)
+    assert (len(found.points), found.open_edges, topology.is_closed(found.cells)) == (42, 0, True)
     assert volume_of(found.points, found.cells) == pytest.approx(volume_of(points, triangles))
 
 
@@ -224,13 +223,13 @@ def test_a_closed_surface_rides_on_tets_that_have_its_mass(keys, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     sim = Simulation(Scene(soft=[{"mesh": specimens.ball(tmp_path), "scale": [1, 2, 1]} | keys]))
     (points, triangles), solid, rider = (
-        meshes.geodesic_sphere(1.0, 4),
+        generators.geodesic_sphere(1.0, 4),
         sim.body("soft"),
         sim._run.built.meshes["soft"].rider,
     )
     assert solid.mass.sum() == pytest.approx(2000 * volume_of(points, triangles), rel=0.01)
     assert_allclose(rider.carry(solid.positions)[: len(points)], points * [1, 2, 1], atol=1e-9)
-    assert meshes.is_closed(rider.triangles)
+    assert topology.is_closed(rider.triangles)
     assert rider.weights.min() > -0.6
     assert [path.name for path in tmp_path.iterdir()] == ["ball.obj"]
 
@@ -308,7 +307,7 @@ def test_a_real_file_has_its_counts_and_runs_for_five_seconds(name, method):
     measure = (
         volume_of(file.points, file.triangles)
         if file.is_solid
-        else meshes.measures(file.points, file.cells).sum()
+        else topology.measures(file.points, file.cells).sum()
     )
     assert (len(file.points), len(file.cells), measure) == pytest.approx(REAL[name], rel=1e-4)
     sim = Simulation(load_scene(path), method)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import drapelab
 from drapelab import DivergedError, Scene, SceneError, Simulation
-from drapelab.scenes.scene import with_keys
+from drapelab.scenes.schema.scene import with_keys
 
 
 def pendulum(**solver):

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drapelab import Scene
-from drapelab.scenes.editing import with_entry, without_entry
-from drapelab.scenes.saving import as_toml
-from drapelab.scenes.scene import bundled_names, data_of, load_scene, raw_of, text_of, with_keys
+from drapelab.scenes.schema.editing import with_entry, without_entry
+from drapelab.scenes.schema.saving import as_toml
+from drapelab.scenes.schema.scene import bundled_names, data_of, load_scene, raw_of, text_of, with_keys
 from support import quick
 
 TEXT = '''# My scene

@@ -9,9 +9,9 @@ import pytest
 from pydantic import BaseModel
 
 import drapelab
-from drapelab.scenes.presets import PRESETS
-from drapelab.scenes.scene import with_keys
-from drapelab.scenes.schema import SceneData
+from drapelab.scenes.schema.presets import PRESETS
+from drapelab.scenes.schema.scene import with_keys
+from drapelab.scenes.schema.sections import SceneData
 
 
 def page(name):

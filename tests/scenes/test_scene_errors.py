@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 from drapelab import Scene, SceneError, Simulation, load_scene
-from drapelab.scenes.meshing import MAX_VALENCE
+from drapelab.scenes.build.meshing import MAX_VALENCE
 
 SHEET = '[[cloth]]\nname = "sheet"\n'
 BLOCK = '[[soft]]\nname = "block"\n'

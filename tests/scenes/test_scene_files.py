@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from drapelab import SceneError, Simulation, load_scene
-from drapelab.scenes import scene as reader
-from drapelab.scenes.scene import data_of
+from drapelab.scenes.schema import scene as reader
+from drapelab.scenes.schema.scene import data_of
 
 STORED = Path(__file__).with_name("format-1.toml")
 STORED_WORLD = STORED.with_name("format-1-world.toml")

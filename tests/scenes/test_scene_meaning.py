@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drapelab import Scene, Simulation
-from drapelab.scenes.presets import PRESETS
-from drapelab.scenes.scene import data_of
+from drapelab.scenes.schema.presets import PRESETS
+from drapelab.scenes.schema.scene import data_of
 
 WEIGHTLESS = {"gravity": [0, 0, 0]}
 STICK = [[0, 0, 0], [1, 0, 0]]

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drapelab import Scene, SceneError, Simulation, load_scene
-from drapelab.scenes.presets import PRESETS
+from drapelab.scenes.schema.presets import PRESETS
 from drapelab.solver.methods import METHODS
 
 STORED = Path(__file__).with_name("format-1.toml")

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array, csgraph
 
 from drapelab import SceneError
-from drapelab.scenes import meshes, tearing
+from drapelab.scenes.mesh import generators, tearing, topology
+from drapelab.scenes.mesh.mesh import Mesh
 from support import (
     FLOOR,
     WEIGHTLESS,
@@ -122,12 +123,12 @@ def test_what_cannot_be_cut_says_so(body):
 @quick
 @given(st.integers(0, 2**32))
 def test_any_run_of_tears_leaves_every_triangle_as_it_was_and_no_fan_hanging_by_a_point(seed):
-    random, (points, cells) = np.random.default_rng(seed), meshes.staggered_sheet((1, 1), (7, 7))
-    mesh = meshes.Mesh("cloth", points, cells, cells)
+    random, (points, cells) = np.random.default_rng(seed), generators.staggered_sheet((1, 1), (7, 7))
+    mesh = Mesh("cloth", points, cells, cells)
     for _ in range(4):
         x = mesh.local + random.normal(scale=0.04, size=mesh.local.shape)
-        mesh = tearing.torn(mesh, meshes.edges(mesh.cells), x, 0.2)
+        mesh = tearing.torn(mesh, topology.edges(mesh.cells), x, 0.2)
     assert np.array_equal(mesh.roots[mesh.cells], cells)
     assert np.array_equal(mesh.local, points[mesh.roots])
-    spokes, blades = np.bincount(meshes.edges(mesh.cells).ravel()), np.bincount(mesh.cells.ravel())
+    spokes, blades = np.bincount(topology.edges(mesh.cells).ravel()), np.bincount(mesh.cells.ravel())
     assert set(spokes - blades) <= {0, 1}

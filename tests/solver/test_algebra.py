@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drapelab.solver.algebra import Sym, Vec, atan2, solve_symmetric, wrap_angle
+from drapelab.solver.simd.algebra import Sym, Vec, atan2, solve_symmetric, wrap_angle
 from support import quick
 
 seeds = st.integers(0, 2**32)

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drapelab.solver.colouring import colour_elements, colour_vertices
+from drapelab.solver.methods.colouring import colour_elements, colour_vertices
 from support import cloth, engine_of, every_method, quick, simulate
 
 VERTICES = 20

@@ -5,8 +5,8 @@ import pytest
 
 from drapelab import DivergedError
 from drapelab.solver.engine import Engine
-from drapelab.solver.lanes import program
-from drapelab.solver.lanes.kernel import compile_kernel
+from drapelab.solver.simd import program
+from drapelab.solver.simd.kernel import compile_kernel
 from support import FLOOR, after, banner, cloth, engine_of, every_method, pins, rope, simulate, soft
 
 pytestmark = pytest.mark.filterwarnings("ignore:Contact is off")  # its bodies start in one another

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from drapelab.solver.gauges import Gauges
+from drapelab.solver.diagnostics.gauges import Gauges
 from support import (
     FLOOR,
     WEIGHTLESS,

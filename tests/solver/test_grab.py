@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from drapelab.solver.hand import GRAB_FREQUENCY
+from drapelab.solver.terms.grab import GRAB_FREQUENCY
 from support import FLOOR, G, after, cloth, displacement, every_method, pins, rope, simulate
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from drapelab.solver.materials import Cord, Fabric, Solid
+from drapelab.solver.model.materials import Cord, Fabric, Solid
 from support import (
     FLOOR,
     after,

@@ -7,15 +7,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from drapelab import Scene, Simulation
-from drapelab.scenes import meshes
-from drapelab.solver import colouring, engine
-from drapelab.solver.lanes import team
-from drapelab.solver.lanes.team import Team
+from drapelab.scenes.mesh import generators
+from drapelab.solver import engine
+from drapelab.solver.methods import colouring
+from drapelab.solver.simd import team
+from drapelab.solver.simd.team import Team
 from support import engine_of, every_method, pins, quick
 
 
 def scene():
-    points, triangles = meshes.staggered_sheet((1, 1), (30, 30))
+    points, triangles = generators.staggered_sheet((1, 1), (30, 30))
     order = np.random.default_rng(0).permutation(len(points))
     shuffled = {"vertices": points[order], "triangles": order.argsort()[triangles], "position": [3, 0.02, 0]}
     sheet = {"resolution": 40, "pins": pins(0, 39), "position": [0, 0.02, 0]}

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from drapelab.solver.contact import closest as geometry
+from drapelab.solver.collision import closest as geometry
 from support import quick
 
 # Coarse coordinates make parallel, touching and collapsed primitives common.

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from drapelab import Simulation, load_scene
-from drapelab.solver.contact import detector, traits
+from drapelab.solver.collision import detector
+from drapelab.solver.collision import surface_properties as traits
 from support import (
     FLOOR,
     WEIGHTLESS,

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from drapelab.scenes import meshes
-from drapelab.solver.contact.fields import ESCAPE_SPEED
+from drapelab.scenes.mesh import generators
 from drapelab.solver.methods import METHODS
+from drapelab.solver.terms.contact.fields import ESCAPE_SPEED
 from support import (
     FLOOR,
     WEIGHTLESS,
@@ -86,7 +86,7 @@ def test_a_sheet_dragged_over_a_box_slides_off(method, rotation):
 def test_a_rope_hangs_over_a_sharp_edge_without_cutting_through_it(method):
     line = rope([(-0.2, 0.01, 0), (0.6, 0.01, 0)], segments=8, pins=pins(0))
     points = after(240, simulate(method, line, colliders=[RESTS["box"]], drag=5)).positions
-    along = meshes.resample(points, 400)
+    along = generators.resample(points, 400)
     assert points[-1, 1] < -0.3
     assert np.minimum(0.25 - along[:, 0], -along[:, 1]).max() < 0
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from drapelab.solver.contact.pairs import PARTING_SPEED
+from drapelab.solver.terms.contact.pairs import PARTING_SPEED
 from support import (
     CONTACT_LAWS,
     FLOOR,
@@ -199,7 +199,7 @@ def test_keyframes_move_a_collider_its_followers_and_its_pins(method):
     engine = engine_of(simulation)
     for frames, pin, ball in ((15, (1, 2), (0.5, 3)), (45, (1, 2.5), (0, 2)), (60, (0.5, 2), (0, 3))):
         assert after(frames, simulation).positions[0] == pytest.approx([*pin, 0.5])
-        assert engine.state.x[engine.model.props[1].first, :3] == pytest.approx([*ball, 0], abs=1e-9)
+        assert engine.state.x[engine.model.collider_rows[1].first, :3] == pytest.approx([*ball, 0], abs=1e-9)
 
 
 @every_method

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drapelab.solver.algebra import Vec
 from drapelab.solver.elements import KINDS, Attachment, Bulk, Hinge, PrestressedTet, Tet
 from drapelab.solver.elements.base import energy_of, gauss_newton
-from drapelab.solver.parameters import rotation_matrix
+from drapelab.solver.model.parameters import rotation_matrix
+from drapelab.solver.simd.algebra import Vec
 from support import quick
 
 MODULI = (3.0, 7.0, 2.0, 5.0)

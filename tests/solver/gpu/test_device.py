@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from drapelab import DivergedError, Scene, SceneError, Simulation, load_scene
 from drapelab.app import commands
 from drapelab.app.cli import main
-from drapelab.scenes.microscope import dissect
-from drapelab.solver.gauges import Gauges
+from drapelab.scenes.analysis.microscope import dissect
+from drapelab.solver.diagnostics.gauges import Gauges
 from drapelab.solver.gpu import device, sources
 from drapelab.solver.gpu.coverage import MOST_BLOCKS, DeviceError
 from support import FLOOR, banner, cantilever, cloth, engine_of, every_gpu_method, rope, simulate

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from drapelab.solver.contact import detector
+from drapelab.solver.collision import detector
 from drapelab.solver.elements import KINDS
 from drapelab.solver.gpu import layout
 from drapelab.solver.gpu.coverage import has_shader

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from drapelab.solver.air import wind_at
-from drapelab.solver.model import Air
+from drapelab.solver.model.model import Air
+from drapelab.solver.terms.air import wind_at
 from support import (
     WEIGHTLESS,
     G,

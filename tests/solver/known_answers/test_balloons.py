@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drapelab.scenes import meshes
-from drapelab.solver.balloons import volume_of
+from drapelab.scenes.mesh import generators, topology
+from drapelab.solver.terms.pressure import volume_of
 from support import (
     WEIGHTLESS,
     after,
@@ -19,8 +19,8 @@ from support import (
     simulate,
 )
 
-CORNERS, TETS = meshes.box((1, 1, 1), (1, 1, 1))
-FACES = meshes.surface(np.where(meshes.measures(CORNERS, TETS)[:, None] < 0, TETS[:, [1, 0, 2, 3]], TETS))
+CORNERS, TETS = generators.box((1, 1, 1), (1, 1, 1))
+FACES = topology.surface(np.where(topology.measures(CORNERS, TETS)[:, None] < 0, TETS[:, [1, 0, 2, 3]], TETS))
 RUBBER = {"density": 0.3, "stretch": 200, "poisson": 0.45, "bend": 0}
 
 

@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from drapelab.scenes import meshes
+from drapelab.scenes.mesh import generators
 from support import (
     WEIGHTLESS,
     G,
@@ -50,7 +50,7 @@ def test_converged_methods_agree_on_the_beam(across):
 
 @every_method
 def test_tets_wound_the_other_way_give_the_same_mass_and_sag(method):
-    points, tets = meshes.box((1, 0.2, 0.2), (5, 1, 1))
+    points, tets = generators.box((1, 0.2, 0.2), (5, 1, 1))
     results = []
     for order in ([0, 1, 2, 3], [1, 0, 2, 3]):
         keys = {

@@ -6,7 +6,7 @@ Stress over strain is Y or E, and lateral over axial strain is −ν, on any mes
 import numpy as np
 import pytest
 
-from drapelab.scenes import meshes
+from drapelab.scenes.mesh import topology
 from support import WEIGHTLESS, cloth, compliant_methods, simulate, soft
 
 STRAIN, MODULUS, FPS, DRAG = 0.005, 1000.0, 4000, 150.0
@@ -17,7 +17,7 @@ def end_forces(points, facets):
     forces = np.zeros(len(points))
     for sign in (-1, 1):
         end = facets[np.isclose(sign * points[facets, 2], points[:, 2].max()).all(axis=1)]
-        shares = meshes.measures(points, end) / end.shape[1]
+        shares = topology.measures(points, end) / end.shape[1]
         np.add.at(forces, end, sign * STRAIN * MODULUS * shares[:, None])
     return forces
 

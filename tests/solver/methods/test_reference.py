@@ -7,7 +7,7 @@ import pytest
 from benchmarks.workloads import WORKLOADS
 
 from drapelab import DivergedError, SceneError, Simulation
-from drapelab.solver.newton import descent
+from drapelab.solver.methods.newton import descent
 from support import (
     FLOOR,
     G,

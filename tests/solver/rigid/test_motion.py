@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from drapelab.solver.algebra import Vec
-from drapelab.solver.rigid import system
-from drapelab.solver.rigid.shapes import RigidBox, RigidCapsule, RigidSphere
+from drapelab.solver.model.rigid_shapes import RigidBox, RigidCapsule, RigidSphere
+from drapelab.solver.simd.algebra import Vec
+from drapelab.solver.terms.rigid import term as system
 from support import FLOOR, WEIGHTLESS, G, after, engine_of, every_method, field_gaps, quick, rigid, simulate
 
 SHAPES = {
@@ -38,8 +38,10 @@ def crates(count, side=0.3):
     "shape", [RigidSphere(radius=0.3), RigidBox(size=(0.2, 0.4, 0.8)), RigidCapsule(radius=0.2, height=0.9)]
 )
 def test_inertia_is_that_of_the_shape_filled_evenly(shape):
-    points = np.random.default_rng(0).uniform(-1, 1, (200_000, 3)) * np.add(shape.core, shape.skin)
-    squares = np.square(points[shape.distance(Vec.of(points), shape.core)[0] <= shape.skin]).mean(axis=0)
+    points = np.random.default_rng(0).uniform(-1, 1, (200_000, 3)) * np.add(shape.core, shape.convex_radius)
+    squares = np.square(points[shape.distance(Vec.of(points), shape.core)[0] <= shape.convex_radius]).mean(
+        axis=0
+    )
     assert shape.inertia == pytest.approx(squares.sum() - squares, rel=0.01)
 
 

@@ -1,0 +1,1 @@
+"""Measurements of a run: its error, fabric tests, claims and the microscope."""

@@ -1,0 +1,1 @@
+"""Turns a checked scene into the solver's model."""

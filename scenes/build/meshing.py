@@ -1,0 +1,138 @@
+"""A body's mesh, generated, inline or from a file, and checked."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from drapelab.scenes.errors import EntryError, no_such_vertex
+from drapelab.scenes.mesh import generators, topology
+from drapelab.scenes.mesh.library import FromFile
+from drapelab.scenes.mesh.mesh import Mesh
+from drapelab.scenes.schema.bodies import Cloth, Deformable, Pleats, Rope, Selection, Soft
+
+MAX_VALENCE = 500  # elements at one vertex: each needs a colour, and so a pass, of its own
+_FLAT = 1e-10  # measure over that of a cube on the longest edge, under which an element has no shape
+_SHORTEST = 1e-9  # m
+_MARGIN = 1e-9  # m: a vertex on the face of a selecting box or ball is inside, despite rounding
+
+
+def _pleated(points: np.ndarray, pleats: Pleats) -> np.ndarray:
+    """A flat sheet folded into waves along x, without stretching. A crest is at each end."""
+    along, column = np.unique(points[:, 0], return_inverse=True)
+    shares = ((along[1:] + along[:-1]) / 2 - along[0]) / np.ptp(along)
+    slopes = -np.radians(pleats.angle) * np.sin(2 * np.pi * pleats.count * shares)
+    profile = np.cumsum([0, *np.diff(along) * np.exp(1j * slopes)])[column]
+    return np.column_stack([profile.real - profile.real.max() / 2, profile.imag, points[:, 2]])
+
+
+def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
+    """The points, the cells, and the key to blame for them."""
+    match entry:
+        case Cloth(shape="sphere"):
+            return *generators.geodesic_sphere(entry.radius or 0.5, entry.grid[0]), "radius"
+        case Cloth(shape="disc"):
+            return *generators.disc(entry.radius or 0.5, entry.grid[0]), "radius"
+        case Cloth(shape="tube"):
+            radius = entry.radius or 0.5
+            return *generators.tube(
+                (radius, entry.bottom_radius or radius), entry.height or 1.0, entry.grid
+            ), "radius"
+        case Cloth(vertices=None):
+            sheet = generators.square_sheet if entry.model == "springs" else generators.staggered_sheet
+            points, triangles = sheet(entry.size or (1.0, 1.0), entry.grid)
+            return _pleated(points, entry.pleats) if entry.pleats else points, triangles, "size"
+        case Cloth():
+            return np.array(entry.vertices, float).reshape(-1, 3), np.array(entry.triangles), "triangles"
+        case Soft(tets=None, shape="sphere"):
+            return *generators.sphere(entry.radii[0], entry.grid), "resolution"
+        case Soft(tets=None, shape="torus"):
+            return *generators.torus(*entry.radii, entry.grid), "resolution"
+        case Soft(tets=None, shape="tet"):
+            points, tets = generators.tetrahedron(1.0)
+            return points * np.array(entry.size or 1.0), tets, "size"
+        case Soft(tets=None, shape="octahedron"):
+            return *generators.octahedron(entry.radii[0]), "radius"
+        case Soft(tets=None):
+            return *generators.box(entry.size or (1.0, 1.0, 1.0), entry.grid), "size"
+        case Soft():
+            return np.array(entry.vertices, float).reshape(-1, 3), np.array(entry.tets), "tets"
+    assert isinstance(entry, Rope)
+    points = np.array(entry.points)
+    if entry.segments:
+        points = generators.resample(points, entry.segments)
+    return points, topology.runs(len(points), 2), "points"
+
+
+def mesh_of(entry: Deformable) -> Mesh:
+    if isinstance(entry, FromFile) and entry.mesh:
+        mesh = entry.shaped()
+        mesh = replace(mesh, local=entry.upright(mesh.local) * entry.scale)
+        _check_shapes(mesh.local, mesh.cells, "scale")
+        _check_valence(mesh.cells, len(mesh.local), "mesh")
+        return mesh
+    points, cells, key = _generate(entry)
+    points = points * entry.scale
+    _check_indices(cells, len(points), key)
+    _check_shapes(points, cells, key)
+    _check_valence(cells, len(points), key)
+    if key in ("triangles", "tets"):
+        _check_repeats(cells, key)
+    if isinstance(entry, Soft):
+        inside_out = topology.measures(points, cells) < 0
+        cells = np.where(inside_out[:, None], cells[:, [0, 1, 3, 2]], cells)
+        return Mesh(entry.section, points, cells, topology.surface(cells))
+    triangles = cells if isinstance(entry, Cloth) else np.zeros((0, 3), int)
+    return Mesh(entry.section, points, cells, triangles)
+
+
+def _check_shapes(points: np.ndarray, cells: np.ndarray, key: str) -> None:
+    dimension = cells.shape[1] - 1
+    longest = np.linalg.norm(points[cells[:, 1:]] - points[cells[:, :1]], axis=2).max(axis=1)
+    flat = (np.abs(topology.measures(points, cells)) <= _FLAT * longest**dimension) | (longest < _SHORTEST)
+    if flat.any():
+        corners, measure = cells[flat.argmax()].tolist(), ("length", "area", "volume")[dimension - 1]
+        raise EntryError(f"{key}: the element on vertices {corners} has no {measure}; spread them apart")
+
+
+def _check_valence(cells: np.ndarray, count: int, key: str) -> None:
+    valence = np.bincount(cells.ravel(), minlength=count)
+    if not valence.all():
+        raise EntryError(f"vertices[{valence.argmin()}]: no element uses this vertex; remove it")
+    if (most := valence.max()) > MAX_VALENCE:
+        raise EntryError(f"{key}: {most} meet at vertex {valence.argmax()}, past the limit of {MAX_VALENCE}")
+
+
+def _check_repeats(cells: np.ndarray, key: str) -> None:
+    """A repeated element would double the mass and the stiffness there."""
+    distinct, counts = np.unique(np.sort(cells, axis=1), axis=0, return_counts=True)
+    if counts.max() > 1:
+        corners = distinct[counts.argmax()].tolist()
+        raise EntryError(f"{key}: the element on vertices {corners} is listed more than once; keep one")
+
+
+def _check_indices(indices: np.ndarray, count: int, key: str) -> None:
+    if indices.max() >= count:
+        raise EntryError(f"{key}: {no_such_vertex(indices.max(), count)}")
+
+
+def select(selection: Selection, mesh: Mesh, rest: np.ndarray, key: str) -> np.ndarray:
+    """(V,) bool. A cloth's copies of a vertex go with it. A rope's are loose ends."""
+    points = rest[: mesh.whole_count]
+    chosen = np.zeros(len(points), bool)
+    if selection.vertices:
+        _check_indices(np.array(selection.vertices), len(points), f"{key}vertices")
+        chosen[list(selection.vertices)] = True
+    regions = {}
+    if selection.box:
+        low, high = np.sort(selection.box, axis=0)
+        regions["box"] = ((points >= low - _MARGIN) & (points <= high + _MARGIN)).all(axis=1)
+    if ball := selection.ball:
+        regions["ball"] = np.linalg.norm(points - ball.centre, axis=1) <= ball.radius + _MARGIN
+    if selection.top is not None:
+        regions["top"] = points[:, 1] >= points[:, 1].max() - selection.top * np.ptp(points[:, 1]) - _MARGIN
+    for region, inside in regions.items():
+        if not inside.any():
+            span = " to ".join(str(corner.round(4).tolist()) for corner in (points.min(0), points.max(0)))
+            raise EntryError(f"{key}{region}: no vertex is inside; the body spans {span}")
+        chosen |= inside
+    return np.pad(chosen, (0, len(mesh.parents))) if mesh.section == "rope" else chosen[mesh.roots]

@@ -1,1 +1,0 @@
-"""Mesh files: reading them, repairing them, and filling a surface with tets."""

@@ -1,0 +1,1 @@
+"""Meshes: generators, file readers, repairs and tearing."""

@@ -1,0 +1,1 @@
+"""A scene in motion: the public `Simulation` and `Body`, and live changes."""

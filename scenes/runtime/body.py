@@ -1,0 +1,199 @@
+"""The public face of one body of a running scene."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drapelab.scenes.errors import SceneError, unknown
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import source_of
+from drapelab.solver.diagnostics.forces import forces_on, loads_of
+from drapelab.solver.engine import Engine
+from drapelab.solver.model.model import DeformableBody
+from drapelab.solver.model.rigid import RigidBody, axes_of, quaternions_of
+from drapelab.solver.terms.pressure import pressure_in
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    """A copy that refuses writes, which would otherwise be lost without a word."""
+    copy = array.copy()
+    copy.flags.writeable = False
+    return copy
+
+
+class Body:
+    """One body of a simulation. Its arrays are read-only copies; assign a whole array to change one."""
+
+    __slots__ = ("_run", "name")
+
+    def __init__(self, run: Run, name: str) -> None:
+        self._run, self.name = run, name
+        _ = self._body
+
+    @property
+    def _engine(self) -> Engine:
+        return self._run.engine
+
+    @property
+    def _body(self) -> DeformableBody | RigidBody:
+        """Refuses a body that has been renamed or removed."""
+        bodies = self._engine.model.named
+        if not isinstance(self.name, str) or self.name not in bodies:
+            raise SceneError(f"{source_of(self._run.scene)}: {unknown('body', self.name, bodies)}")
+        return bodies[self.name]
+
+    def _rigid(self, what: str) -> RigidBody:
+        if not isinstance(body := self._body, RigidBody):
+            raise SceneError(f"{self.name}: only a rigid body has {what}")
+        return body
+
+    def _cells(self, section: str, corners: int) -> np.ndarray:
+        mesh = self._run.built.meshes.get(self._body.name)
+        return mesh.cells if mesh and mesh.section == section else np.zeros((0, corners), int)
+
+    def _finite(self, values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:
+        with suppress(TypeError, ValueError):
+            array = np.asarray(values, float)
+            if array.shape == shape and np.isfinite(array).all():
+                return array
+        raise SceneError(f"{self.name}: {what} must be finite and of shape {shape}")
+
+    def _rows(self, vertices: int | Sequence[int]) -> np.ndarray:
+        indices, count = np.asarray(vertices), len(self._body.rest)
+        if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= count):
+            raise SceneError(f"{self.name}: vertices are whole numbers from 0 to {count - 1}")
+        return indices.astype(int) + self._body.first
+
+    @property
+    def positions(self) -> np.ndarray:
+        """(V, 3) m"""
+        return _frozen(self._engine.state.x[self._body.rows, :3])
+
+    @positions.setter
+    def positions(self, values: ArrayLike) -> None:
+        state, body = self._engine.state, self._body
+        positions = self._finite(values, body.rest.shape, "positions")
+        state.stop_steering(np.arange(body.rows.start, body.rows.stop))
+        if isinstance(body, RigidBody):
+            self._place(body, positions, body.axes(state.x))
+            return
+        state.x[body.rows, :3] = state.before[body.rows, :3] = positions
+        state.intersecting = None
+        state.forget_ties()
+        self._engine.invalidate()
+
+    def _place(self, rigid: RigidBody, centre: np.ndarray, axes: np.ndarray) -> None:
+        state = self._engine.state
+        spin = rigid.spin(state.x, state.v)
+        rigid.place(state.x, centre, axes)
+        rigid.set_spin(state.x, state.v, spin)
+        state.forget_ties()
+        if self._engine.model.spans():
+            state.intersecting = None  # which seats their ends again
+        self._engine.invalidate()
+
+    @property
+    def orientation(self) -> np.ndarray:
+        """(4,) a rigid body's quaternion: x, y, z, w."""
+        return _frozen(quaternions_of(self._rigid("an orientation").axes(self._engine.state.x)))
+
+    @orientation.setter
+    def orientation(self, values: ArrayLike) -> None:
+        rigid, quaternion = self._rigid("an orientation"), self._finite(values, (4,), "the orientation")
+        if np.linalg.norm(quaternion) < 1e-12:
+            raise SceneError(f"{self.name}: the orientation must not be zero")
+        self._place(rigid, self.positions, axes_of(quaternion))
+
+    @property
+    def angular_velocity(self) -> np.ndarray:
+        """(3,) rad/s of a rigid body, about the world's axes."""
+        return _frozen(self._rigid("an angular velocity").spin(self._engine.state.x, self._engine.state.v))
+
+    @angular_velocity.setter
+    def angular_velocity(self, values: ArrayLike) -> None:
+        rigid, spin = self._rigid("an angular velocity"), self._finite(values, (3,), "the angular velocity")
+        rigid.set_spin(self._engine.state.x, self._engine.state.v, spin * ~self.pinned)
+
+    @property
+    def velocities(self) -> np.ndarray:
+        """(V, 3) m/s. Pinned vertices stay at rest."""
+        return _frozen(self._engine.state.v[self._body.rows, :3])
+
+    @velocities.setter
+    def velocities(self, values: ArrayLike) -> None:
+        velocities = self._finite(values, self._body.rest.shape, "velocities")
+        self._engine.state.v[self._body.rows, :3] = velocities * ~self.pinned[:, None]
+
+    @property
+    def mass(self) -> np.ndarray:
+        """(V,) kg, pinned vertices included."""
+        return _frozen(self._body.mass)
+
+    @property
+    def pinned(self) -> np.ndarray:
+        """(V,) bool"""
+        return _frozen(self._engine.state.pinned[self._body.rows])
+
+    @property
+    def edges(self) -> np.ndarray:
+        return _frozen(getattr(self._body, "edges", np.zeros((0, 2), int)))
+
+    @property
+    def triangles(self) -> np.ndarray:
+        """A cloth's triangles or a solid's surface; empty for a rope or a rigid body."""
+        return _frozen(getattr(self._body, "triangles", np.zeros((0, 3), int)))
+
+    @property
+    def tets(self) -> np.ndarray:
+        """Empty unless the body is a solid."""
+        return _frozen(self._cells("soft", 4))
+
+    @property
+    def pressure(self) -> float:
+        """Pa in a balloon over the latest substep; zero in anything else."""
+        body = self._body
+        return 0.0 if isinstance(body, RigidBody) else pressure_in(body, self._engine.state)
+
+    @property
+    def forces(self) -> np.ndarray:
+        """(V, 3) newtons from the body's own elements in the latest substep: at a pin, the load on it.
+
+        For a rigid body, from its contacts and joints.
+        """
+        return _frozen(forces_on(self._engine, self._body)[self._body.rows])
+
+    @property
+    def tensions(self) -> np.ndarray:
+        """Newtons in each of a rope's links in the latest substep."""
+        if isinstance(body := self._body, RigidBody) or not len(self._cells("rope", 2)):
+            raise SceneError(f"{self.name}: only a rope has tensions; use `forces`")
+        return _frozen(np.sum([load.force for load in loads_of(self._engine, body, body.batches[0])], axis=0))
+
+    def pin(self, vertices: int | Sequence[int], pinned: bool = True) -> None:
+        """Hold vertices where they are, or free them."""
+        self._engine.set_pinned(self._rows(vertices), pinned)
+
+    def move(self, vertices: int | Sequence[int], positions: ArrayLike) -> None:
+        """Pin vertices, and carry them to new positions over the next frame."""
+        if not (rows := self._rows(vertices)).size:
+            return
+        self._engine.steer(
+            rows.ravel(), self._finite(positions, (*rows.shape, 3), "positions").reshape(-1, 3)
+        )
+
+    def cut(self, point: ArrayLike, normal: ArrayLike) -> None:
+        """Part a cloth or a rope along the edges nearest to a plane."""
+        if not self._run.can_cut(self._body.name):
+            raise SceneError(f"{self.name}: only ropes, and cloth that is not a grid of springs, can be cut")
+        plane = self._finite(point, (3,), "the point"), self._finite(normal, (3,), "the normal")
+        if not plane[1].any():
+            raise SceneError(f"{self.name}: the normal must not be zero")
+        self._run.cut([self.name], *plane, lambda x: np.ones(len(x), bool))
+
+    def grab(self, vertex: int, target: ArrayLike) -> None:
+        """Pull a vertex towards a point until `Simulation.release`. Call it again to move the hand."""
+        if np.ndim(vertex):
+            raise SceneError(f"{self.name}: the hand holds one vertex, given by its number")
+        self._engine.grab(int(self._rows(vertex)), self._finite(target, (3,), "the target"))

@@ -1,0 +1,324 @@
+"""What a scene may say of a cloth, a soft body and a rope."""
+
+import math
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from drapelab.scenes.errors import MeshError, shown, unknown
+from drapelab.scenes.mesh.library import CAGE_CELLS, MOST_CAGE_CELLS, FromFile
+from drapelab.scenes.mesh.mesh import Mesh
+from drapelab.scenes.schema.presets import PRESETS
+from drapelab.solver.model.layers import Layered
+from drapelab.solver.model.materials import Cord, Fabric, Material, Solid
+from drapelab.solver.model.motion import Keyframe, check_keyframes
+from drapelab.solver.model.parameters import (
+    Colour,
+    Length,
+    Name,
+    Parameters,
+    Triangles,
+    Vector,
+    VertexIndex,
+    each_axis,
+    quantity,
+    switch,
+)
+
+Count = Annotated[int, Field(ge=1, le=10**9, strict=True)]
+SideCount = Annotated[int, Field(ge=2, le=10**9, strict=True)]
+Share = Annotated[float, Field(ge=0, le=10, strict=True)]
+Tetrahedron = tuple[VertexIndex, VertexIndex, VertexIndex, VertexIndex]
+
+
+class Ball(Parameters):
+    centre: Vector
+    radius: Length
+
+
+class Selection(Parameters):
+    vertices: tuple[VertexIndex, ...] | None = None
+    box: tuple[Vector, Vector] | None = None
+    ball: Ball | None = None
+    top: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
+
+    @model_validator(mode="after")
+    def _selects(self) -> Self:
+        if not (self.vertices or self.box or self.ball) and self.top is None:
+            raise ValueError("give `vertices`, `box`, `ball` or `top`")
+        return self
+
+
+class Pin(Selection):
+    follow: Name | None = None
+    keyframes: tuple[Keyframe, ...] = ()
+    repeat: bool = switch(False, "Go back and forth through the keyframes.")
+
+    @model_validator(mode="after")
+    def _one_motion(self) -> Self:
+        if self.follow and self.keyframes:
+            raise ValueError("give `follow` or `keyframes`, not both")
+        check_keyframes(self.keyframes, self.repeat)
+        return self
+
+
+class Weight(Selection):
+    mass: Annotated[float, Field(ge=0, le=1e12, strict=True)]
+
+
+def _preset_values(section: str, preset: object) -> dict[str, float]:
+    choices = PRESETS[section]
+    if isinstance(preset, str):
+        if preset in choices:
+            return choices[preset]
+        for other, presets in PRESETS.items():
+            if preset in presets:
+                raise ValueError(f"{preset!r} is a preset for [[{other}]]; choose from {', '.join(choices)}")
+    raise ValueError(unknown("preset", preset, choices))
+
+
+class Deformable(Layered):
+    section: ClassVar[str]
+
+    name: Name | None = None
+    material: Material
+    position: Vector = (0.0, 0.0, 0.0)
+    rotation: Vector = (0.0, 0.0, 0.0)
+    scale: Annotated[tuple[Length, Length, Length], each_axis(3)] = (1.0, 1.0, 1.0)
+    squash: Annotated[tuple[Share, Share, Share], each_axis(3)] = (1.0, 1.0, 1.0)
+    velocity: Vector = (0.0, 0.0, 0.0)
+    angular_velocity: Vector = (0.0, 0.0, 0.0)
+    gravity: Vector | None = None
+    pins: tuple[Pin, ...] = ()
+    weights: tuple[Weight, ...] = ()
+    colour: Colour | None = None
+    self_collision: bool = switch(False, "Keep it from passing through itself. It costs time where it folds.")
+
+    @field_validator("material", mode="before")
+    @classmethod
+    def _apply_preset(cls, value: Any) -> Any:
+        value = {"preset": value} if isinstance(value, str) else value
+        if not isinstance(value, dict):
+            raise ValueError(f"should be a preset's name or a table of keys, not {shown(value)}")
+        if (preset := value.get("preset")) is None:
+            return value
+        return _preset_values(cls.section, preset) | value
+
+    @property
+    def vertex_count(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def count_key(self) -> str:
+        """The key that sets how many vertices there are."""
+        raise NotImplementedError
+
+    def _refuse(self, keys: set[str], reason: str) -> None:
+        if given := sorted(key for key in keys if getattr(self, key) is not None):
+            raise ValueError(f"`{given[0]}` does not apply to {reason}; remove it")
+
+
+def _is_inline(vertices: object, cells: object, cells_key: str) -> bool:
+    if (vertices is None) != (cells is None):
+        raise ValueError(f"give `vertices` and `{cells_key}` together")
+    return cells is not None
+
+
+class Slender(Deformable):
+    """Cloth and ropes."""
+
+    tear: float | None = quantity(None, "", "The strain at which it tears.", (1e-4, 1e3), (0.02, 3), log=True)
+    tethers: bool = switch(False, "Keep each vertex within its rest distance of the pins, at any budget.")
+
+
+class Pleats(Parameters):
+    count: Annotated[float, Field(gt=0, le=1e4, strict=True)]
+    angle: float = quantity(60.0, "°", "The steepest that the sheet turns out of its plane.", (0, 90))
+
+
+_CLOTH_KEYS = {
+    "sheet": {"size", "resolution", "pleats"},
+    "disc": {"radius", "resolution"},
+    "sphere": {"radius", "resolution"},
+    "tube": {"radius", "bottom_radius", "height", "resolution"},
+}
+
+
+class Cloth(Slender, FromFile):
+    section = "cloth"
+    excludes = ("shape", "vertices", "triangles", *sorted(set().union(*_CLOTH_KEYS.values())))
+
+    material: Fabric = Field(default_factory=Fabric)
+    model: Literal["membrane", "rubber", "springs"] = "membrane"
+    grain: float = quantity(0.0, "°", "The angle of the warp.", (-360, 360))
+    inflate: float | None = quantity(
+        None, "", "Its volume over that at rest.", (0.01, 1e3), (0.3, 8), log=True
+    )
+    look: Literal["fabric", "plain", "net"] = "fabric"
+    test: Literal["cusick", "cantilever", "tensile"] | None = None
+    shape: Literal["sheet", "disc", "sphere", "tube"] | None = None
+    size: Annotated[tuple[Length, Length], each_axis(2)] | None = None
+    radius: Length | None = None
+    bottom_radius: Length | None = None
+    height: Length | None = None
+    resolution: Annotated[tuple[SideCount, SideCount], each_axis(2)] | None = None
+    pleats: Pleats | None = None
+    vertices: tuple[Vector, ...] | None = None
+    triangles: Triangles | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        generated = set().union(*_CLOTH_KEYS.values())
+        if _is_inline(self.vertices, self.triangles, "triangles"):
+            self._refuse(generated | {"shape"}, "inline vertices")
+        self._refuse(generated - _CLOTH_KEYS[self.shape or "sheet"], f"a {self.shape or 'sheet'}")
+        if self.shape in ("disc", "sphere") and self.grid[0] != self.grid[1]:
+            raise ValueError(f"a {self.shape}'s `resolution` is one number")
+        if self.shape == "tube" and self.grid[0] < 3:
+            raise ValueError("a tube's `resolution` must be at least [3, 2]")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_its_model(self) -> Self:
+        if self.material.is_woven and self.model != "membrane":
+            raise ValueError(f'`warp`, `weft` and `shear` need model = "membrane", not "{self.model}"')
+        if self.grain and not self.material.is_woven:
+            raise ValueError("`grain` needs a material with `warp`, `weft` or `shear`")
+        if self.test and not self.pins:
+            raise ValueError("a `test` needs `pins`, which are its clamp")
+        if self.test == "cusick" and self.shape != "disc":
+            raise ValueError('the cusick test needs shape = "disc"')
+        if self.tear and self.is_spring_grid:
+            raise ValueError('a grid of springs cannot `tear`; use model = "membrane"')
+        return self
+
+    @property
+    def is_spring_grid(self) -> bool:
+        return (
+            self.model == "springs"
+            and self.vertices is None
+            and not self.mesh
+            and self.shape in (None, "sheet")
+        )
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        return self.resolution or {"sphere": (8, 8), "disc": (16, 16)}.get(self.shape or "", (32, 32))
+
+    @property
+    def vertex_count(self) -> int:
+        if self.mesh:
+            return len(self.shaped().local)
+        if self.shape == "sphere":
+            return 10 * self.grid[0] ** 2 + 2
+        if self.shape == "disc":
+            return 3 * self.grid[0] * (self.grid[0] + 1) + 1
+        return math.prod(self.grid) if self.vertices is None else len(self.vertices)
+
+    @property
+    def count_key(self) -> str:
+        return "mesh" if self.mesh else "resolution" if self.vertices is None else "vertices"
+
+
+_SHAPE_KEYS = {
+    "box": {"size", "resolution"},
+    "sphere": {"radius", "resolution"},
+    "torus": {"radius", "tube_radius", "resolution"},
+    "tet": {"size"},
+    "octahedron": {"radius"},
+}
+_SINGLE_CELLS = {"tet": (4, 1), "octahedron": (7, 8)}  # vertices and tets
+
+
+class Soft(Deformable, FromFile):
+    section = "soft"
+    excludes = ("shape", "vertices", "tets", "size", "radius", "tube_radius")
+
+    material: Solid = Field(default_factory=Solid)
+    model: Literal["neo-hookean", "springs"] = "neo-hookean"
+    shape: Literal["box", "sphere", "torus", "tet", "octahedron"] | None = None
+    size: Annotated[tuple[Length, Length, Length], each_axis(3)] | None = None
+    radius: Length | None = None
+    tube_radius: Length | None = None
+    resolution: Annotated[tuple[Count, Count, Count], each_axis(3)] | None = None
+    vertices: tuple[Vector, ...] | None = None
+    tets: Annotated[tuple[Tetrahedron, ...], Field(min_length=1)] | None = None
+    conforming: bool = switch(False, "Fill a surface with tets that follow it, in place of a cage.")
+
+    def shaped(self) -> Mesh:
+        if self.file.has_tets and (self.resolution or self.conforming):
+            raise MeshError("has its own tets, so it takes no `resolution` or `conforming`")
+        if len(set(self.grid)) > 1 or self.grid[0] > MOST_CAGE_CELLS:
+            raise MeshError(
+                f"takes one `resolution`, of up to {MOST_CAGE_CELLS} cells along its longest side"
+            )
+        return self.file.solid(self.grid[0], self.conforming)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.conforming and not self.mesh:
+            raise ValueError("`conforming` needs a `mesh`")
+        generated = set().union(*_SHAPE_KEYS.values())
+        if _is_inline(self.vertices, self.tets, "tets"):
+            self._refuse(generated | {"shape"}, "inline vertices")
+            return self
+        self._refuse(generated - _SHAPE_KEYS[self.shape or "box"], f"a {self.shape or 'box'}")
+        if self.shape == "sphere" and min(self.grid) < 2:
+            raise ValueError("a sphere's `resolution` must be at least 2")
+        if self.shape == "torus" and (self.grid[0] < 3 or min(self.grid) < 2):
+            raise ValueError("a torus's `resolution` must be at least [3, 2, 2]")
+        if self.shape == "torus" and self.radii[1] >= self.radii[0]:
+            raise ValueError("`tube_radius` must be less than `radius`")
+        return self
+
+    @property
+    def radii(self) -> tuple[float, float]:
+        radius = self.radius or 0.5
+        return radius, self.tube_radius or radius * 0.4
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        usual = CAGE_CELLS if self.mesh else 6
+        return self.resolution or ((24, 4, 4) if self.shape == "torus" else (usual, usual, usual))
+
+    @property
+    def vertex_count(self) -> int:
+        if self.mesh:
+            return len(self.shaped().local)
+        if self.vertices is not None:
+            return len(self.vertices)
+        if self.shape in _SINGLE_CELLS:
+            return _SINGLE_CELLS[self.shape][0]
+        along, up, across = self.grid
+        layers = along if self.shape == "torus" else along + 1
+        return layers * (up + 1) * (across + 1)
+
+    @property
+    def tet_count(self) -> int:
+        if self.mesh:
+            return len(self.shaped().cells)
+        if self.tets is not None:
+            return len(self.tets)
+        return _SINGLE_CELLS[self.shape][1] if self.shape in _SINGLE_CELLS else 6 * math.prod(self.grid)
+
+    @property
+    def count_key(self) -> str:
+        if self.mesh and self.file.has_tets:
+            return "mesh"
+        return "resolution" if self.vertices is None else "vertices"
+
+
+class Rope(Slender):
+    section = "rope"
+
+    material: Cord = Field(default_factory=Cord)
+    points: Annotated[tuple[Vector, ...], Field(min_length=2)]
+    segments: Count | None = None
+
+    @property
+    def vertex_count(self) -> int:
+        return self.segments + 1 if self.segments else len(self.points)
+
+    @property
+    def count_key(self) -> str:
+        return "segments" if self.segments else "points"

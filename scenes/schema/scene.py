@@ -1,0 +1,266 @@
+"""A checked scene: read from a file, built in code, or derived from another by changing one key."""
+
+import os
+import re
+import tomllib
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from drapelab.scenes.errors import MeshError, SceneError, shown, unknown
+from drapelab.scenes.mesh.library import Library
+from drapelab.scenes.mesh.reading import is_mesh_file
+from drapelab.scenes.schema.mesh_scene import bare_scene
+from drapelab.scenes.schema.presets import PRESETS
+from drapelab.scenes.schema.sections import TOP_KEYS, SceneData
+from drapelab.scenes.schema.validation import plain, tables_in, unknown_key, validate
+from drapelab.solver.methods import SOLVERS
+
+MAX_FILE_BYTES = 64 << 20
+BUILT_IN_CODE = "scene"  # stands where a file name would
+_BUNDLED = files("drapelab.scenes") / "bundled"
+_OTHER_MESHES = (".fbx", ".blend", ".dae", ".3ds", ".off", ".abc", ".usd", ".usda", ".usdc", ".usdz", ".step")
+
+KeyPath = list[str | int]
+
+
+class Scene:
+    """The keyword arguments are the keys of a scene file, such as `cloth=[{"name": "sheet"}]`."""
+
+    def __init__(self, /, **keys: Any) -> None:
+        self._adopt(plain(keys), BUILT_IN_CODE, Library(Path()))
+
+    def _adopt(self, raw: dict[str, Any], source: str, library: Library) -> "Scene":
+        self._raw, self._source, self._library, self._text = raw, source, library, ""
+        self._data = validate(raw, source, library)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It takes its meshes along to another process."""
+        return make_scene, (self._raw, self._source, self._library)
+
+    def __repr__(self) -> str:
+        return f"<Scene {self.title!r}: {', '.join([*self._data.bodies, *self._data.rigids])}>"
+
+    @property
+    def title(self) -> str:
+        return self._data.title or Path(self._source).stem
+
+    @property
+    def description(self) -> str:
+        return self._data.description
+
+
+def make_scene(raw: dict[str, Any], source: str, library: Library) -> Scene:
+    return Scene.__new__(Scene)._adopt(raw, source, library)
+
+
+def with_raw(scene: Scene, raw: dict[str, Any]) -> Scene:
+    return make_scene(raw, scene._source, scene._library)
+
+
+def reread(scene: Scene) -> Scene:
+    """With its mesh files as they now are."""
+    return make_scene(scene._raw, scene._source, Library(scene._library.folder))
+
+
+def text_of(scene: Scene) -> str:
+    """Of the TOML file that it was read from, if it was."""
+    return scene._text
+
+
+def library_of(scene: Scene) -> Library:
+    return scene._library
+
+
+def repairs_of(scene: Scene) -> list[str]:
+    """A sentence for each mesh file that needed any."""
+    notes = {entry.mesh: entry.file.notes for entry in scene._data.imported.values()}
+    return [f"{name}: {', '.join(own)}." for name, own in notes.items() if own]
+
+
+def data_of(scene: Scene) -> SceneData:
+    return scene._data
+
+
+def raw_of(scene: Scene) -> dict[str, Any]:
+    return scene._raw
+
+
+def source_of(scene: Scene) -> str:
+    return scene._source
+
+
+def bundled_names() -> list[str]:
+    """In the order of the menu, which the files' numeric prefixes give."""
+    return list(_bundled_files())
+
+
+def _bundled_files() -> dict[str, Traversable]:
+    names = sorted(file.name for file in _BUNDLED.iterdir() if file.name.endswith(".toml"))
+    return {name.removesuffix(".toml").partition("-")[2]: _BUNDLED / name for name in names}
+
+
+def load_scene(scene: str | os.PathLike[str]) -> Scene:
+    """Read a bundled scene by name, or by path a TOML file or a mesh file."""
+    if not isinstance(scene, str | os.PathLike):
+        raise SceneError(f"load_scene takes a bundled scene's name or a path, not {shown(scene)}")
+    loaded, text = _read(os.fsdecode(scene), by_name=isinstance(scene, str))
+    loaded._text = text
+    return loaded
+
+
+def _read(source: str, by_name: bool) -> tuple[Scene, str]:
+    """And its text. A mesh file has none."""
+    if by_name and source in (bundled := _bundled_files()):
+        text, library = read_text(bundled[source], source), Library(Path())
+        return make_scene(_parse(text, source), source, library), text
+    path = _scene_file(source)
+    library = Library(path.parent)
+    if not is_mesh_file(source):
+        return make_scene(_parse(text := read_text(path, source), source), source, library), text
+    try:
+        return make_scene(bare_scene(path.name, library.open(path.name), TOP_KEYS), source, library), ""
+    except MeshError as error:
+        raise SceneError(f"{source}: {error}") from None
+
+
+def _scene_file(source: str) -> Path:
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's raises on an unknown ~user)
+    if path.suffix.lower() in _OTHER_MESHES:
+        raise SceneError(f"{source}: {path.suffix} files are not read; export it as OBJ or GLB")
+    is_bare_name = not path.suffix and path.name == source
+    if is_bare_name and not os.path.lexists(source):
+        raise SceneError(unknown("scene", source, bundled_names()))
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib's raises on an overlong name)
+        raise SceneError(f"{source}: is a folder; give a .toml file or a scene's name")
+    return path
+
+
+def read_text(file: Traversable, source: str) -> str:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise SceneError(f"{source}: cannot be read: {getattr(error, 'strerror', error)}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise SceneError(f"{source}: the file is past the limit of {MAX_FILE_BYTES >> 20} MB")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise SceneError(f"{source}: not UTF-8 text; save it as UTF-8") from None
+
+
+def _parse(text: str, source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise SceneError(f"{source}: not valid TOML: {error}: {_quote_line(text, error)}") from None
+    except ValueError:
+        raise SceneError(f"{source}: a number has thousands of digits; shorten it") from None
+    except RecursionError:
+        raise SceneError(f"{source}: not valid TOML: brackets are nested too deeply") from None
+
+
+def _quote_line(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """The line shows the key, and escapes any invisible character. tomllib has its number only in words."""
+    number = re.search(r"at line (\d+), column \d+\)$", str(error))
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    return shown(line.removesuffix("\r"))
+
+
+def _key_error(scene: Scene, key: str, problem: str) -> SceneError:
+    return SceneError(f"{source_of(scene)}: {key}: {problem}")
+
+
+def _path(scene: Scene, key: str) -> KeyPath:
+    if not isinstance(key, str):
+        raise _key_error(scene, shown(key), 'a key is text, such as "world.drag"')
+    if "[" in key:
+        raise _key_error(scene, key, f"a list is set as a whole; use {key.partition('[')[0]}")
+    head, *rest = key.split(".")
+    places = data_of(scene).places
+    if head not in (*TOP_KEYS, *places):
+        raise _key_error(scene, key, unknown("name", head, [*TOP_KEYS, *places]))
+    return [*places.get(head, (head,)), *rest]
+
+
+def _follow(scene: Scene, key: str, path: KeyPath, opening: bool = False) -> Any:
+    """A table that the scene lacks, such as `air`, has its defaults if it is on the way, or if `opening`."""
+    value: Any = data_of(scene)
+    for depth, part in enumerate(path):
+        if isinstance(part, int):
+            value = value[part]
+        elif not isinstance(value, BaseModel):
+            raise _not_a_table(scene, key, path[depth - 1])
+        elif field := type(value).model_fields.get(part):
+            value = getattr(value, part)
+            if value is None and (opening or depth + 1 < len(path)):
+                value = next((table.model_construct() for table in tables_in(field.annotation)), None)
+        else:
+            raise _key_error(scene, key, unknown_key(type(value), part))
+    return value
+
+
+def _not_a_table(scene: Scene, key: str, part: str | int) -> SceneError:
+    return _key_error(scene, key, f"`{part}` has no keys inside it; set it as a whole")
+
+
+def read_key(scene: Scene, key: str) -> Any:
+    value = _follow(scene, key, _path(scene, key))
+    if isinstance(value, tuple):
+        return tuple(item.model_dump() if isinstance(item, BaseModel) else item for item in value)
+    return value.model_dump() if isinstance(value, BaseModel) else value
+
+
+def with_keys(scene: Scene, changes: dict[str, Any]) -> Scene:
+    """A copy in which dotted keys, such as "sheet.material.bend", have new values. None removes a key."""
+    paths = {key: _path(scene, key) for key in changes}
+    values = plain(changes)
+    raw = scene._raw
+    # First, so that one change never undoes another.
+    for key, path in paths.items():
+        for beaten in _beaten_by(path, values[key]):
+            raw = _replace(raw, beaten, None)
+    # Tables before the keys inside them, for the same reason.
+    for key, path in sorted(paths.items(), key=lambda item: len(item[1])):
+        if not isinstance(_follow(scene, key, path[:-1], opening=True), BaseModel) and isinstance(
+            path[-1], str
+        ):
+            raise _not_a_table(scene, key, path[-2])
+        if values[key] is None:
+            _follow(scene, key, path)  # validation would never see a misspelt key
+        raw = _replace(raw, path, values[key])
+    return with_raw(scene, raw)
+
+
+def _beaten_by(path: KeyPath, value: Any) -> list[KeyPath]:
+    """The scene's own values that would hide a change."""
+    match path, value:
+        case [str(section), int(), "material", "preset"], str(preset):
+            return [[*path[:-1], key] for key in PRESETS.get(section, {}).get(preset, ())]
+        case ["solver", "substeps" | "iterations" as key], int():
+            return [["solver", method, key] for method in SOLVERS]
+    return []
+
+
+def _replace(container: Any, path: KeyPath, value: Any) -> Any:
+    """Copies only the containers along the path. None removes the key."""
+    if not path:
+        return value
+    key, *rest = path
+    if isinstance(key, int):
+        return [_replace(item, rest, value) if index == key else item for index, item in enumerate(container)]
+    if not isinstance(container, dict | None):
+        return container  # another change put it there, and validation will refuse it
+    if container is None and value is None:
+        return None
+    table = dict(container or {})
+    inner = table.pop(key, None)
+    if key == "material" and isinstance(inner, str):
+        inner = {"preset": inner}
+    inner = _replace(inner, rest, value)
+    return table if inner is None else table | {key: inner}

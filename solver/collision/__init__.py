@@ -1,0 +1,1 @@
+"""Collision detection: it finds the pairs that touch, and applies no contact force."""

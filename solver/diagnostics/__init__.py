@@ -1,0 +1,1 @@
+"""Readings of a state: forces, energy, strain and the residual. None of them changes it."""

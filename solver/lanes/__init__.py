@@ -1,1 +1,0 @@
-"""Turns plain Python formulas into SIMD machine code; docs/architecture.md explains how."""

@@ -1,0 +1,1 @@
+"""Vertex block descent, with its optional line search and acceleration."""

@@ -1,0 +1,333 @@
+"""Shapes that no force moves.
+
+Vertices meet a shape's distance field, in its own axes. Edges and faces meet its skeleton, so that a corner
+or a thin part cannot slip between the vertices. A mesh is all skeleton.
+"""
+
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from drapelab.solver.elements.base import Reals
+from drapelab.solver.model.layers import Layered
+from drapelab.solver.model.materials import friction_field, restitution_field
+from drapelab.solver.model.motion import Moving
+from drapelab.solver.model.parameters import (
+    MAX_VERTICES,
+    Colour,
+    Length,
+    Name,
+    Parameters,
+    Triangles,
+    Vector,
+    VertexIndex,
+    each_axis,
+    quantity,
+    rotation_matrix,
+    switch,
+)
+from drapelab.solver.simd.algebra import Real, Vec, maximum, minimum, select
+
+_UP = Vec(0.0, 1.0, 0.0)
+_SIDES = 48  # of the polygon inscribed in a circle of a skeleton
+
+
+class CoreFeatures(NamedTuple):
+    """Its counts depend on the kind of shape alone, so that sizes can change while a scene runs."""
+
+    points: np.ndarray  # (k, 3)
+    radii: np.ndarray  # (k,)
+    edges: np.ndarray  # (e, 2); a lone point is an edge to itself
+    triangles: np.ndarray = np.zeros((0, 3), int)
+
+    def __or__(self, other: "CoreFeatures") -> "CoreFeatures":
+        edges = np.concatenate([self.edges, other.edges + len(self.points)])
+        return CoreFeatures(np.vstack([self.points, other.points]), np.append(self.radii, other.radii), edges)
+
+
+def _rod(half_length: float, radius: float) -> CoreFeatures:
+    return CoreFeatures(np.outer([-1, 1], [0, half_length, 0]), np.full(2, radius), np.array([[0, 1]]))
+
+
+def _ring(radius: float, height: float, thickness: float) -> CoreFeatures:
+    index = np.arange(_SIDES)
+    angles = index * 2 * np.pi / _SIDES
+    points = np.column_stack([radius * np.cos(angles), np.full(_SIDES, height), radius * np.sin(angles)])
+    return CoreFeatures(points, np.full(_SIDES, thickness), np.column_stack([index, np.roll(index, -1)]))
+
+
+class Collider(Moving, Layered):
+    """A shape with a field is a core, given by its half extents, grown by a radius."""
+
+    has_field: ClassVar[bool] = True
+
+    shape: str
+    name: Name | None = None
+    friction: float = friction_field()
+    restitution: float = restitution_field()
+    colour: Colour | None = None
+    visible: bool = switch(True, "Whether it is drawn.")
+
+    @property
+    def axes(self) -> np.ndarray:
+        """The shape's x, y and z in the world at the start, as rows."""
+        return rotation_matrix(self.rotation).T
+
+    @property
+    def core(self) -> tuple[float, float, float]:
+        return 0.0, 0.0, 0.0
+
+    @property
+    def convex_radius(self) -> float:
+        return 0.0
+
+    @property
+    def depth(self) -> float:
+        """From the surface to the middle, where it is thinnest."""
+        return min(self.core) + self.convex_radius
+
+    @staticmethod
+    def distance(point: Vec, core: Reals) -> tuple[Real, Vec]:
+        """Signed distance to the core, and its gradient."""
+        raise NotImplementedError
+
+    def core_features(self) -> CoreFeatures:
+        return CoreFeatures(np.zeros((0, 3)), np.zeros(0), np.zeros((0, 2), int))
+
+
+class Plane(Collider):
+    shape: Literal["plane"] = "plane"
+    normal: Vector = (0.0, 1.0, 0.0)
+
+    @field_validator("normal")
+    @classmethod
+    def _has_direction(cls, normal: Vector) -> Vector:
+        if np.linalg.norm(normal) < 1e-12:
+            raise ValueError("must not be zero")
+        return normal
+
+    @property
+    def axes(self) -> np.ndarray:
+        up = np.array(self.normal) / np.linalg.norm(self.normal)
+        side = np.cross(up, [0, 0, 1] if abs(up[2]) < 0.9 else [1, 0, 0])
+        side /= np.linalg.norm(side)
+        return np.array([side, up, np.cross(side, up)]) @ super().axes
+
+    @property
+    def depth(self) -> float:
+        return np.inf
+
+    @staticmethod
+    def distance(point: Vec, core: Reals) -> tuple[Real, Vec]:
+        return point.y, _UP
+
+
+class Sphere(Collider):
+    shape: Literal["sphere"] = "sphere"
+    radius: Length = 0.5
+
+    @property
+    def convex_radius(self) -> float:
+        return self.radius
+
+    @staticmethod
+    def distance(point: Vec, core: Reals) -> tuple[Real, Vec]:
+        return point.length(), point.unit().where(point @ point > 0, _UP)
+
+    def core_features(self) -> CoreFeatures:
+        return CoreFeatures(np.zeros((1, 3)), np.array([self.radius]), np.zeros((1, 2), int))
+
+
+class _Rounded(Collider):
+    rounding: float = quantity(0.0, "m", "Radius of the edges.", (0, 1e6))
+
+    @property
+    def convex_radius(self) -> float:
+        return self.rounding
+
+    @model_validator(mode="after")
+    def _rounding_fits(self) -> Self:
+        if min(self.core) < 0:
+            limit = min(self.core) + self.rounding
+            raise ValueError(f"rounding must be at most {limit:g}, half the smallest side")
+        return self
+
+
+def _box_distance(point: Vec, half: Reals) -> tuple[Real, Vec]:
+    past = Vec(*(abs(p) - h for p, h in zip(point, half, strict=True)))
+    outside = Vec(*(maximum(p, 0.0) for p in past))
+    nearest = maximum(past.x, maximum(past.y, past.z))
+    face = _UP.where(past.y >= nearest, Vec(1.0, 0.0, 0.0).where(past.x >= nearest, Vec(0.0, 0.0, 1.0)))
+    normal = outside.unit().where(nearest > 0, face)
+    signed = Vec(*(select(p < 0, -n, n) for p, n in zip(point, normal, strict=True)))
+    return outside.length() + minimum(nearest, 0.0), signed
+
+
+class Box(_Rounded):
+    shape: Literal["box"] = "box"
+    size: Annotated[tuple[Length, Length, Length], each_axis(3)] = (1.0, 1.0, 1.0)
+
+    @property
+    def core(self) -> tuple[float, float, float]:
+        x, y, z = (side / 2 - self.rounding for side in self.size)
+        return x, y, z
+
+    @staticmethod
+    def distance(point: Vec, core: Reals) -> tuple[Real, Vec]:
+        return _box_distance(point, core)
+
+    def core_features(self) -> CoreFeatures:
+        corners = (np.indices((2, 2, 2)).reshape(3, -1).T * 2 - 1) * self.core
+        edges = [(corner, corner | axis) for corner in range(8) for axis in (1, 2, 4) if not corner & axis]
+        return CoreFeatures(corners, np.full(8, self.rounding), np.array(edges))
+
+
+def _outward(point: Vec) -> tuple[Real, Vec]:
+    """The distance from the y axis, and its gradient."""
+    radial = Vec(point.x, 0.0, point.z)
+    return radial.length(), radial.unit().where(radial @ radial > 0, Vec(1.0, 0.0, 0.0))
+
+
+class Cylinder(_Rounded):
+    """About its y axis."""
+
+    shape: Literal["cylinder"] = "cylinder"
+    radius: Length = 0.5
+    height: Length = 1.0
+
+    @property
+    def core(self) -> tuple[float, float, float]:
+        return self.radius - self.rounding, self.height / 2 - self.rounding, self.radius - self.rounding
+
+    @staticmethod
+    def distance(point: Vec, core: Reals) -> tuple[Real, Vec]:
+        radius, outward = _outward(point)
+        distance, normal = _box_distance(Vec(radius, point.y, 0.0), (core[0], core[1], np.inf))
+        return distance, outward * normal.x + _UP * normal.y
+
+    def core_features(self) -> CoreFeatures:
+        """The two rims, and a rod that fills a slender cylinder."""
+        radius, half, _ = self.core
+        reach = self.height / 2 - 1.1 * self.radius
+        rod = _rod(reach, self.radius) if reach > 0 else _rod(0.0, self.depth / 4)
+        return _ring(radius, -half, self.rounding) | _ring(radius, half, self.rounding) | rod
+
+
+class Capsule(Collider):
+    """About its y axis. `height` includes the caps."""
+
+    shape: Literal["capsule"] = "capsule"
+    radius: Length = 0.25
+    height: Length = 1.0
+
+    @model_validator(mode="after")
+    def _caps_fit(self) -> Self:
+        if self.height < 2 * self.radius:
+            raise ValueError(f"`height` includes both caps, so it must be at least {2 * self.radius:g}")
+        return self
+
+    @property
+    def core(self) -> tuple[float, float, float]:
+        return 0.0, self.height / 2 - self.radius, 0.0
+
+    @property
+    def convex_radius(self) -> float:
+        return self.radius
+
+    @staticmethod
+    def distance(point: Vec, core: Reals) -> tuple[Real, Vec]:
+        offset = point - _UP * minimum(maximum(point.y, -core[1]), core[1])
+        return offset.length(), offset.unit().where(offset @ offset > 0, Vec(1.0, 0.0, 0.0))
+
+    def core_features(self) -> CoreFeatures:
+        return _rod(self.core[1], self.radius)
+
+
+class Torus(Collider):
+    """About its y axis. `radius` runs to the middle of the tube."""
+
+    shape: Literal["torus"] = "torus"
+    radius: Length = 0.5
+    tube_radius: Length = 0.1
+
+    @model_validator(mode="after")
+    def _has_a_hole(self) -> Self:
+        if self.tube_radius >= self.radius:
+            raise ValueError("`tube_radius` must be less than `radius`")
+        return self
+
+    @property
+    def core(self) -> tuple[float, float, float]:
+        return self.radius, 0.0, self.radius
+
+    @property
+    def convex_radius(self) -> float:
+        return self.tube_radius
+
+    @staticmethod
+    def distance(point: Vec, core: Reals) -> tuple[Real, Vec]:
+        return Sphere.distance(point - _outward(point)[1] * core[0], core)
+
+    def core_features(self) -> CoreFeatures:
+        sagitta = self.radius * (1 - np.cos(np.pi / _SIDES))
+        return _ring(self.radius, 0.0, max(self.tube_radius - sagitta, self.tube_radius / 2))
+
+
+class TriangleCollider(Collider):
+    """Any triangles, open or closed. Both sides collide."""
+
+    has_field = False
+
+    shape: Literal["mesh"] = "mesh"
+    vertices: Annotated[tuple[Vector, ...], Field(max_length=MAX_VERTICES)]
+    triangles: Triangles
+
+    @model_validator(mode="after")
+    def _indices_exist(self) -> Self:
+        if (last := int(np.max(self.triangles))) >= len(self.vertices):
+            raise ValueError(
+                f"`triangles` uses vertex {last}, but there are {len(self.vertices)}, numbered from 0"
+            )
+        if not np.diff(np.sort(self.triangles)).all():
+            raise ValueError("each of the `triangles` needs three different vertices")
+        return self
+
+    def core_features(self) -> CoreFeatures:
+        triangles = np.array(self.triangles)
+        return CoreFeatures(
+            np.array(self.vertices), np.zeros(len(self.vertices)), triangles[:, :2], triangles
+        )
+
+
+class Spot(Parameters):
+    body: Name
+    vertex: VertexIndex = 0
+
+
+class Span(Collider):
+    """A capsule between two vertices, which it follows and does not push."""
+
+    has_field = False
+
+    shape: Literal["span"] = "span"
+    between: tuple[Spot, Spot]
+    radius: Length = 0.02
+
+    @model_validator(mode="after")
+    def _has_no_motion_of_its_own(self) -> Self:
+        if given := self.model_fields_set & set(Moving.model_fields):
+            raise ValueError(f"a span goes where its ends go, so it takes no `{min(given)}`")
+        return self
+
+    def core_features(self) -> CoreFeatures:
+        return _rod(0.0, self.radius)
+
+
+class Guide(Collider):
+    """No shape, only a motion, for pins with keyframes to follow."""
+
+    has_field = False
+
+
+SHAPES = (Plane, Sphere, Box, Cylinder, Capsule, Torus, TriangleCollider, Span)

@@ -1,0 +1,1 @@
+"""Compiles formulas into SIMD kernels, and replays lists of kernel calls."""

@@ -1,0 +1,214 @@
+"""Small linear algebra that works alike on floats, numpy arrays and SIMD lanes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from drapelab.solver.simd.values import Lanes, Mask
+
+Real: TypeAlias = Any  # a float, an array with one number an element, or Lanes
+Truth: TypeAlias = Any  # what comparing two Reals gives
+Term = TypeVar("Term")
+
+TINY = 1e-100  # keeps a division finite, and is far below any physical value or its square
+
+
+def total(terms: Iterable[Term]) -> Term:
+    """sum() without the leading zero, which would cost an addition."""
+    return reduce(add, terms)
+
+
+def select(condition: Truth, yes: Real, no: Real) -> Real:
+    if isinstance(condition, Mask):
+        return condition.select(yes, no)
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, yes, no)
+    return yes if condition else no
+
+
+def sqrt(x: Real) -> Real:
+    return x.intrinsic("sqrt") if isinstance(x, Lanes) else np.sqrt(x)
+
+
+def maximum(a: Real, b: Real) -> Real:
+    return select(a > b, a, b)
+
+
+def minimum(a: Real, b: Real) -> Real:
+    return select(a < b, a, b)
+
+
+def wrap_angle(angle: Real) -> Real:
+    """An angle of less than one and a half turns, brought into [−π, π]."""
+    return angle - select(angle > math.pi, math.tau, select(angle < -math.pi, -math.tau, 0.0))
+
+
+_TAN_EIGHTH = math.tan(math.pi / 8)
+# atan(t)/t as a polynomial in t², good to 1e-13 for |t| ≤ tan(π/8).
+_ATAN = (
+    np.polynomial.Chebyshev.interpolate(lambda s: np.arctan(s**0.5) / s**0.5, 7, [0, _TAN_EIGHTH**2])
+    .convert(kind=np.polynomial.Polynomial)
+    .coef.tolist()
+)
+
+
+def atan2(y: Real, x: Real) -> Real:
+    """Branch-free, with one division: the library's atan2 would take the lanes one at a time."""
+    small, large = minimum(abs(x), abs(y)), maximum(abs(x), abs(y))
+    past_eighth = small > _TAN_EIGHTH * large
+    t = select(past_eighth, small - large, small) / (select(past_eighth, small + large, large) + TINY)
+    terms, power = _ATAN, t * t
+    while len(terms) > 1:  # Estrin's scheme: a shorter chain of dependent steps than Horner's
+        terms, power = [a + b * power for a, b in zip(terms[::2], terms[1::2], strict=True)], power * power
+    angle = t * terms[0] + select(past_eighth, math.pi / 4, 0.0)
+    angle = select(abs(y) > abs(x), math.pi / 2 - angle, angle)
+    angle = select(x < 0, math.pi - angle, angle)
+    return select(y < 0, -angle, angle)
+
+
+@dataclass(frozen=True, slots=True)
+class Vec:
+    """A 3-vector. `a @ b` is the dot product."""
+
+    x: Real
+    y: Real
+    z: Real
+
+    __array_ufunc__ = None  # `array * vec` scales the vector, rather than making an array of vectors
+
+    @staticmethod
+    def of(values: Any) -> Vec:
+        """From the first three of a sequence, or the columns of an array (n, 3 or more)."""
+        return Vec(*(values.T if isinstance(values, np.ndarray) else values)[:3])
+
+    def __iter__(self) -> Iterator[Real]:
+        return iter((self.x, self.y, self.z))
+
+    def __add__(self, other: Vec) -> Vec:
+        return Vec(self.x + other.x, self.y + other.y, self.z + other.z)
+
+    def __sub__(self, other: Vec) -> Vec:
+        return Vec(self.x - other.x, self.y - other.y, self.z - other.z)
+
+    def __neg__(self) -> Vec:
+        return Vec(-self.x, -self.y, -self.z)
+
+    def __mul__(self, scale: Real) -> Vec:
+        return Vec(self.x * scale, self.y * scale, self.z * scale)
+
+    __rmul__ = __mul__
+
+    def __matmul__(self, other: Vec) -> Real:
+        return self.x * other.x + self.y * other.y + self.z * other.z
+
+    def cross(self, other: Vec) -> Vec:
+        return Vec(
+            self.y * other.z - self.z * other.y,
+            self.z * other.x - self.x * other.z,
+            self.x * other.y - self.y * other.x,
+        )
+
+    def length(self) -> Real:
+        """Never exactly zero, so it is safe to divide by."""
+        return sqrt(self @ self + TINY)
+
+    def unit(self) -> Vec:
+        return self * (1 / self.length())
+
+    def where(self, condition: Truth, otherwise: Vec) -> Vec:
+        return Vec(*(select(condition, a, b) for a, b in zip(self, otherwise, strict=True)))
+
+    def limited(self, limit: Real) -> Vec:
+        """Shortened, if need be, to the given length."""
+        return self * minimum(limit / self.length(), 1.0)
+
+
+ZERO = Vec(0.0, 0.0, 0.0)
+
+
+def combine(weights: Iterable[Real], vectors: Iterable[Vec]) -> Vec:
+    return total(v * w for w, v in zip(weights, vectors, strict=True))
+
+
+@dataclass(frozen=True, slots=True)
+class Sym:
+    """A symmetric 3×3 matrix."""
+
+    xx: Real
+    xy: Real
+    yy: Real
+    xz: Real
+    yz: Real
+    zz: Real
+
+    @staticmethod
+    def outer(a: Vec, scale: Real) -> Sym:
+        """scale · a⊗a"""
+        b = a * scale
+        return Sym(a.x * b.x, a.y * b.x, a.y * b.y, a.z * b.x, a.z * b.y, a.z * b.z)
+
+    @staticmethod
+    def identity(scale: Real) -> Sym:
+        return Sym(scale, -0.0, scale, -0.0, -0.0, scale)  # the compiler drops additions of −0, not of +0
+
+    @staticmethod
+    def about(axis: Vec, along: Real, across: Real) -> Sym:
+        """With eigenvalue `along` for a unit axis and `across` at right angles to it."""
+        return Sym.outer(axis, along - across) + Sym.identity(across)
+
+    def __iter__(self) -> Iterator[Real]:
+        return iter((self.xx, self.xy, self.yy, self.xz, self.yz, self.zz))
+
+    def __add__(self, other: Sym) -> Sym:
+        return Sym(*(a + b for a, b in zip(self, other, strict=True)))
+
+    def __matmul__(self, v: Vec) -> Vec:
+        rows = Vec(self.xx, self.xy, self.xz), Vec(self.xy, self.yy, self.yz), Vec(self.xz, self.yz, self.zz)
+        return Vec(*(row @ v for row in rows))
+
+    def trace(self) -> Real:
+        return self.xx + self.yy + self.zz
+
+    def largest_across(self, axis: Vec) -> Real:
+        """The larger eigenvalue within the plane at right angles to a unit axis."""
+        image = self @ axis
+        along = axis @ image
+        diagonal, off_diagonal = Vec(self.xx, self.yy, self.zz), Vec(self.xy, self.xz, self.yz)
+        squares = diagonal @ diagonal + 2 * (off_diagonal @ off_diagonal - image @ image) + along * along
+        mean = 0.5 * (self.trace() - along)
+        return mean + sqrt(maximum(0.5 * squares - mean * mean, 0.0))
+
+    def where(self, condition: Truth, otherwise: Sym) -> Sym:
+        return Sym(*(select(condition, a, b) for a, b in zip(self, otherwise, strict=True)))
+
+    def solve(self, b: Vec, least_pivot: Real) -> Vec:
+        """self⁻¹ b, or zero unless every pivot is above `least_pivot`."""
+        lower = [[self.xx], [self.xy, self.yy], [self.xz, self.yz, self.zz]]
+        solution, pivots = solve_symmetric(lower, list(b))
+        sound = (pivots[0] > least_pivot) & (pivots[1] > least_pivot) & (pivots[2] > least_pivot)
+        return Vec(*solution).where(sound, ZERO)
+
+
+def solve_symmetric(lower: Sequence[Sequence[Real]], b: Sequence[Real]) -> tuple[list[Real], list[Real]]:
+    """The solution and the pivots of a positive definite system, by LDLᵀ from its lower triangle."""
+    a, x, size = [list(row) for row in lower], list(b), len(b)
+    inverses = []
+    for j in range(size):
+        inverses.append(1 / a[j][j])
+        for i in range(j + 1, size):
+            factor = a[i][j] * inverses[j]
+            x[i] = x[i] - factor * x[j]
+            for k in range(j + 1, i + 1):
+                a[i][k] = a[i][k] - factor * a[k][j]
+    for j in reversed(range(size)):
+        for i in range(j + 1, size):
+            x[j] = x[j] - a[i][j] * x[i]
+        x[j] = x[j] * inverses[j]
+    return x, [a[j][j] for j in range(size)]

@@ -1,0 +1,141 @@
+"""Compiles a Python function into `void kernel(int64 *words)` by running it once on stand-ins.
+
+Arrays, floats and integers travel in the words, so changing them costs nothing. Booleans, strings, None
+and classes are constants of the compiled code. Tuples and dataclasses of any of these keep their shape.
+"""
+
+import dataclasses
+import hashlib
+import struct
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba.extending import intrinsic, is_jitted
+
+from drapelab.solver.simd.cache import own_cache
+from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table
+from drapelab.solver.simd.scalar import pack_scalar, write_call
+from drapelab.solver.simd.values import DOUBLE, WORD, Index, Trace
+
+Kernel = Callable[..., None]
+Signature = tuple[Any, ...]  # a tag, then what the compiled code may assume about the argument
+
+_pending: dict[str, tuple[Kernel, Signature, int]] = {}
+
+
+@cache
+def native_width() -> int:
+    """Lanes a kernel handles at once: one AVX register, or two of SSE or NEON."""
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return 8 if "+avx512f" in features else 4
+
+
+def pack(value: Any, width: int, words: list[int]) -> Signature:
+    """Append the run-time part of an argument to `words`, and return the rest."""
+    if value is None or isinstance(value, bool | str | type):
+        return ("constant", value)
+    if isinstance(value, float):
+        words.append(struct.unpack("q", struct.pack("d", value))[0])
+        return ("float",)
+    if isinstance(value, np.ndarray):
+        words += [value.ctypes.data, len(value)]
+        return (_array_tag(value, width), value.shape[1])
+    if isinstance(value, tuple):
+        return ("tuple", *(pack(item, width, words) for item in value))
+    if dataclasses.is_dataclass(value):
+        items = (getattr(value, field.name) for field in dataclasses.fields(value))
+        return ("record", type(value), *(pack(item, width, words) for item in items))
+    raise TypeError(f"A kernel cannot take {value!r}.")
+
+
+def pack_call(kernel: Kernel, arguments: tuple[Any, ...], width: int, words: list[int]) -> Signature:
+    if not is_jitted(kernel):
+        return pack(arguments, width, words)
+    pack_scalar(arguments, words)
+    return ("scalar", numba.typeof(arguments))
+
+
+def _array_tag(array: np.ndarray, width: int) -> str:
+    if array.flags.c_contiguous:
+        in_lanes = array.shape[2:] == (width,)
+        if array.dtype == np.float64 and (in_lanes or array.shape[1:] == (4,)):
+            return "table" if in_lanes else "rows"
+        if array.dtype == np.int32 and (in_lanes or array.ndim == 2):
+            return "index table" if in_lanes else "integers"
+        if array.dtype == np.uint32 and in_lanes:
+            return "offset table"
+    layout = f"{array.dtype} {array.shape} {array.strides}"
+    raise TypeError(f"Not a C-contiguous array of rows or lanes: {layout}.")
+
+
+def _unpack(signature: Signature, trace: Trace, words: Iterator[ir.Value]) -> Any:
+    match signature:
+        case ("constant", value):
+            return value
+        case ("float",):
+            return trace.splat(trace.builder.bitcast(next(words), DOUBLE))
+        case ("tuple", *items):
+            return tuple([_unpack(item, trace, words) for item in items])
+        case ("record", record, *items):
+            return record(*[_unpack(item, trace, words) for item in items])
+    tag, fields = signature
+    address, count = next(words), Index(trace, next(words))
+    if tag in ("index table", "offset table"):
+        return IndexTable(Integers(address, count, fields * trace.width), tag == "offset table")
+    return {"table": Table, "rows": Rows, "integers": Integers}[tag](address, count, fields)
+
+
+@intrinsic(prefer_literal=True)
+def _write_body(typing_context: Any, name: Any, words: Any) -> Any:
+    kernel, signature, width = _pending[name.literal_value]
+
+    def generate(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> None:
+        loads = (builder.load(builder.gep(arguments[1], [WORD(i)])) for i in range(1 << 16))
+        if signature[0] == "scalar":
+            write_call(context, builder, kernel, signature[1], loads)
+        else:
+            kernel(*_unpack(signature, Trace(builder, width), loads))
+
+    return numba.void(name, words), generate
+
+
+def _classes(signature: Signature, tag: str) -> Iterator[type]:
+    if signature[0] == tag and isinstance(signature[1], type):
+        yield signature[1]
+    for part in signature[1:]:
+        if isinstance(part, tuple):
+            yield from _classes(part, tag)
+
+
+def describe(kernel: Kernel, signature: Signature) -> str:
+    """Such as "project (Hinge)"."""
+    kinds = (f" ({kind.__name__})" for kind in _classes(signature, "constant"))
+    return kernel.__name__.strip("_").replace("_", " ") + "".join(kinds)
+
+
+def _is_ours(kernel: Kernel, signature: Signature) -> bool:
+    """Whether the cache's hash of the solver's sources covers all of this code."""
+    code = [kernel, *_classes(signature, "constant"), *_classes(signature, "record")]
+    return all(part.__module__.startswith("drapelab.solver.") for part in code)
+
+
+@cache
+def compile_kernel(kernel: Kernel, signature: Signature, width: int) -> Any:
+    """A numba cfunc, from the disk cache if it is there."""
+    identity = f"{kernel.__module__}.{kernel.__qualname__} {signature} {width}"
+    name = f"{kernel.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+
+    def entry(words: Any) -> None:
+        _write_body(name, words)
+
+    entry.__qualname__ = entry.__name__ = name  # a symbol and a cache file of its own
+    with own_cache() as usable:
+        _pending[name] = (kernel, signature, width)
+        prototype = numba.void(numba.types.CPointer(numba.int64))
+        return numba.cfunc(prototype, cache=usable and _is_ours(kernel, signature))(entry)

@@ -1,0 +1,188 @@
+"""Arrays as a kernel sees them, and how to allocate them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from drapelab.solver.simd.values import DOUBLE, WORD, Index, Lanes, Trace, loop
+
+CACHE_LINE = 64  # bytes
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float64, zeroed: bool = True) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def interleave(columns: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    """The table (groups, fields, width) whose lanes hold the rows `picks` (groups, width) of `columns`."""
+    groups, width = picks.shape
+    table = allocate((groups, columns.shape[1], width), columns.dtype)
+    for field in range(columns.shape[1]):
+        table[:, field] = columns[picks, field]
+    return table
+
+
+def offsets(table: np.ndarray) -> np.ndarray:
+    """An index table, changed in place to count numbers and not rows, which saves a kernel a shift a lane."""
+    table *= 4
+    return table.view(np.uint32)
+
+
+class _Offset(Index):
+    """Four times a row."""
+
+
+@dataclass(frozen=True)
+class _Array:
+    address: ir.Value
+    count: Index  # length of the first axis
+    fields: int  # length of the second
+
+    @property
+    def trace(self) -> Trace:
+        return self.count.trace
+
+    def _pointer(self, kind: ir.Type, offset: Index) -> ir.Value:
+        builder = self.trace.builder
+        return builder.gep(builder.inttoptr(self.address, kind.as_pointer()), [offset.ir])
+
+    def groups(self) -> Iterator[Index]:
+        return loop(self.count)
+
+
+class Table(_Array):
+    """float64 (groups, fields, width): a few numbers for each lane of each group."""
+
+    def __getitem__(self, group: Index) -> list[Lanes]:
+        load = self.trace.builder.load
+        return [
+            Lanes(self.trace, load(self._pointer(self.trace.vector, group * self.fields + field), align=8))
+            for field in range(self.fields)
+        ]
+
+    def __setitem__(self, group: Index, values: Sequence[Lanes | float]) -> None:
+        for field, value in zip(range(self.fields), values, strict=True):
+            pointer = self._pointer(self.trace.vector, group * self.fields + field)
+            self.trace.builder.store(self.trace.lanes(value).ir, pointer, align=8)
+
+
+class Integers(_Array):
+    """int32 (groups, fields): a few indices for each group."""
+
+    def _load(self, first: Index, count: int) -> list[Index]:
+        builder = self.trace.builder
+        loaded = (builder.load(self._pointer(ir.IntType(32), first + offset)) for offset in range(count))
+        return [Index(self.trace, builder.zext(value, WORD)) for value in loaded]
+
+    def __getitem__(self, group: Index) -> list[Index]:
+        return self._load(group * self.fields, self.fields)
+
+
+@dataclass(frozen=True)
+class IndexTable:
+    """int32 (groups, fields, width): a few particle indices, or `offsets`, for each lane of each group."""
+
+    flat: Integers
+    has_offsets: bool = False
+
+    def __getitem__(self, group: Index) -> list[list[Index]]:
+        indices, width = self.flat[group], self.flat.trace.width
+        if self.has_offsets:
+            indices = [_Offset(each.trace, each.ir) for each in indices]
+        return [indices[first : first + width] for first in range(0, len(indices), width)]
+
+    def again(self, group: Index) -> list[list[Index]]:
+        """Read anew. Kept since the first reading, they would spill from the registers."""
+        return replace(self, flat=replace(self.flat, address=self.flat.trace.hidden(self.flat.address)))[
+            group
+        ]
+
+    def groups(self) -> Iterator[Index]:
+        return self.flat.groups()
+
+
+class Rows(_Array):
+    """float64 (particles, 4). Indexing with a particle for each lane gathers or scatters the four columns.
+
+    Pieces of rows are loaded side by side into four vectors, which a shuffle or two each turn into columns.
+    """
+
+    def groups(self) -> Iterator[Index]:
+        return loop(self.count // self.trace.width)
+
+    def consecutive(self, group: Index) -> list[Index]:
+        return [group * self.trace.width + lane for lane in range(self.trace.width)]
+
+    def shared(self, row: int) -> list[Lanes]:
+        """One row, in every lane."""
+        return self[[self.trace.index(row)] * self.trace.width]
+
+    def _join(self, parts: list[ir.Value]) -> ir.Value:
+        while len(parts) > 1:
+            order = range(2 * parts[0].type.count)
+            parts = [self.trace.shuffle(a, b, order) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return self.trace.settled(parts[0])
+
+    def _turn(self, a: ir.Value, b: ir.Value, run: int) -> list[ir.Value]:
+        """Of every two runs of lanes, the first of each vector; and then the second of each."""
+        width = self.trace.width
+        orders = (
+            [lane - lane // run % 2 * (run - width) + half * run for lane in range(width)] for half in (0, 1)
+        )
+        return [self.trace.settled(self.trace.shuffle(a, b, order)) for order in orders]
+
+    def _transposed(self, vectors: list[ir.Value]) -> list[ir.Value]:
+        """Between columns and pieces, either way. A piece is a whole row, or half of one under 8 lanes."""
+        a, b, c, d = vectors
+        (a, b), (c, d) = self._turn(a, b, 1), self._turn(c, d, 1)
+        if self._piece == 4:
+            (a, c), (b, d) = self._turn(a, c, 2), self._turn(b, d, 2)
+        return [a, b, c, d]
+
+    @property
+    def _piece(self) -> int:
+        return 4 if self.trace.width >= 8 else 2
+
+    def _place(self, particle: Index, column: int, kind: ir.Type) -> ir.Value:
+        first = particle if isinstance(particle, _Offset) else particle * 4
+        return self.trace.builder.bitcast(self._pointer(DOUBLE, first + column), kind.as_pointer())
+
+    def _places(self, particles: Sequence[Index]) -> list[list[ir.Value]]:
+        """The addresses of the pieces of each of four vectors."""
+        kind, piece = ir.VectorType(DOUBLE, self._piece), self._piece
+        return [
+            [self._place(p, at - at % piece, kind) for p in particles[at % piece :: piece]] for at in range(4)
+        ]
+
+    def __getitem__(self, particles: Sequence[Index]) -> list[Lanes]:
+        trace, load = self.trace, self.trace.builder.load
+        if trace.width == 1:
+            vectors = [load(self._place(particles[0], at, trace.vector), align=8) for at in range(4)]
+        else:
+            vectors = self._transposed(
+                [self._join([load(at, align=8) for at in own]) for own in self._places(particles)]
+            )
+        return [Lanes(trace, vector) for vector in vectors]
+
+    def __setitem__(self, particles: Sequence[Index], columns: Sequence[Lanes | float]) -> None:
+        trace, store = self.trace, self.trace.builder.store
+        vectors = [trace.lanes(column).ir for column in columns]
+        if trace.width == 1:
+            for at, vector in enumerate(vectors):
+                store(vector, self._place(particles[0], at, trace.vector), align=8)
+            return
+        for vector, places in zip(self._transposed(vectors), self._places(particles), strict=True):
+            for index, place in enumerate(places):
+                store(
+                    trace.shuffle(vector, vector, range(index * self._piece, (index + 1) * self._piece)),
+                    place,
+                    align=8,
+                )

@@ -1,0 +1,113 @@
+"""A recorded list of kernel calls that replays in compiled code, with no Python in between."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from drapelab.solver.simd.cache import compiled
+from drapelab.solver.simd.calls import Call, call_kernel, clock
+from drapelab.solver.simd.kernel import Kernel, compile_kernel, describe, pack_call
+from drapelab.solver.simd.team import Schedule, Team
+
+# A call's role: it runs on the calling thread, or it begins or continues a task of a shared stage.
+_ALONE, _FIRST_TASK, _NEXT_TASK, _SAME_TASK = range(4)
+
+
+@compiled
+def _replay(calls: np.ndarray, repeats: int) -> float:
+    started = switched = clock()
+    metering = metered = 0
+    for _ in range(repeats):
+        for index in range(len(calls)):
+            if calls[index, 2] != metering:
+                now = clock()
+                metered += metering * (now - switched)
+                metering, switched = calls[index, 2], now
+            call_kernel(calls[index, 0], calls[index, 1])
+    now = clock()
+    return (metered + metering * (now - switched)) / max(now - started, 1)
+
+
+class Program:
+    """Kernel calls in order. It keeps their arrays alive; those must be changed in place."""
+
+    def __init__(self, width: int, on_kernel: Callable[[str], None] | None = None, threads: int = 1) -> None:
+        self.width, self.threads = width, threads
+        self._on_kernel = on_kernel
+        self._calls: list[tuple[int, int, bool, int]] = []
+        self._alive: list[object] = []
+        self._schedule: Schedule | None = None
+
+    def bind(self, kernel: Kernel, *arguments: object) -> Call:
+        """A call, not yet in the list. The kernel is compiled if these are new kinds of argument for it."""
+        words: list[int] = []
+        signature = pack_call(kernel, arguments, self.width, words)
+        if self._on_kernel:
+            self._on_kernel(describe(kernel, signature))
+        packed = np.array(words, np.int64)
+        self._alive.append((arguments, packed))
+        return compile_kernel(kernel, signature, self.width).address, packed.ctypes.data
+
+    def add(self, kernel: Kernel, *arguments: object, metered: bool = False) -> None:
+        self._calls.append((*self.bind(kernel, *arguments), metered, _ALONE))
+        self._schedule = None
+
+    def part(self) -> "Program":
+        """An empty program, to record once and `extend` this one with many times."""
+        return Program(self.width, self._on_kernel, self.threads)
+
+    def extend(self, other: "Program") -> None:
+        self._calls += other._calls
+        self._alive.append(other)
+        self._schedule = None
+
+    def together(self, tasks: Sequence["Program"]) -> None:
+        """Programs that may run at the same time: none reads what another writes."""
+        if len(tasks := [task for task in tasks if task]) == 1:
+            self.extend(tasks[0])
+            return
+        for number, task in enumerate(tasks):
+            roles = [_NEXT_TASK if number else _FIRST_TASK, *[_SAME_TASK] * (len(task._calls) - 1)]
+            self._calls += [(*call[:3], role) for call, role in zip(task._calls, roles, strict=True)]
+        self._alive.append(tasks)
+        self._schedule = None
+
+    def shares(self, span: slice, unit: int = 1, most: float = np.inf) -> list[slice]:
+        """As many equal runs for each thread as keep them to `most` units."""
+        count = (span.stop - span.start) // unit
+        parts = self.threads * max(math.ceil(count / self.threads / most), 1)
+        ends = [span.start + count * part // parts * unit for part in range(parts + 1)]
+        return [slice(start, stop) for start, stop in pairwise(ends) if stop > start]
+
+    def add_over(
+        self, span: slice, call: Callable[[slice], tuple], unit: int = 1, metered: bool = False
+    ) -> None:
+        """`call` gives a kernel and its arguments for any part of a span, whose parts are independent."""
+        tasks = []
+        for share in self.shares(span, unit):
+            tasks.append(self.part())
+            tasks[-1].add(*call(share), metered=metered)
+        self.together(tasks)
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def _plan(self) -> Schedule:
+        calls = np.array(self._calls, np.int64).reshape(-1, 4)
+        roles = calls[:, 3]
+        opens_stage = (roles == _FIRST_TASK) | (
+            (roles == _ALONE) & (np.append(_SAME_TASK, roles)[:-1] != _ALONE)
+        )
+        tasks = np.flatnonzero(opens_stage | (roles == _NEXT_TASK))
+        return Schedule(
+            calls, np.append(tasks, len(calls)), np.append(np.flatnonzero(opens_stage[tasks]), len(tasks))
+        )
+
+    def run(self, repeats: int = 1, team: Team | None = None) -> float:
+        """Returns the share of the time that the metered calls took."""
+        schedule = self._schedule = self._schedule or self._plan()
+        if team and len(schedule.tasks) > len(schedule.stages):
+            return team.run(schedule, repeats, lambda: _replay(schedule.calls, repeats))
+        return _replay(schedule.calls, repeats)

@@ -1,0 +1,1 @@
+"""Contact of deformable bodies with colliders, with each other and with themselves."""
