@@ -1,89 +1,110 @@
 """Steps a model with a method, a frame at a time."""
 
+import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drapelab.solver.collision.detector import Detector
+from drapelab.solver.diagnostics.forces import hand_force
+from drapelab.solver.diagnostics.gauges import Gauges, InertialTargets
 from drapelab.solver.diagnostics.strain import EdgeStrain, Strain
 from drapelab.solver.methods import SOLVERS
-from drapelab.solver.methods.base import Budget, Method, Substep
+from drapelab.solver.methods.base import Method, Substep
 from drapelab.solver.methods.iterates import Iterates
-from drapelab.solver.methods.newton.descent import Descent
+from drapelab.solver.methods.newton.descent import NewtonSolver
 from drapelab.solver.model.model import Model
-from drapelab.solver.model.parameters import Parameters
-from drapelab.solver.model.rigid import TURN
-from drapelab.solver.model.state import GrabState, State
+from drapelab.solver.model.plan import Plan
+from drapelab.solver.model.rigid import ROTATION
+from drapelab.solver.model.state import Change, GrabState, History, Readable, State
 from drapelab.solver.simd.kernel import native_width
 from drapelab.solver.simd.memory import allocate
 from drapelab.solver.simd.program import Program
-from drapelab.solver.simd.team import MOST_THREADS, Team, usable_cores
-from drapelab.solver.terms.air import Breeze
-from drapelab.solver.terms.contact.term import Contact
-from drapelab.solver.terms.grab import held_point, steer_hand, tie_hand
-from drapelab.solver.terms.kinematics import Rig, place_colliders
-from drapelab.solver.terms.pressure import Balloons
-from drapelab.solver.terms.rigid.term import Linkage
-from drapelab.solver.terms.tethers import Tethers
-
-if TYPE_CHECKING:
-    from drapelab.solver.gpu.device import DeviceArray
-    from drapelab.solver.gpu.rows import Frame
+from drapelab.solver.simd.team import MOST_THREADS, ThreadTeam, usable_cores
+from drapelab.solver.terms import TERMS
+from drapelab.solver.terms.base import Term, TermContext
+from drapelab.solver.terms.grab import held_point
+from drapelab.solver.terms.kinematics import place_colliders
 
 # An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
 DIVERGED = Strain(largest=1e4, mean=20.0)
-_FURTHEST = 1e12  # m: a rigid body past it has blown up
-ROWS_A_THREAD = 4500  # with fewer, waking a helper costs more than it saves
-TANGLE_PATIENCE = 5  # frames between looks at whether parts that started crossed have come apart
+_FURTHEST = 1e12  # m: a rigid body beyond this has blown up
+ROWS_A_THREAD = 4500  # With fewer rows for each thread, waking a worker costs more than it saves.
+
+
+def synchronise(model: Model, state: State) -> None:
+    """Update what a state derives from its model and its pins: the inverse masses and the colliders' poses."""
+    state.x[:, 3] = model.inverse_masses(state.pinned)
+    place_colliders(model, state)
+
+
+class ResidentFrame(Protocol):
+    """A frame whose rows are still on a GPU, with the summary that is read back from every frame."""
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """(bodies, 2, 3) m: each body's bounding box."""
+
+    @property
+    def contacts(self) -> int: ...
+
+    def positions(self) -> np.ndarray:
+        """(n, 3) m, read back from the GPU."""
+
+    def known_positions(self, count: int) -> np.ndarray:
+        """(count, 3) m, with zeros in the rows that would have to be read back."""
+
+    def surface(self, key: object, paint: np.ndarray, *mesh: np.ndarray | None) -> Readable:
+        """The vertices of a render mesh, made on the GPU. What it takes to make them lives as long as `key`."""
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How to step."""
-
-    method: str
-    options: Parameters
-    budget: Budget
-    written_budget: Budget
-
-
-class _Recording(NamedTuple):
+class _RecordedSubstep:
     program: Program
     step: Substep
-    rig: Rig
+    method: Method
+    gauges: Gauges
+
+    @cached_property
+    def method_remark(self) -> str:
+        """It is kept, because it can take a pass over all the elements."""
+        return self.method.remark(self.step)
 
 
 class Engine:
-    """After changing the model's materials, colliders or world, call `invalidate`.
+    """Owns a state, and the kernel calls that step it. Only its steps and its edits change that state.
 
     `threads` is the most to use, or None for one a core. While a frame is `resident` on a GPU, asking for
-    `state` reads it back. `host_state` is the same object without that, so few of its rows are current.
+    `state` reads it back. `host_state` is the same object without that, so only a few of its rows are then
+    current.
     """
 
     device = "cpu"
+    term_kinds: ClassVar[tuple[type[Term], ...]] = TERMS
 
     def __init__(
         self, model: Model, state: State, plan: Plan, width: int | None = None, threads: int | None = 1
     ) -> None:
         self.model, self.host_state, self.plan = model, state, plan
-        self.resident: Frame | None = None
+        self.resident: ResidentFrame | None = None
         self.width = width or native_width()
         threads = min(threads or usable_cores(), MOST_THREADS, model.body_rows.stop // ROWS_A_THREAD)
-        self.team = Team(threads) if threads > 1 else None
-        self.on_kernel: Callable[[str], None] | None = None  # told the name of each kernel as it is readied
-        self.on_progress: Callable[[float], None] = lambda _: None  # told the share done of a slow frame
+        self.team = ThreadTeam(threads) if threads > 1 else None
+        # is told each kernel's name before it is compiled.
+        self.on_kernel: Callable[[str], None] | None = None
+        self.on_progress: Callable[[float], None] = lambda _: None  # is told the share done of a slow frame
         self.strain = EdgeStrain(model, self.width)
-        self.step_seconds = 0.0  # wall time of the latest frame, without compiling
-        self.contact_share = 0.0  # of that time
-        self.detector, self.linkage, self._tethers = Detector(model), Linkage(model), Tethers(model)
-        self._keeps_targets, self._kept_iterates = False, 0
-        self._remark: tuple[Substep | None, str] = None, ""
+        self.step_seconds = 0.0  # the wall time of the latest frame, without compiling
+        self.contact_share = 0.0  # the share of that time that contact took
+        self._keeps_targets, self._iterate_capacity = False, 0
         self._methods: dict[str, Method] = {}
-        self._recorded: _Recording | None = None
+        self._term_cache: dict[object, object] = {}
+        self._recorded: _RecordedSubstep | None = None
+        synchronise(model, state)
 
     @property
     def state(self) -> State:
@@ -92,168 +113,190 @@ class Engine:
     @property
     def method(self) -> Method:
         if self.plan.method not in self._methods:
-            self._methods[self.plan.method] = SOLVERS[self.plan.method](self.model, self.width, self.team)
+            self._methods[self.plan.method] = SOLVERS[self.plan.method](self.width, self.team)
         return self._methods[self.plan.method]
 
     def fetch(self) -> None:
         """Bring the state's arrays up to date, for whatever holds views of them."""
         _ = self.state
 
+    # Recording. None of this changes the state.
+
     def invalidate(self) -> None:
+        """Have the substep recorded again before it is next needed."""
         self._recorded = None
 
+    def prepare(self) -> Substep:
+        """Record the substep for the current settings, if need be, and compile any kernel that is new."""
+        return self._record().step
+
+    def _new_program(self) -> Program:
+        return Program(self.width, self.on_kernel, self.team.members if self.team else 1)
+
+    def _record(self) -> _RecordedSubstep:
+        if self._recorded is None:
+            model, state, plan, method = self.model, self.state, self.plan, self.method
+            tuning = method.tuning(model, plan)
+            context = TermContext(model, state, plan.budget, tuning, self._new_program, self._term_cache)
+            terms = tuple(kind(context) for kind in self.term_kinds if kind.applies(model, state))
+            targets = allocate(state.x.shape) if self._keeps_targets else None
+            step = Substep(model, state, plan, terms, Iterates(state.x, self._iterate_capacity), targets)
+            program = self._new_program()
+            self._record_substep(program, step)
+            self._recorded = _RecordedSubstep(program, step, method, Gauges(step, self._new_program))
+        return self._recorded
+
+    def _record_substep(self, program: Program, step: Substep) -> None:
+        for term in step.terms:
+            term.begin(program)
+        self.method.record(program, step)
+        program.run(0)  # This loads the replay loop, so that the first frame is timed without it.
+
     def keep_targets(self, kept: bool) -> None:
-        """For the residual, at the cost of a copy in each substep."""
+        """Keep each frame's inertial targets, which the residual needs. It costs a copy in each substep."""
         if kept != self._keeps_targets:
             self._keeps_targets = kept
             self.invalidate()
 
-    def replan(self, plan: Plan) -> None:
-        if plan.method != self.plan.method:
-            self.state.history.clear()
-        self.plan = plan
-        self.invalidate()
+    # Stepping
 
     def snapshot(self) -> State:
-        """To `restore`. Until then it may lack its rows."""
+        """A copy of the state, for `restore`. Its rows may still be on a GPU."""
         return self.host_state.copy()
 
     def restore(self, snapshot: State) -> None:
         self.host_state = snapshot.copy()
         self.invalidate()
 
-    def prepare(self) -> Substep:
-        """Record the substep for the current settings, compiling any kernel that is new."""
-        return self._record().step
-
-    def _record(self) -> _Recording:
-        if self._recorded is None:
-            model, state, plan, h = self.model, self.state, self.plan, self.plan.budget.h
-            state.x[:, 3] = model.inverse_masses(state.pinned)
-            self.linkage.load(state, tie_hand(model, state, h))
-            program = Program(self.width, self.on_kernel, self.team.members if self.team else 1)
-            if place_colliders(model, state) or state.intersecting is None:
-                state.intersecting = None
-                self.detector.load(state)
-                state.intersecting = self.detector.examine(program, state)
-            rig, breeze = Rig(model, state, plan.budget.substeps, h), Breeze(model, state, h)
-            contact, balloons = Contact(model, state, h, self.detector), Balloons(model, state, h)
-            systems = contact, self.linkage, balloons, self._tethers, breeze
-            targets = allocate(state.x.shape) if self._keeps_targets else None
-            kept = targets, Iterates(state.x, self._kept_iterates)
-            step = Substep(state, *systems, plan.budget, plan.written_budget, plan.options, *kept)
-            self._record_substep(program, step, rig)
-            self._recorded = _Recording(program, step, rig)
-        return self._recorded
-
-    def _record_substep(self, program: Program, step: Substep, rig: Rig) -> None:
-        step.breeze.record(program)
-        rig.record(program)
-        self.method.record(program, step)
-        program.run(0)  # loads the replay loop, so that the first frame is timed without it
-
     def step(self) -> bool:
         """Advance one frame. If it diverges, keep the frame before and return False."""
         self.prepare()
-        good = self.snapshot()
-        if not self._attempt(good, self._run_frame):
-            self.restore(good)
-            return False
-        state = self.host_state
-        for store in (self.detector, self.linkage):
-            store.save(state)
-        state.frame, state.time = state.frame + 1, state.time + 1 / self.plan.budget.fps
-        if state.intersecting and state.frame % TANGLE_PATIENCE == 0:
-            tangled = self.detector.examine(Program(self.width), state)
-            if tangled != state.intersecting:
-                state.intersecting = tangled
-                self.invalidate()
-        return True
-
-    def _attempt(self, good: State, run: Callable[[], None]) -> bool:
-        """Again, with more room, for as long as the contacts overflow. Returns whether it ended soundly."""
+        good, is_sound = self.snapshot(), False
         try:
-            run()
-        except BaseException:  # such as Ctrl-C between two substeps
-            self.restore(good)
-            raise
-        stores = self.detector, self.linkage
-        while (full := [store for store in stores if store.fault]) and all(store.grow() for store in full):
-            self.restore(good)
-            run()
-        return not full and self._is_sound()
-
-    def dissect(self, most: int) -> tuple[list[np.ndarray], np.ndarray | None]:
-        """The next substep's first iterates, and where it ends unless it diverges. The state stays."""
-        self.prepare()
-        good, self._kept_iterates = self.state.copy(), most
-        self.invalidate()
-        try:
-            is_sound = self._attempt(good, lambda: self._run_frame(substeps=1))
-            return self.prepare().iterates.kept, self.state.x[:, :3].copy() if is_sound else None
+            if self._run_until_it_fits(good, self.plan.budget.substeps):
+                self._end_frame()
+                is_sound = True
         finally:
-            self._kept_iterates = 0
-            self.restore(good)
+            if not is_sound:  # It has diverged, or was interrupted.
+                self.restore(good)
+        return is_sound
 
-    def settle(self, tolerance: float) -> bool:
-        """Go to the equilibrium nearby, and stop. If there is none, stay as before and return False."""
-        obstacles, state, good = self.prepare().contact.obstacles, self.state, self.state.copy()
-        state.before[:] = state.x
-        descent = Descent(self.model, state, obstacles, np.inf, Program(self.width, self.on_kernel))
-        if not descent.solve(tolerance, self.on_progress):
-            self.restore(good)
-            return False
-        state.before[:], state.v[:], state.intersecting, state.pairs = state.x, 0, None, state.pairs[:0]
-        state.history.clear()
-        self.invalidate()
-        return True
+    def _run_until_it_fits(self, start: State, substeps: int) -> bool:
+        """Run the substeps, and again with longer lists while any is full.
 
-    def edge_strain(self) -> Strain:
-        return self.strain.measure(self.host_state.x)
+        Returns whether they ended soundly.
+        """
+        while True:
+            self._run_frame(substeps)
+            if not (failed := [term for term in self.prepare().terms if term.has_failed]):
+                return self._is_sound()
+            if not all(term.grow() for term in failed):
+                return False
+            self.restore(start)
+
+    def _run_frame(self, substeps: int) -> None:
+        recorded = self._record()
+        for term in recorded.step.terms:
+            term.begin_frame()
+        started = time.perf_counter()
+        self.contact_share = recorded.method.run(recorded.program, recorded.step, substeps, self.on_progress)
+        self.step_seconds = time.perf_counter() - started
+
+    def _end_frame(self) -> None:
+        state, step = self.host_state, self.prepare()
+        state.frame, state.time, state.h = state.frame + 1, state.time + 1 / self.plan.budget.fps, step.h
+        state.history = {type(each): each for each in self._histories(step)}
+        if any(term.is_outdated for term in step.terms):
+            self.invalidate()
+
+    def _histories(self, step: Substep) -> Iterator[History]:
+        yield from self._record().method.end_frame()
+        for term in step.terms:
+            yield from term.end_frame()
+        if step.targets is not None:
+            yield InertialTargets(step.targets.copy())
 
     def _is_sound(self) -> bool:
         strain, rigids = self.edge_strain(), self.host_state.x[self.model.lane_rows.stop :, :3]
         in_shape = strain.largest < DIVERGED.largest and strain.mean < DIVERGED.mean
         return in_shape and bool(np.abs(rigids).max(initial=0) < _FURTHEST)
 
-    def _run_frame(self, substeps: int | None = None) -> None:
-        program, step, rig = self._record()
-        rig.plan_frame(steer_hand(self.model, self.state, self.plan.budget.fps))
-        step.breeze.plan_frame()
-        if substeps:
-            fps = 1 / (substeps * step.budget.h)
-            step = replace(step, budget=step.budget._replace(fps=fps, substeps=substeps))
-        started = time.perf_counter()
-        self.contact_share = self.method.run(program, step, self.on_progress)
-        self.step_seconds = time.perf_counter() - started
+    def trace_substep(self, most: int) -> tuple[list[np.ndarray], np.ndarray | None]:
+        """The next substep's first iterates, and where it ends unless it diverges.
+
+        The state stays as it is.
+        """
+        start, self._iterate_capacity = self.state.copy(), most
+        self.invalidate()
+        try:
+            is_sound = self._run_until_it_fits(start, 1)
+            return self.prepare().iterates.kept, self.state.x[:, :3].copy() if is_sound else None
+        finally:
+            self._iterate_capacity = 0
+            self.restore(start)
+
+    def settle(self, tolerance: float) -> bool:
+        """Go to the equilibrium nearby, and stop. If there is none, stay as before and return False."""
+        step, state, good = self.prepare(), self.state, self.state.copy()
+        try:
+            state.before[:] = state.x
+            if not NewtonSolver(step, math.inf, self._new_program()).solve(tolerance, self.on_progress):
+                return False
+            state.before[:], state.v[:], state.intersecting, state.history = state.x, 0, None, {}
+            place_colliders(self.model, good := state)
+            return True
+        finally:
+            self.restore(good)
+
+    # Readings. None of these changes the state.
+
+    def edge_strain(self) -> Strain:
+        return self.strain.measure(self.host_state.x)
+
+    def gauges(self) -> Gauges:
+        self.fetch()
+        return self._record().gauges
 
     def remarks(self) -> list[str]:
         """What the user should know about the current settings and state."""
-        step = self.prepare()
-        if self._remark[0] is not step:  # it can take a pass over the elements
-            self._remark = step, self.method.remark(step)
-        remarks = self._remark[1], self.detector.remark(step.state), self._tethers.remark(step.state)
+        remarks = self._record().method_remark, *(term.remark() for term in self.prepare().terms)
         return [remark for remark in remarks if remark]
 
-    def surface(self, key: Any, paint: np.ndarray, *shape: Any) -> "DeviceArray":
-        """A surface's vertices in the `resident` frame."""
-        raise NotImplementedError
-
     def contact_points(self) -> np.ndarray:
-        """(contacts, 3) m"""
+        """(contacts, 3) m: where things touch."""
         self.fetch()
-        points = self.prepare().contact.points(Program(self.width, self.on_kernel))
-        return np.concatenate([points, self.linkage.points()])
+        return np.concatenate([term.contact_points() for term in self.prepare().terms])
+
+    def grab_force(self) -> np.ndarray:
+        """(3,) N with which the hand pulls. Only a held pin needs rows that a GPU has not read back."""
+        grab = self.host_state.grab
+        return hand_force(
+            self.model, self.state if grab and self.host_state.pinned[grab.particle] else self.host_state
+        )
+
+    # Edits
+
+    def update(self, model: Model, plan: Plan) -> None:
+        """Go on with other settings. The model must have the same meshes, in the same rows."""
+        if plan.method != self.plan.method:
+            self.state.forget("method")
+        self.model, self.plan = model, plan
+        self.note_edit()
+
+    def note_edit(self, change: Change | None = None) -> None:
+        """Call this after writing to the state, with the kind of change if it outdates any history."""
+        if change:
+            self.state.forget(change)
+        synchronise(self.model, self.state)
+        self.invalidate()
 
     def set_pinned(self, particles: np.ndarray | int, pinned: bool) -> None:
         state = self.state
         state.pinned[particles] = pinned
         state.v[state.pinned] = 0
-        state.v[[rigid.first + TURN for rigid in self.model.rigids if state.pinned[rigid.first]]] = 0
+        state.v[[rigid.first + ROTATION for rigid in self.model.rigids if state.pinned[rigid.first]]] = 0
         state.stop_steering(particles)
-        if np.any(np.greater(particles, self.model.spare)):
-            state.forget_ties()
-        self.invalidate()
+        self.note_edit("constraints" if np.any(np.greater(particles, self.model.spare_row)) else None)
 
     def steer(self, particles: np.ndarray, goals: np.ndarray) -> None:
         """Pin particles, and take them to their goals over the next frame."""
@@ -264,15 +307,15 @@ class Engine:
         state.goals = np.vstack([goals, state.goals])[newest]
 
     def grab(self, particle: int, target: np.ndarray, anchor: ArrayLike = (0, 0, 0)) -> None:
-        """Take hold of a particle, a collider's origin or a point of a rigid body, or move the hand."""
+        """Take hold of a vertex, a collider's origin or a point of a rigid body; or move the hand's target."""
         state, grab = self.host_state, GrabState(particle, np.array(target, float), np.array(anchor, float))
         if state.grab is None or state.grab.particle != particle or (state.grab.anchor != grab.anchor).any():
             self.release()
             state.stop_steering(particle)
-            state.x[self.model.hand.first, :3] = held_point(self.model, state.x, grab)
+            state.x[self.model.hand_row, :3] = held_point(self.model, state.x, grab)
         state.grab = grab
 
     def release(self) -> None:
         self.state.grab = None
-        self.state.v[self.state.pinned] = self.state.v[self.model.hand.first] = 0
+        self.state.v[self.state.pinned] = self.state.v[self.model.hand_row] = 0
         self.invalidate()

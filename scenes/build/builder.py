@@ -1,7 +1,7 @@
 """Turns a scene into the solver's model and its first state. Nothing here depends on the method."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,14 +13,14 @@ from drapelab.scenes.mesh import topology
 from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.schema.bodies import Cloth, Deformable, Soft
 from drapelab.scenes.schema.sections import SceneData
-from drapelab.solver.model.colliders import Guide
-from drapelab.solver.model.model import Batch, DeformableBody, Model
+from drapelab.solver.engine import synchronise
+from drapelab.solver.model.bodies import Batch, DeformableBody, volume_of
+from drapelab.solver.model.colliders import Collider, Guide
+from drapelab.solver.model.model import Model
 from drapelab.solver.model.parameters import rotation_matrix
-from drapelab.solver.model.rigid import RigidBody
 from drapelab.solver.model.state import State
-from drapelab.solver.terms.pressure import volume_of
 
-# What `apply_settings` can change in a built model. All of a joint's keys can change.
+# What `with_settings` can change in a built model. All of a joint's keys can change.
 LIVE_BODY_KEYS = (
     "material",
     "colour",
@@ -46,62 +46,64 @@ FIXED_COLLIDER_KEYS = (
     "recentre",
     "scale",
 )
-_AIRLESS = 1e-9  # volume over the cube of the size, under which a closed mesh has no inside
+_AIRLESS = 1e-9  # A closed mesh has no inside if its volume is under this share of its size cubed.
 
 
 @dataclass(frozen=True)
 class Built:
+    """A scene's model, the state that it starts in, and the meshes that it was made from."""
+
     model: Model
     start: State
-    meshes: dict[str, Mesh]  # of the deformable bodies
+    meshes: dict[str, Mesh]  # of the deformable bodies, by name
 
 
 def build(data: SceneData, source: str, given: Mapping[str, Mesh] | None = None) -> Built:
-    """`given` has meshes to use as they are, torn or whole."""
-    bodies, pins, shapes = [], [], {}
-    guides: dict[str, Guide] = {}
+    """`given` has meshes to use as they are, torn or whole. `source` names the scene in errors."""
+    bodies, pins, meshes = [], [], {}
+    colliders: dict[str, Collider] = dict(data.colliders)
     for name, entry in data.bodies.items():
         with naming(source, name):
-            shapes[name] = (given or {}).get(name) or mesh_of(entry)
-            body, pinned = _body(name, entry, shapes[name], guides)
+            meshes[name] = (given or {}).get(name) or mesh_of(entry)
+            body, pinned = _body(name, entry, meshes[name], colliders)
         bodies.append(body)
         pins.append(pinned)
-    colliders = data.colliders | guides
-    rigids = [RigidBody(name, shape) for name, shape in data.rigids.items()]
-    model = Model(bodies, list(colliders.values()), data.world, list(colliders), rigids)
-    built = Built(model, _start(data, model, model.spread(pins, kind=bool)), shapes)
-    apply_settings(built, data, source)
-    return built
+    model = with_settings(Model.assemble(bodies, colliders, data.rigids, data.world), meshes, data, source)
+    return Built(model, _start(data, model, model.spread(pins, kind=bool)), meshes)
 
 
-def apply_settings(built: Built, data: SceneData, source: str) -> None:
-    """Take up the live keys. If any is refused, nothing changes."""
-    model, joints, parts = built.model, [], data.bodies | data.rigids | data.colliders
-    for body in model.bodies:
-        with naming(source, body.name):
-            _check_inflatable(data.bodies[body.name], body, built.meshes[body.name])
+def with_settings(model: Model, meshes: Mapping[str, Mesh], data: SceneData, source: str) -> Model:
+    """A model with the same meshes, and with the scene's values of all the keys that can change live."""
+    bodies, joints, parts = [], [], data.bodies | data.rigids | data.colliders
+    for body, entry in zip(model.bodies, data.bodies.values(), strict=True):
+        inflate = getattr(entry, "inflate", None)
+        if inflate and inflate != body.inflate:
+            with naming(source, body.name):
+                _check_inflatable(body, meshes[body.name])
+        gravity = None if inflate and not body.closed else entry.gravity  # A burst balloon has lost its lift.
+        body = replace(body, material=entry.material, self_collision=entry.self_collision, filter=entry)
+        bodies.append(
+            replace(body, gravity=gravity, inflate=inflate, tethers=getattr(entry, "tethers", False))
+        )
     for name, joint in data.joints.items():
         with naming(source, name):
-            joints.append(joint_of(name, joint, model, built.meshes, parts.get(joint.to or "")))
-    model.world, model.joints = data.world, joints
-    model.colliders = [*data.collider, *model.colliders[len(data.collider) :]]
-    for body, entry in zip(model.bodies, data.bodies.values(), strict=True):
-        body.material, body.self_collision, body.filter = entry.material, entry.self_collision, entry
-        body.gravity, body.inflate = entry.gravity, getattr(entry, "inflate", None)
-        if body.inflate and not body.closed:
-            body.gravity = None  # the gas that lifted it has gone
-        body.tethers = getattr(entry, "tethers", False)
-    for rigid, shape in zip(model.rigids, data.rigid, strict=True):
-        rigid.shape = shape
+            joints.append(joint_of(name, joint, model, meshes, parts.get(joint.to or "")))
+    return replace(
+        model,
+        bodies=tuple(bodies),
+        colliders=(*data.collider, *model.colliders[len(data.collider) :]),
+        rigids=tuple(
+            replace(rigid, shape=shape) for rigid, shape in zip(model.rigids, data.rigid, strict=True)
+        ),
+        joints=tuple(joints),
+        world=data.world,
+    )
 
 
-def _check_inflatable(entry: Deformable, body: DeformableBody, mesh: Mesh) -> None:
-    if not getattr(entry, "inflate", None):
-        return
-    if (
-        not topology.is_closed(mesh.roots[mesh.triangles])
-        or abs(volume_of(body.rest, body.triangles)) < _AIRLESS * body.size**3
-    ):
+def _check_inflatable(body: DeformableBody, mesh: Mesh) -> None:
+    """A balloon must have been closed, and have had a volume, before any tear."""
+    is_closed = topology.is_closed(mesh.roots[mesh.triangles])
+    if not is_closed or abs(volume_of(body.start, body.triangles)) < _AIRLESS * body.size**3:
         raise EntryError(
             "inflate: the mesh does not enclose a volume; close it, with all its triangles facing one way, "
             'or use shape = "sphere"'
@@ -118,17 +120,20 @@ def _batches(entry: Deformable, points: np.ndarray, cells: np.ndarray, pinned: n
             axes = rotation_matrix(entry.rotation).T[[1, 2] if entry.shape in ("sphere", "tube") else [2, 1]]
             return [elements.weave(points, cells, axes, entry.grain), elements.bending(points, cells, pinned)]
         case Cloth():
-            skin = elements.membrane(points, cells, entry.model == "rubber")
-            return [skin, elements.bending(points, cells, pinned)]
+            membrane = elements.membrane(points, cells, entry.model == "rubber")
+            return [membrane, elements.bending(points, cells, pinned)]
         case Soft():
             return (elements.spring_solid if entry.model == "springs" else elements.solid)(points, cells)
     return elements.rope(points, cells, pinned)
 
 
 def _body(
-    name: str, entry: Deformable, mesh: Mesh, guides: dict[str, Guide]
+    name: str, entry: Deformable, mesh: Mesh, colliders: dict[str, Collider]
 ) -> tuple[DeformableBody, np.ndarray]:
-    """And its pins. Each with keyframes adds a guide to follow."""
+    """A body and its pinned vertices (V,).
+
+    Each pin with keyframes adds a guide to `colliders`, and follows it.
+    """
     points, cells = mesh.local @ rotation_matrix(entry.rotation).T + entry.position, mesh.cells
     pinned, added, whole = np.zeros(len(points), bool), np.zeros(len(points)), slice(mesh.whole_count)
     follows: dict[str, np.ndarray] = {}
@@ -141,7 +146,7 @@ def _body(
                 tuple(points[whole][chosen[whole]].mean(axis=0).tolist()),
             )
             motion = {"position": centre, "keyframes": pin.keyframes, "repeat": pin.repeat}
-            guides[leader] = Guide(shape="guide", layers=(), visible=False, **motion)  # type: ignore[arg-type]
+            colliders[leader] = Guide(shape="guide", layers=(), visible=False, **motion)  # type: ignore[arg-type]
         if leader:
             follows[leader] = np.union1d(follows.get(leader, []), np.flatnonzero(chosen)).astype(int)
     for index, weight in enumerate(entry.weights):
@@ -150,25 +155,40 @@ def _body(
     share = np.bincount(
         cells.ravel(), np.repeat(mesh.fill * topology.measures(points, cells) / corners, corners)
     )
-    batches = [batch for batch in _batches(entry, points, cells, pinned) if len(batch.corners)]
-    for batch in batches:
-        batch.size = batch.size * mesh.fill
+    batches = [
+        replace(batch, size=batch.size * mesh.fill) for batch in _batches(entry, points, cells, pinned)
+    ]
+    edges, is_closed = topology.edges(cells), topology.is_closed(mesh.triangles)
     body = DeformableBody(
-        name, entry.material, points, share, added, topology.edges(cells), batches, mesh.triangles, follows
+        name=name,
+        material=entry.material,
+        batches=tuple(batch for batch in batches if len(batch.corners)),
+        edges=edges,
+        triangles=mesh.triangles,
+        rest_lengths=topology.measures(points, edges),
+        rest_volume=volume_of(points, mesh.triangles) if is_closed else 0.0,
+        start=points,
+        filter_pose=points,
+        share=share,
+        added_mass=added,
+        closed=is_closed,
+        follows=follows,
     )
-    body.closed = topology.is_closed(mesh.triangles)
     return body, pinned
 
 
 def _start(data: SceneData, model: Model, pinned: np.ndarray) -> State:
+    """The first state: the start pose, squashed and set moving as the scene asks."""
     x, v = (model.spread([0.0] * len(model.bodies), (4,)) for _ in range(2))
-    x[:, :3] = model.rest
+    x[:, :3] = model.start
     for body, entry in zip(model.bodies, data.bodies.values(), strict=True):
-        arms = body.rest - np.average(body.rest, axis=0, weights=body.mass)
+        arms = body.start - np.average(body.start, axis=0, weights=body.mass)
         x[body.rows, :3] += arms * (np.array(entry.squash) - 1)
         v[body.rows, :3] = entry.velocity + np.cross(entry.angular_velocity, arms * entry.squash)
     for rigid in model.rigids:
         v[rigid.first, :3] = rigid.shape.velocity
         rigid.set_spin(x, v, np.array(rigid.shape.angular_velocity))
     v[pinned] = 0
-    return State(x, v, x.copy(), pinned, np.zeros((len(model.colliders), 3)))
+    state = State(x, v, x.copy(), pinned, np.zeros((len(model.colliders), 3)))
+    synchronise(model, state)
+    return state

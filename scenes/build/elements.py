@@ -1,15 +1,39 @@
 """Which elements a cloth, a soft body and a rope are made of, and how stiff their geometry makes each."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
 from drapelab.scenes.mesh import topology
-from drapelab.solver.elements import Bulk, Elbow, Hinge, Membrane, Rubber, Spring, Tet, Weave
+from drapelab.solver.elements import Bulk, Elbow, Element, Hinge, Membrane, Rubber, Spring, Tet, Weave
 from drapelab.solver.elements.membrane import membrane_moduli
 from drapelab.solver.elements.weave import weave_moduli
+from drapelab.solver.model.bodies import Batch, MaterialShape
 from drapelab.solver.model.materials import Fabric, Solid
-from drapelab.solver.model.model import Batch
+
+
+def _batch(
+    kind: type[Element],
+    points: np.ndarray,
+    corners: np.ndarray,
+    size: np.ndarray,
+    moduli: Callable[..., tuple[float, ...]],
+    grain: np.ndarray | None = None,
+) -> Batch:
+    """Elements whose material shape is the mesh at `points`."""
+    corners = corners.astype(np.int32)
+    return Batch(kind, corners, MaterialShape(points, corners), size, moduli, grain)
+
+
+def _membrane(fabric: Fabric) -> tuple[float, float]:
+    return membrane_moduli(fabric.stretch, fabric.poisson)
+
+
+def _weave(fabric: Fabric) -> tuple[float, ...]:
+    """Whichever of the three stiffnesses is not given is that of the isotropic fabric."""
+    warp, weft = fabric.warp or fabric.stretch, fabric.weft or fabric.stretch
+    return weave_moduli(warp, weft, fabric.shear or _membrane(fabric)[1], fabric.poisson)
 
 
 def _stretch(material: Fabric) -> tuple[float]:
@@ -29,7 +53,10 @@ def _shear(material: Fabric) -> tuple[float]:
 
 
 def _hinge_sizes(points: np.ndarray, hinges: np.ndarray, pinned: np.ndarray) -> np.ndarray:
-    """|e|²/(A1 + A2). A wholly pinned wing is a clamp: counting its area would lengthen the free part."""
+    """Each hinge's |e|²/(A1 + A2).
+
+    A wholly pinned wing is a clamp, whose area would lengthen the free part.
+    """
     wings = hinges[:, [0, 1, 2]], hinges[:, [0, 1, 3]]
     areas = np.array([topology.measures(points, wing) for wing in wings])
     clamped = np.array([pinned[wing].all(axis=1) for wing in wings])
@@ -38,28 +65,35 @@ def _hinge_sizes(points: np.ndarray, hinges: np.ndarray, pinned: np.ndarray) -> 
 
 
 def membrane(points: np.ndarray, triangles: np.ndarray, rubber: bool) -> Batch:
-    return Batch(
-        Rubber if rubber else Membrane, triangles, topology.measures(points, triangles), membrane_moduli
+    return _batch(
+        Rubber if rubber else Membrane, points, triangles, topology.measures(points, triangles), _membrane
     )
 
 
 def weave(points: np.ndarray, triangles: np.ndarray, axes: np.ndarray, grain: float) -> Batch:
-    """Without `grain`, the weft runs along the first of the two `axes` that a triangle does not face."""
+    """The weft runs along the first of the two `axes` that a triangle does not face, turned by `grain`
+    degrees.
+    """
     normals = np.cross(*(points[triangles[:, 1:]] - points[triangles[:, :1]]).swapaxes(0, 1))
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     warp = np.cross(normals, np.where(np.abs(normals @ axes[0])[:, None] < 0.999, axes[0], axes[1]))
     turned = warp * np.cos(np.radians(grain)) + np.cross(normals, warp) * np.sin(np.radians(grain))
-    return Batch(Weave, triangles, topology.measures(points, triangles), weave_moduli, turned)
+    return _batch(Weave, points, triangles, topology.measures(points, triangles), _weave, turned)
 
 
 def bending(points: np.ndarray, triangles: np.ndarray, pinned: np.ndarray) -> Batch:
     hinges = topology.hinges(triangles)
-    return Batch(Hinge, hinges, _hinge_sizes(points, hinges, pinned), _bend)
+    return _batch(Hinge, points, hinges, _hinge_sizes(points, hinges, pinned), _bend)
 
 
 def _skip_links(points: np.ndarray, links: np.ndarray, width_over_length: np.ndarray) -> Batch:
-    """A link over two cells has no stiffness when flat. This k stores B's energy at a fold of one radian."""
-    return Batch(Spring, links, 16 * width_over_length / (topology.measures(points, links) / 2) ** 2, _bend)
+    """Bending springs over two cells.
+
+    They have no stiffness when flat, and match B at a fold of one radian.
+    """
+    return _batch(
+        Spring, points, links, 16 * width_over_length / (topology.measures(points, links) / 2) ** 2, _bend
+    )
 
 
 def spring_grid(points: np.ndarray, counts: tuple[int, int]) -> list[Batch]:
@@ -81,14 +115,14 @@ def spring_grid(points: np.ndarray, counts: tuple[int, int]) -> list[Batch]:
     aspect = np.linalg.norm(points[counts[0]] - points[0]) / np.linalg.norm(points[1] - points[0])
     shear = np.concatenate([links(grid[:-1, :-1], grid[1:, 1:]), links(grid[:-1, 1:], grid[1:, :-1])])
     return [
-        Batch(Spring, *along_both_axes(1), _structural),
-        Batch(Spring, shear, np.ones(len(shear)), _shear),
+        _batch(Spring, points, *along_both_axes(1), _structural),
+        _batch(Spring, points, shear, np.ones(len(shear)), _shear),
         _skip_links(points, *along_both_axes(2)),
     ]
 
 
 def _edge_springs(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The edges, and the measure of the cells round each over its squared length."""
+    """The edges, and for each the area or volume of the cells around it, over its squared length."""
     pairs = list(itertools.combinations(range(cells.shape[1]), 2))
     edges, which = np.unique(np.sort(cells[:, pairs].reshape(-1, 2), axis=1), axis=0, return_inverse=True)
     around = np.bincount(which.ravel(), np.repeat(topology.measures(points, cells), len(pairs)))
@@ -100,16 +134,17 @@ def spring_mesh(points: np.ndarray, triangles: np.ndarray) -> list[Batch]:
     across = topology.hinges(triangles)[:, 2:]
     across = across[topology.measures(points, across) > 0]
     return [
-        Batch(Spring, *_edge_springs(points, triangles), _stretch),
+        _batch(Spring, points, *_edge_springs(points, triangles), _stretch),
         _skip_links(points, across, np.ones(len(across))),
     ]
 
 
 def solid(points: np.ndarray, tets: np.ndarray) -> list[Batch]:
-    return [Batch(Tet, tets, topology.measures(points, tets), lambda material: material.lame)]
+    return [_batch(Tet, points, tets, topology.measures(points, tets), lambda material: material.lame)]
 
 
 def _unmet_bulk(material: Solid) -> tuple[float]:
+    """The part of Lamé's λ that the edge springs do not supply."""
     mu, lam = material.lame
     return (max(lam - mu, 0.2 * mu),)
 
@@ -117,12 +152,13 @@ def _unmet_bulk(material: Solid) -> tuple[float]:
 def spring_solid(points: np.ndarray, tets: np.ndarray) -> list[Batch]:
     """Edges in all directions, each with a sixth of its tets, make λ = μ. The volumes add the rest of λ."""
     return [
-        Batch(Spring, *_edge_springs(points, tets), lambda material: (15 / 6 * material.lame[0],)),
-        Batch(Bulk, tets, topology.measures(points, tets), _unmet_bulk),
+        _batch(Spring, points, *_edge_springs(points, tets), lambda material: (15 / 6 * material.lame[0],)),
+        _batch(Bulk, points, tets, topology.measures(points, tets), _unmet_bulk),
     ]
 
 
 def rope(points: np.ndarray, links: np.ndarray, pinned: np.ndarray) -> list[Batch]:
+    """A spring for each link, and a bending element at each vertex between two links."""
     lengths = topology.measures(points, links)
     halves = np.array([lengths[:-1], lengths[1:]]) / 2
     clamped = pinned[links].all(axis=1)
@@ -130,6 +166,8 @@ def rope(points: np.ndarray, links: np.ndarray, pinned: np.ndarray) -> list[Batc
     bent_length = (halves * (free | ~free.any(axis=0))).sum(axis=0)
     whole = links[:-1, 1] == links[1:, 0]
     return [
-        Batch(Spring, links, 1 / lengths, _stretch),
-        Batch(Elbow, np.column_stack([links[:-1], links[1:, 1]])[whole], 1 / bent_length[whole], _bend),
+        _batch(Spring, points, links, 1 / lengths, _stretch),
+        _batch(
+            Elbow, points, np.column_stack([links[:-1], links[1:, 1]])[whole], 1 / bent_length[whole], _bend
+        ),
     ]

@@ -16,8 +16,8 @@ from drapelab.scenes.mesh.conforming import conforming_tets
 from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.mesh.reading import SUFFIXES, Companions, is_mesh_file, parts_of, read_bytes, read_mesh
 from drapelab.scenes.mesh.repair import repair
+from drapelab.solver.model.bodies import volume_of
 from drapelab.solver.model.parameters import Parameters, switch
-from drapelab.solver.terms.pressure import volume_of
 
 CAGE_CELLS, MOST_CAGE_CELLS = 12, 64  # along the longest side
 _HOLLOW = 1e-6  # volume over the cube of the size, under which a surface has no inside

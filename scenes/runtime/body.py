@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from drapelab.scenes.errors import SceneError, unknown
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import source_of
-from drapelab.solver.diagnostics.forces import forces_on, loads_of
+from drapelab.solver.diagnostics.forces import constraint_forces, forces_on
 from drapelab.solver.engine import Engine
-from drapelab.solver.model.model import DeformableBody
+from drapelab.solver.model.bodies import DeformableBody
 from drapelab.solver.model.rigid import RigidBody, axes_of, quaternions_of
 from drapelab.solver.terms.pressure import pressure_in
 
@@ -38,7 +38,7 @@ class Body:
 
     @property
     def _body(self) -> DeformableBody | RigidBody:
-        """Refuses a body that has been renamed or removed."""
+        """The model's body of this name. One that has been renamed or removed is an error."""
         bodies = self._engine.model.named
         if not isinstance(self.name, str) or self.name not in bodies:
             raise SceneError(f"{source_of(self._run.scene)}: {unknown('body', self.name, bodies)}")
@@ -61,7 +61,7 @@ class Body:
         raise SceneError(f"{self.name}: {what} must be finite and of shape {shape}")
 
     def _rows(self, vertices: int | Sequence[int]) -> np.ndarray:
-        indices, count = np.asarray(vertices), len(self._body.rest)
+        indices, count = np.asarray(vertices), len(self._body.start)
         if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= count):
             raise SceneError(f"{self.name}: vertices are whole numbers from 0 to {count - 1}")
         return indices.astype(int) + self._body.first
@@ -74,25 +74,23 @@ class Body:
     @positions.setter
     def positions(self, values: ArrayLike) -> None:
         state, body = self._engine.state, self._body
-        positions = self._finite(values, body.rest.shape, "positions")
+        positions = self._finite(values, body.start.shape, "positions")
         state.stop_steering(np.arange(body.rows.start, body.rows.stop))
         if isinstance(body, RigidBody):
             self._place(body, positions, body.axes(state.x))
             return
         state.x[body.rows, :3] = state.before[body.rows, :3] = positions
         state.intersecting = None
-        state.forget_ties()
-        self._engine.invalidate()
+        self._engine.note_edit("teleport")
 
     def _place(self, rigid: RigidBody, centre: np.ndarray, axes: np.ndarray) -> None:
         state = self._engine.state
         spin = rigid.spin(state.x, state.v)
         rigid.place(state.x, centre, axes)
         rigid.set_spin(state.x, state.v, spin)
-        state.forget_ties()
         if self._engine.model.spans():
-            state.intersecting = None  # which seats their ends again
-        self._engine.invalidate()
+            state.intersecting = None  # The ends of spans then jump with their bodies.
+        self._engine.note_edit("teleport")
 
     @property
     def orientation(self) -> np.ndarray:
@@ -123,7 +121,7 @@ class Body:
 
     @velocities.setter
     def velocities(self, values: ArrayLike) -> None:
-        velocities = self._finite(values, self._body.rest.shape, "velocities")
+        velocities = self._finite(values, self._body.start.shape, "velocities")
         self._engine.state.v[self._body.rows, :3] = velocities * ~self.pinned[:, None]
 
     @property
@@ -162,14 +160,15 @@ class Body:
 
         For a rigid body, from its contacts and joints.
         """
-        return _frozen(forces_on(self._engine, self._body)[self._body.rows])
+        return _frozen(forces_on(self._body, self._engine.state))
 
     @property
     def tensions(self) -> np.ndarray:
         """Newtons in each of a rope's links in the latest substep."""
         if isinstance(body := self._body, RigidBody) or not len(self._cells("rope", 2)):
             raise SceneError(f"{self.name}: only a rope has tensions; use `forces`")
-        return _frozen(np.sum([load.force for load in loads_of(self._engine, body, body.batches[0])], axis=0))
+        links = constraint_forces(body.batches[0], body.material, self._engine.state)
+        return _frozen(np.sum([each.force for each in links], axis=0))
 
     def pin(self, vertices: int | Sequence[int], pinned: bool = True) -> None:
         """Hold vertices where they are, or free them."""

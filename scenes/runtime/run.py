@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,35 +11,36 @@ from drapelab.scenes.build.builder import (
     FIXED_COLLIDER_KEYS,
     LIVE_BODY_KEYS,
     LIVE_RIGID_KEYS,
-    apply_settings,
     build,
+    with_settings,
 )
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.mesh import tearing
 from drapelab.scenes.mesh.mesh import Mesh
-from drapelab.scenes.runtime.devices import Placement
+from drapelab.scenes.runtime.devices import DeviceChoice
 from drapelab.scenes.schema.bodies import Rope
 from drapelab.scenes.schema.editing import with_entry, without_entry
 from drapelab.scenes.schema.scene import Scene, data_of, source_of, with_keys
 from drapelab.scenes.schema.sections import CommonSolver, SceneData
-from drapelab.solver.engine import Engine, Plan
+from drapelab.solver.engine import Engine
 from drapelab.solver.gpu.coverage import DeviceError
-from drapelab.solver.methods.base import Budget
-from drapelab.solver.model.rigid import TURN
+from drapelab.solver.model.plan import Budget, Plan
+from drapelab.solver.model.rigid import ROTATION
 from drapelab.solver.model.state import State
-from drapelab.solver.transfer import carry
+from drapelab.solver.transfer import transfer_state
 
 Result = TypeVar("Result")
 
 
 def budget_of(solver: CommonSolver, method: str) -> Budget:
+    """The method's own budget where the scene gives one, and otherwise the common one."""
     own = getattr(solver, method)
     iterations = getattr(own, "iterations", None) or solver.iterations
     return Budget(solver.fps, own.substeps or solver.substeps, iterations)
 
 
 def _geometry(data: SceneData) -> list[object]:
-    """What cannot change without starting again."""
+    """The keys that cannot change without starting the motion again."""
     return [
         list(data.places),
         *(vars(body) | dict.fromkeys(LIVE_BODY_KEYS) for body in data.bodies.values()),
@@ -49,11 +51,12 @@ def _geometry(data: SceneData) -> list[object]:
 
 
 def _filters(data: SceneData) -> list[object]:
+    """What decides which bodies collide."""
     return [(body.self_collision, body.bits) for body in data.bodies.values()]
 
 
-class Moment(NamedTuple):
-    """Enough to go back to."""
+class Checkpoint(NamedTuple):
+    """All that it takes to go back to a frame of a run."""
 
     scene: Scene
     meshes: dict[str, Mesh]
@@ -61,72 +64,88 @@ class Moment(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        """At most: moments share a mesh for as long as it tears no further."""
+        """An upper bound on its memory: checkpoints share a torn mesh for as long as it tears no further."""
         torn = [mesh for mesh in self.meshes.values() if len(mesh.parents)]
         return self.state.nbytes + sum(mesh.local.nbytes + mesh.cells.nbytes for mesh in torn)
 
 
 class Run:
-    """`written` is the scene before any change. PBD takes its k at that scene's budget."""
+    """Keeps a scene, its model and its engine in agreement while any of them changes.
+
+    `written` is the scene before any change, whose budget PBD is tuned at. The run starts from `changed`, or
+    else from that, with the dotted keys `changes` set.
+    """
 
     def __init__(
         self,
         written: Scene,
-        changes: dict[str, Any],
+        changes: dict[str, object],
         changed: Scene | None = None,
         threads: int | None = None,
     ) -> None:
-        self.written, self.starts, self.threads = written, 0, threads
-        self._placement = Placement(threads)
+        self.written, self.threads = written, threads
+        self.starts = 0  # how often a change of geometry has started the motion again
+        self._devices = DeviceChoice(threads)
         self.restart(with_keys(changed or written, changes))
 
-    def _rebuild(self, scene: Scene, meshes: Mapping[str, Mesh]) -> None:
-        self.built = build(data_of(scene), source_of(scene), meshes)
-        self.scene = scene
-        self._placement.choose(data_of(scene).solver.device, self.built.model, self._plan())
-        self.engine = self._placement.engine(self.built.model, self.built.start.copy(), self._plan())
+    def _rebuild(
+        self, scene: Scene, meshes: Mapping[str, Mesh], ancestors: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        """Make a new model and engine. Given the `ancestors` of any torn vertices, the motion goes on."""
+        built = build(data_of(scene), source_of(scene), meshes)
+        state = built.start.copy()
+        if ancestors is not None:
+            transfer_state(self.engine.model, self.engine.state, built.model, state, ancestors)
+        self.built, self.scene = built, scene
+        self._devices.choose(data_of(scene).solver.device, built.model, plan := self._plan())
+        self.engine: Engine = self._devices.engine(built.model, state, plan)
 
-    def _replan(self) -> None:
-        self._placement.choose(data_of(self.scene).solver.device, self.built.model, plan := self._plan())
-        if self._placement.device == self.engine.device:
-            self.engine.replan(plan)
+    def _update_engine(self) -> None:
+        """Give the engine the current model and plan, on whichever device can now run them."""
+        model, plan = self.built.model, self._plan()
+        self._devices.choose(data_of(self.scene).solver.device, model, plan)
+        if self._devices.device == self.engine.device:
+            self.engine.update(model, plan)
         else:
-            self.engine = self._placement.move(self.engine, self.built.start, plan)
+            self.engine = self._devices.move(self.engine, model, self.built.start, plan)
 
     @property
     def off_gpu(self) -> str:
-        return self._placement.obstacle
+        """Why the run is on the CPU although its scene asks for the GPU, or else an empty string."""
+        return self._devices.reason
 
     def demand_device(self) -> None:
-        """For a device that was asked for in so many words, and not only by the scene."""
+        """Refuse to fall back to the CPU. It is for a device that the user, and not only the scene, asked
+        for.
+        """
         if self.off_gpu:
             raise SceneError(f"{source_of(self.scene)}: solver.device: {self.off_gpu}; use the cpu")
 
     def remarks(self) -> list[str]:
-        return [f"On the CPU, since {self.off_gpu}."] * bool(self.off_gpu) + self.engine.remarks()
+        """What the user should know about the current settings and state."""
+        return ([f"On the CPU, since {self.off_gpu}."] if self.off_gpu else []) + self.engine.remarks()
 
     def attempt(self, action: Callable[[Engine], Result]) -> Result:
-        """Again on the CPU, should a graphics driver fail."""
+        """Call `action` on the engine. If a graphics driver fails, move to the CPU and call it again."""
         try:
             return action(self.engine)
         except DeviceError as error:
-            self._placement.failure = str(error)
-            self._replan()
+            self._devices.failure = str(error)
+            self._update_engine()
             return action(self.engine)
 
     def restart(self, scene: Scene) -> None:
         self._rebuild(scene, {})
         self.starts += 1
 
-    def _carry_on(self, scene: Scene, changed: Mapping[str, Mesh]) -> None:
-        """With other entries, or with some meshes torn further."""
-        old, meshes = self.engine, self.built.meshes
-        self._rebuild(scene, meshes | dict(changed))
-        ancestors = {name: mesh.ancestors(len(meshes[name].local)) for name, mesh in changed.items()}
-        carry(old, self.engine, ancestors)
-        for name in (name for name, mesh in changed.items() if mesh.section == "rope"):
+    def _split_meshes(self, torn: Mapping[str, Mesh]) -> None:
+        """Go on with some meshes torn further. A rope's new ends are free, even where it parted at a pin."""
+        counts = {name: len(self.built.meshes[name].local) for name in torn}
+        ancestors = {name: mesh.ancestors(counts[name]) for name, mesh in torn.items()}
+        self._rebuild(self.scene, self.built.meshes | dict(torn), ancestors)
+        for name in (name for name, mesh in torn.items() if mesh.section == "rope"):
             rows = self.built.model.named[name].rows
-            self.engine.set_pinned(np.arange(rows.start + len(meshes[name].local), rows.stop), False)
+            self.engine.set_pinned(np.arange(rows.start + counts[name], rows.stop), False)
 
     def _plan(self) -> Plan:
         solver, written = data_of(self.scene).solver, data_of(self.written).solver
@@ -134,35 +153,36 @@ class Run:
         tuned = Budget(*solver.tuned_at) if solver.tuned_at else budget_of(written, method)
         return Plan(method, getattr(solver, method), budget_of(solver, method), tuned)
 
-    def change(self, changes: dict[str, Any]) -> None:
+    def change(self, changes: dict[str, object]) -> None:
         """Set dotted keys. The motion goes on, unless a body's geometry changes."""
         scene = with_keys(self.scene, changes)
-        (self._take_up if self._is_live(scene) else self.restart)(scene)
+        (self._change_live if self._has_same_geometry(scene) else self.restart)(scene)
 
-    def _is_live(self, scene: Scene) -> bool:
+    def _has_same_geometry(self, scene: Scene) -> bool:
         return scene is self.scene or _geometry(data_of(scene)) == _geometry(data_of(self.scene))
 
-    def _take_up(self, scene: Scene) -> None:
+    def _change_live(self, scene: Scene) -> None:
+        """Go on with a scene of the same geometry. If it is refused, nothing changes."""
         data, earlier = data_of(scene), data_of(self.scene)
-        apply_settings(self.built, data, source_of(scene))
-        self.scene = scene
+        model = with_settings(self.built.model, self.built.meshes, data, source_of(scene))
+        self.built, self.scene = replace(self.built, model=model), scene
+        state = self.engine.state
         if _filters(data) != _filters(earlier):
-            self.engine.state.intersecting = None
+            state.intersecting = None
         if (data.collider, data.joint) != (earlier.collider, earlier.joint):
-            self.engine.state.forget_ties()
-        for rigid, shape in zip(self.built.model.rigids, earlier.rigid, strict=True):
-            self.engine.state.v[rigid.first + TURN] *= (
-                rigid.shape.mass / shape.mass
-            ) ** 0.5  # keeps its spin
-        self._replan()
+            state.forget("constraints")
+        for rigid, shape in zip(model.rigids, earlier.rigid, strict=True):
+            state.v[rigid.first + ROTATION] *= (rigid.shape.mass / shape.mass) ** 0.5  # This keeps its spin.
+        self._update_engine()
 
-    def add(self, section: str, keys: dict[str, Any]) -> str:
+    def add(self, section: str, keys: dict[str, object]) -> str:
+        """Add an entry while the rest goes on, and return its name."""
         scene, name = with_entry(self.scene, section, keys)
-        self._carry_on(scene, {})
+        self._rebuild(scene, self.built.meshes, ancestors={})
         return name
 
     def remove(self, name: str) -> None:
-        self._carry_on(without_entry(self.scene, name), {})
+        self._rebuild(without_entry(self.scene, name), self.built.meshes, ancestors={})
 
     def can_cut(self, name: str) -> bool:
         entry = data_of(self.scene).bodies.get(name)
@@ -175,17 +195,21 @@ class Run:
         normal: np.ndarray,
         within: Callable[[np.ndarray], np.ndarray],
     ) -> bool:
-        """Along a plane, at the positions that `within` picks. Returns whether anything was cut."""
+        """Cut bodies along a plane, at the positions that `within` picks.
+
+        Returns whether anything was cut.
+        """
         changed = {}
         for name in names:
             x = self.engine.state.x[self.built.model.named[name].rows, :3]
             if mesh := tearing.cut(self.built.meshes[name], x, point, normal, within(x)):
                 changed[name] = mesh
         if changed:
-            self._carry_on(self.scene, changed)
+            self._split_meshes(changed)
         return bool(changed)
 
     def _tear(self) -> None:
+        """Split the vertices of any body that is strained past its `tear`."""
         changed, first, strains = {}, 0, None
         for body, entry in zip(self.built.model.bodies, data_of(self.scene).bodies.values(), strict=True):
             own, first = slice(first, first + len(body.edges)), first + len(body.edges)
@@ -198,34 +222,34 @@ class Run:
                 ):
                     changed[body.name] = torn
         if changed:
-            self._carry_on(self.scene, changed)
+            self._split_meshes(changed)
 
-    def moment(self) -> Moment:
-        return Moment(self.scene, self.built.meshes, self.engine.snapshot())
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.scene, self.built.meshes, self.engine.snapshot())
 
-    def restore(self, moment: Moment) -> None:
-        if moment.meshes != self.built.meshes or not self._is_live(moment.scene):
-            self._rebuild(moment.scene, moment.meshes)
-        elif moment.scene is not self.scene:
-            self._take_up(moment.scene)
-        self.engine.restore(moment.state)
+    def restore(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.meshes != self.built.meshes or not self._has_same_geometry(checkpoint.scene):
+            self._rebuild(checkpoint.scene, checkpoint.meshes)
+        elif checkpoint.scene is not self.scene:
+            self._change_live(checkpoint.scene)
+        self.engine.restore(checkpoint.state)
 
-    def twin(self, moment: Moment) -> "Run":
-        """An independent run, at a moment of this one."""
-        twin = Run.__new__(Run)
-        twin.written, twin.starts, twin.threads = self.written, self.starts, self.threads
-        twin._placement = copy.copy(self._placement)
-        twin._rebuild(moment.scene, moment.meshes)
-        twin.engine.restore(moment.state)
-        return twin
+    def copy_at(self, checkpoint: Checkpoint) -> "Run":
+        """An independent run that goes on from a checkpoint of this one."""
+        other = copy.copy(self)
+        other._devices = copy.copy(self._devices)
+        other._rebuild(checkpoint.scene, checkpoint.meshes)
+        other.engine.restore(checkpoint.state)
+        return other
 
-    def fork(self, changes: dict[str, Any]) -> "Run":
-        """A twin that goes on from here with other settings."""
-        twin = self.twin(self.moment())
-        twin.change(changes)
-        return twin
+    def fork(self, changes: dict[str, object]) -> "Run":
+        """An independent run that goes on from here with some keys changed."""
+        other = self.copy_at(self.checkpoint())
+        other.change(changes)
+        return other
 
     def step(self) -> None:
+        """Advance one frame. If it diverges, stay at the frame before and raise DivergedError."""
         if self.attempt(Engine.step):
             self._tear()
             return
@@ -248,7 +272,10 @@ class Run:
             )
 
     def reset(self) -> None:
-        """Built again, so that it is bit for bit a new run of the scene as it now is."""
+        """Go back to the start.
+
+        The model is built again, so that this is bit for bit a new run of the scene.
+        """
         whole = {name: mesh for name, mesh in self.built.meshes.items() if not len(mesh.parents)}
         self._rebuild(self.scene, whole)
 

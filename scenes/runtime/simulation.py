@@ -10,7 +10,7 @@ from drapelab.scenes.errors import SceneError
 from drapelab.scenes.runtime.body import Body
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import Scene, read_key, repairs_of
-from drapelab.solver.diagnostics.forces import grab_force
+from drapelab.solver.collision.detector import colliding_parts
 from drapelab.solver.engine import Engine
 
 
@@ -50,11 +50,12 @@ class Simulation:
     def _engine(self) -> Engine:
         return self._run.engine
 
-    def set(self, key: str, value: Any) -> None:
+    def set(self, key: str, value: object) -> None:
         """Change a key such as "sheet.material.stretch". Only a change of geometry restarts the motion."""
         self._run.change({key: value})
 
     def get(self, key: str) -> Any:
+        """The current value of a key such as "sheet.material.stretch"."""
         return read_key(self._run.scene, key)
 
     @property
@@ -121,7 +122,7 @@ class Simulation:
     def settle(self) -> None:
         """Go straight to the equilibrium near the current shape, by the reference's static solve."""
         self._run.settle()
-        if self._engine.prepare().contact.has_pairs:
+        if len(colliding_parts(self._engine.model)):
             warnings.warn("The static solve has contact only between vertices and colliders.", stacklevel=2)
 
     def reset(self) -> None:
@@ -136,7 +137,7 @@ class Simulation:
     def body(self, name: str) -> Body:
         return Body(self._run, name)
 
-    def add(self, section: str, /, **keys: Any) -> str:
+    def add(self, section: str, /, **keys: object) -> str:
         """Add an entry, as `[[section]]` would in a file, while the rest goes on. Returns its name."""
         return self._run.add(section, keys)
 
@@ -156,8 +157,9 @@ class Simulation:
     @property
     def grab_force(self) -> np.ndarray:
         """(3,) newtons with which the hand pulls."""
-        return grab_force(self._engine)
+        return self._engine.grab_force()
 
 
 def run_of(simulation: Simulation) -> Run:
+    """The run behind a simulation, for the app. It is not public."""
     return simulation._run

@@ -6,12 +6,12 @@ from typing import Any
 from drapelab.scenes.errors import no_such_vertex, unknown
 from drapelab.scenes.schema.bodies import Deformable
 from drapelab.solver.model.colliders import Span
+from drapelab.solver.model.joints import JointSettings
 from drapelab.solver.model.parameters import Name, Vector, VertexIndex
-from drapelab.solver.model.rigid import JointLaw
 from drapelab.solver.model.rigid_shapes import RigidShape
 
 
-class JointEntry(JointLaw):
+class JointEntry(JointSettings):
     name: Name | None = None
     body: Name
     vertices: tuple[VertexIndex, ...] | None = None

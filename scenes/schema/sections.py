@@ -15,9 +15,9 @@ from drapelab.scenes.schema.mesh_collider import MeshCollider
 from drapelab.solver.methods import SOLVERS
 from drapelab.solver.methods.base import Method
 from drapelab.solver.model.colliders import SHAPES, Collider, Span, TriangleCollider
-from drapelab.solver.model.model import World
 from drapelab.solver.model.parameters import MAX_VERTICES, Length, Parameters, Vector, quantity
 from drapelab.solver.model.rigid_shapes import RIGID_SHAPES, RigidShape
+from drapelab.solver.model.world import World
 
 FORMAT = 1
 MAX_TETS = 3_000_000

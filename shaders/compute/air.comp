@@ -1,4 +1,4 @@
-// Drag and lift on the triangles or links around each vertex, as in solver/air.py.
+// Drag and lift on the triangles or links around each vertex, as in solver/terms/air.py.
 #include "fans.glsl"
 #include "algebra.glsl"
 
@@ -6,15 +6,15 @@ INPUT(vec4, anchors)
 INPUT(vec4, offsets)
 INPUT(vec4, velocities)
 INPUT(vec4, winds)
-STORE(vec4, kicks)
+STORE(vec4, displacements)
 
 uniform bool has_plates;
 uniform float density;  // of the air; for links, times their width
 uniform float h;
 
-vec3 headwind(uint row) { return winds[row].xyz - velocities[row].xyz; }
+vec3 relative_wind(uint row) { return winds[row].xyz - velocities[row].xyz; }
 
-// A load is a force, and how that grows with the headwind, kg/s.
+// A load is a force, and how that grows with the relative wind, kg/s.
 vec4 plate_load(vec3 normal, vec3 wind) {
     float twice_area = norm(normal), speed = norm(wind), flux = dot(normal, wind) / twice_area;
     float facing = abs(flux) / speed;
@@ -32,14 +32,14 @@ void main() {
     uint row = first + ITEM;
     vec4 load = vec4(0.0);
     for (uint at = fans[ITEM]; at < fans[ITEM + 1u]; at += has_plates ? 2u : 1u) {
-        vec3 edge = SPAN(offsets, row, fans[at]), wind = headwind(row) + headwind(fans[at]);
+        vec3 edge = SPAN(offsets, row, fans[at]), wind = relative_wind(row) + relative_wind(fans[at]);
         if (has_plates) {
             uint third = fans[at + 1u];
-            load += plate_load(cross(edge, SPAN(offsets, row, third)), (wind + headwind(third)) / 3.0) / 3.0;
+            load += plate_load(cross(edge, SPAN(offsets, row, third)), (wind + relative_wind(third)) / 3.0) / 3.0;
         } else {
             load += link_load(edge, wind / 2.0) / 2.0;
         }
     }
     float ease = h * anchors[row].w;
-    kicks[row].xyz = load.xyz * (ease * h / max(1.0, ease * load.w));
+    displacements[row].xyz = load.xyz * (ease * h / max(1.0, ease * load.w));
 }

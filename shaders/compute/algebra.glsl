@@ -1,4 +1,4 @@
-// Small linear algebra, as in solver/algebra.py.
+// Small linear algebra, as in solver/simd/algebra.py.
 
 const float PI = 3.14159265358979;
 const float TINY = 1e-30;  // keeps a division finite

@@ -18,6 +18,6 @@ void main() {
     Collider c = colliders[collider];
     if (!meets(body, c)) return;
     vec4 so_far = is_later ? totals[row] : vec4(0.0);
-    offsets[row].xyz += project(touch_of(c, body, anchors[row].xyz, offsets[row].xyz, befores[row].xyz), so_far);
+    offsets[row].xyz += project(contact_point(c, body, anchors[row].xyz, offsets[row].xyz, befores[row].xyz), so_far);
     totals[row] = so_far;
 }

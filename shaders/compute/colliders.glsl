@@ -1,9 +1,9 @@
-// The colliders over one substep, and their distance fields, as in solver/colliders.py.
+// The colliders over one substep, and their distance fields, as in solver/model/colliders.py.
 #include "algebra.glsl"
 
 struct Collider {
     vec3 origin;  // at the end of the substep
-    float skin;
+    float convex_radius;
     vec3 remainder;  // of the origin, past float32
     float root_friction;
     vec3 core;
@@ -53,7 +53,7 @@ vec4 gap_of(Collider c, vec3 anchor, vec3 offset, float half_thickness) {
     precise vec3 lost = (far - arm) + near;
     vec4 field = field_of(c.shape, arm * c.axes, c.core);
     vec3 normal = c.axes * field.xyz;
-    precise float gap = ((field.w - c.skin) - half_thickness) + dot(normal, lost);
+    precise float gap = ((field.w - c.convex_radius) - half_thickness) + dot(normal, lost);
     return vec4(normal, gap);
 }
 

@@ -1,5 +1,5 @@
 // Stops fast vertices at the colliders, takes the velocities from the distance moved, and bounces them.
-// These mirror solver/contact/field_kernels.py.
+// These mirror solver/terms/contact/fields.py.
 #include "threads.glsl"
 
 INPUT(vec4, anchors)
@@ -9,7 +9,7 @@ STORE(vec4, velocities)
 
 #include "contact.glsl"
 
-uniform float slowest_bounce;  // m/s
+uniform float restitution_threshold;  // m/s
 
 // m. float32 cannot tell a smaller gap from none.
 float touching(vec3 arm) { return 1e-7 + 3e-7 * length(arm); }
@@ -28,7 +28,7 @@ vec3 swept(Collider c, Body body, vec3 anchor, vec3 end, vec3 before) {
     vec4 gap = gap_of(c, anchor, entry, body.half_thickness), totals = vec4(0.0);
     float rise = dot(gap.xyz, end - entry), overlap = min(gap_of(c, anchor, start, body.half_thickness).w, 0.0);
     float friction = c.root_friction * body.root_friction;
-    return end + project(Touch(gap.w + rise - overlap, gap.xyz, end - entry - gap.xyz * rise, friction), totals);
+    return end + project(ContactPoint(gap.w + rise - overlap, gap.xyz, end - entry - gap.xyz * rise, friction), totals);
 }
 
 vec3 bounced(Collider c, Body body, vec3 anchor, vec3 offset, vec3 approach, vec3 velocity) {
@@ -37,7 +37,7 @@ vec3 bounced(Collider c, Body body, vec3 anchor, vec3 offset, vec3 approach, vec
     vec4 gap = gap_of(c, anchor, offset, body.half_thickness);
     vec3 arm = arm_of(c, anchor, offset), carried = travel_to(c, arm) / h;
     float speed = dot(gap.xyz, carried - approach);
-    if (gap.w >= touching(arm) + GRAZING * speed * h || speed <= slowest_bounce) return velocity;
+    if (gap.w >= touching(arm) + GRAZING * speed * h || speed <= restitution_threshold) return velocity;
     return velocity + gap.xyz * (restitution * speed - dot(gap.xyz, velocity - carried));
 }
 

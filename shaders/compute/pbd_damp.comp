@@ -5,7 +5,7 @@
 INPUT(vec4, anchors)
 INPUT(vec4, offsets)
 STORE(vec4, velocities)
-INPUT(vec4, kicks)
+INPUT(vec4, displacements)
 INPUT(mat4, moments)  // one for each thread of a work group
 
 uniform uint first;
@@ -25,7 +25,7 @@ void main() {
 
     for (uint row = first + ITEM; row < first + count; row += STRIDE) {
         vec3 rigid = drift + cross(spin, SPAN(offsets, first, row) - centre);
-        vec3 blown = velocities[row].xyz + kicks[row].xyz / h;
+        vec3 blown = velocities[row].xyz + displacements[row].xyz / h;
         if (anchors[row].w > 0.0) velocities[row].xyz += (rigid - blown) * fraction;
     }
 }

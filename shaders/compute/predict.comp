@@ -5,7 +5,7 @@ STORE(vec4, anchors)
 STORE(vec4, offsets)
 STORE(vec4, befores)
 STORE(vec4, velocities)
-INPUT(vec4, kicks)  // m that the air adds to a vertex's travel
+INPUT(vec4, displacements)  // m that the air adds to a vertex's travel
 
 #include "bodies.glsl"
 #include "colliders.glsl"
@@ -22,7 +22,7 @@ void main() {
 
     vec3 travel = velocity * h;
     if (anchors[row].w > 0.0) {
-        travel += kicks[row].xyz;
+        travel += displacements[row].xyz;
         travel += body_of(row).gravity * h * h - travel * loss;
     } else if (velocities[row].w >= 0.0) {
         Collider carrier = colliders[int(velocities[row].w)];

@@ -7,7 +7,7 @@ layout(local_size_x = LANES, local_size_y = HELPERS) in;
 INPUT(vec4, anchors)
 INPUT(vec4, offsets)
 INPUT(vec4, befores)
-INPUT(uint, visits)  // each work group's vertices and its span of slots; then each slot's entry of `data`
+INPUT(uint, adjacency)  // each work group's vertices and its span of slots; then each slot's entry of `data`
 INPUT(uint, others)  // a slot's other corners, lane by lane
 INPUT(float, data)   // an entry's size, which is zero in spare lanes, and its rest data
 
@@ -18,10 +18,10 @@ shared mat3 partials[HELPERS * LANES];
 
 void main() {
     uint lane = gl_LocalInvocationID.x, helper = gl_LocalInvocationID.y, span = 3u * gl_WorkGroupID.x;
-    uint place = visits[span] * LANES + lane;
+    uint place = adjacency[span] * LANES + lane;
     Block sum = Block(vec3(0.0), mat3(0.0));
-    for (uint slot = visits[span + 1u] + helper; slot < visits[span + 2u]; slot += HELPERS) {
-        uint entry = visits[3u * gl_NumWorkGroups.x + slot] * uint(1 + RESTS) * LANES + lane;
+    for (uint slot = adjacency[span + 1u] + helper; slot < adjacency[span + 2u]; slot += HELPERS) {
+        uint entry = adjacency[3u * gl_NumWorkGroups.x + slot] * uint(1 + RESTS) * LANES + lane;
         if (data[entry] == 0.0) continue;
         Rest rest;
         for (int i = 0; i < RESTS; i++) rest[i] = data[entry + uint(1 + i) * LANES];

@@ -20,20 +20,20 @@ void main() {
 
     vec4 offset = offsets[row];
     float weight = 1.0 / (anchors[row].w * h * h), stiffness = dot(block[1], vec3(1.0));
-    float ballast = BALLAST / iterations * max(stiffness - BALLASTED * iterations * weight, 0.0);
+    float levenberg = LEVENBERG_SHARE / iterations * max(stiffness - LEVENBERG_ONSET * iterations * weight, 0.0);
     vec3 force = block[0] + (targets[row].xyz - offset.xyz) * weight;
-    mat3 hessian = hessian_of(block) + mat3(weight + ballast);
+    mat3 hessian = hessian_of(block) + mat3(weight + levenberg);
     targets[row].w = stiffness;
 
     Body body = body_of(row);
     for (uint i = 0u; i < collider_count; i++) {
         if (!meets(body, colliders[i])) continue;
-        Touch touch = touch_of(colliders[i], body, anchors[row].xyz, offset.xyz, befores[row].xyz);
-        vec3 n = touch.normal;
-        float along = dot(n, hessian * n), support = -dot(force, n) - along * touch.gap;
-        if (support <= 0.0) continue;
+        ContactPoint at = contact_point(colliders[i], body, anchors[row].xyz, offset.xyz, befores[row].xyz);
+        vec3 n = at.normal;
+        float along = dot(n, hessian * n), pressing = -dot(force, n) - along * at.gap;
+        if (pressing <= 0.0) continue;
         float across = largest_across(hessian, n);
-        force += n * support + limited(n * dot(n, force) - force - touch.slip * across, touch.friction * support);
+        force += n * pressing + limited(n * dot(n, force) - force - at.slip * across, at.friction * pressing);
         hessian = about(n, along, across);
         offset.w = 1.0;
     }

@@ -1,11 +1,11 @@
-// The wind at each vertex, once a frame: `wind_at` of solver/air.py.
+// The wind at each vertex, once a frame: `wind_at` of solver/terms/air.py.
 #include "threads.glsl"
 #include "algebra.glsl"
 
 INPUT(vec4, anchors)
 INPUT(vec4, offsets)
 STORE(vec4, winds)
-INPUT(vec4, eddies)  // of each, its wave vector and phase, and then its swing in m/s
+INPUT(vec4, eddies)  // of each, its wave vector and phase, and then its amplitude in m/s
 
 uniform vec3 mean;
 

@@ -12,15 +12,15 @@ void main() {
     Term[SOLVED] terms = gather();
     float[SOLVED * SOLVED] matrix;
     float[SOLVED] steps;
-    float violence = 0.0, diagonal = 0.0;
+    float large_strains = 0.0, diagonal = 0.0;
     for (int i = 0; i < SOLVED; i++) {
         for (int j = 0; j <= i; j++) A(i, j) = coupling(terms[i], terms[j]);
-        violence += abs(terms[i].value) / VIOLENT;
+        large_strains += abs(terms[i].value) / LARGE_STRAIN;
         diagonal += A(i, i);
     }
     for (int i = 0; i < SOLVED; i++) {
         float compliance = min(FIELD(data, 0) * (per_h_squared / terms[i].modulus), 1.0 / TINY);
-        A(i, i) = A(i, i) * ROUNDING + compliance + (ELASTIC == 0 ? violence * diagonal : 0.0);
+        A(i, i) = A(i, i) * ROUNDING + compliance + (ELASTIC == 0 ? large_strains * diagonal : 0.0);
         steps[i] = -terms[i].value - compliance * total_so_far(i);
     }
 

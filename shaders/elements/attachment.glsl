@@ -1,4 +1,4 @@
-// A spring of zero length, which ties a vertex to the hand.
+// A spring of zero length, which attaches a vertex to the hand.
 
 Term[TERMS] constraints(Corners x, Rest rest, vec4 moduli) {
     Term[TERMS] terms;

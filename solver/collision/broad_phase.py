@@ -1,11 +1,11 @@
-"""The pairs that could touch soon, found in the trees and kept until a vertex leaves its expected path.
+"""The broad phase: a list of the candidate pairs that could touch soon, kept from substep to substep.
 
-Every vertex is expected to keep its pace for a window of substeps, so that falling together costs nothing.
-A vertex that strays gets a new path, and only its pairs are sought again. The list only ever saves work: no
-result depends on when it was made.
+Every vertex is predicted to keep its velocity for a window of substeps, so that bodies that fall together
+cost nothing. A vertex that deviates from its predicted path gets a new one, and only its own pairs are
+searched for again. The list only ever saves work: no result depends on when it was made.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numba import float64
@@ -13,137 +13,139 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from drapelab.solver.collision.bvh import (
     BATCH,
+    COUNT,
     EDGES,
-    Trees,
-    fit_boxes,
+    FIRST,
+    SKIP,
+    Bvh,
+    Search,
+    hit_separations,
+    load_leaf,
     next_leaf,
-    separations,
-    take_leaf,
-    try_items,
+    query_batch,
+    refit,
 )
-from drapelab.solver.collision.closest import (
-    along,
-    closest,
-    dot,
-    greater,
-    length,
-    lesser,
-    minus,
-    point,
-    quad,
-    scaled,
-    store,
-)
-from drapelab.solver.collision.narrow_phase import LEAF
-from drapelab.solver.collision.surface_properties import HALO
+from drapelab.solver.collision.pairs import closest, quad
+from drapelab.solver.collision.simd_tests import LEAF
+from drapelab.solver.collision.surface_properties import SPECULATIVE, SurfacePoint
+from drapelab.solver.simd.algebra import maximum, minimum, store, vec_at
 from drapelab.solver.simd.calls import Call, call_kernel
+from drapelab.solver.simd.records import Float32, Record, Records
 from drapelab.solver.simd.scalar import inlined, scalar
 
-CANDIDATE = np.dtype(
-    [
-        ("rows", "u4", 4),
-        ("place", "i8"),  # in the order of the search: its leaf, its item, and its lane
-        ("first", "f4"),  # m of separation at the start of the window, if all keep their pace
-        ("change", "f4"),  # m a substep
-        ("reach", "f4"),  # m: the distance that contact keeps
-        ("halo", "f4"),  # m: a pair this near is a contact
-        ("floor", "f4"),  # m: the distance that the guard keeps
-        ("edges", "?"),
-        ("unmeasured", "?"),  # whether its distance at rest may yet shorten those three
-        ("faulty", "?"),  # the guard's mark, within one of its rounds
-    ],
-    align=True,
-)
-TALLY = np.dtype(
-    [
-        ("candidates", "i8"),
-        ("contacts", "i8"),
-        ("side", "i8"),  # which of the two lists of candidates is current
-        ("age", "i8"),  # substeps since the window began
-        ("window", "i8"),
-        ("first_cost", "i8"),  # tests in the search that began the window
-        ("cost", "i8"),  # and in those since
-        ("fault", "i8"),
-        ("searches", "i8"),
-    ]
-)
-CANDIDATES_FULL, CONTACTS_FULL, NOT_FINITE = 1, 2, 3  # faults, after which a frame does no more contact work
+CANDIDATES_FULL, CONTACTS_FULL, NOT_FINITE = 1, 2, 3  # After any of these faults, a frame skips all contact.
 
 _LONGEST_WINDOW = 2000  # substeps
-_RENEWED = 0.8  # share of its slack past which a row gets a new path along with those that need one
-_SINKING = 0.3  # share of half a surface's thickness that its edges and faces keep from a distance field
-_AT_REST = 0.7  # share of their distance at rest that two pieces of one body keep, at most
+_RENEWAL = 0.8  # When any row needs a new path, so do all that have used this share of their slack.
+_SINKING = 0.3  # Edges and faces keep only this share of their half thickness from a collider with a field.
+_FILTER_SHARE = 0.7  # Two pieces of one body keep at most this share of their distance in its filter pose.
+
+
+class Candidate(Record):
+    rows: Annotated[np.ndarray, "4u4"]
+    order: int  # its place in the traversal, from its leaf, its item and its lane
+    separation: Float32  # m at the start of the window, if all four rows keep to their predicted paths
+    rate: Float32  # m by which that separation changes in each substep
+    clearance: Float32  # m that contact keeps between the two
+    contact_distance: Float32  # m within which the pair is a contact
+    ccd_distance: Float32  # m that continuous collision detection keeps between the two
+    edges: bool  # whether it is two edges, rather than a vertex and a triangle
+    needs_filter: bool  # whether `apply_self_filter` may yet shorten the three distances
+    is_violated: bool  # whether the current round of CCD found that it comes too near
+
+
+class BroadPhaseStatus(Record):
+    candidates: int
+    current: int  # which of the two lists of candidates is the current one
+    age: int  # substeps since the window began
+    window: int  # its length, in substeps
+    first_cost: int  # the tests in the search that began the window
+    cost: int  # the tests in all searches since
+    fault: int
+    searches: int
 
 
 class Surfaces(NamedTuple):
-    trees: Trees
-    searches: np.ndarray  # (s,) SEARCH
-    traits: np.ndarray  # (n,) TRAITS
+    """What the broad phase searches."""
+
+    bvh: Bvh
+    searches: Records[Search]
+    points: Records[SurfacePoint]
     margins: np.ndarray  # (n,) m
-    slacks: np.ndarray  # (n,) m; infinite for a row that nothing can touch
 
 
-class Candidates(NamedTuple):
-    pairs: np.ndarray  # (2, capacity) CANDIDATE; a search reads one list and writes the other
-    near: np.ndarray  # (capacity + 1,) uint32 room for a selection of them
-    tally: np.ndarray  # (1,) TALLY
-    origin: np.ndarray  # (n, 3) m: the expected path at the start of the window
-    pace: np.ndarray  # (n, 3) m a substep
+class BroadPhase(NamedTuple):
+    """The candidates, and the predicted paths for which they hold."""
+
+    lists: Records[Candidate]  # (2, capacity); a search reads one list and writes the other
+    selection: np.ndarray  # (capacity + 1,) uint32 scratch for the narrow phase
+    status: Records[BroadPhaseStatus]  # (1,)
+    origin: np.ndarray  # (n, 3) m: each predicted path at the start of the window
+    step: np.ndarray  # (n, 3) m along it in each substep
     present: np.ndarray  # (n, 3) m: the path at the latest search
-    end: np.ndarray  # (n, 3) m: and at the end of the window
-    stray: np.ndarray  # (n,) m from the path, over the current substep
-    rest: np.ndarray  # (n, 3) m
+    end: np.ndarray  # (n, 3) m: the path at the end of the window
+    deviation: np.ndarray  # (n,) m: the furthest that the row is from its path in the current substep
     changed: np.ndarray  # (n,) bool: whether the path is new to the latest search
+    filter_pose: np.ndarray  # (n, 3) m
 
 
 @inlined
-def nearest_possible(pair: Any, stray: Any, age: int) -> float:
+def least_distance(pair: Candidate, deviation: np.ndarray, age: int) -> float:
     """A lower bound on a candidate's distance throughout the current substep."""
-    a, b, c, d = stray[pair.rows[0]], stray[pair.rows[1]], stray[pair.rows[2]], stray[pair.rows[3]]
-    strayed = greater(a, b) + greater(c, d) if pair.edges else a + greater(b, greater(c, d))
-    change = float64(pair.change)
-    return pair.first + change * age + lesser(change, 0.0) - strayed
+    rows = pair.rows
+    a, b, c, d = deviation[rows[0]], deviation[rows[1]], deviation[rows[2]], deviation[rows[3]]
+    deviated = maximum(a, b) + maximum(c, d) if pair.edges else a + maximum(b, maximum(c, d))
+    rate = float64(pair.rate)
+    return pair.separation + rate * age + minimum(rate, 0.0) - deviated
 
 
 @inlined
-def _clearance(a: Any, b: Any) -> float:
-    """Between the surfaces. A collider has no `least` of its own."""
-    least = min(a.least, b.least) if a.least > 0 and b.least > 0 else a.least + b.least
+def _surface_clearance(a: SurfacePoint, b: SurfacePoint) -> float:
+    """The distance that two surfaces keep, m, not counting a collider's radius."""
+    both_bodies = a.min_clearance > 0 and b.min_clearance > 0
+    least = min(a.min_clearance, b.min_clearance) if both_bodies else a.min_clearance + b.min_clearance
     sinks = (a.has_field and b.has_faces) or (b.has_field and a.has_faces)
-    return max((a.half + b.half) * (_SINKING if sinks else 1.0), least)
+    return max((a.half_thickness + b.half_thickness) * (_SINKING if sinks else 1.0), least)
 
 
 @inlined
-def _set_distances(pair: Any, skin: float, clearance: float) -> None:
-    pair.reach, pair.halo = skin + clearance, skin + (1 + HALO) * clearance
-    pair.floor = 0.5 * skin + 0.15 * clearance
+def _set_distances(pair: Candidate, radius: float, clearance: float) -> None:
+    pair.clearance, pair.contact_distance = radius + clearance, radius + (1 + SPECULATIVE) * clearance
+    pair.ccd_distance = 0.5 * radius + 0.15 * clearance
 
 
 @inlined
-def measure_at_rest(pair: Any, rest: Any) -> None:
-    """Or cloth that is thick for its mesh would swell. Few candidates come near enough to need this."""
-    if pair.unmeasured:
-        pair.unmeasured = False
-        apart = _AT_REST * closest(pair.edges, quad(rest, pair.rows))[0]
-        # The two lips of a tear coincide at rest, but for rounding. They have no sides to keep to.
-        _set_distances(pair, 0.0, min(pair.reach, apart) if apart > 1e-6 * pair.reach else 0.0)
+def apply_self_filter(pair: Candidate, filter_pose: np.ndarray) -> None:
+    """Cap a pair's clearance by its distance in the filter pose, so that a thick sheet does not repel itself.
+
+    It is done on demand, because few candidates come near enough to need it.
+    """
+    if pair.needs_filter:
+        pair.needs_filter = False
+        apart = _FILTER_SHARE * closest(pair.edges, quad(filter_pose, pair.rows))[0]
+        # The two sides of a tear coincide in that pose, so neither is in front, and they get no contact.
+        _set_distances(pair, 0.0, min(pair.clearance, apart) if apart > 1e-6 * pair.clearance else 0.0)
 
 
 @inlined
-def _describe(pair: Any, traits: Any, tally: Any, apart: tuple[float, float]) -> bool:
-    """Fill in a pair from its separations now and at the window's end. Returns whether to list it."""
-    a, b, (first, last) = traits[pair.rows[0]], traits[pair.rows[3]], apart
-    _set_distances(pair, a.skin + b.skin, _clearance(a, b))
-    pair.unmeasured, change = a.part == b.part, (last - first) / (tally.window - tally.age)
-    rounding = 2e-7 * (abs(first) + abs(change) * tally.window)  # of the two as they are stored
-    pair.first, pair.change = first - change * tally.age - rounding, change
-    return lesser(first, last) - a.slack - b.slack <= pair.halo
+def _describe(
+    pair: Candidate, points: Records[SurfacePoint], status: BroadPhaseStatus, separations: tuple[float, float]
+) -> bool:
+    """Fill in a pair from its separations now and at the end of the window. Returns whether to list it."""
+    a, b, (first, last) = points[pair.rows[0]], points[pair.rows[3]], separations
+    _set_distances(pair, a.radius + b.radius, _surface_clearance(a, b))
+    pair.needs_filter, rate = a.part == b.part, (last - first) / (status.window - status.age)
+    rounding = 2e-7 * (abs(first) + abs(rate) * status.window)  # This allows for storing both as float32.
+    pair.separation, pair.rate = first - rate * status.age - rounding, rate
+    return minimum(first, last) - a.slack - b.slack <= pair.contact_distance
 
 
 @inlined
-def _keep(old: Any, read: int, until: int, new: Any, count: int, changed: Any) -> tuple[int, int]:
-    """Copy the old pairs before a place whose paths still hold."""
-    while read < len(old) and old[read].place < until and count < len(new):
+def _merge_old(
+    old: Records[Candidate], read: int, until: int, new: Records[Candidate], count: int, changed: np.ndarray
+) -> tuple[int, int]:
+    """Copy the old pairs that come before the order `until`, and whose paths still hold, to the new list."""
+    while read < len(old) and old[read].order < until and count < len(new):
         rows = old[read].rows
         if not (changed[rows[0]] | changed[rows[1]] | changed[rows[2]] | changed[rows[3]]):
             new[count] = old[read]
@@ -153,96 +155,116 @@ def _keep(old: Any, read: int, until: int, new: Any, count: int, changed: Any) -
 
 
 @inlined
-def _name(pair: Any, edges: bool, ours: Any, theirs: Any, place: int) -> None:
+def _identify(pair: Candidate, edges: bool, ours: np.ndarray, theirs: np.ndarray, order: int) -> None:
     rows = (ours[0], ours[1], theirs[0], theirs[1]) if edges else (ours[0], theirs[0], theirs[1], theirs[2])
     pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3] = rows
-    pair.edges, pair.place = edges, place
+    pair.edges, pair.order = edges, order
 
 
 @scalar
-def search_pairs(surfaces: Surfaces, found: Candidates) -> None:
-    """Pairs come in the order of the trees, whatever the boxes are and whichever paths have changed."""
-    trees, tally, changed, margins = surfaces.trees, found.tally[0], found.changed, surfaces.margins
-    items, nodes, count, read = trees.items, trees.nodes, 0, 0
-    old, new = found.pairs[tally.side, : tally.candidates], found.pairs[1 - tally.side]
-    fit_boxes(trees, found.origin, found.end, margins, changed)
-    passed = 0  # nodes of the searches so far
+def search_candidates(surfaces: Surfaces, broad: BroadPhase) -> None:
+    """Find the pairs of the rows whose paths have changed, and merge them with the rest of the old list.
+
+    The list is always in the order of the trees, so results do not depend on which paths have changed.
+    """
+    bvh, status, changed, margins = surfaces.bvh, broad.status[0], broad.changed, surfaces.margins
+    items, nodes, count, read = bvh.items, bvh.nodes, 0, 0
+    old, new = broad.lists[status.current, : status.candidates], broad.lists[1 - status.current, :]
+    refit(bvh, broad.origin, broad.end, margins, changed)
+    nodes_passed = 0
     for search in surfaces.searches:
         root, other, edges = search.root, search.other, search.kind == EDGES
-        leaf = next_leaf(trees, root, other, other)
-        while leaf < nodes[other, 2]:
-            first, margin = nodes[leaf, 0], 0.0
-            near = take_leaf(trees, root, leaf, found.present, found.end)
-            for theirs in range(first, first + nodes[leaf, 1] if near else first):
-                margin = greater(margin, margins[items[theirs, 0]])
+        leaf = next_leaf(bvh, root, other, other)
+        while leaf < nodes[other, SKIP]:
+            first, leaf_margin = nodes[leaf, FIRST], 0.0
+            near = load_leaf(bvh, root, leaf, broad.present, broad.end)
+            for theirs in range(first, first + nodes[leaf, COUNT] if near else first):
+                leaf_margin = maximum(leaf_margin, margins[items[theirs, 0]])
             for index in range(near):
-                item, slot = trees.near[index], index % BATCH
+                item, slot = bvh.near[index], index % BATCH
                 if not slot:
-                    tried = trees.near[index : min(index + BATCH, near)]
-                    try_items(trees, edges, leaf, tried, found.present, found.end, margins, margin)
-                bits = trees.bits[slot]
-                while bits:
-                    lane, bits = trailing_zeros(bits), bits & bits - 1
-                    place = ((passed + leaf - other) * len(items) + item) * LEAF + lane
-                    read, count = _keep(old, read, place, new, count, changed)
+                    batch = bvh.near[index : min(index + BATCH, near)]
+                    query_batch(bvh, edges, leaf, batch, (broad.present, broad.end), margins, leaf_margin)
+                hits = bvh.hits[slot]
+                while hits:
+                    lane, hits = trailing_zeros(hits), hits & hits - 1
+                    order = ((nodes_passed + leaf - other) * len(items) + item) * LEAF + lane
+                    read, count = _merge_old(old, read, order, new, count, changed)
                     if count == len(new):
-                        tally.fault = CANDIDATES_FULL
+                        status.fault = CANDIDATES_FULL
                         return
-                    _name(new[count], edges, items[item], items[first + lane], place)
-                    count += _describe(new[count], surfaces.traits, tally, separations(trees, slot, lane))
-            tally.cost += near
-            leaf = next_leaf(trees, root, other, leaf + 1)
-        passed += nodes[other, 2] - other
-    read, count = _keep(old, read, passed * len(items) * LEAF, new, count, changed)
-    tally.fault = CANDIDATES_FULL if read < len(old) else 0
-    tally.candidates, tally.side = count, 1 - tally.side
+                    _identify(new[count], edges, items[item], items[first + lane], order)
+                    count += _describe(new[count], surfaces.points, status, hit_separations(bvh, slot, lane))
+            status.cost += near
+            leaf = next_leaf(bvh, root, other, leaf + 1)
+        nodes_passed += nodes[other, SKIP] - other
+    read, count = _merge_old(old, read, nodes_passed * len(items) * LEAF, new, count, changed)
+    status.fault = CANDIDATES_FULL if read < len(old) else 0
+    status.candidates, status.current = count, 1 - status.current
 
 
 @inlined
-def _renew_paths(found: Candidates, slacks: Any, x: Any, before: Any, v: Any, h: float, every: bool) -> None:
-    age, window = found.tally[0].age, found.tally[0].window
+def _predict_paths(
+    broad: BroadPhase,
+    slacks: np.ndarray,
+    x: np.ndarray,
+    before: np.ndarray,
+    v: np.ndarray,
+    h: float,
+    every: bool,
+) -> None:
+    """Give a new path to `every` row, or else to those that have used most of their slack."""
+    age, window = broad.status[0].age, broad.status[0].window
     for row in range(len(x)):
-        found.changed[row] = every or found.stray[row] > _RENEWED * slacks[row]
-        if found.changed[row]:
-            # The last velocity foretells better than a half-solved step does, but this step must be covered.
-            step, pace = minus(point(x, row), point(before, row)), scaled(point(v, row), h)
-            found.stray[row] = length(minus(step, pace))
-            if found.stray[row] > _RENEWED * slacks[row]:
-                found.stray[row], pace = 0.0, step
-            store(found.pace[row], pace)
-            store(found.origin[row], along(point(before, row), pace, -age))
-            store(found.end[row], along(point(before, row), pace, window - age))
-        store(found.present[row], along(point(found.origin, row), point(found.pace, row), age))
+        broad.changed[row] = every or broad.deviation[row] > _RENEWAL * slacks[row]
+        if broad.changed[row]:
+            # The last velocity predicts better than a half-solved step does, but the path must cover this
+            # step.
+            moved, step = vec_at(x, row) - vec_at(before, row), vec_at(v, row) * h
+            broad.deviation[row] = (moved - step).length()
+            if broad.deviation[row] > _RENEWAL * slacks[row]:
+                broad.deviation[row], step = 0.0, moved
+            store(broad.step[row], step)
+            store(broad.origin[row], vec_at(before, row) - step * age)
+            store(broad.end[row], vec_at(before, row) + step * (window - age))
+        store(broad.present[row], vec_at(broad.origin, row) + vec_at(broad.step, row) * age)
 
 
 @scalar
-def refresh_pairs(
-    found: Candidates, slacks: Any, x: Any, before: Any, v: Any, h: float, search: Call
+def update_candidates(
+    broad: BroadPhase,
+    slacks: np.ndarray,
+    x: np.ndarray,
+    before: np.ndarray,
+    v: np.ndarray,
+    h: float,
+    search: Call,
 ) -> None:
-    """Make the list hold for the straight paths from `before` to `x`."""
-    tally, origin, pace, stray = found.tally[0], found.origin, found.pace, found.stray
-    if tally.fault:
+    """Make the list hold for the straight paths from `before` to `x`, calling `search` if it does not."""
+    status, origin, step, deviation = broad.status[0], broad.origin, broad.step, broad.deviation
+    if status.fault:
         return
-    age, lost, restless, total = float(tally.age), 0, 0, 0.0
+    age, escaped, nearly_escaped, total = float(status.age), 0, 0, 0.0
     for row in range(len(x)):
-        expected = along(point(origin, row), point(pace, row), age)
-        early = minus(point(before, row), expected)
-        late = minus(minus(point(x, row), expected), point(pace, row))
-        stray[row] = distance = np.sqrt(greater(dot(early, early), dot(late, late)))
-        lost, restless = lost + (distance > slacks[row]), restless + (distance > _RENEWED * slacks[row])
-        total += dot(late, late)
+        expected = vec_at(origin, row) + vec_at(step, row) * age
+        early, late = vec_at(before, row) - expected, vec_at(x, row) - expected - vec_at(step, row)
+        deviation[row] = distance = np.sqrt(maximum(early @ early, late @ late))
+        escaped += distance > slacks[row]
+        nearly_escaped += distance > _RENEWAL * slacks[row]
+        total += late @ late
     if not total < np.inf:
-        tally.fault = NOT_FINITE
-    elif lost or tally.age >= tally.window:
-        # Begin a new window once mending this one no longer pays.
-        anew = tally.age >= tally.window or tally.cost > tally.first_cost or restless > len(x) // 3
-        if anew:
-            calm = tally.age >= tally.window and tally.cost < 0.1 * tally.first_cost
-            growth = 2.0 if calm else 0.8  # a long window lists many pairs that never meet
-            tally.window, tally.age = min(int(growth * tally.age) + 2, _LONGEST_WINDOW), 0
-            tally.candidates = tally.cost = 0
-        _renew_paths(found, slacks, x, before, v, h, anew)
+        status.fault = NOT_FINITE
+    elif escaped or status.age >= status.window:
+        # A new window begins once repairing this one has cost more than its first search did.
+        has_ended = status.age >= status.window
+        is_new = has_ended or status.cost > status.first_cost or nearly_escaped > len(x) // 3
+        if is_new:
+            # Only a calm window grows, because a long one lists many pairs that never meet.
+            growth = 2.0 if has_ended and status.cost < 0.1 * status.first_cost else 0.8
+            status.window, status.age = min(int(growth * status.age) + 2, _LONGEST_WINDOW), 0
+            status.candidates = status.cost = 0
+        _predict_paths(broad, slacks, x, before, v, h, is_new)
         call_kernel(search[0], search[1])
-        tally.searches += 1
-        if anew:
-            tally.first_cost, tally.cost = tally.cost, 0
+        status.searches += 1
+        if is_new:
+            status.first_cost, status.cost = status.cost, 0

@@ -1,62 +1,88 @@
-"""Bounding trees over the vertices, the edges and the triangles of each part: each body, then each collider.
+"""Bounding volume hierarchies (BVHs) over the vertices, the edges and the triangles of each part.
 
-A tree's shape comes from the rest positions and never changes; its boxes are fitted for each search. A leaf
-holds several primitives, so that one primitive is tested against all of them in SIMD lanes.
+A tree's shape comes from the start pose and never changes; its boxes are refitted for each search. A leaf
+holds several primitives, so that one primitive is tested against all of them in SIMD lanes. A node or a
+primitive is dirty if the latest refit changed its box, and a search only reports pairs that have a dirty
+side.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numba import float64, int64, uint32
 
-from drapelab.solver.collision.closest import greater
-from drapelab.solver.collision.narrow_phase import LEAF, LEAF_FIELDS, try_two
+from drapelab.solver.collision.simd_tests import (
+    CORNER_ROWS,
+    EXTENT,
+    LATER_CORNERS,
+    LEAF,
+    LEAF_FIELDS,
+    query_two,
+)
 from drapelab.solver.collision.swept_boxes import SIDES, overlap, unite
-from drapelab.solver.model.model import Model
+from drapelab.solver.model.bodies import DeformableBody
+from drapelab.solver.model.model import ColliderRows, Model
+from drapelab.solver.simd.algebra import maximum
 from drapelab.solver.simd.memory import allocate
+from drapelab.solver.simd.records import Int32, Record, Records
 from drapelab.solver.simd.scalar import inlined, scalar
 
-BATCH = 32
+BATCH = 32  # Items are tested against a leaf this many at a time.
 VERTICES, EDGES, TRIANGLES = range(3)
-PAIRS = (VERTICES, TRIANGLES), (EDGES, EDGES)
-SEARCH = np.dtype([(name, "i4") for name in ("root", "other", "kind", "other_kind", "meeting")])
+PAIR_KINDS = (VERTICES, TRIANGLES), (EDGES, EDGES)
+FIRST, COUNT, SKIP, DEPTH = range(4)  # A node's columns. SKIP is the first node after its subtree.
 
 
-class Trees(NamedTuple):
-    items: np.ndarray  # (k, 3) uint32 rows; an edge or a vertex repeats its last
-    nodes: np.ndarray  # (N, 4) uint32, depth first: first item, items, the node after its subtree, its depth
-    roots: np.ndarray  # (parts, 3) int32 for each kind of primitive; −1 where a part has none
-    boxes: np.ndarray  # (N, 12)
-    item_boxes: np.ndarray  # (k, 12)
-    row_boxes: np.ndarray  # (n, 12)
-    fresh: np.ndarray  # (N,) bool: whether the latest fit changed it
-    fresh_items: np.ndarray  # (k,) bool
-    lanes: np.ndarray  # (LEAF_FIELDS·LEAF,) float32 the leaf in hand
-    bits: np.ndarray  # (BATCH + 1,) int64 the lanes that each of some items may come near; the fresh ones
-    apart: np.ndarray  # (BATCH/2, 2, 2·LEAF) float32 and how far those items are from it
-    near: np.ndarray  # (k,) uint32 the items near it
-    fronts: np.ndarray  # (depths + 1, leaves + 3) uint32 what is near the node at each depth, after a count
+class Search(Record):
+    """One traversal: the items of the tree at `root` against the leaves of the tree at `other`."""
+
+    root: Int32
+    other: Int32
+    kind: Int32
+    other_kind: Int32
+    part_pair: Int32  # the index of the two parts in the list that `searches_for` was given
 
 
-def _primitives(part: Any) -> list[np.ndarray]:
-    triangles = part.triangles.astype(np.int64)
-    edges = part.edges
-    if len(triangles):  # not a solid's inner edges
+class Bvh(NamedTuple):
+    """The trees of all parts in shared arrays, with the scratch space of a traversal."""
+
+    items: np.ndarray  # (k, 3) uint32 the rows of each primitive; an edge or a vertex repeats its last
+    nodes: np.ndarray  # (N, 4) uint32, in depth-first order
+    roots: np.ndarray  # (parts, 3) int32 the root for each kind of primitive; −1 where a part has none
+    boxes: np.ndarray  # (N, SIDES)
+    item_boxes: np.ndarray  # (k, SIDES)
+    row_boxes: np.ndarray  # (n, SIDES)
+    dirty: np.ndarray  # (N,) bool
+    dirty_items: np.ndarray  # (k,) bool
+    packed_leaf: np.ndarray  # (LEAF_FIELDS·LEAF,) float32 the current leaf, as `query_two` takes it
+    # (BATCH + 1,) int64 for each item of a batch, a bit for each lane; last, the dirty lanes.
+    hits: np.ndarray
+    separations: np.ndarray  # (BATCH/2, 2, 2·LEAF) float32 m between those items and lanes
+    near: np.ndarray  # (k,) uint32 the items whose boxes overlap the current leaf's
+    # (depths + 1, leaves + 3) uint32 for each depth, a count and then the overlapping nodes.
+    fronts: np.ndarray
+
+
+def _primitives(part: DeformableBody | ColliderRows) -> list[np.ndarray]:
+    """The rows (k, 3) of a part's vertices, of its surface's edges, and of its triangles."""
+    triangles, edges = part.triangles.astype(np.int64), part.edges
+    if len(triangles):
         sides = np.sort(triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2))
         edges = np.column_stack(np.divmod(np.unique(sides[:, 0] << 32 | sides[:, 1]), 1 << 32))
-    vertices = np.union1d(part.edges, edges)[:, None]  # a solid's inner ones too, or it could turn inside out
+    # A solid's inner vertices keep it from turning inside out.
+    vertices = np.union1d(part.edges, edges)[:, None]
     return [rows + part.first for rows in (vertices[:, [0, 0, 0]], edges[:, [0, 1, 1]], triangles)]
 
 
-def grow_trees(model: Model) -> Trees:
-    """Halve each set of primitives along its longest extent, in whole leaves, a level at a time."""
+def build_bvh(model: Model) -> Bvh:
+    """Split each set of primitives at the median of its longest extent, in whole leaves, a level at a time."""
     sets = [rows for part in model.parts for rows in _primitives(part)]
     items, sizes = np.concatenate(sets), np.array([len(rows) for rows in sets])
     node_counts = np.maximum(2 * -(-sizes // LEAF) - 1, 0)
     roots = np.where(sizes > 0, np.cumsum(node_counts) - node_counts, -1)
     nodes = np.zeros((node_counts.sum(), 4), np.uint32)
-    centres, node, count = model.rest[items].mean(axis=1), roots[sizes > 0], sizes[sizes > 0]
+    centres, node, count = model.start[items].mean(axis=1), roots[sizes > 0], sizes[sizes > 0]
     depth = np.zeros_like(node)
     while True:
         first, leaves = np.cumsum(count) - count, -(-count // LEAF)
@@ -72,35 +98,39 @@ def grow_trees(model: Model) -> Trees:
         count = np.column_stack([left * LEAF, count - left * LEAF]).ravel()
         depth = np.repeat(depth + (leaves > 1), 2)
         node, count, depth = node[count > 0], count[count > 0], depth[count > 0]
-    boxes = (allocate((count, SIDES)) for count in (len(nodes), len(items), model.particle_count))
-    fresh = np.zeros(len(nodes), bool), np.zeros(len(items), bool)
-    scratch = (
-        allocate((LEAF_FIELDS * LEAF,), np.float32),
-        np.zeros(BATCH + 1, np.int64),
-        allocate((BATCH // 2, 2, 2 * LEAF), np.float32),
-        np.zeros(sizes.max() + 1, np.uint32),
-        np.zeros((depth.max() + 2, sizes.max() // LEAF + 4), np.uint32),
+    return Bvh(
+        items=items.astype(np.uint32),
+        nodes=nodes,
+        roots=roots.reshape(-1, 3).astype(np.int32),
+        boxes=allocate((len(nodes), SIDES)),
+        item_boxes=allocate((len(items), SIDES)),
+        row_boxes=allocate((model.particle_count, SIDES)),
+        dirty=np.zeros(len(nodes), bool),
+        dirty_items=np.zeros(len(items), bool),
+        packed_leaf=allocate((LEAF_FIELDS * LEAF,), np.float32),
+        hits=np.zeros(BATCH + 1, np.int64),
+        separations=allocate((BATCH // 2, 2, 2 * LEAF), np.float32),
+        near=np.zeros(sizes.max() + 1, np.uint32),
+        fronts=np.zeros((depth.max() + 2, sizes.max() // LEAF + 4), np.uint32),
     )
-    shape = items.astype(np.uint32), nodes, roots.reshape(-1, 3).astype(np.int32)
-    return Trees._make((*shape, *boxes, *fresh, *scratch))
 
 
-def searches_for(trees: Trees, meetings: np.ndarray, kinds: Sequence[tuple[int, int]]) -> np.ndarray:
-    """(s,) SEARCH: for parts (m, 2) that meet, one kind of primitive of each against a kind of the other."""
+def searches_for(bvh: Bvh, part_pairs: np.ndarray, kinds: Sequence[tuple[int, int]]) -> Records[Search]:
+    """For each pair of parts (m, 2), the traversals that find the given kinds of pair between them."""
     searches = dict.fromkeys(
-        (trees.roots[a, kind], trees.roots[b, other], kind, other, meeting)
-        for meeting, (first, second) in enumerate(meetings.tolist())
+        (bvh.roots[a, kind], bvh.roots[b, other], kind, other, index)
+        for index, (first, second) in enumerate(part_pairs.tolist())
         for kind, other in kinds
         for a, b in ((second, first), (first, second))[: 1 if kind == other else 2]
     )
-    return np.array([search for search in searches if min(search[:2]) >= 0], SEARCH)
+    return cast(Records[Search], np.array([each for each in searches if min(each[:2]) >= 0], Search.dtype))
 
 
 @scalar
-def fit_boxes(trees: Trees, start: Any, end: Any, margins: Any, changed: Any) -> None:
-    """Refit what contains a row whose path has changed, and mark it as fresh."""
-    items, nodes, fresh, fresh_items = trees.items, trees.nodes, trees.fresh, trees.fresh_items
-    boxes, item_boxes, row_boxes = trees.boxes, trees.item_boxes, trees.row_boxes
+def refit(bvh: Bvh, start: np.ndarray, end: np.ndarray, margins: np.ndarray, changed: np.ndarray) -> None:
+    """Refit every box that contains a `changed` row to the paths from `start` to `end`, and mark it dirty."""
+    items, nodes, dirty, dirty_items = bvh.items, bvh.nodes, bvh.dirty, bvh.dirty_items
+    boxes, item_boxes, row_boxes = bvh.boxes, bvh.item_boxes, bvh.row_boxes
     for row in range(len(start)):
         for axis in range(3 if changed[row] else 0):
             first, last, margin = start[row, axis], end[row, axis], margins[row]
@@ -108,60 +138,61 @@ def fit_boxes(trees: Trees, start: Any, end: Any, margins: Any, changed: Any) ->
             row_boxes[row, axis + 6], row_boxes[row, axis + 9] = margin - last, margin + last
     for item in range(len(items)):
         a, b, c = items[item, 0], items[item, 1], items[item, 2]
-        fresh_items[item] = changed[a] | changed[b] | changed[c]
-        if fresh_items[item]:
+        dirty_items[item] = changed[a] | changed[b] | changed[c]
+        if dirty_items[item]:
             unite(item_boxes, item, row_boxes, a, row_boxes, b)
             unite(item_boxes, item, item_boxes, item, row_boxes, c)
     for node in range(len(nodes) - 1, -1, -1):
-        first, count = nodes[node, 0], nodes[node, 1]
+        first, count = nodes[node, FIRST], nodes[node, COUNT]
         if count > LEAF:
-            right = nodes[node + 1, 2]
-            fresh[node] = fresh[node + 1] | fresh[right]
-            if fresh[node]:
+            right = nodes[node + 1, SKIP]
+            dirty[node] = dirty[node + 1] | dirty[right]
+            if dirty[node]:
                 unite(boxes, node, boxes, node + 1, boxes, right)
             continue
-        stale = False
+        is_dirty = False
         for item in range(first, first + count):
-            stale |= fresh_items[item]
-        fresh[node] = stale
-        if stale:
+            is_dirty |= dirty_items[item]
+        dirty[node] = is_dirty
+        if is_dirty:
             unite(boxes, node, item_boxes, first, item_boxes, first)
             for item in range(first + 1, first + count):
                 unite(boxes, node, boxes, node, item_boxes, item)
 
 
 @inlined
-def _narrow(trees: Trees, root: int, node: int) -> int:
-    """List what is near a node, from what is near its parent, a level further down. Returns how many.
+def _descend(bvh: Bvh, root: int, node: int) -> int:
+    """Make a node's front from its parent's: keep the nodes that overlap it, split once. Returns how many.
 
-    No branch waits on a test: each entry is written, and kept by counting it.
+    No branch waits on a test: every entry is written, and is kept by advancing the count.
     """
-    nodes, boxes, fresh, depth = trees.nodes, trees.boxes, trees.fresh, trees.nodes[node, 3]
-    given, kept, count = trees.fronts[depth], trees.fronts[depth + 1], uint32(0)
-    everything, last = fresh[node], nodes[node, 2] if root <= node < nodes[root, 2] else nodes[root, 2]
+    nodes, boxes, dirty, depth = bvh.nodes, bvh.boxes, bvh.dirty, bvh.nodes[node, DEPTH]
+    given, kept, count = bvh.fronts[depth], bvh.fronts[depth + 1], uint32(0)
+    is_dirty, last = dirty[node], nodes[node, SKIP] if root <= node < nodes[root, SKIP] else nodes[root, SKIP]
     for index in range(1, given[0] + 1):
         other = given[uint32(index)]
-        near = (everything | fresh[other]) & (other < last) & overlap(boxes, other, boxes, node)
-        splits = nodes[other, 1] > LEAF
+        near = (is_dirty | dirty[other]) & (other < last) & overlap(boxes, other, boxes, node)
+        splits = nodes[other, COUNT] > LEAF
         kept[uint32(count + 1)] = left = uint32(other + splits)
-        kept[uint32(count + 2)] = nodes[left, 2]
+        kept[uint32(count + 2)] = nodes[left, SKIP]
         count = uint32(count + near + (near & splits))
     kept[0] = count
     return count
 
 
 @scalar
-def next_leaf(trees: Trees, root: int, top: int, node: int) -> int:
-    """The first leaf under `top`, from `node` on, with anything under `root` near it; or else the end.
+def next_leaf(bvh: Bvh, root: int, top: int, node: int) -> int:
+    """The first leaf of the tree `top`, from `node` on, that overlaps the tree `root`; or the node after
+    `top`.
 
-    Within one tree, later leaves are left out, so that each pair comes once. One of the two must be fresh.
+    When a tree is searched against itself, later leaves are left out, so that each pair is found once.
     """
-    nodes = trees.nodes
-    trees.fronts[0, 0], trees.fronts[0, 1] = 1, root
-    while node < nodes[top, 2]:
-        if not _narrow(trees, root, node):
-            node = nodes[node, 2]
-        elif nodes[node, 1] > LEAF:
+    nodes = bvh.nodes
+    bvh.fronts[0, 0], bvh.fronts[0, 1] = 1, root
+    while node < nodes[top, SKIP]:
+        if not _descend(bvh, root, node):
+            node = nodes[node, SKIP]
+        elif nodes[node, COUNT] > LEAF:
             node += 1
         else:
             break
@@ -169,75 +200,85 @@ def next_leaf(trees: Trees, root: int, top: int, node: int) -> int:
 
 
 @scalar
-def take_leaf(trees: Trees, root: int, leaf: int, start: Any, end: Any) -> int:
-    """List the items near the leaf that `next_leaf` gave, in order, and load its lanes. Returns how many."""
-    items, nodes, boxes, lanes, near = trees.items, trees.nodes, trees.boxes, trees.lanes, trees.near
-    item_boxes, fresh_items, everything = trees.item_boxes, trees.fresh_items, trees.fresh[leaf]
-    front, count = trees.fronts[nodes[leaf, 3] + 1], uint32(0)
+def load_leaf(bvh: Bvh, root: int, leaf: int, start: np.ndarray, end: np.ndarray) -> int:
+    """Pack the leaf that `next_leaf` found, and list the items that overlap it in `near`.
+
+    Returns how many.
+    """
+    items, nodes, boxes, packed, near = bvh.items, bvh.nodes, bvh.boxes, bvh.packed_leaf, bvh.near
+    item_boxes, dirty_items, is_dirty = bvh.item_boxes, bvh.dirty_items, bvh.dirty[leaf]
+    front, count = bvh.fronts[nodes[leaf, DEPTH] + 1], uint32(0)
     for index in range(1, front[0] + 1):
-        node, stop = front[index], nodes[front[index], 2]
-        stop = min(stop, uint32(leaf + 1)) if root <= leaf < nodes[root, 2] else stop
-        while node < stop:  # the tree under `root` may be the deeper one
-            if not ((everything | trees.fresh[node]) and overlap(boxes, node, boxes, leaf)):
-                node = nodes[node, 2]
+        node, stop = front[index], nodes[front[index], SKIP]
+        stop = min(stop, uint32(leaf + 1)) if root <= leaf < nodes[root, SKIP] else stop
+        while node < stop:  # The tree at `root` may be the deeper one, so its front may have inner nodes.
+            if not ((is_dirty | bvh.dirty[node]) and overlap(boxes, node, boxes, leaf)):
+                node = nodes[node, SKIP]
                 continue
-            if nodes[node, 1] <= LEAF:
-                for item in range(nodes[node, 0], nodes[node, 0] + nodes[node, 1]):
+            if nodes[node, COUNT] <= LEAF:
+                for item in range(nodes[node, FIRST], nodes[node, FIRST] + nodes[node, COUNT]):
                     near[count] = item
-                    wanted = (everything | fresh_items[item]) & overlap(item_boxes, item, boxes, leaf)
+                    wanted = (is_dirty | dirty_items[item]) & overlap(item_boxes, item, boxes, leaf)
                     count = uint32(count + wanted)
             node = uint32(node + 1)
-    trees.bits[BATCH], anchor = 0, items[nodes[leaf, 0], 0]
+    bvh.hits[BATCH], origin = 0, items[nodes[leaf, FIRST], 0]
     for lane in range(LEAF if count else 0):
-        item = uint32(nodes[leaf, 0] + min(lane, nodes[leaf, 1] - 1))
-        trees.bits[BATCH] |= fresh_items[item] << lane
+        item = uint32(nodes[leaf, FIRST] + min(lane, nodes[leaf, COUNT] - 1))
+        bvh.hits[BATCH] |= dirty_items[item] << lane
         extent = 0.0
         for corner in range(3):
             row = items[item, corner]
-            lanes[(18 + corner) * LEAF + lane] = row
+            packed[(CORNER_ROWS + corner) * LEAF + lane] = row
             for axis in range(3):
-                first, last = start[row, axis] - start[anchor, axis], end[row, axis] - end[anchor, axis]
-                lanes[(3 * corner + axis) * LEAF + lane] = first
-                lanes[(9 + 3 * corner + axis) * LEAF + lane] = last
-                extent = greater(extent, greater(abs(first), abs(last)))
-        lanes[21 * LEAF + lane] = extent
+                first, last = start[row, axis] - start[origin, axis], end[row, axis] - end[origin, axis]
+                packed[(3 * corner + axis) * LEAF + lane] = first
+                packed[(LATER_CORNERS + 3 * corner + axis) * LEAF + lane] = last
+                extent = maximum(extent, maximum(abs(first), abs(last)))
+        packed[EXTENT * LEAF + lane] = extent
     return count
 
 
 @inlined
-def _item(items: Any, item: int, margins: Any, margin: float) -> tuple[int, int, float]:
+def _query_item(items: np.ndarray, item: int, margins: np.ndarray, margin: float) -> tuple[int, int, float]:
     return int64(items[item, 0]), int64(items[item, 1]), margin + margins[items[item, 0]]
 
 
 @inlined
-def try_items(
-    trees: Trees, edges: bool, leaf: int, tried: Any, start: Any, end: Any, margins: Any, margin: float
+def query_batch(
+    bvh: Bvh,
+    edges: bool,
+    leaf: int,
+    batch: np.ndarray,
+    paths: tuple[np.ndarray, np.ndarray],
+    margins: np.ndarray,
+    leaf_margin: float,
 ) -> None:
-    """For up to a batch of items, find the lanes of the leaf in hand that each makes a fresh pair with.
+    """Test a batch of items against the loaded leaf, and fill in `hits` and `separations`.
 
-    The answers go to `bits` and `apart`. No branch waits on them, so tests overlap in time.
+    No branch waits on a result, so the processor overlaps the tests.
     """
-    items, lanes, bits = trees.items, trees.lanes, trees.bits
-    first, count = int64(trees.nodes[leaf, 0]), int64(trees.nodes[leaf, 1])
-    anchor = int64(items[uint32(first), 0])
-    for slot in range(0, len(tried), 2):
-        two = tried[uint32(slot)], tried[uint32(min(slot + 1, len(tried) - 1))]
-        apart = trees.apart[slot >> 1]
-        a = _item(items, two[0], margins, margin)
-        b = _item(items, two[1], margins, margin)
-        if edges:
-            near = try_two(True, lanes, apart, (start, end), anchor, a, b)
+    items, packed, hits = bvh.items, bvh.packed_leaf, bvh.hits
+    first, count = int64(bvh.nodes[leaf, FIRST]), int64(bvh.nodes[leaf, COUNT])
+    origin = int64(items[uint32(first), 0])
+    for slot in range(0, len(batch), 2):
+        two = batch[uint32(slot)], batch[uint32(min(slot + 1, len(batch) - 1))]
+        separations = bvh.separations[slot >> 1]
+        a = _query_item(items, two[0], margins, leaf_margin)
+        b = _query_item(items, two[1], margins, leaf_margin)
+        if edges:  # The kind of pair must be a literal, because it selects the code that is traced.
+            near = query_two(True, packed, separations, paths, origin, a, b)
         else:
-            near = try_two(False, lanes, apart, (start, end), anchor, a, b)
+            near = query_two(False, packed, separations, paths, origin, a, b)
         for half in range(2):
             item = two[half]
-            done = item - first + 1 if first <= item < first + count else 0
-            wanted = -1 if trees.fresh_items[item] else bits[BATCH]
-            bits[uint32(slot + half)] = near >> half * LEAF & wanted & (1 << count) - (1 << done)
+            # An item of this same leaf pairs only with later lanes, and a clean item only with dirty lanes.
+            skipped = item - first + 1 if first <= item < first + count else 0
+            wanted = -1 if bvh.dirty_items[item] else hits[BATCH]
+            hits[uint32(slot + half)] = near >> half * LEAF & wanted & (1 << count) - (1 << skipped)
 
 
 @inlined
-def separations(trees: Trees, slot: int, lane: int) -> tuple[float, float]:
-    """m at the start and at the end, for a bit that `try_items` has set."""
-    apart, at = trees.apart[uint32(slot >> 1)], uint32((slot & 1) * LEAF + lane)
-    return float64(apart[0, at]), float64(apart[1, at])
+def hit_separations(bvh: Bvh, slot: int, lane: int) -> tuple[float, float]:
+    """The separations of a hit of `query_batch` at the start and at the end of the window, m."""
+    found, at = bvh.separations[uint32(slot >> 1)], uint32((slot & 1) * LEAF + lane)
+    return float64(found[0, at]), float64(found[1, at])

@@ -1,160 +1,168 @@
-"""The last step of every substep: whatever the method has done, no pair passes through.
+"""Continuous collision detection (CCD). It ends every substep, so that no pair passes through.
 
-Each pair's straight paths are tested continuously. One that comes too near is pushed back. If a few rounds
-of that leave any, their vertices join zones that move as one, which cannot change a distance within a zone
-(after Provot 1997). Both keep momentum, so a body that falls as a whole is not slowed.
+Each candidate's straight paths are tested, and a pair that comes too near is pushed back. If any are left
+after a few rounds of that, their vertices are merged into impact zones that move as one, which cannot change
+a distance within a zone (after Provot 1997). Both steps conserve momentum, so a falling pile is not slowed.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
-from drapelab.solver.collision.broad_phase import Candidates, measure_at_rest, nearest_possible
-from drapelab.solver.collision.closest import (
+from drapelab.solver.collision.broad_phase import BroadPhase, Candidate, apply_self_filter, least_distance
+from drapelab.solver.collision.pairs import (
     NEVER,
-    Point,
     Weights,
-    along,
+    apply_impulse,
     closest,
-    dot,
-    first_touch,
-    minus,
-    point,
+    inverse_mass,
     quad,
-    scaled,
     separation,
-    weighted,
+    time_of_impact,
 )
+from drapelab.solver.collision.surface_properties import SurfacePoint
+from drapelab.solver.simd.algebra import Vec, combine, store, vec_at
 from drapelab.solver.simd.calls import Call, call_kernel
+from drapelab.solver.simd.records import Records
 from drapelab.solver.simd.scalar import inlined, scalar
-from drapelab.solver.terms.contact.pairs import apply_impulse, mobility
 
-_PUSHING_ROUNDS = 12
-_ALWAYS = 2**31 - 1  # a row in a zone moves in every round
-_LAST_STAND = 1e-3  # share of its floor under which a pair may come no nearer at all
+_IMPULSE_ROUNDS = 12  # After this many rounds of impulses, impact zones take over.
+_EVERY_ROUND = 2**31 - 1  # As `ImpactZones.moved`, it marks a row of a zone, which moves in every round.
+_NO_NEARER = 1e-3  # A pair within this share of its CCD distance may come no nearer at all.
 
 
-class Zones(NamedTuple):
-    leaders: np.ndarray  # (n,) int32 a union–find forest; −1 outside any zone
-    sums: np.ndarray  # (n, 4) mass times displacement, and mass
-    moved: np.ndarray  # (n,) int32 the latest round that moved each row; only its pairs are judged again
+class ImpactZones(NamedTuple):
+    parents: np.ndarray  # (n,) int32 a union–find forest; −1 outside any zone
+    sums: np.ndarray  # (n, 4) at each zone's root: mass times displacement, and mass
+    moved: np.ndarray  # (n,) int32 the latest round that moved each row; only its pairs are tested again
 
 
 @inlined
-def _leader(leaders: Any, row: int) -> int:
+def _find_root(parents: np.ndarray, row: int) -> int:
     row = int64(row)
-    if leaders[row] < 0:
-        leaders[row] = row
-    while leaders[row] != row:
-        leaders[row] = leaders[leaders[row]]
-        row = leaders[row]
+    if parents[row] < 0:
+        parents[row] = row
+    while parents[row] != row:
+        parents[row] = parents[parents[row]]
+        row = parents[row]
     return row
 
 
 @scalar
-def _join(leaders: Any, x: Any, rows: Any) -> bool:
-    """Whether the four were in different zones. A row that no force moves leads its zone."""
-    joined = False
+def _merge_zones(parents: np.ndarray, x: np.ndarray, rows: np.ndarray) -> bool:
+    """Put four rows in one zone, with a kinematic row as its root if it has one.
+
+    Returns whether that is new.
+    """
+    merged = False
     for corner in range(1, 4):
-        a, b = _leader(leaders, rows[0]), _leader(leaders, rows[corner])
+        a, b = _find_root(parents, rows[0]), _find_root(parents, rows[corner])
         if a != b:
-            joined = True
-            leaders[b if x[a, 3] == 0 else a] = a if x[a, 3] == 0 else b
-    return joined
+            merged = True
+            parents[b if x[a, 3] == 0 else a] = a if x[a, 3] == 0 else b
+    return merged
 
 
 @scalar
-def _move_zones(zones: Zones, traits: Any, x: Any, before: Any) -> None:
-    leaders, sums, _ = zones
+def _move_zones(zones: ImpactZones, points: Records[SurfacePoint], x: np.ndarray, before: np.ndarray) -> None:
+    """Give each zone's rows the mean displacement of the zone, or the motion of its kinematic root."""
+    parents, sums, _ = zones
     for row in range(len(x)):
         sums[row, 0] = sums[row, 1] = sums[row, 2] = sums[row, 3] = 0.0
     for row in range(len(x)):
-        if leaders[row] >= 0 and x[row, 3] > 0:
-            leader = _leader(leaders, row)
-            sums[leader, 3] += 1 / x[row, 3]
+        if parents[row] >= 0 and x[row, 3] > 0:
+            root = _find_root(parents, row)
+            sums[root, 3] += 1 / x[row, 3]
             for axis in range(3):
-                sums[leader, axis] += (x[row, axis] - before[row, axis]) / x[row, 3]
+                sums[root, axis] += (x[row, axis] - before[row, axis]) / x[row, 3]
     for row in range(len(x)):
-        if leaders[row] < 0 or x[row, 3] == 0:
+        if parents[row] < 0 or x[row, 3] == 0:
             continue
-        leader, start = _leader(leaders, row), point(before, row)
-        frame = traits[leader].frame
-        if x[leader, 3] > 0:
-            end = along(start, point(sums, leader), 1 / sums[leader, 3])
+        root, start = _find_root(parents, row), vec_at(before, row)
+        frame = points[root].frame
+        if x[root, 3] > 0:
+            end = start + vec_at(sums, root) * (1 / sums[root, 3])
         elif frame < 0:
-            end = along(start, minus(point(x, leader), point(before, leader)), 1.0)
-        else:  # carried by a collider, which may turn
-            end = point(x, frame)
-            for axis in range(frame + 1, frame + 4):
-                old = minus(point(before, axis), point(before, frame))
-                end = along(
-                    end, minus(point(x, axis), point(x, frame)), dot(minus(start, point(before, frame)), old)
-                )
-        x[row, 0], x[row, 1], x[row, 2] = end
+            end = start + (vec_at(x, root) - vec_at(before, root))
+        else:  # The root moves with a collider, which may also rotate.
+            end, arm = vec_at(x, frame), start - vec_at(before, frame)
+            for tip in range(frame + 1, frame + 4):
+                coordinate = arm @ (vec_at(before, tip) - vec_at(before, frame))
+                end = end + (vec_at(x, tip) - vec_at(x, frame)) * coordinate
+        store(x[row], end)
 
 
 @scalar
-def _too_near(pair: Any, x: Any, before: Any) -> tuple[bool, float, Point, Weights]:
-    """Whether a pair's paths break its floor; and its distance at the start, and how it touches."""
+def _comes_too_near(pair: Candidate, x: np.ndarray, before: np.ndarray) -> tuple[bool, float, Vec, Weights]:
+    """Whether a pair's paths come within its CCD distance; its distance at the start; its normal and weights."""
     start = quad(before, pair.rows)
     distance, normal, weights = closest(pair.edges, start)
     later = separation(pair.edges, quad(x, pair.rows), normal)
-    # Within a hair, rounding in the normal would make even a pair that is parting seem to touch.
-    if min(distance, later) > pair.floor or later >= separation(pair.edges, start, normal) > 0:
+    # A pair that is parting is left alone. When it is very close, rounding would make it seem to touch.
+    if min(distance, later) > pair.ccd_distance or later >= separation(pair.edges, start, normal) > 0:
         return False, distance, normal, weights
-    give = 0.05 if distance > _LAST_STAND * pair.floor else 1e-6
-    accept = min(pair.floor, (1 - give) * distance)
-    time, normal, weights = first_touch(pair.edges, start, quad(x, pair.rows), (1 - give) * accept, accept)
-    return time != NEVER and mobility(x, pair.rows, (1.0, 1.0, 1.0, 1.0)) > 0, distance, normal, weights
+    approach = 0.05 if distance > _NO_NEARER * pair.ccd_distance else 1e-6
+    accept = min(pair.ccd_distance, (1 - approach) * distance)
+    time, normal, weights = time_of_impact(
+        pair.edges, start, quad(x, pair.rows), (1 - approach) * accept, accept
+    )
+    return time != NEVER and inverse_mass(x, pair.rows, (1.0, 1.0, 1.0, 1.0)) > 0, distance, normal, weights
 
 
 @inlined
-def _push_apart(pair: Any, x: Any, before: Any, parting: float) -> None:
-    still, distance, normal, weights = _too_near(pair, x, before)
-    lacking = min(pair.reach, distance + parting) - dot(weighted(quad(x, pair.rows), weights), normal)
-    movable = mobility(x, pair.rows, weights)
-    if still and lacking > 0 and movable > 0:
-        apply_impulse(x, x, pair.rows, weights, scaled(normal, lacking / movable))
+def _push_apart(pair: Candidate, x: np.ndarray, before: np.ndarray, extra: float) -> None:
+    """Restore a pair's distance at the start of the substep, plus `extra`, up to its clearance."""
+    too_near, distance, normal, weights = _comes_too_near(pair, x, before)
+    lacking = min(pair.clearance, distance + extra) - combine(weights, quad(x, pair.rows)) @ normal
+    w = inverse_mass(x, pair.rows, weights)
+    if too_near and lacking > 0 and w > 0:
+        apply_impulse(x, x, pair.rows, weights, normal * (lacking / w))
 
 
 @scalar
-def guard_pairs(
-    traits: Any, found: Candidates, zones: Zones, x: Any, before: Any, parting: float, refresh: Call
+def prevent_crossings(
+    points: Records[SurfacePoint],
+    broad: BroadPhase,
+    zones: ImpactZones,
+    x: np.ndarray,
+    before: np.ndarray,
+    extra: float,
+    update_candidates: Call,
 ) -> None:
-    tally, moved, rounds = found.tally[0], zones.moved, 0
+    status, moved, rounds = broad.status[0], zones.moved, 0
     while True:
-        call_kernel(refresh[0], refresh[1])
-        if tally.fault:
+        call_kernel(update_candidates[0], update_candidates[1])
+        if status.fault:
             return
-        # All are judged before any is moved, or the result would depend on which pairs happen to be listed.
-        pairs, faults = found.pairs[tally.side, : tally.candidates], 0
+        # All pairs are tested before any is moved, or the result would depend on which ones are listed.
+        pairs, violations = broad.lists[status.current, : status.candidates], 0
         for pair in pairs:
             a, b, c, d = pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3]
             if rounds and max(max(moved[a], moved[b]), max(moved[c], moved[d])) < rounds:
                 continue
-            if nearest_possible(pair, found.stray, tally.age) <= pair.floor:
-                measure_at_rest(pair, found.rest)
-                if pair.floor > 0 and _too_near(pair, x, before)[0]:
-                    pair.faulty, faults = True, faults + 1
-        if not faults:
+            if least_distance(pair, broad.deviation, status.age) <= pair.ccd_distance:
+                apply_self_filter(pair, broad.filter_pose)
+                if pair.ccd_distance > 0 and _comes_too_near(pair, x, before)[0]:
+                    pair.is_violated, violations = True, violations + 1
+        if not violations:
             break
         if rounds == 0:
             for row in range(len(x)):
-                zones.leaders[row], moved[row] = -1, 0
-        changed = pushing = rounds < _PUSHING_ROUNDS
+                zones.parents[row], moved[row] = -1, 0
+        changed = uses_impulses = rounds < _IMPULSE_ROUNDS
         rounds += 1
         for pair in pairs:
-            if pair.faulty:
-                pair.faulty = False
+            if pair.is_violated:
+                pair.is_violated = False
                 for row in pair.rows:
-                    moved[row] = rounds if pushing else _ALWAYS
-                if pushing:
-                    _push_apart(pair, x, before, parting)
+                    moved[row] = rounds if uses_impulses else _EVERY_ROUND
+                if uses_impulses:
+                    _push_apart(pair, x, before, extra)
                 else:
-                    changed |= _join(zones.leaders, x, pair.rows)
+                    changed |= _merge_zones(zones.parents, x, pair.rows)
         if not changed:
-            break  # pinched between things that no force moves
-        if not pushing:
-            _move_zones(zones, traits, x, before)
-    tally.age += 1
+            break  # What is left is pinched between kinematic things, and cannot be helped.
+        if not uses_impulses:
+            _move_zones(zones, points, x, before)
+    status.age += 1

@@ -1,55 +1,51 @@
-"""Storage for the pairs of a model, which grows as needed, and the check for parts that already cross."""
+"""Collision detection between deformable bodies and colliders: its storage, and the calls that run it."""
 
 import numpy as np
 
 from drapelab.solver.collision.broad_phase import (
-    CANDIDATE,
     CANDIDATES_FULL,
     CONTACTS_FULL,
-    TALLY,
-    Candidates,
+    BroadPhase,
+    BroadPhaseStatus,
+    Candidate,
     Surfaces,
+    search_candidates,
+    update_candidates,
 )
-from drapelab.solver.collision.bvh import EDGES, PAIRS, TRIANGLES, Trees, grow_trees, searches_for
-from drapelab.solver.collision.ccd import Zones
-from drapelab.solver.collision.intersections import find_tangles
-from drapelab.solver.collision.narrow_phase import LEAF
-from drapelab.solver.collision.surface_properties import margins_of, traits_of
+from drapelab.solver.collision.bvh import PAIR_KINDS, build_bvh, searches_for
+from drapelab.solver.collision.ccd import ImpactZones
+from drapelab.solver.collision.intersections import PartPairs, find_intersections
+from drapelab.solver.collision.surface_properties import is_blunt, margins_of, surface_points
+from drapelab.solver.model.bodies import DeformableBody
 from drapelab.solver.model.colliders import Collider, Span
-from drapelab.solver.model.model import DeformableBody, Model
+from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import State
-from drapelab.solver.simd.algebra import Vec
 from drapelab.solver.simd.program import Program
-from drapelab.solver.terms.contact.fields import Placed
-from drapelab.solver.terms.contact.pairs import CONTACT, Contacts
 
-FIRST_ROOM = 4.0, 0.4  # candidates and contacts for each primitive; running out costs a repeated frame
-MOST_PAIRS = 500_000, 100  # and so many more for each primitive. Only a mesh that has blown up has more.
-_TOUCHING = 1e-9  # share of the spacing at which a pair has no sides
-_HAIR = 1e-6  # share of the scene's size by which bodies that start exactly in touch are parted
-
-
-def _is_blunt(collider: Collider, body: DeformableBody) -> bool:
-    """Whether a collider is too round to rise through the body's thickness between three vertices."""
-    half, edge = body.material.thickness / 2, body.longest_edge
-    return collider.convex_radius > 0.75 * edge and edge**2 / (6 * (collider.convex_radius + half)) < half
+# The lists start with room for this many candidates and contacts for each primitive. A full list is enlarged,
+# and its frame is run again.
+FIRST_CAPACITY = 4.0, 0.4
+# Only a mesh that has blown up has more candidates than the first number, plus the second for each primitive.
+MOST_CANDIDATES = 500_000, 100
 
 
-def _meets(body: DeformableBody, collider: Collider) -> bool:
-    carries = isinstance(collider, Span) and any(spot.body == body.name for spot in collider.between)
-    return body.filter.meets(collider) and not carries and not _is_blunt(collider, body)
+def _meets_features(body: DeformableBody, collider: Collider) -> bool:
+    is_its_own_span = isinstance(collider, Span) and any(end.body == body.name for end in collider.between)
+    half = body.material.thickness / 2
+    only_vertices = collider.convex_radius > 0 and is_blunt(
+        collider.convex_radius, body.longest_edge, half, half
+    )
+    return body.filter.meets(collider) and not is_its_own_span and not only_vertices
 
 
-def meetings_of(model: Model) -> np.ndarray:
-    """(m, 2) the parts whose pairs are sought: a body, and itself, a later body or a collider's skeleton."""
+def colliding_parts(model: Model) -> np.ndarray:
+    """(m, 2) the parts to search for pairs: a body, with itself, a later body or a collider's features."""
     bodies, found = model.bodies, []
     for first, body in enumerate(bodies):
         wanted = [
-            *(
-                body.self_collision if other is body else body.filter.meets(other.filter)
-                for other in bodies[first:]
-            ),
-            *(_meets(body, collider) for collider in model.colliders),
+            body.self_collision,
+            *(body.filter.meets(other.filter) for other in bodies[first + 1 :]),
+            *(_meets_features(body, collider) for collider in model.colliders),
         ]
         found += [
             (first, at) for at, meets in enumerate(wanted, first) if meets and len(model.parts[at].edges)
@@ -57,130 +53,56 @@ def meetings_of(model: Model) -> np.ndarray:
     return np.array(found, np.int32).reshape(-1, 2)
 
 
-def _lists(capacity: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.zeros((2, capacity), CANDIDATE), np.zeros(capacity + 1, np.uint32)
-
-
 class Detector:
-    def __init__(self, model: Model, seeks_pairs: bool = True) -> None:
-        self._model, self._seeks_pairs = model, seeks_pairs
-        self._trees: Trees | None = None
-        self.tally = np.zeros(1, TALLY)
+    """The BVHs and the lists of candidates. It is only a cache: it lasts for as long as the meshes do."""
 
-    def _allocate(self, primitives: int) -> None:
-        rows = self._model.particle_count
-        candidates, contacts = (16 + int(room * min(primitives, 100_000)) for room in FIRST_ROOM)
-        paths = *np.zeros((4, rows, 3)), np.zeros(rows), self._model.rest, np.zeros(rows, bool)
-        self.candidates = Candidates(*_lists(candidates), self.tally, *paths)
-        self.zones = Zones(np.zeros(rows, np.int32), np.zeros((rows, 4)), np.zeros(rows, np.int32))
-        self._make_room(contacts)
-
-    def _make_room(self, contacts: int) -> None:
-        rows = self._model.particle_count
-        links = np.zeros(rows, np.int32), np.zeros(contacts, np.int32)
-        lanes = np.zeros((LEAF, 4), np.int32), np.zeros((8, LEAF))
-        self.contacts = Contacts(
-            np.zeros(contacts, CONTACT), np.zeros(contacts, CONTACT), *links, np.zeros(rows), *lanes
+    def __init__(self, model: Model) -> None:
+        rows, self.bvh = model.particle_count, build_bvh(model)
+        primitives = min(len(self.bvh.items), 100_000)
+        self.candidate_capacity, self.contact_capacity = (16 + int(n * primitives) for n in FIRST_CAPACITY)
+        self.status = BroadPhaseStatus.zeros(1)
+        self.zones = ImpactZones(np.zeros(rows, np.int32), np.zeros((rows, 4)), np.zeros(rows, np.int32))
+        origin, step, present, end = np.zeros((4, rows, 3))
+        filter_pose = model.spread([body.filter_pose for body in model.bodies], (3,))
+        scratch = np.zeros(rows), np.zeros(rows, bool), filter_pose
+        self.broad = BroadPhase(
+            Candidate.zeros(2, 0), np.zeros(0), self.status, origin, step, present, end, *scratch
         )
 
-    @property
-    def listed(self) -> tuple[np.ndarray, np.ndarray]:
-        """The contacts and the tally, as kernels take them."""
-        return self.contacts.now, self.tally
+    def start(self, model: Model, part_pairs: np.ndarray) -> None:
+        """Empty the list of candidates, and take up the model's current thicknesses and friction."""
+        self.status[:] = 0
+        if (capacity := self.candidate_capacity) != self.broad.lists.shape[1]:
+            selection = np.zeros(capacity + 1, np.uint32)
+            self.broad = self.broad._replace(lists=Candidate.zeros(2, capacity), selection=selection)
+        points, items = surface_points(model), self.bvh.items
+        self.surfaces = Surfaces(
+            self.bvh, searches_for(self.bvh, part_pairs, PAIR_KINDS), points, margins_of(points)
+        )
+        self._slacks = np.full(model.particle_count, np.inf)  # A row in no primitive may go anywhere.
+        self._slacks[items] = points["slack"][items]
 
-    def load(self, state: State) -> bool:
-        """Take up the model's current settings and a state. Returns whether any parts can meet."""
-        model, self.meetings = self._model, meetings_of(self._model)[: None if self._seeks_pairs else 0]
-        self.tally[:] = 0
-        if not len(self.meetings):
-            return False
-        if self._trees is None:
-            self._trees = grow_trees(model)
-            self._allocate(len(self._trees.items))
-        apart = [tuple(meeting) not in (state.intersecting or ()) for meeting in self.meetings.tolist()]
-        traits, slacks = traits_of(model), np.full(model.particle_count, np.inf)
-        slacks[self._trees.items] = traits["slack"][self._trees.items]
-        searches = searches_for(self._trees, self.meetings[apart], PAIRS)
-        self.surfaces = Surfaces(self._trees, searches, traits, margins_of(traits), slacks)
-        if len(state.pairs) > len(self.contacts.now):
-            self._make_room(2 * len(state.pairs))
-        self.contacts.now[: len(state.pairs)], self.tally["contacts"] = state.pairs, len(state.pairs)
-        return True
+    def update_call(self, program: Program, state: State, h: float) -> tuple:
+        """The kernel, and its arguments, that brings the candidates up to date with the positions."""
+        search = program.bind(search_candidates, self.surfaces, self.broad)
+        return update_candidates, self.broad, self._slacks, state.x, state.before, state.v, h, search
 
-    def save(self, state: State) -> None:
-        """After a frame."""
-        count = self.tally["contacts"][0]
-        state.pairs = self.contacts.now[:count].copy() if count else np.zeros(0, CONTACT)
+    def intersections(
+        self, model: Model, part_pairs: np.ndarray, x: np.ndarray, program: Program
+    ) -> PartPairs:
+        """Those of `part_pairs` (m, 2) that intersect at `x`."""
+        self.status["window"] = 0  # The search overwrites the boxes, so the broad phase must start again.
+        return find_intersections(model, self.bvh, part_pairs, x, program)
 
     @property
     def fault(self) -> int:
-        return int(self.tally["fault"][0])
+        return int(self.status["fault"][0])
 
     def grow(self) -> bool:
-        """After a fault: whether there is now more room, so that the frame can be tried again."""
-        limit = MOST_PAIRS[0] + MOST_PAIRS[1] * len(self.surfaces.trees.items)
-        capacity = self.candidates.pairs.shape[1]
-        if self.fault == CANDIDATES_FULL and capacity < limit:
-            self.candidates = Candidates(*_lists(4 * capacity), *self.candidates[2:])
-        elif self.fault == CONTACTS_FULL:
-            self._make_room(4 * len(self.contacts.now))
-        else:
-            return False
-        return True
-
-    def _crossing(self, program: Program, x: np.ndarray, meetings: np.ndarray) -> set[tuple[int, int]]:
-        bodies, trees, crossed = self._model.bodies, self.surfaces.trees, np.zeros(len(meetings), bool)
-        searches = searches_for(trees, meetings, (*PAIRS, (EDGES, TRIANGLES)))
-        touching = _TOUCHING * min(body.spacing for body in bodies)
-        search = program.part()
-        rows = x[:, :3].copy(), np.full(len(x), touching), np.ones(len(x), bool)
-        search.add(find_tangles, trees, searches, *rows, touching, crossed)
-        search.run()
-        self.tally["window"] = 0  # the boxes have been written over
-        for index, (first, second) in enumerate(meetings.tolist()):
-            # A skeleton would trap the vertices that a distance field is pushing out.
-            if second >= len(bodies) and (collider := self._model.colliders[second - len(bodies)]).has_field:
-                free = x[bodies[first].rows][x[bodies[first].rows, 3] > 0]
-                placed = Placed.at(collider, x[self._model.parts[second].rows])
-                crossed[index] |= np.any(placed.gap(Vec.of(free), (0.0,))[0] < -_HAIR * bodies[first].spacing)
-        return {(first, second) for first, second in meetings[crossed].tolist()}
-
-    def examine(self, program: Program, state: State) -> set[tuple[int, int]]:
-        """The parts that cross. They have no contact with each other until they are found apart."""
-        meetings = self.meetings
-        if state.intersecting is not None:
-            meetings = meetings[[tuple(meeting) in state.intersecting for meeting in meetings.tolist()]]
-        if not len(meetings):
-            return set()
-        tangled = self._crossing(program, state.x, meetings)
-        if tangled and state.intersecting is None:
-            parted = self._parted(state.x)
-            if (fewer := self._crossing(program, parted, meetings)) < tangled:
-                state.x[:], tangled = parted, fewer
-        return tangled
-
-    def remark(self, state: State) -> str:
-        """Names the parts that cross, except for those that a distance field is already parting."""
-        bodies, colliders = self._model.bodies, self._model.colliders
-        names = [
-            *(body.name for body in bodies),
-            *(collider.name or f"the {collider.shape} collider" for collider in colliders),
-        ]
-        crossings = [
-            f"{names[first]} crosses {'itself' if first == second else names[second]}"
-            for first, second in sorted(state.intersecting or ())
-            if second < len(bodies) or not colliders[second - len(bodies)].has_field
-        ]
-        if not crossings:
-            return ""
-        listed = ", ".join(crossings[:3]) + (", and more" if len(crossings) > 3 else "")
-        return f"Contact is off where parts began crossed, until they are apart: {listed}."
-
-    def _parted(self, x: np.ndarray) -> np.ndarray:
-        """With each body a hair higher and further from the rest, which gives a touching pair its sides."""
-        parted, bodies = x.copy(), self._model.bodies
-        centres = np.array([x[body.rows, :3].mean(axis=0) for body in bodies])
-        size = np.ptp(np.concatenate([x[body.rows, :3] for body in bodies]), axis=0).max()
-        for body, arm in zip(bodies, centres - centres.mean(axis=0), strict=True):
-            parted[body.rows, :3] += _HAIR * (arm + np.array([0, 2 * size, 0])) * (x[body.rows, 3:] > 0)
-        return parted
+        """Enlarge the list that was full, from the next `start` on. Returns False if that would not help."""
+        if self.fault == CANDIDATES_FULL:
+            can_grow = self.candidate_capacity < MOST_CANDIDATES[0] + MOST_CANDIDATES[1] * len(self.bvh.items)
+            self.candidate_capacity *= 4 if can_grow else 1
+            return can_grow
+        self.contact_capacity *= 4 if self.fault == CONTACTS_FULL else 1
+        return self.fault == CONTACTS_FULL

@@ -1,121 +1,97 @@
-"""Many pairs at once, for scalar kernels: SIMD code traced from the formulas in closest.py."""
+"""The narrow phase: which candidates touch in this substep, when, and along which normal."""
 
-from typing import Any
+from typing import NamedTuple
 
-import numba
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
+import numpy as np
+from numba import uint32
 
-from drapelab.solver.collision.closest import closest_weights, dot, greater, lesser, separation, weighted
-from drapelab.solver.simd.algebra import Vec, select, sqrt
-from drapelab.solver.simd.memory import Integers, Rows, Table
-from drapelab.solver.simd.values import DOUBLE, WORD, Lanes, Trace
-
-LEAF = 8
-# Three corners at the start of the window and then at its end, each from the first lane's first; their rows;
-# and how far any of them is from that corner along an axis.
-LEAF_FIELDS = 22
-_SINGLE = ir.FloatType()
-_ROUNDING = 2e-6  # of the largest coordinate: more than single precision can add to a separation
+from drapelab.solver.collision.broad_phase import BroadPhase, Candidate, apply_self_filter, least_distance
+from drapelab.solver.collision.pairs import NEVER, Weights, quad, time_of_impact
+from drapelab.solver.collision.simd_tests import LEAF, closest_in_lanes
+from drapelab.solver.collision.surface_properties import SurfacePoint
+from drapelab.solver.simd.algebra import Vec
+from drapelab.solver.simd.records import Records
+from drapelab.solver.simd.scalar import inlined
 
 
-def _points(numbers: list[Lanes]) -> list[Any]:
-    return list(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True))
+class PairLanes(NamedTuple):
+    """Scratch space in which up to LEAF pairs are measured at once."""
+
+    rows: np.ndarray  # (LEAF, 4) int32
+    results: np.ndarray  # (8, LEAF) the distance, the normal and the weights of each
 
 
-def _test(edges: bool, ends: list[Lanes], item: list[Any], leaf: list[Any]) -> tuple[Any, list[Any]]:
-    """The separation along any direction bounds the distance, so only its own rounding needs allowing for."""
-    (a, b, reach), (c, d, e, extent) = item, leaf[18:]
-    ours, theirs = _points(ends), _points(leaf[:18])
-    first, last = (
-        (*ours[2 * at : 2 * at + 1 + edges], *theirs[3 * at : 3 * at + 3 - edges]) for at in (0, 1)
-    )
-    gap: Any = weighted(first, closest_weights(edges, first))
-    per_length = 1 / sqrt(dot(gap, gap) + 1e-36)
-    for coordinate in (number for at in (0, 2) for point in ours[at : at + 1 + edges] for number in point):
-        extent = greater(extent, abs(coordinate))
-    now, later = (
-        separation(edges, corners, gap) * per_length - _ROUNDING * extent for corners in (first, last)
-    )
-    # Where the direction is lost, as between parallel pieces that touch, they count as touching.
-    now, later = (select(value >= -1e30, value, 0.0) for value in (now, later))
-    near = lesser(now, later) <= reach
-    for row, other in [(a, c), (a, d), (b, c), (b, d)] if edges else [(a, c), (a, d), (a, e)]:
-        near &= row.differs(other)
-    return near, [now, later]
+def pair_lanes() -> PairLanes:
+    return PairLanes(np.zeros((LEAF, 4), np.int32), np.zeros((8, LEAF)))
 
 
-@intrinsic(prefer_literal=True)
-def try_two(
-    typing_context: Any, edges: Any, lanes: Any, apart: Any, paths: Any, anchor: Any, first: Any, second: Any
-) -> Any:
-    """A bit for each lane that the first item may come near but shares no vertex with; then the second's.
+@inlined
+def select_near(broad: BroadPhase) -> int:
+    """List the candidates that may touch in this substep in `broad.selection`, and return how many there are.
 
-    An item is the rows of its two ends, and the reach. `paths` are the positions at the start and at the end,
-    and `anchor` is the row that `lanes` are measured from. Fills `apart` with the separations, m.
+    An entry is twice the candidate's index, plus 1 if its two sides may pass through each other.
     """
-
-    def generate(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> ir.Value:
-        trace, three = Trace(builder, 2 * LEAF, _SINGLE), ir.VectorType(DOUBLE, 3)
-
-        def data(kind: Any, value: Any, element: ir.Type) -> ir.Value:
-            return builder.bitcast(
-                context.make_array(kind)(context, builder, value).data, element.as_pointer()
-            )
-
-        def position(path: ir.Value, row: ir.Value) -> ir.Value:
-            place = builder.gep(path, [builder.mul(row, WORD(3))])
-            return builder.load(builder.bitcast(place, three.as_pointer()), align=8)
-
-        def halves(both: list[ir.Value]) -> list[Lanes]:
-            """Each of three numbers of the first item in the first lanes, and of the second in the rest."""
-            return [
-                Lanes(trace, trace.shuffle(both[0], both[1], [at] * LEAF + [at + 3] * LEAF))
-                for at in range(3)
-            ]
-
-        def single(numbers: list[ir.Value]) -> ir.Value:
-            vector = ir.Constant(ir.VectorType(_SINGLE, 3), None)
-            for at, number in enumerate(numbers):
-                convert = builder.fptrunc if number.type == DOUBLE else builder.sitofp
-                vector = builder.insert_element(vector, convert(number, _SINGLE), WORD(at))
-            return vector
-
-        items, ends = [cgutils.unpack_tuple(builder, value) for value in values[5:]], []
-        for kind, value in zip(kinds.args[3], cgutils.unpack_tuple(builder, values[3]), strict=True):
-            origin = position(path := data(kind, value, DOUBLE), values[4])
-            for end in (0, 1):
-                local = (builder.fsub(position(path, item[end]), origin) for item in items)
-                ends += halves([builder.fptrunc(each, ir.VectorType(_SINGLE, 3)) for each in local])
-        fields = data(kinds.args[1], values[1], ir.VectorType(_SINGLE, LEAF))
-        loaded = (builder.load(builder.gep(fields, [WORD(at)]), align=4) for at in range(LEAF_FIELDS))
-        leaf = [Lanes(trace, trace.shuffle(field, field, range(trace.width))) for field in loaded]
-        near, results = _test(edges.literal_value, ends, halves([single(item) for item in items]), leaf)
-        for at, result in enumerate(results):
-            builder.store(
-                result.ir, builder.gep(data(kinds.args[2], values[2], trace.vector), [WORD(at)]), align=4
-            )
-        return builder.zext(builder.bitcast(near.ir, ir.IntType(trace.width)), WORD)
-
-    return numba.int64(edges, lanes, apart, paths, numba.int64, first, second), generate
+    status, near, count = broad.status[0], broad.selection, uint32(0)
+    pairs = broad.lists[status.current, : 0 if status.fault else status.candidates]
+    for index in range(len(pairs)):
+        nearest = least_distance(pairs[index], broad.deviation, status.age)
+        near[count] = 2 * index + (nearest <= pairs[index].ccd_distance)
+        count = uint32(count + (nearest <= pairs[index].contact_distance))
+    return count
 
 
-@intrinsic(prefer_literal=True)
-def measure_lanes(typing_context: Any, edges: Any, x: Any, rows: Any, measured: Any) -> Any:
-    """`closest` for the pairs `rows` (LEAF, 4). Fills `measured` (8, LEAF): distance, normal and weights."""
+@inlined
+def is_redundant(pair: Candidate, points: Records[SurfacePoint], weights: Weights) -> bool:
+    """Whether two edges are closest at an end of one. A vertex–triangle pair already covers that contact."""
+    first_end, second_end = weights[0] * weights[1] == 0, weights[2] * weights[3] == 0
+    return pair.edges & (
+        (first_end & points[pair.rows[3]].has_faces) | (second_end & points[pair.rows[0]].has_faces)
+    )
 
-    def generate(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> None:
-        trace = Trace(builder, LEAF)
-        x, rows, measured = (
-            builder.ptrtoint(context.make_array(kind)(context, builder, value).data, WORD)
-            for kind, value in zip(kinds.args[1:], values[1:], strict=True)
-        )
-        first = trace.index(0)
-        corners = Integers(rows, first, 4 * LEAF)[first]
-        points: Any = [Rows(x, first, 4)[corners[corner::4]][:3] for corner in range(4)]
-        weights = closest_weights(edges.literal_value, points)
-        gap = Vec(*weighted(points, weights))
-        Table(measured, first, 8)[first] = gap.length(), *gap.unit(), *weights
 
-    return numba.void(edges, x, rows, measured), generate
+@inlined
+def _normal_and_weights(lanes: PairLanes, lane: int) -> tuple[Vec, Weights]:
+    r = lanes.results
+    return Vec(r[1, lane], r[2, lane], r[3, lane]), (r[4, lane], r[5, lane], r[6, lane], r[7, lane])
+
+
+@inlined
+def measure_next(
+    lanes: PairLanes, broad: BroadPhase, near: np.ndarray, points: Records[SurfacePoint], x: np.ndarray
+) -> tuple[int, int]:
+    """Measure the first pairs of `near`: up to LEAF, of one kind.
+
+    Returns how many, and a bit for each hit.
+    """
+    pairs = broad.lists[broad.status[0].current, :]
+    edges, count, hits = pairs[near[0] >> 1].edges, 0, 0
+    while count < min(LEAF, len(near)) and pairs[near[count] >> 1].edges == edges:
+        apply_self_filter(pairs[near[count] >> 1], broad.filter_pose)
+        for corner in range(4):
+            lanes.rows[count, corner] = pairs[near[count] >> 1].rows[corner]
+        count += 1
+    if edges:  # The kind of pair must be a literal, because it selects the code that is traced.
+        closest_in_lanes(True, x, lanes.rows, lanes.results)
+    else:
+        closest_in_lanes(False, x, lanes.rows, lanes.results)
+    for lane in range(count):
+        pair, weights = pairs[near[lane] >> 1], _normal_and_weights(lanes, lane)[1]
+        touches = (lanes.results[0, lane] <= pair.contact_distance) & ~is_redundant(pair, points, weights)
+        hits |= ((touches | near[lane] & 1) & (pair.clearance > 0)) << lane
+    return count, hits
+
+
+@inlined
+def first_contact(
+    lanes: PairLanes, lane: int, pair: Candidate, may_pass_through: bool, x: np.ndarray, before: np.ndarray
+) -> tuple[float, Vec, Weights]:
+    """When a measured pair begins to touch, or NEVER, with its normal and its weights.
+
+    If the two may have passed through each other, the normal at the time of impact tells which side is which.
+    """
+    if may_pass_through:
+        start, end = quad(before, pair.rows), quad(x, pair.rows)
+        if time_of_impact(pair.edges, start, end, 0.9 * pair.ccd_distance, pair.ccd_distance)[0] != NEVER:
+            return time_of_impact(pair.edges, start, end, pair.clearance, pair.contact_distance)
+    normal, weights = _normal_and_weights(lanes, lane)
+    return 0.0 if lanes.results[0, lane] <= pair.contact_distance else NEVER, normal, weights

@@ -1,50 +1,61 @@
-"""What contact needs to know about each row of the state."""
+"""What collision detection needs to know about each row of the state."""
 
 import numpy as np
 
-from drapelab.solver.model.model import Model
+from drapelab.solver.model.model import FRAME_ROWS, Model
+from drapelab.solver.simd.records import Int32, Record, Records
+from drapelab.solver.simd.scalar import traced
 
-TRAITS = np.dtype(
-    [
-        ("half", "f8"),  # m, of a body's thickness
-        ("least", "f8"),  # m: the clearance that a body keeps however thin it is
-        ("skin", "f8"),  # m: the radius of a collider's skeleton
-        ("slack", "f8"),  # m that a row may stray from its expected path before a new search
-        ("root_friction", "f8"),
-        ("restitution", "f8"),
-        ("part", "i4"),
-        ("frame", "i4"),  # the first row of the collider that carries it, or −1
-        ("has_faces", "?"),  # whether the part has triangles
-        ("has_field", "?"),  # whether it is a collider that vertices already meet by its distance field
-    ],
-    align=True,
-)
-LEAST = 0.04  # of a body's spacing; with less, a mesh hooks on sharp corners
-_SLACK = 0.08, 0.14  # of a body's spacing
-HALO = 0.1  # of its clearance: a pair this much further apart already counts as a contact
+MIN_CLEARANCE = 0.04  # As a share of a body's edge length. With less, a mesh hooks on sharp corners.
+SPECULATIVE = 0.1  # A pair is already a contact when it is this share of its clearance further apart.
+_SLACK = 0.08, 0.14  # The least and the most slack, as shares of a body's edge length.
 
 
-def traits_of(model: Model) -> np.ndarray:
-    traits = np.zeros(model.particle_count, TRAITS)
+class SurfacePoint(Record):
+    half_thickness: float  # m
+    min_clearance: float  # m that a body keeps however thin it is; zero for a collider
+    radius: float  # m around a point of a collider's core
+    slack: float  # m that the row may leave its predicted path before the broad phase runs again
+    root_friction: float  # √μ; a pair's coefficient is the product of its two
+    restitution: float
+    part: Int32  # the index in `Model.parts`
+    frame: Int32  # the first row of the collider that the row moves with, or −1
+    has_faces: bool  # whether its part has triangles
+    has_field: bool  # whether its part is a collider that vertices already meet by its distance field
+
+
+def surface_points(model: Model) -> Records[SurfacePoint]:
+    points = SurfacePoint.zeros(model.particle_count)
     for index, part in enumerate(model.parts):
-        traits["part"][part.rows], traits["has_faces"][part.rows] = index, len(part.triangles) > 0
-    traits["frame"] = np.array([*(prop.first for prop in model.collider_rows), -1])[model.carriers]
+        points["part"][part.rows], points["has_faces"][part.rows] = index, len(part.triangles) > 0
+    points["frame"] = np.array([*(rows.first for rows in model.collider_rows), -1])[model.carriers]
     for body in model.bodies:
-        own, material, least = traits[body.rows], body.material, LEAST * body.spacing
-        own["half"], own["least"] = material.thickness / 2, least
+        own, material, least = points[body.rows], body.material, MIN_CLEARANCE * body.spacing
+        own["half_thickness"], own["min_clearance"] = material.thickness / 2, least
         own["root_friction"], own["restitution"] = material.friction**0.5, material.restitution
-        # As much as leaves the neighbours in a flat sheet, 0.87 of the spacing away, off the list.
-        room = 0.78 * body.spacing - (1 + HALO) * max(material.thickness, least)
+        # The slack must not make candidates of a flat sheet's neighbours, which are 0.87 of an edge away.
+        room = 0.78 * body.spacing - (1 + SPECULATIVE) * max(material.thickness, least)
         share = room / 2 / body.spacing if body.self_collision else 1.0
         own["slack"] = body.spacing * np.clip(share, *_SLACK)
-    for prop, collider in zip(model.collider_rows, model.colliders, strict=True):
-        own = traits[prop.rows]
-        own["skin"][prop.FRAME :], own["has_field"] = collider.core_features().radii, collider.has_field
+    finest = min(body.spacing for body in model.bodies)
+    for rows, collider in zip(model.collider_rows, model.colliders, strict=True):
+        own = points[rows.rows]
+        own["radius"][FRAME_ROWS:], own["has_field"] = collider.core_features().radii, collider.has_field
         own["root_friction"], own["restitution"] = collider.friction**0.5, collider.restitution
-        own["slack"] = _SLACK[1] * min(body.spacing for body in model.bodies)
-    return traits
+        own["slack"] = _SLACK[1] * finest
+    return points
 
 
-def margins_of(traits: np.ndarray) -> np.ndarray:
-    """(n,) m. Two rows further apart than their margins need not be listed."""
-    return (1 + HALO) * np.maximum(traits["half"], traits["least"]) + traits["skin"] + traits["slack"]
+@traced
+def is_blunt(radius: float, edge: float, half_thickness: float, tolerance: float) -> bool:
+    """Whether a round shape rises by less than `tolerance` between the corners of a triangle that lies on it.
+
+    Then contact at the vertices is enough, and edges and faces need no test. All four are in metres.
+    """
+    return (radius > 0.75 * edge) & (edge * edge / (6 * (radius + half_thickness)) < tolerance)
+
+
+def margins_of(points: Records[SurfacePoint]) -> np.ndarray:
+    """(n,) m to grow each row's box by. Two rows further apart than their margins are no candidate."""
+    clearance = np.maximum(points["half_thickness"], points["min_clearance"])
+    return (1 + SPECULATIVE) * clearance + points["radius"] + points["slack"]

@@ -1,43 +1,75 @@
-"""The forces that a method applied over an engine's latest substep."""
+"""The forces that acted in the latest substep, read from a state."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.solver.engine import Engine
-from drapelab.solver.methods.base import ElementForce
-from drapelab.solver.model.model import Batch, DeformableBody
+from drapelab.solver.elements.base import Corners
+from drapelab.solver.methods.multipliers import ElementMultipliers
+from drapelab.solver.model.bodies import Batch, DeformableBody
+from drapelab.solver.model.materials import Material
+from drapelab.solver.model.model import Model
 from drapelab.solver.model.rigid import RigidBody
+from drapelab.solver.model.state import State
+from drapelab.solver.terms.grab import grab_batches
+from drapelab.solver.terms.rigid.term import Reactions
 
 
-def loads_of(engine: Engine, body: DeformableBody, batch: Batch) -> list[ElementForce]:
-    if not any(batch.moduli(body.material)):
-        return []
-    return engine.method.loads(batch, body.material, engine.prepare())
+class ConstraintForce(NamedTuple):
+    """One constraint of every element of a batch."""
+
+    force: np.ndarray  # (elements,) the force that it carries, which is positive where C is
+    gradients: Corners
 
 
-def forces_on(engine: Engine, body: DeformableBody | RigidBody) -> np.ndarray:
-    """(particles, 3) newtons from a body's elements, or on a rigid one, over the latest substep."""
-    forces = np.zeros((engine.model.particle_count, 3))
-    engine.prepare()
-    if body is not engine.model.hand:  # whose rows are always current
-        engine.fetch()
-    if isinstance(body, RigidBody):
-        forces[body.first] = engine.linkage.force_on(body)
-        return forces
-    for batch in body.batches:
-        for force, term in loads_of(engine, body, batch):
-            for rows, gradient in zip(batch.corners.T, term.gradients, strict=True):
-                np.subtract.at(forces, rows, np.column_stack(list(gradient * force)))
+def constraint_forces(batch: Batch, material: Material, state: State) -> list[ConstraintForce]:
+    """They are −λ/h² where a projection method has left its multipliers, and otherwise the material's k·C."""
+    x, before, rest = batch.points(state.x), batch.points(state.before), batch.rest()
+    if (kept := state.recall(ElementMultipliers)) and batch.key in kept.by_batch:
+        return [
+            ConstraintForce(multipliers / -(state.h**2), constraint.gradients)
+            for constraints, saved in kept.by_batch[batch.key]
+            for multipliers, constraint in zip(
+                saved.read().T, constraints.evaluate(x, before, rest), strict=True
+            )
+        ]
+    moduli = batch.moduli(material)
+    constraints = batch.kind.constraints(x, rest, moduli)
+    if material.damping:
+        constraints += batch.kind.viscous_terms(x, before, rest, moduli, material.damping / state.h)
+    return [ConstraintForce(batch.size * c.modulus * c.value, c.gradients) for c in constraints]
+
+
+def _element_forces(batches: list[tuple[Batch, Material]], state: State) -> np.ndarray:
+    forces = np.zeros((len(state.x), 3))
+    for batch, material in batches:
+        for force, gradients in constraint_forces(batch, material, state):
+            for rows, gradient in zip(batch.corners.T, gradients, strict=True):
+                np.subtract.at(forces, rows, np.column_stack([force * part for part in gradient]))
     return forces
 
 
-def grab_force(engine: Engine) -> np.ndarray:
-    """(3,) newtons with which the hand pulls a body."""
-    if (grab := engine.host_state.grab) is None or engine.model.is_collider(grab.particle):
+def _reactions(state: State) -> np.ndarray:
+    kept = state.recall(Reactions)
+    return kept.forces if kept else np.zeros((len(state.x), 3))
+
+
+def forces_on(body: DeformableBody | RigidBody, state: State) -> np.ndarray:
+    """(V, 3) N: from a deformable body's own elements, or from a rigid body's contacts and joints."""
+    forces = (
+        _reactions(state) if isinstance(body, RigidBody) else _element_forces(body.stiff_batches(), state)
+    )
+    return forces[body.rows]
+
+
+def hand_force(model: Model, state: State) -> np.ndarray:
+    """(3,) N with which the hand pulls a body. For a pin, that is all that it takes to hold it."""
+    if (grab := state.grab) is None or model.is_collider(grab.particle):
         return np.zeros(3)
-    if engine.host_state.pinned[grab.particle]:
-        body = engine.model.body_of(grab.particle)
-        weight = body.mass[grab.particle - body.first] * np.array(engine.model.gravity_of(body))
-        return -forces_on(engine, body)[grab.particle] - weight
-    if engine.model.rigid_at(grab.particle):
-        return engine.linkage.hand_force()
-    return forces_on(engine, engine.model.hand)[grab.particle]
+    if state.pinned[grab.particle]:
+        body = model.body_of(grab.particle)
+        vertex = grab.particle - body.first
+        return -forces_on(body, state)[vertex] - body.mass[vertex] * np.array(model.gravity_of(body))
+    if model.rigid_at(grab.particle):
+        return -_reactions(state)[model.hand_row]
+    return _element_forces(grab_batches(model, state, state.h), state)[grab.particle]

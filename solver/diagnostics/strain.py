@@ -6,29 +6,31 @@ import numpy as np
 
 from drapelab.solver.model.model import Model
 from drapelab.solver.simd.algebra import Vec
-from drapelab.solver.simd.memory import IndexTable, Rows, Table, allocate, interleave
+from drapelab.solver.simd.memory import IndexTable, Rows, Table, allocate, in_groups, interleave
 from drapelab.solver.simd.program import Program
 
 
 class Strain(NamedTuple):
-    """|length / rest length − 1|. NaN if any position is."""
+    """Statistics of |length / rest length − 1| over the edges. Both are NaN if any position is."""
 
     largest: float
     mean: float
 
 
 class EdgeStrain:
+    """Measures the strain of all the deformable bodies' edges, in the order of the bodies."""
+
     def __init__(self, model: Model, width: int) -> None:
         edges = [np.zeros((0, 2), int), *(body.edges + body.first for body in model.bodies)]
         self.edges = np.concatenate(edges).astype(np.int32)
-        lengths = np.linalg.norm(model.rest[self.edges[:, 0]] - model.rest[self.edges[:, 1]], axis=1)
-        picks = np.pad(np.arange(len(lengths)), (0, -len(lengths) % width)).reshape(-1, width)
+        lengths = np.concatenate([[], *(body.rest_lengths for body in model.bodies)])
+        picks = in_groups(len(lengths), width)
         self._ends, self._per_length = interleave(self.edges, picks), interleave(1 / lengths[:, None], picks)
         self._strains, self._width = allocate(self._per_length.shape), width
         self._recorded: tuple[np.ndarray, Program] | None = None
 
     def of_edges(self, x: np.ndarray) -> np.ndarray:
-        """A view that the next call overwrites."""
+        """(edges,) each edge's strain, in a view that the next call overwrites."""
         if self._recorded is None or self._recorded[0] is not x:
             self._recorded = x, Program(self._width)
             self._recorded[1].add(_edge_strains, self._ends, self._per_length, x, self._strains)
@@ -41,7 +43,7 @@ class EdgeStrain:
             return Strain(float(strains.max()), float(strains.sum()) / len(strains))
 
     def at_particles(self, x: np.ndarray) -> np.ndarray:
-        """The mean over the edges at each particle."""
+        """(n,) the mean strain of the edges at each row."""
         ends = self.edges.ravel()
         sums = np.bincount(ends, np.repeat(self.of_edges(x), 2), len(x))
         return sums / np.maximum(np.bincount(ends, minlength=len(x)), 1)

@@ -1,7 +1,8 @@
-"""A spring of zero length, which ties a vertex to the hand. Moduli: one, N/m."""
+"""A spring of zero length, which attaches a vertex to the hand. Moduli: one, N/m."""
 
-from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
+from drapelab.solver.elements.base import Constraint, Corners, Element, balanced
 from drapelab.solver.simd.algebra import Vec
+from drapelab.solver.simd.values import Reals
 
 _AXES = Vec(1.0, 0.0, 0.0), Vec(0.0, 1.0, 0.0), Vec(0.0, 0.0, 1.0)
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from drapelab.solver.simd.algebra import Real, Sym, Vec, combine, total
+from drapelab.solver.simd.algebra import Sym, Vec, combine, total
+from drapelab.solver.simd.values import Real, Reals
 
 Corners = Sequence[Vec]
-Reals = Sequence[Real]
 
 
 class Constraint(NamedTuple):
-    """A term of the energy: ½ · size · modulus · value²."""
+    """One constraint C of an element, with ∇C at each corner. Its energy is ½ · size · modulus · C²."""
 
     value: Real
     gradients: Corners
@@ -30,12 +30,12 @@ class Element:
 
     @staticmethod
     def rest(x: Corners) -> Reals:
-        """The numbers that describe an element at rest."""
+        """The numbers that describe an element, from the corners of its material shape."""
         raise NotImplementedError
 
     @staticmethod
     def constraints(x: Corners, rest: Reals, moduli: Reals) -> list[Constraint]:
-        """Terms that vanish at rest."""
+        """The constraints at the positions `x`. They vanish at rest."""
         raise NotImplementedError
 
     @staticmethod
@@ -57,6 +57,7 @@ class Element:
 
     @staticmethod
     def small_step_form() -> "SmallStepForm | None":
+        """Another kind with the same energy, for XPBD to use at small substeps."""
         return None
 
     @classmethod
@@ -97,12 +98,12 @@ def energy_of(terms: Sequence[Constraint]) -> Real:
 
 
 def coupling(a: Constraint, b: Constraint, w: Reals) -> Real:
-    """Σ w ∇Ca·∇Cb over the corners."""
+    """Σ w ∇Ca·∇Cb over the corners: an entry of the matrix J M⁻¹ Jᵀ."""
     return total(wi * (ga @ gb) for wi, ga, gb in zip(w, a.gradients, b.gradients, strict=True))
 
 
 def gauss_newton(terms: Sequence[Constraint], corner: int) -> tuple[Vec, Sym]:
-    """Σ k C ∇C and Σ k ∇C⊗∇C at one corner."""
+    """The gradient Σ k C ∇C and the Gauss–Newton Hessian Σ k ∇C⊗∇C at one corner."""
     gradient = combine((t.modulus * t.value for t in terms), (t.gradients[corner] for t in terms))
     return gradient, total(Sym.outer(t.gradients[corner], t.modulus) for t in terms)
 

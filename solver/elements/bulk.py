@@ -1,7 +1,8 @@
 """A tet that resists a change of volume alone: C = V/V0 − 1. Size: rest volume. Moduli: one, Pa."""
 
-from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
+from drapelab.solver.elements.base import Constraint, Corners, Element, balanced
 from drapelab.solver.elements.tet import Tet
+from drapelab.solver.simd.values import Reals
 
 
 class Bulk(Element):
@@ -9,7 +10,7 @@ class Bulk(Element):
 
     @staticmethod
     def rest(x: Corners) -> Reals:
-        """1/6V0"""
+        """The reciprocal of six times the rest volume."""
         return [1 / ((x[1] - x[0]) @ (x[2] - x[0]).cross(x[3] - x[0]))]
 
     @staticmethod

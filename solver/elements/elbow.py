@@ -7,8 +7,9 @@ twist, so a curved one remembers how far it turns but not in which plane.
 
 from collections.abc import Sequence
 
-from drapelab.solver.elements.base import Constraint, Corners, Element, Reals
+from drapelab.solver.elements.base import Constraint, Corners, Element
 from drapelab.solver.simd.algebra import Sym, Vec, maximum, total
+from drapelab.solver.simd.values import Reals
 
 
 def _levers(rest: Reals) -> Reals:

@@ -5,8 +5,9 @@ The PBD paper's acos(n1·n2) has no sign and no gradient when flat, so the angle
 
 from collections.abc import Sequence
 
-from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
-from drapelab.solver.simd.algebra import TINY, Real, Sym, atan2, select, wrap_angle
+from drapelab.solver.elements.base import Constraint, Corners, Element, balanced
+from drapelab.solver.simd.algebra import TINY, Sym, atan2, select, wrap_angle
+from drapelab.solver.simd.values import Real, Reals
 
 _SLIVER = 1e-12  # (height / edge)² under which a wing has no usable normal
 

@@ -5,13 +5,14 @@ With F = [f0 f1] and ε = ½(FᵀF − 1), the energy μ|ε|² + ½λ tr²ε spl
 
 from collections.abc import Sequence
 
-from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
-from drapelab.solver.model.materials import Fabric
+from drapelab.solver.elements.base import Constraint, Corners, Element, balanced
 from drapelab.solver.simd.algebra import Sym, maximum
+from drapelab.solver.simd.values import Reals
 
 
-def membrane_moduli(fabric: Fabric) -> tuple[float, float]:
-    return fabric.stretch / (2 * (1 - fabric.poisson)), fabric.stretch / (2 * (1 + fabric.poisson))
+def membrane_moduli(stretch: float, poisson: float) -> tuple[float, float]:
+    """λ + μ and μ in plane stress, from Young's modulus times the thickness."""
+    return stretch / (2 * (1 - poisson)), stretch / (2 * (1 + poisson))
 
 
 class Membrane(Element):

@@ -5,9 +5,10 @@
 With the principal stretches a and b, that is ½(λ + μ)(J − 1)² + ½μ(a − b)², and a + b = t = √(|F|² + 2J).
 """
 
-from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
+from drapelab.solver.elements.base import Constraint, Corners, Element, balanced
 from drapelab.solver.elements.membrane import Membrane
 from drapelab.solver.simd.algebra import Sym, Vec, maximum, sqrt
+from drapelab.solver.simd.values import Reals
 
 
 def _deformation(x: Corners, rest: Reals) -> tuple[Vec, Vec, Vec]:
@@ -40,7 +41,10 @@ class Rubber(Element):
 
     @classmethod
     def block(cls, x: Corners, rest: Reals, moduli: Reals, corner: int) -> tuple[Vec, Sym]:
-        """Exact within the plane, where J is linear in a corner; out of it, only tension counts."""
+        """The Hessian is exact in the plane, where J is linear in a corner.
+
+        Out of it, only tension counts.
+        """
         (p1, q1, q2), (f0, f1, area), (bulk, mu) = rest, _deformation(x, rest), moduli[:2]
         p, q = [(-p1, -q1 - q2), (p1, q1), (0.0, q2)][corner]
         ratio, normal = area.length(), area.unit()

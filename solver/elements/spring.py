@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced
+from drapelab.solver.elements.base import Constraint, Corners, Element, balanced
 from drapelab.solver.simd.algebra import Sym, maximum
+from drapelab.solver.simd.values import Reals
 
 
 class Spring(Element):

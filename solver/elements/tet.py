@@ -5,8 +5,9 @@
 The last coefficient is λ + μ: with λ alone, the body's Poisson's ratio and modulus would come out wrong.
 """
 
-from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, SmallStepForm, balanced
-from drapelab.solver.simd.algebra import Real, Sym, Vec, combine, maximum, select, sqrt, total
+from drapelab.solver.elements.base import Constraint, Corners, Element, SmallStepForm, balanced
+from drapelab.solver.simd.algebra import Sym, Vec, combine, maximum, select, sqrt, total
+from drapelab.solver.simd.values import Real, Reals
 
 # Largest h² μ V Σ w|∇C|² at which XPBD uses PrestressedTet. Up to here it is the more accurate form at one
 # iteration, and by 1.4 it is not; docs/methods.md has the measurement.
@@ -39,7 +40,7 @@ def _shape_vectors(rest: Reals) -> Corners:
 
 
 def _shape_product(b: Corners, first: int, second: int) -> Real:
-    """Without their leading zeros, which the compiler may not drop."""
+    """The dot product of two shape gradients, skipping the leading zeros that LLVM may not drop."""
     zeros = max(first, second, 1) - 1
     return total(p * q for p, q in list(zip(b[first], b[second], strict=True))[zeros:])
 
@@ -50,7 +51,7 @@ def _bulk_like(moduli: Reals) -> Real:
 
 
 class Tet(Element):
-    """Two constraints that vanish at rest: ψ = ½μ S² + ½λ(J − 1)². Soft when under-solved, but stable."""
+    """ψ = ½μ S² + ½λ(J − 1)², as two constraints that vanish at rest. Under-solved, it is soft but stable."""
 
     symmetries = ((0, (0, 1, 2, 3)), (0, (1, 0, 3, 2)), (0, (2, 3, 0, 1)), (0, (3, 2, 1, 0)))
     has_own_damping = True
@@ -79,9 +80,9 @@ class Tet(Element):
 
     @classmethod
     def block(cls, x: Corners, rest: Reals, moduli: Reals, corner: int) -> tuple[Vec, Sym]:
-        """Exact and never indefinite, even when inverted, because J is linear in any one corner."""
+        """The block is exact and never indefinite, even when inverted, because J is linear in one corner."""
         mu, stiff = moduli[0], moduli[0] + _bulk_like(moduli)
-        # From a neighbour, so that F b and the cofactor's column need no F. The order is an even one.
+        # Edges are taken from a neighbouring corner, in an even order, so that F itself is not needed.
         b, (_, base, second, third) = _shape_vectors(rest), cls.symmetries[corner][1]
         own, u, v = (x[other] - x[base] for other in (corner, second, third))
         normal, scale = v.cross(u), rest[0] * rest[3] * rest[5]  # their product is ∂J/∂x

@@ -4,17 +4,15 @@ With r = √(weft/warp), the energy of the strains along the threads is two squa
 ε11 − r ε22. Poisson's ratio is the geometric mean of the two that such a sheet has.
 """
 
-from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, balanced, gauss_newton
+from drapelab.solver.elements.base import Constraint, Corners, Element, balanced, gauss_newton
 from drapelab.solver.elements.membrane import Membrane
-from drapelab.solver.model.materials import Fabric
-from drapelab.solver.simd.algebra import TINY, Real, Sym, Vec, maximum
+from drapelab.solver.simd.algebra import TINY, Sym, Vec, maximum
+from drapelab.solver.simd.values import Real, Reals
 
 
-def weave_moduli(fabric: Fabric) -> tuple[float, ...]:
-    """Those of the two squares and of shear; and r times the first, so that all four scale together."""
-    warp, weft, poisson = fabric.warp or fabric.stretch, fabric.weft or fabric.stretch, fabric.poisson
+def weave_moduli(warp: float, weft: float, shear: float, poisson: float) -> tuple[float, ...]:
+    """The moduli of the two squares and of shear; then r times the first, so that all four scale together."""
     both = warp / (2 * (1 - poisson))
-    shear = fabric.shear or fabric.stretch / (2 * (1 + poisson))
     return both, warp / (2 * (1 + poisson)), shear, both * (weft / warp) ** 0.5
 
 

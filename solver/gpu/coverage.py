@@ -7,12 +7,11 @@ from importlib.resources import files
 from itertools import combinations
 
 from drapelab.solver.elements import Element
-from drapelab.solver.engine import Plan
-from drapelab.solver.methods.base import Budget
 from drapelab.solver.model.colliders import Guide
 from drapelab.solver.model.model import Model
+from drapelab.solver.model.plan import Budget, Plan
 
-# All that OpenGL 4.3 promises.
+# These are the limits that every OpenGL 4.3 driver must allow.
 LARGEST_BLOCK, MOST_BLOCKS, MOST_GROUPS = 1 << 24, 8, 65_535
 MOST_ROWS = LARGEST_BLOCK // 16
 
@@ -68,5 +67,5 @@ def _lacks(model: Model, plan: Plan) -> Iterator[str]:
 
 
 def beyond_gpu(model: Model, plan: Plan) -> str:
-    """The first thing that the shaders lack, as a clause; or nothing."""
+    """A clause that names the first thing that the shaders lack for this scene, or else an empty string."""
     return next((f"the GPU path has no {feature}" for feature in _lacks(model, plan)), "")

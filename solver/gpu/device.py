@@ -4,14 +4,15 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import moderngl
 import numpy as np
+from numpy.typing import DTypeLike
 
 from drapelab.solver.gpu.coverage import DeviceError
 from drapelab.solver.gpu.sources import Constants, source_of
@@ -33,15 +34,14 @@ class Device:
 
     def __init__(self, enter: Callable[[], moderngl.Context]) -> None:
         self.is_lent, self._process = False, os.getpid()
-        self.held: weakref.WeakSet[DeviceArray] = weakref.WeakSet()
+        self.arrays: weakref.WeakSet[DeviceArray] = weakref.WeakSet()
         self.shaders: dict[str, moderngl.ComputeShader] = {}  # by their source
         self._worker = ThreadPoolExecutor(1, "drapelab-gpu")
         self._thread = self._worker.submit(threading.get_ident).result()
         try:
             self.gl = self._worker.submit(enter).result()
-            self._worker.submit(
-                lambda: self.gl.buffer(reserve=4).release()
-            ).result()  # fails unless it is current
+            # Making a buffer fails unless the context really is current.
+            self._worker.submit(lambda: self.gl.buffer(reserve=4).release()).result()
         except Exception as error:  # glcontext raises nothing more specific
             self._worker.shutdown()
             raise DeviceError(f"the GPU path needs OpenGL 4.3, which is not available ({error})") from None
@@ -49,14 +49,15 @@ class Device:
         self.name: str = self.call(lambda: self.gl.info["GL_RENDERER"])
         self.is_software = self.call(is_software, self.gl)
 
-    def call(self, job: Callable[..., Result], *arguments: Any) -> Result:
+    def call(self, job: Callable[..., Result], *arguments: object) -> Result:
+        """Run a job on the device's thread, and raise DeviceError if the driver reports a fault."""
         if os.getpid() != self._process:
             raise DeviceError("a forked process cannot use its parent's GPU; start processes with 'spawn'")
         if threading.get_ident() == self._thread:
             return job(*arguments)
         return self._worker.submit(self._checked, job, arguments).result()
 
-    def _checked(self, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    def _checked(self, job: Callable[..., Result], arguments: tuple[object, ...]) -> Result:
         self.gl.gc()
         try:
             result, problem = job(*arguments), self.gl.error
@@ -67,7 +68,7 @@ class Device:
         return result
 
     def shader(self, name: str, constants: Constants) -> moderngl.ComputeShader:
-        """Its storage blocks are bound in the order of their declaration."""
+        """Compile a shader, once. Its storage blocks are bound in the order of their declaration."""
         source, blocks = source_of(name, tuple(constants.items()))
         if source not in self.shaders:
             self.shaders[source] = shader = self.gl.compute_shader(source)
@@ -76,19 +77,27 @@ class Device:
                 shader[f"{block}_block"].binding = binding
         return self.shaders[source]
 
-    def buffer(self, values: np.ndarray, kind: Any = np.float32) -> moderngl.Buffer:
+    def buffer(self, values: np.ndarray, kind: DTypeLike = np.float32) -> moderngl.Buffer:
         return self.gl.buffer(np.ascontiguousarray(values, kind).reshape(-1).view(np.uint8))
 
     def zeros(self, floats: int) -> moderngl.Buffer:
         return self.buffer(np.zeros(floats, np.float32))
+
+    def joined(self, buffers: Sequence[moderngl.Buffer], shape: tuple[int, ...]) -> "DeviceArray":
+        """Copy some buffers end to end into a new one."""
+        copy, offset = self.gl.buffer(reserve=sum(buffer.size for buffer in buffers)), 0
+        for buffer in buffers:
+            self.gl.copy_buffer(copy, buffer, write_offset=offset)
+            offset += buffer.size
+        return DeviceArray(self, copy, shape)
 
     def read(self, buffer: moderngl.Buffer) -> np.ndarray:
         return np.frombuffer(self.call(buffer.read), np.float32)
 
     def close(self) -> None:
         with suppress(DeviceError):
-            for held in list(self.held):
-                held.read()  # so that it outlives the context
+            for array in list(self.arrays):
+                array.read()  # It must outlive the context.
         self._worker.submit(lambda: (self.gl.__exit__(None, None, None), self.gl.release())).result()
         self._worker.shutdown()
 
@@ -99,10 +108,10 @@ class DeviceArray:
     def __init__(self, device: Device, buffer: moderngl.Buffer, shape: tuple[int, ...]) -> None:
         self.device, self.buffer, self._shape, self.nbytes = device, buffer, shape, buffer.size
         self.on_host: np.ndarray | None = None
-        device.held.add(self)
+        device.arrays.add(self)
 
     def read(self) -> np.ndarray:
-        """Not a cached_property: before Python 3.12 its one lock would deadlock with the device's thread."""
+        """This is no cached_property, because before Python 3.12 that would deadlock with the device."""
         if self.on_host is None:
             self.on_host = self.device.read(self.buffer).reshape(self._shape)
         return self.on_host

@@ -1,49 +1,58 @@
 """Steps a model on the GPU. Its rows stay there until someone asks for `state`."""
 
 import time
-from collections.abc import Hashable
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.solver.collision.detector import Detector, meetings_of
+from drapelab.solver.collision.detector import colliding_parts
 from drapelab.solver.diagnostics.strain import Strain
-from drapelab.solver.engine import Engine, Plan
-from drapelab.solver.gpu.air import Draught
-from drapelab.solver.gpu.device import DeviceArray, current_device
-from drapelab.solver.gpu.methods import GPU_METHODS, OnGpu
+from drapelab.solver.engine import Engine
+from drapelab.solver.gpu.air import GpuAerodynamics
+from drapelab.solver.gpu.buffers import StateBuffers
+from drapelab.solver.gpu.device import current_device
+from drapelab.solver.gpu.frame import GpuFrame, GpuSnapshot
+from drapelab.solver.gpu.methods import GPU_METHODS, GpuMethod
 from drapelab.solver.gpu.passes import Passes
-from drapelab.solver.gpu.rows import Frame, Parked, Workspace
-from drapelab.solver.gpu.summary import Summary
-from drapelab.solver.gpu.surfaces import GpuSurface
+from drapelab.solver.gpu.summary import FrameSummary
 from drapelab.solver.gpu.tables import ColliderTable, body_table
 from drapelab.solver.methods.base import Substep
 from drapelab.solver.model.model import Model
-from drapelab.solver.model.state import State
+from drapelab.solver.model.plan import Plan
+from drapelab.solver.model.state import History, State
 from drapelab.solver.simd.program import Program
-from drapelab.solver.terms.grab import steer_hand
-from drapelab.solver.terms.kinematics import Rig
+from drapelab.solver.terms.contact.term import Contact
+from drapelab.solver.terms.grab import GrabSpring
+from drapelab.solver.terms.kinematics import KinematicDriver
 
-_PATIENCE = 0.3  # s after which a frame reports its progress
+_SLOW_FRAME = 0.3  # s after which a frame reports its progress
 
 
-class _Seat:
+class _FieldContact(Contact):
+    """The shaders collide only vertices with distance fields. This term just reads those contacts."""
+
+    def _colliding_parts(self) -> np.ndarray:
+        return np.zeros((0, 2), np.int32)
+
+
+class _Resources:
     """What a model keeps on one device."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, model: Model) -> None:
         self.device = current_device()
-        self.space = self.device.call(Workspace, self.device, engine.model)
-        self.summary = self.device.call(Summary, engine.model, self.space, engine.strain.edges)
-        self.draught = Draught(engine.model, self.space)
-        self.methods: dict[str, OnGpu] = {}
-        self.surfaces: WeakKeyDictionary[Hashable, GpuSurface] = WeakKeyDictionary()
+        self.buffers = self.device.call(StateBuffers, self.device, model)
+        self.summary = self.device.call(FrameSummary, model, self.buffers)
+        self.air = GpuAerodynamics(self.buffers)
+        self.methods: dict[str, GpuMethod] = {}
 
 
 class _Dispatches(NamedTuple):
-    opening: Passes
+    resources: _Resources
+    method: GpuMethod
+    opening: Passes  # runs at the start of a frame
     substep: Passes
-    closing: Passes
+    closing: Passes  # runs at its end
     colliders: ColliderTable
 
 
@@ -51,23 +60,23 @@ class GpuEngine(Engine):
     """The model and the plan must be within `coverage`. Any call may raise DeviceError."""
 
     device = "gpu"
+    term_kinds = GrabSpring, KinematicDriver, _FieldContact  # They run on the host; shaders do all the rest.
+    resident: GpuFrame | None
 
     def __init__(self, model: Model, state: State, plan: Plan) -> None:
         super().__init__(model, state, plan)
-        self.detector = Detector(model, seeks_pairs=False)
-        self._seated: _Seat | None = None
-        self._is_touched = True  # whether `host_state` may differ from the buffers
-        self._has_corners = False
+        self._resources: _Resources | None = None
+        self._needs_upload = True  # whether `host_state` may differ from the buffers
 
     @property
     def state(self) -> State:
         if self.resident:
             self.resident.fill(self.host_state)
-        self.resident, self._is_touched = None, True
+        self.resident, self._needs_upload = None, True
         return self.host_state
 
     def snapshot(self) -> State:
-        return Parked.of(self.host_state) if self.resident else super().snapshot()
+        return GpuSnapshot.of(self.host_state) if self.resident else super().snapshot()
 
     def restore(self, snapshot: State) -> None:
         super().restore(snapshot)
@@ -76,92 +85,90 @@ class GpuEngine(Engine):
     def edge_strain(self) -> Strain:
         return self.resident.strain if self.resident else super().edge_strain()
 
-    @property
-    def _seat(self) -> _Seat:
-        """A window lends a device of its own, so the model may have to move."""
-        if self._seated is None or self._seated.device is not current_device():
-            self._seated = _Seat(self)
+    def _current_resources(self) -> _Resources:
+        """A window lends a device of its own, so the model may have to move to another."""
+        if self._resources is None or self._resources.device is not current_device():
+            self._resources = _Resources(self.model)
             self.invalidate()
-        return self._seated
+        return self._resources
 
     @property
-    def method(self) -> OnGpu:
-        return self._method_on(self._seat)
+    def method(self) -> GpuMethod:
+        resources = self._current_resources()
+        if self.plan.method not in resources.methods:
+            resources.methods[self.plan.method] = GPU_METHODS[self.plan.method](resources.buffers)
+        return resources.methods[self.plan.method]
 
-    def _method_on(self, seat: _Seat) -> OnGpu:
-        if self.plan.method not in seat.methods:
-            seat.methods[self.plan.method] = GPU_METHODS[self.plan.method].create(self.model, seat.space)
-        return seat.methods[self.plan.method]
+    def step(self) -> bool:
+        self._current_resources()
+        return super().step()
 
-    def prepare(self) -> Substep:
-        self._using = self._seat  # the one that the recording belongs to
-        return super().prepare()
-
-    def _record_substep(self, program: Program, step: Substep, rig: Rig) -> None:
+    def _record_substep(self, program: Program, step: Substep) -> None:
         if self.on_kernel:
             self.on_kernel("shaders")
-        step.state.pairs = step.state.pairs[:0]
-        self._has_corners = len(meetings_of(self.model)) > 0
-        self._dispatches = self._using.device.call(self._dispatch, self._using, step, rig)
+        resources, method = self._current_resources(), self.method
+        self._has_pairs = len(colliding_parts(self.model)) > 0
+        self._dispatches = resources.device.call(self._record_dispatches, resources, method, step)
 
-    def _dispatch(self, seat: _Seat, step: Substep, rig: Rig) -> _Dispatches:
-        model, device = self.model, seat.device
-        colliders = ColliderTable(device, model, rig, step.state.x)
-        common = seat.space.buffers | {"bodies": body_table(device, model), "colliders": colliders}
-        common |= {"count": seat.space.count, "collider_count": len(model.colliders), "h": step.budget.h}
+    def _record_dispatches(self, resources: _Resources, method: GpuMethod, step: Substep) -> _Dispatches:
+        model, device = self.model, resources.device
+        (driver,) = (term for term in step.terms if isinstance(term, KinematicDriver))
+        colliders = ColliderTable(device, model, driver, step.state.x)
+        common = {**resources.buffers.by_name, "bodies": body_table(device, model), "colliders": colliders}
+        common |= {"count": model.particle_count, "collider_count": len(model.colliders), "h": step.h}
         opening, substep, closing = (Passes(device, common) for _ in range(3))
-        seat.draught.dispatch(opening, substep)
-        self._method_on(seat).dispatch(substep, step)
-        seat.summary.dispatch(closing, step.state)
-        return _Dispatches(opening, substep, closing, colliders)
+        resources.air.dispatch(model, opening, substep)
+        method.dispatch(substep, step)
+        resources.summary.dispatch(closing, step.state)
+        return _Dispatches(resources, method, opening, substep, closing, colliders)
 
-    def _run_frame(self, substeps: int | None = None) -> None:
-        _, step, rig = self._record()
+    def _run_frame(self, substeps: int) -> None:
+        step = self.prepare()
         state = self.state if len(self.host_state.steered) else self.host_state
-        rig.plan_frame(steer_hand(self.model, state, self.plan.budget.fps))
-        frame = self._using.device.call(self._run_passes, step, substeps or step.budget.substeps)
+        for term in step.terms:
+            term.begin_frame()
+        frame = self._dispatches.resources.device.call(self._run_passes, step, substeps)
         frame.watched.fill(state)
         frame.collider_rows.fill(state)
-        state.origin = self.resident = frame
-        self._is_touched = False
+        self.resident, self._needs_upload = frame, False
 
-    def _run_passes(self, step: Substep, substeps: int) -> Frame:
-        seat, state, (opening, substep, closing, colliders) = self._using, self.host_state, self._dispatches
-        if self._is_touched:
-            seat.space.upload(state, colliders.carriers)
+    def _run_passes(self, step: Substep, substeps: int) -> GpuFrame:
+        (resources, method, opening, substep, closing, colliders), state = self._dispatches, self.host_state
+        buffers = resources.buffers
+        if self._needs_upload:
+            earlier = state.recall(GpuFrame)
+            buffers.upload(
+                state, colliders.carriers, method.guesses(step), earlier.rows.read() if earlier else None
+            )
         started = time.perf_counter()
         if state.grab:
-            row = state.grab.particle if state.pinned[state.grab.particle] else self.model.hand.first
-            seat.space.set_velocity(row, state.v[row])
-        props = colliders.plan_frame(state.x, substeps)
-        seat.draught.plan_frame(state.time)
+            row = state.grab.particle if state.pinned[state.grab.particle] else self.model.hand_row
+            buffers.set_velocity(row, state.v[row])
+        collider_rows = colliders.begin_frame(state.x, substeps)
+        resources.air.begin_frame(state.time)
         opening.run()
-        for colliders.tick in range(substeps):
-            if time.perf_counter() - started > _PATIENCE:
-                self.on_progress(colliders.tick / substeps)
+        for colliders.substep in range(substeps):
+            if time.perf_counter() - started > _SLOW_FRAME:
+                self.on_progress(colliders.substep / substeps)
             substep.run()
         closing.run()
-        frame = seat.summary.frame(props)
+        frame = resources.summary.frame(collider_rows)
         self.step_seconds = time.perf_counter() - started
         if step.targets is not None:
             step.targets[:] = frame.rows.read()[0]
-            step.targets[:, :3] += seat.device.read(seat.space.buffers["targets"]).reshape(-1, 4)[:, :3]
+            step.targets[:, :3] += resources.device.read(buffers.by_name["targets"]).reshape(-1, 4)[:, :3]
         return frame
 
-    def surface(self, key: Hashable, paint: np.ndarray, *shape: Any) -> DeviceArray:
-        """Of the `resident` frame. `shape` makes a `GpuSurface`, which lives as long as `key`."""
-        seat = self._using
-        if key not in seat.surfaces:
-            seat.surfaces[key] = seat.device.call(GpuSurface, seat.space, *shape)
-        held = seat.device.call(seat.surfaces[key].vertices, paint)
-        if not seat.device.is_lent:
-            held.read()  # here, or whoever draws it would wait for the next frame
-        return held
+    def _histories(self, step: Substep) -> Iterator[History]:
+        assert self.resident
+        yield self.resident
+        yield from self._dispatches.resources.device.call(self._dispatches.method.histories, self.resident)
+        yield from super()._histories(step)
 
     def remarks(self) -> list[str]:
         remarks = super().remarks()
-        if self._using.device.is_software:
+        if self._dispatches.resources.device.is_software:
             remarks.append("This GPU is a software renderer, slower than the CPU path.")
-        if self._has_corners:
+        if self._has_pairs:
             remarks.append("On the GPU only vertices meet colliders, so a corner can show through.")
         return remarks

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 import moderngl
 
@@ -12,18 +11,19 @@ from drapelab.solver.gpu.sources import THREADS, Constants
 
 
 class Passes:
-    """`common` has buffers and uniforms, by name, for any shader that wants them."""
+    """The GPU's `Program`. `common` has buffers and uniforms, by name, for any shader that wants them."""
 
-    def __init__(self, device: Device, common: Mapping[str, Any]) -> None:
+    def __init__(self, device: Device, common: Mapping[str, object]) -> None:
         self.device, self._common = device, common
         self._calls: list[Callable[[], object]] = []
-        self._latest: dict[object, object] = {}  # what each binding and uniform is, by the end of the list
+        self._latest: dict[object, object] = {}  # Each binding and uniform, as the list leaves it.
 
     def add(
-        self, name: str, constants: Constants | None = None, groups: int | None = None, **inputs: Any
+        self, name: str, constants: Constants | None = None, groups: int | None = None, **own: object
     ) -> None:
-        """Without `groups`, there is a thread for each of `count` items."""
-        shader, inputs = self.device.shader(name, constants or {}), {**self._common, **inputs}
+        """Append a dispatch. Without `groups`, there is a thread for each of the input `count` items."""
+        shader = self.device.shader(name, constants or {})
+        inputs: dict = {**self._common, **own}
         groups = groups or -(-inputs["count"] // THREADS)
         assert groups <= MOST_GROUPS and len(shader.extra) <= MOST_BLOCKS
         for binding, block in enumerate(shader.extra):
@@ -40,13 +40,13 @@ class Passes:
             self._latest[place] = value
             self._calls.append(call)
 
-    def tap(self, action: Callable[[], object]) -> None:
-        """For reading or copying a buffer at this point."""
+    def add_host_call(self, action: Callable[[], object]) -> None:
+        """Append a call that reads or copies a buffer at this point."""
         barrier = partial(self.device.gl.memory_barrier, moderngl.BUFFER_UPDATE_BARRIER_BIT)
         self._calls += barrier, action
 
     def run(self) -> None:
-        """Afterwards the host may read, write and copy the buffers."""
+        """Run the dispatches. Afterwards the host may read, write and copy the buffers."""
         for call in self._calls:
             call()
         self.device.gl.memory_barrier(moderngl.BUFFER_UPDATE_BARRIER_BIT)

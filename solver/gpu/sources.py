@@ -7,20 +7,21 @@ from importlib.resources import files
 
 from drapelab.solver.gpu.coverage import SHAPE_NAMES
 from drapelab.solver.methods import xpbd
-from drapelab.solver.methods.vbd import kernels as vbd_kernels
-from drapelab.solver.terms import air
-from drapelab.solver.terms.contact import field_kernels, fields
+from drapelab.solver.methods.vbd import blocks, guess
+from drapelab.solver.terms import air, contact_law
+from drapelab.solver.terms.contact import fields
 
-THREADS = 64  # in a work group; a power of two
+THREADS = 64  # The size of a work group, which must be a power of two.
 Constants = Mapping[str, int | float | str]
 
 # The shaders take their physical constants from the solver's own modules.
 _TAKEN = {
     air: "PLATE_DRAG PLATE_LIFT SKIN_DRAG ROPE_DRAG",
-    fields: "ESCAPE_SPEED",
-    field_kernels: "SWEEP_STRIDE SWEEP_MARCH GRAZING IN_CONTACT",
-    vbd_kernels: "UNSOLVED BRAKE REIN GENTLE BALLASTED BALLAST",
-    xpbd: "VIOLENT",
+    contact_law: "DEPENETRATION_SPEED",
+    fields: "SWEEP_STRIDE SWEEP_MARCH GRAZING IN_CONTACT",
+    guess: "DAMPING_ONSET RISE_DAMPING CORRECTION_DAMPING SMALL_CORRECTION",
+    blocks: "LEVENBERG_ONSET LEVENBERG_SHARE",
+    xpbd: "LARGE_STRAIN",
 }
 _COMMON = {
     "THREADS": THREADS,
@@ -31,13 +32,16 @@ _COMMON = {
 
 @cache
 def source_of(name: str, constants: tuple[tuple[str, int | float | str], ...]) -> tuple[str, list[str]]:
-    """And the names of its storage blocks. A constant that is text names a file to include."""
+    """A shader's text and the names of its storage blocks.
+
+    A constant that is text names a file to include.
+    """
     folders = (files("drapelab.shaders") / folder for folder in ("compute", "elements"))
     unread = {file.name: file for folder in folders for file in folder.iterdir()}
     defined = _COMMON | dict(constants)
 
     def expand(name: str) -> str:
-        """Each file comes once, and without its comments, whose symbols some drivers refuse."""
+        """Include each file once, without its comments, whose symbols some drivers refuse."""
         file = unread.pop(str(defined.get(name, name)), None)
         text = re.sub(r"//.*", "", file.read_text("utf-8")) if file else ""
         return re.sub(r'#include "?([\w.]+)"?', lambda found: expand(found[1]), text)

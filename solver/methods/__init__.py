@@ -7,4 +7,4 @@ from drapelab.solver.methods.vbd.method import VBD
 from drapelab.solver.methods.xpbd import XPBD
 
 METHODS: dict[str, type[Method]] = {method.name: method for method in (PBD, XPBD, VBD)}
-SOLVERS = METHODS | {Reference.name: Reference}  # with the one that they are measured against
+SOLVERS = METHODS | {Reference.name: Reference}  # The reference is what the others are measured against.

@@ -1,139 +1,130 @@
-"""What a method provides, and the first and last stage of a substep, which all methods share."""
+"""What a method provides, and the first and the last stage of a substep, which all methods share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar
 
 import numpy as np
 
-from drapelab.solver.elements.base import Constraint
 from drapelab.solver.methods.iterates import Iterates
+from drapelab.solver.model.bodies import Batch, DeformableBody
 from drapelab.solver.model.materials import Material
-from drapelab.solver.model.model import Batch, DeformableBody, Model
+from drapelab.solver.model.model import Model
 from drapelab.solver.model.parameters import Parameters
-from drapelab.solver.model.state import State
-from drapelab.solver.simd.algebra import Real, Vec
-from drapelab.solver.simd.memory import Rows
+from drapelab.solver.model.plan import Plan
+from drapelab.solver.model.state import History, State
+from drapelab.solver.simd.algebra import Vec
+from drapelab.solver.simd.memory import Rows, copy_rows
 from drapelab.solver.simd.program import Program
-from drapelab.solver.simd.team import Team
-from drapelab.solver.terms.air import Breeze
-from drapelab.solver.terms.contact.field_kernels import copy_rows
-from drapelab.solver.terms.contact.term import Contact
-from drapelab.solver.terms.pressure import Balloons
-from drapelab.solver.terms.rigid.term import Linkage
-from drapelab.solver.terms.tethers import Tethers
+from drapelab.solver.simd.team import ThreadTeam
+from drapelab.solver.simd.values import Real
+from drapelab.solver.terms.base import Term
+from drapelab.solver.terms.tuning import Tuning
 
-_STINT = 1_500_000  # vertices times sweeps between two reports of progress: a few tenths of a second
-
-
-class Budget(NamedTuple):
-    fps: float
-    substeps: int
-    iterations: int
-
-    @property
-    def h(self) -> float:
-        """The substep, s."""
-        return 1 / (self.fps * self.substeps)
+_WORK_PER_REPORT = 1_500_000  # Vertices times iterations between two reports of progress: under a second.
 
 
 @dataclass(frozen=True)
 class Substep:
     """What a method records its kernel calls against."""
 
+    model: Model
     state: State
-    contact: Contact
-    linkage: Linkage
-    balloons: Balloons
-    tethers: Tethers
-    breeze: Breeze
-    budget: Budget
-    written_budget: Budget  # the scene's own, whatever flags and sliders have done since
-    options: Any
-    targets: np.ndarray | None  # (n, 4) y of the latest substep, if it is to be kept
+    plan: Plan
+    terms: tuple[Term, ...]
     iterates: Iterates
+    targets: np.ndarray | None  # (n, 4) where to copy the inertial target y, if the residual is wanted
 
+    @property
+    def h(self) -> float:
+        return self.plan.budget.h
 
-class ElementForce(NamedTuple):
-    """One constraint of every element of a batch, and the force k·C that it carries."""
+    @property
+    def term_batches(self) -> list[tuple[Batch, Material]]:
+        return [each for term in self.terms for each in term.batches]
 
-    force: np.ndarray
-    term: Constraint
+    @property
+    def body_batches(self) -> list[tuple[Batch, Material]]:
+        return [each for body in self.model.bodies for each in body.stiff_batches()]
+
+    @property
+    def batches(self) -> list[tuple[Batch, Material]]:
+        """All elements to solve.
+
+        The terms' come first, so a sweep ends with a held vertex near its neighbours.
+        """
+        return [*self.term_batches, *self.body_batches]
 
 
 class Method:
+    """A way to solve a substep. An instance lasts as long as the meshes, so it may cache their layouts."""
+
     name: ClassVar[str]
     colour: ClassVar[str]
     summary: ClassVar[str]
     Options: ClassVar[type[Parameters]] = Parameters
-    converges: ClassVar[bool] = False  # whether it iterates until done, and so has no count of iterations
+    converges: ClassVar[bool] = False  # whether it iterates to a tolerance, and so has no count of iterations
 
-    def __init__(self, model: Model, width: int, team: Team | None = None) -> None:
-        self.model, self.width, self.team = model, width, team
+    def __init__(self, width: int, team: ThreadTeam | None = None) -> None:
+        self.width, self.team = width, team
+
+    def tuning(self, model: Model, plan: Plan) -> Tuning:
+        """How the terms should stabilise contacts and joints for this method."""
+        return Tuning()
 
     def record(self, program: Program, step: Substep) -> None:
-        """Append the calls of one substep. Python runs this once for each change of settings."""
+        """Append the calls of one substep, from `predict` to `finish`. It must not write to the state."""
         raise NotImplementedError
 
-    def run(self, program: Program, step: Substep, progress: Callable[[float], None]) -> float:
-        """One frame. Returns contact's share of the time. A slow one reports its progress."""
-        _, substeps, iterations = step.budget
-        stint, share = max(_STINT // (self.model.particle_count * iterations), 1), 0.0
-        for done in range(0, substeps, stint):
+    def run(self, program: Program, step: Substep, substeps: int, progress: Callable[[float], None]) -> float:
+        """Run the substeps, reporting the share done if they are slow.
+
+        Returns contact's share of the time.
+        """
+        at_once = max(_WORK_PER_REPORT // (step.model.particle_count * step.plan.budget.iterations), 1)
+        contact_share = 0.0
+        for done in range(0, substeps, at_once):
             if done:
                 progress(done / substeps)
-            share += program.run(count := min(stint, substeps - done), self.team) * count / substeps
-        return share
+            count = min(at_once, substeps - done)
+            contact_share += program.run(count, self.team) * count / substeps
+        return contact_share
 
-    def loads(self, batch: Batch, material: Material, step: Substep) -> list[ElementForce]:
-        """The forces in a batch over the latest substep: by default, from its strains."""
-        x, before = batch.points(step.state.x), batch.points(step.state.before)
-        rest, moduli = batch.rest(self.model.rest), batch.moduli(material)
-        terms = batch.kind.constraints(x, rest, moduli)
-        if material.damping:
-            terms += batch.kind.viscous_terms(x, before, rest, moduli, material.damping / step.budget.h)
-        return [ElementForce(batch.size * term.modulus * term.value, term) for term in terms]
+    def end_frame(self) -> Iterable[History]:
+        """What the next frame, and any reading, needs to know of this one."""
+        return ()
 
-    def colour_classes(self, body: DeformableBody) -> tuple[np.ndarray, np.ndarray]:
-        """The rows (n, corners) of each thing that this method colours, and their colours (n,)."""
-        return np.arange(body.rows.start, body.rows.stop)[:, None], np.zeros(len(body.rest), int)
+    def colour_classes(self, model: Model, body: DeformableBody) -> tuple[np.ndarray, np.ndarray]:
+        """The rows (n, corners) of each thing that this method graph-colours, and their colours (n,)."""
+        return np.arange(body.rows.start, body.rows.stop)[:, None], np.zeros(len(body.start), int)
 
     def remark(self, step: Substep) -> str:
         """Anything about the current settings that the user should know."""
         return ""
 
-    def carried_history(self, old: Self, history: dict[str, np.ndarray], sources: np.ndarray) -> dict:
-        """This method's part of another model's history. `sources` has the old row of each row, or −1."""
-        return {}
-
     def predict(self, program: Program, step: Substep) -> None:
-        h, model, state = step.budget.h, self.model, step.state
+        """Keep the positions in `before`, and move them to the inertial target y = x + h v + h² g."""
+        h, model, state = step.h, step.model, step.state
         spans = [(model.lane_rows, model.world.gravity)]
         if any(body.gravity for body in model.bodies):
             spans = [(body.padded_rows, model.gravity_of(body)) for body in model.bodies]
             spans.append((slice(model.body_rows.stop, model.lane_rows.stop), model.world.gravity))
         for rows, gravity in spans:
-            program.add_over(
-                rows,
-                partial(_on_rows, _predict, state, (Vec(*gravity), math.exp(-model.world.drag * h), h)),
-                self.width,
-            )
+            numbers = Vec(*gravity), math.exp(-model.world.drag * h), h
+            program.add_over(rows, partial(_on_rows, _predict, state, numbers), self.width)
         if step.targets is not None:
             program.add(copy_rows, state.x[model.lane_rows], step.targets[model.lane_rows])
-        step.linkage.predict(program)
 
     def finish(self, program: Program, step: Substep) -> None:
-        """Undo any crossing, and take the velocities from the distance moved."""
-        step.contact.prevent_crossings(program)
-        program.add_over(
-            self.model.lane_rows,
-            partial(_on_rows, _update_velocities, step.state, (1 / step.budget.h,)),
-            self.width,
-        )
-        step.linkage.finish(program)
-        step.contact.bounce(program)
+        """Let the terms limit the motion, take the velocities from it, and let the terms correct those."""
+        for term in step.terms:
+            term.limit_motion(program)
+        update = partial(_on_rows, _update_velocities, step.state, (1 / step.h,))
+        program.add_over(step.model.lane_rows, update, self.width)
+        for term in step.terms:
+            term.end(program)
 
 
 def _on_rows(kernel: Callable[..., None], state: State, numbers: tuple, rows: slice) -> tuple:
@@ -141,7 +132,6 @@ def _on_rows(kernel: Callable[..., None], state: State, numbers: tuple, rows: sl
 
 
 def _predict(x: Rows, v: Rows, before: Rows, gravity: Vec, decay: Real, h: Real) -> None:
-    """y = x + h v + h² g"""
     for group in x.groups():
         rows = x.consecutive(group)
         before[rows] = *position, w = x[rows]

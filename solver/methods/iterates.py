@@ -1,7 +1,5 @@
 """Keeps the positions after each iteration of a substep, for the microscope."""
 
-from typing import Any
-
 import numpy as np
 
 from drapelab.solver.simd.program import Program
@@ -9,29 +7,30 @@ from drapelab.solver.simd.scalar import scalar
 
 
 class Iterates:
-    """The first is the initial guess. With no room, as in an ordinary frame, nothing is kept or compiled."""
+    """The first iterate is the initial guess. With no capacity, as in an ordinary frame, it costs nothing."""
 
-    def __init__(self, x: np.ndarray, room: int) -> None:
-        self._x, self._room = x, room
+    def __init__(self, x: np.ndarray, capacity: int) -> None:
+        self._x, self._capacity = x, capacity
         self.kept: list[np.ndarray] = []
 
     @property
     def has_room(self) -> bool:
-        return len(self.kept) < self._room
+        return len(self.kept) < self._capacity
 
     def record(self, program: Program) -> None:
+        """Append a call that keeps the positions as they are at this point of the program."""
         if self.has_room:
             self.kept.append(np.zeros((len(self._x), 3)))
             program.add(_copy_positions, self._x, self.kept[-1])
 
     def take(self, x: np.ndarray | None = None) -> None:
-        """For a method that iterates in Python, or elsewhere than in the state."""
+        """Keep the current positions, or `x`. It is for a method that iterates in Python or on a GPU."""
         if self.has_room:
             self.kept.append(self._x[:, :3].copy() if x is None else x)
 
 
 @scalar
-def _copy_positions(x: Any, copy: Any) -> None:
+def _copy_positions(x: np.ndarray, copy: np.ndarray) -> None:
     for row in range(len(x)):
         for axis in range(3):
             copy[row, axis] = x[row, axis]

@@ -1,7 +1,7 @@
 """Shapes that no force moves.
 
-Vertices meet a shape's distance field, in its own axes. Edges and faces meet its skeleton, so that a corner
-or a thin part cannot slip between the vertices. A mesh is all skeleton.
+A body's vertices collide with a shape's signed distance field. Its edges and faces collide with the shape's
+core features, so that a corner or a thin part cannot slip between the vertices. A mesh has only features.
 """
 
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
@@ -9,7 +9,6 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from drapelab.solver.elements.base import Reals
 from drapelab.solver.model.layers import Layered
 from drapelab.solver.model.materials import friction_field, restitution_field
 from drapelab.solver.model.motion import Moving
@@ -27,14 +26,19 @@ from drapelab.solver.model.parameters import (
     rotation_matrix,
     switch,
 )
-from drapelab.solver.simd.algebra import Real, Vec, maximum, minimum, select
+from drapelab.solver.simd.algebra import Vec, maximum, minimum, select
+from drapelab.solver.simd.values import Real, Reals
 
 _UP = Vec(0.0, 1.0, 0.0)
-_SIDES = 48  # of the polygon inscribed in a circle of a skeleton
+_SIDES = 48  # A circular feature is a polygon with this many sides.
 
 
 class CoreFeatures(NamedTuple):
-    """Its counts depend on the kind of shape alone, so that sizes can change while a scene runs."""
+    """The points, edges and triangles of a shape's core, with the radius that the shape has around each
+    point.
+
+    Their counts depend on the kind of shape alone, so that its size can change while a scene runs.
+    """
 
     points: np.ndarray  # (k, 3)
     radii: np.ndarray  # (k,)
@@ -46,7 +50,7 @@ class CoreFeatures(NamedTuple):
         return CoreFeatures(np.vstack([self.points, other.points]), np.append(self.radii, other.radii), edges)
 
 
-def _rod(half_length: float, radius: float) -> CoreFeatures:
+def _segment(half_length: float, radius: float) -> CoreFeatures:
     return CoreFeatures(np.outer([-1, 1], [0, half_length, 0]), np.full(2, radius), np.array([[0, 1]]))
 
 
@@ -58,7 +62,7 @@ def _ring(radius: float, height: float, thickness: float) -> CoreFeatures:
 
 
 class Collider(Moving, Layered):
-    """A shape with a field is a core, given by its half extents, grown by a radius."""
+    """A shape with a distance field is a core, given by its half extents, grown by a convex radius."""
 
     has_field: ClassVar[bool] = True
 
@@ -84,12 +88,12 @@ class Collider(Moving, Layered):
 
     @property
     def depth(self) -> float:
-        """From the surface to the middle, where it is thinnest."""
+        """The distance from the surface to the middle where the shape is thinnest, m."""
         return min(self.core) + self.convex_radius
 
     @staticmethod
     def distance(point: Vec, core: Reals) -> tuple[Real, Vec]:
-        """Signed distance to the core, and its gradient."""
+        """The signed distance from a point in the shape's own axes to the core, and its gradient."""
         raise NotImplementedError
 
     def core_features(self) -> CoreFeatures:
@@ -190,7 +194,7 @@ def _outward(point: Vec) -> tuple[Real, Vec]:
 
 
 class Cylinder(_Rounded):
-    """About its y axis."""
+    """A cylinder about its y axis."""
 
     shape: Literal["cylinder"] = "cylinder"
     radius: Length = 0.5
@@ -207,15 +211,15 @@ class Cylinder(_Rounded):
         return distance, outward * normal.x + _UP * normal.y
 
     def core_features(self) -> CoreFeatures:
-        """The two rims, and a rod that fills a slender cylinder."""
+        """The features are the two rims, and a capsule that fills a slender cylinder."""
         radius, half, _ = self.core
         reach = self.height / 2 - 1.1 * self.radius
-        rod = _rod(reach, self.radius) if reach > 0 else _rod(0.0, self.depth / 4)
-        return _ring(radius, -half, self.rounding) | _ring(radius, half, self.rounding) | rod
+        axis = _segment(reach, self.radius) if reach > 0 else _segment(0.0, self.depth / 4)
+        return _ring(radius, -half, self.rounding) | _ring(radius, half, self.rounding) | axis
 
 
 class Capsule(Collider):
-    """About its y axis. `height` includes the caps."""
+    """A capsule about its y axis. `height` includes the caps."""
 
     shape: Literal["capsule"] = "capsule"
     radius: Length = 0.25
@@ -241,11 +245,11 @@ class Capsule(Collider):
         return offset.length(), offset.unit().where(offset @ offset > 0, Vec(1.0, 0.0, 0.0))
 
     def core_features(self) -> CoreFeatures:
-        return _rod(self.core[1], self.radius)
+        return _segment(self.core[1], self.radius)
 
 
 class Torus(Collider):
-    """About its y axis. `radius` runs to the middle of the tube."""
+    """A torus about its y axis. `radius` runs to the middle of the tube."""
 
     shape: Literal["torus"] = "torus"
     radius: Length = 0.5
@@ -300,7 +304,7 @@ class TriangleCollider(Collider):
         )
 
 
-class Spot(Parameters):
+class SpanEnd(Parameters):
     body: Name
     vertex: VertexIndex = 0
 
@@ -311,7 +315,7 @@ class Span(Collider):
     has_field = False
 
     shape: Literal["span"] = "span"
-    between: tuple[Spot, Spot]
+    between: tuple[SpanEnd, SpanEnd]
     radius: Length = 0.02
 
     @model_validator(mode="after")
@@ -321,11 +325,11 @@ class Span(Collider):
         return self
 
     def core_features(self) -> CoreFeatures:
-        return _rod(0.0, self.radius)
+        return _segment(0.0, self.radius)
 
 
 class Guide(Collider):
-    """No shape, only a motion, for pins with keyframes to follow."""
+    """A motion with no shape. Pins that have keyframes follow one."""
 
     has_field = False
 

@@ -45,6 +45,8 @@ class Material(Parameters):
 
 
 class Fabric(Material):
+    """The material of a cloth."""
+
     density: float = quantity(0.15, "kg/m²", "Mass per area.", (1e-6, 1e6), (0.01, 5), log=True)
     stretch: float = quantity(
         260.0,
@@ -76,6 +78,8 @@ class Fabric(Material):
 
 
 class Solid(Material):
+    """The material of a soft body."""
+
     density: float = quantity(1000.0, "kg/m³", "Mass per volume.", (1e-6, 1e9), (10, 1e4), log=True)
     young: float = quantity(
         1e5,
@@ -90,12 +94,14 @@ class Solid(Material):
 
     @property
     def lame(self) -> tuple[float, float]:
-        """μ and λ, Pa."""
+        """Lamé's μ and λ, Pa."""
         mu = self.young / (2 * (1 + self.poisson))
         return mu, 2 * mu * self.poisson / (1 - 2 * self.poisson)
 
 
 class Cord(Material):
+    """The material of a rope."""
+
     density: float = quantity(0.1, "kg/m", "Mass per length.", (1e-9, 1e9), (1e-3, 100), log=True)
     stretch: float = quantity(
         1e4,

@@ -12,7 +12,7 @@ _STILL = (0.0, 0.0, 0.0)
 
 
 class Keyframe(Parameters):
-    """What it leaves out stays as it was."""
+    """A pose at a time. A position or rotation that it leaves out stays as in the keyframe before."""
 
     time: Annotated[float, Field(gt=0, le=1e9, strict=True)]
     position: Vector | None = None
@@ -26,13 +26,15 @@ def check_keyframes(keyframes: tuple[Keyframe, ...], repeat: bool) -> None:
         raise ValueError("`repeat` needs `keyframes`")
 
 
-def _turns(vectors: np.ndarray) -> np.ndarray:
+def _rotations(vectors: np.ndarray) -> np.ndarray:
     """(k, 3, 3) rotations about each vector by its length, from Rodrigues's formula."""
     angle, skew = np.linalg.norm(vectors, axis=1)[:, None, None], np.cross(np.eye(3), vectors[:, None])
     return np.eye(3) + np.sinc(angle / np.pi) * skew + 0.5 * np.sinc(angle / (2 * np.pi)) ** 2 * skew @ skew
 
 
 class Moving(Parameters):
+    """A start pose, and a motion that is prescribed rather than simulated."""
+
     position: Vector = _STILL
     rotation: Vector = _STILL
     velocity: Vector = _STILL
@@ -52,7 +54,7 @@ class Moving(Parameters):
     def moves(self) -> bool:
         return bool(self.keyframes) or any(self.velocity) or any(self.angular_velocity)
 
-    def _keyed(self, name: str, times: np.ndarray) -> np.ndarray:
+    def _interpolated(self, name: str, times: np.ndarray) -> np.ndarray:
         knots, values = [0.0], [getattr(self, name)]
         for keyframe in self.keyframes:
             knots.append(keyframe.time)
@@ -62,11 +64,11 @@ class Moving(Parameters):
         return np.column_stack([np.interp(times, knots, axis) for axis in zip(*values, strict=True)])
 
     def displacements(self, times: np.ndarray) -> np.ndarray:
-        """(k, 4, 4) matrices that take it from where it is written to where it is at those times."""
-        turn = rotation_matrix(self._keyed("rotation", times)) @ rotation_matrix(self.rotation).T
+        """(k, 4, 4) the transforms from the start pose to the pose at each of the times."""
+        turn = rotation_matrix(self._interpolated("rotation", times)) @ rotation_matrix(self.rotation).T
         matrices = np.tile(np.eye(4), (len(times), 1, 1))
-        matrices[:, :3, :3] = turn = _turns(np.outer(times, self.angular_velocity)) @ turn
+        matrices[:, :3, :3] = turn = _rotations(np.outer(times, self.angular_velocity)) @ turn
         matrices[:, :3, 3] = (
-            self._keyed("position", times) + np.outer(times, self.velocity) - turn @ self.position
+            self._interpolated("position", times) + np.outer(times, self.velocity) - turn @ self.position
         )
         return matrices

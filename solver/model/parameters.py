@@ -18,7 +18,7 @@ Colour = Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")]
 
 
 def each_axis(count: int) -> BeforeValidator:
-    """Lets one number stand for every axis."""
+    """A validator that lets one number stand for every axis."""
     return BeforeValidator(lambda value: (value,) * count if isinstance(value, int | float) else value)
 
 
@@ -29,24 +29,28 @@ class Parameters(BaseModel):
 
 
 def quantity(
-    default: Any,
+    default: float | None,
     unit: str,
     help: str,
     limits: tuple[float, float],
     slider: tuple[float, float] | None = None,
     log: bool = False,
 ) -> Any:
-    """A number. `limits` is what is accepted, and `slider` the useful part that the panel offers."""
+    """Declare a numeric field.
+
+    `limits` is what is accepted, and `slider` the useful part that the panel offers.
+    """
     extra: dict[str, Any] = {"unit": unit, "slider": slider or limits, "log": log}
     return Field(default, description=help, ge=limits[0], le=limits[1], strict=True, json_schema_extra=extra)
 
 
 def switch(default: bool, help: str) -> Any:
+    """Declare a field that is on or off."""
     return Field(default, description=help, strict=True)
 
 
 def rotation_matrix(degrees: ArrayLike) -> np.ndarray:
-    """Turns about x, then y, then z. Angles of shape (..., 3) give matrices (..., 3, 3)."""
+    """Rotate about x, then y, then z. Angles of shape (..., 3) give matrices (..., 3, 3)."""
     angles = np.radians(degrees)
     matrix = np.eye(3)
     for axis in range(3):

@@ -11,7 +11,7 @@ from drapelab.solver.model.parameters import Length, Vector, quantity
 
 
 class RigidShape(Collider):
-    drag_coefficient: ClassVar[float] = 1.0  # on a quarter of its surface: its mean shadow
+    drag_coefficient: ClassVar[float] = 1.0  # It applies to a quarter of the area: the mean projected area.
 
     mass: float = quantity(1.0, "kg", "Spread evenly through it.", (1e-9, 1e12), (0.01, 1e4), log=True)
     gravity: Vector | None = None
@@ -25,7 +25,7 @@ class RigidShape(Collider):
 
     @property
     def inertia(self) -> np.ndarray:
-        """(3,) kg·m² about its own axes."""
+        """(3,) the principal moments of inertia, kg·m²."""
         raise NotImplementedError
 
     @property
@@ -34,7 +34,7 @@ class RigidShape(Collider):
 
     @property
     def reach(self) -> float:
-        """From its centre to its furthest point, m."""
+        """The distance from its centre to its furthest point, m."""
         return float(np.linalg.norm(self.core)) + self.convex_radius
 
 
@@ -51,7 +51,7 @@ class RigidSphere(Sphere, RigidShape):
 
 
 class RigidBox(Box, RigidShape):
-    """Its rounding takes no mass away."""
+    """A box whose inertia ignores the rounding of its edges."""
 
     @property
     def inertia(self) -> np.ndarray:
@@ -67,7 +67,7 @@ class RigidCapsule(Capsule, RigidShape):
     @property
     def inertia(self) -> np.ndarray:
         r, length = self.radius, self.height - 2 * self.radius
-        barrel = length / (length + 4 * r / 3)  # its share of the mass
+        barrel = length / (length + 4 * r / 3)  # This is the cylinder's share of the mass.
         along = r * r * (barrel / 2 + (1 - barrel) * 0.4)
         caps = 0.4 * r * r + length**2 / 4 + 3 * length * r / 8
         across = barrel * (length**2 / 12 + r * r / 4) + (1 - barrel) * caps

@@ -1,72 +1,111 @@
 """Everything that a step changes. A snapshot is a copy of it."""
 
-import copy
-from dataclasses import dataclass, field
-from typing import Any
+import math
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
 from drapelab.solver.simd.memory import allocate
-from drapelab.solver.terms.contact.pairs import CONTACT
 
-TIE_MEMORY = np.dtype([("key", "u8"), ("force", "f8"), ("gain", "f8"), ("allowance", "f8")])
-_ROWS = ("x", "v", "before")
-
-
-def _aligned(array: np.ndarray) -> np.ndarray:
-    twin = allocate(array.shape, array.dtype, zeroed=False)
-    twin[...] = array
-    return twin
+# What can outdate a history: a body is moved by hand, a joint or a collider is edited, or the method changes.
+Change = Literal["teleport", "constraints", "method"]
 
 
-@dataclass
-class GrabState:
-    particle: int
+class Readable(Protocol):
+    """Numbers that never change, and that are only fetched or reordered if someone reads them."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def read(self) -> np.ndarray: ...
+
+
+class RowMap(NamedTuple):
+    """How the rows of a rebuilt model correspond to those of the model before it."""
+
+    old: np.ndarray  # (new rows,) the old row that each continues from, or −1
+    # (old rows,) the new row of each, or −1; a split vertex maps to itself, not to its copies.
+    new: np.ndarray
+    unchanged: frozenset[str]  # the bodies and colliders that both models have, and that have not torn
+
+    def gather(self, values: np.ndarray, default: np.ndarray) -> np.ndarray:
+        """Renumber an array with an item for each old row. A new row gets the `default`."""
+        return np.vstack([values, default])[self.old]
+
+
+class History:
+    """What a term or a method hands from one frame to the next, such as multipliers for a warm start.
+
+    A subclass is a frozen dataclass. Its arrays are never written to, so snapshots share them.
+    """
+
+    outdated_by: ClassVar[tuple[Change, ...]] = ()
+
+    @property
+    def nbytes(self) -> int:
+        values = (each.values() if isinstance(each, dict) else [each] for each in vars(self).values())
+        return sum(getattr(value, "nbytes", 0) for each in values for value in each)
+
+    def transferred(self, rows: RowMap) -> Self | None:
+        """This history for a rebuilt model, in which a body has torn, come or gone."""
+        return self
+
+
+Kept = TypeVar("Kept", bound=History)
+
+
+class GrabState(NamedTuple):
+    """What the user holds, and where they are pulling it to."""
+
+    particle: int  # the row of a vertex, of a collider's origin or of a rigid body's centre
     target: np.ndarray  # (3,) m
     anchor: np.ndarray  # (3,) m from a rigid body's centre, in its own axes
 
 
+def _aligned_copy(array: np.ndarray) -> np.ndarray:
+    copy = allocate(array.shape, array.dtype, zeroed=False)
+    copy[...] = array
+    return copy
+
+
 @dataclass
 class State:
-    x: np.ndarray  # (n, 4) position, and inverse mass: zero where only the velocity moves a particle
-    v: np.ndarray  # (n, 4) velocity, and an unused column
-    before: np.ndarray  # (n, 4) x at the start of the latest substep
-    pinned: np.ndarray  # (n,) bool
-    offsets: np.ndarray  # (colliders, 3) m that each has been dragged
-    pairs: np.ndarray = field(default_factory=lambda: np.zeros(0, CONTACT))  # the latest substep's contacts
-    ties: np.ndarray = field(default_factory=lambda: np.zeros(0, TIE_MEMORY))  # and its ties
-    steered: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # sorted pins that Python moves
-    goals: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # where to
-    intersecting: set[tuple[int, int]] | None = None  # parts that cross; None until they have been examined
-    frame: int = 0
-    time: float = 0.0
-    grab: GrabState | None = None
-    history: dict[str, np.ndarray] = field(default_factory=dict)  # what a method carries between substeps
-    origin: Any = None  # the frame on a GPU that the rows are from, if they are
+    """Kernels change `x`, `v` and `before` in place. Stepping on from a copy repeats a run bit for bit."""
 
-    def forget_ties(self) -> None:
-        """After a jump, so that any new overlap or joint error is undone gently."""
-        self.ties = self.ties[:0]
+    x: np.ndarray  # (n, 4) position, m, and inverse mass, 1/kg; a row with none moves by its velocity alone
+    v: np.ndarray  # (n, 4) velocity, m/s, and an unused column
+    before: np.ndarray  # (n, 4) `x` at the start of the latest substep
+    pinned: np.ndarray  # (n,) bool
+    offsets: np.ndarray  # (colliders, 3) m that the user has dragged each collider
+    frame: int = 0
+    time: float = 0.0  # s
+    h: float = math.inf  # s: the length of the latest substep
+    grab: GrabState | None = None
+    steered: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # sorted pins that Python moves
+    goals: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # m: where it moves each of them to
+    # The pairs of parts that intersect, and so have no contact. It is None if the next step must find out.
+    intersecting: frozenset[tuple[int, int]] | None = None
+    history: dict[type[History], History] = field(default_factory=dict)
+
+    def recall(self, kind: type[Kept]) -> Kept | None:
+        """The history of this kind that the latest frame left, if any."""
+        return cast(Kept | None, self.history.get(kind))
+
+    def forget(self, change: Change) -> None:
+        """Drop the histories that a change has outdated."""
+        self.history = {kind: kept for kind, kept in self.history.items() if change not in kind.outdated_by}
 
     def stop_steering(self, rows: np.ndarray | int) -> None:
         kept = ~np.isin(self.steered, rows)
         self.steered, self.goals = self.steered[kept], self.goals[kept]
 
     def copy(self) -> "State":
-        twin = copy.copy(self)
-        vars(twin).update(
-            {
-                name: value.copy()
-                for name, value in vars(self).items()
-                if isinstance(value, np.ndarray) and name not in _ROWS
-            }
-        )
-        vars(twin).update({name: _aligned(getattr(self, name)) for name in _ROWS})
-        twin.history = {name: _aligned(array) for name, array in self.history.items()}
-        twin.intersecting, twin.grab = copy.copy(self.intersecting), copy.deepcopy(self.grab)
-        return twin
+        x, v, before = map(_aligned_copy, (self.x, self.v, self.before))
+        pinned, offsets, history = self.pinned.copy(), self.offsets.copy(), self.history.copy()
+        return replace(self, x=x, v=v, before=before, pinned=pinned, offsets=offsets, history=history)
 
     @property
     def nbytes(self) -> int:
-        arrays = self.x, self.v, self.before, self.pinned, self.pairs, self.ties, *self.history.values()
-        return sum(array.nbytes for array in arrays) + (self.origin.nbytes if self.origin else 0)
+        arrays = self.x, self.v, self.before, self.pinned
+        return sum(each.nbytes for each in arrays) + sum(each.nbytes for each in self.history.values())

@@ -1,31 +1,31 @@
-"""Small linear algebra that works alike on floats, numpy arrays and SIMD lanes."""
+"""The one vector algebra. It works alike on floats, on numpy arrays, in SIMD lanes and in scalar kernels."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import add
-from typing import Any, TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from drapelab.solver.simd.values import Lanes, Mask
+from drapelab.solver.simd.scalar import inlined, traced, traced_vector
+from drapelab.solver.simd.values import Lanes, Mask, Real, Reals, Truth
 
-Real: TypeAlias = Any  # a float, an array with one number an element, or Lanes
-Truth: TypeAlias = Any  # what comparing two Reals gives
-Term = TypeVar("Term")
+Summand = TypeVar("Summand")
 
-TINY = 1e-100  # keeps a division finite, and is far below any physical value or its square
+TINY = 1e-100  # It keeps a division finite, and is far below any physical value or its square.
 
 
-def total(terms: Iterable[Term]) -> Term:
-    """sum() without the leading zero, which would cost an addition."""
+def total(terms: Iterable[Summand]) -> Summand:
+    """Add up the terms without sum()'s leading zero, which would cost an addition."""
     return reduce(add, terms)
 
 
+@traced
 def select(condition: Truth, yes: Real, no: Real) -> Real:
+    """Choose between two values in each lane or array element, without a branch."""
     if isinstance(condition, Mask):
         return condition.select(yes, no)
     if isinstance(condition, np.ndarray):
@@ -37,30 +37,35 @@ def sqrt(x: Real) -> Real:
     return x.intrinsic("sqrt") if isinstance(x, Lanes) else np.sqrt(x)
 
 
+@traced
 def maximum(a: Real, b: Real) -> Real:
+    """The larger of the two, in one instruction; numba's max() also tests for NaN."""
     return select(a > b, a, b)
 
 
+@traced
 def minimum(a: Real, b: Real) -> Real:
     return select(a < b, a, b)
 
 
+@traced
+def clamp(value: Real, low: Real, high: Real) -> Real:
+    return minimum(maximum(value, low), high)
+
+
 def wrap_angle(angle: Real) -> Real:
-    """An angle of less than one and a half turns, brought into [−π, π]."""
+    """Bring an angle of less than one and a half turns into [−π, π]."""
     return angle - select(angle > math.pi, math.tau, select(angle < -math.pi, -math.tau, 0.0))
 
 
 _TAN_EIGHTH = math.tan(math.pi / 8)
 # atan(t)/t as a polynomial in t², good to 1e-13 for |t| ≤ tan(π/8).
-_ATAN = (
-    np.polynomial.Chebyshev.interpolate(lambda s: np.arctan(s**0.5) / s**0.5, 7, [0, _TAN_EIGHTH**2])
-    .convert(kind=np.polynomial.Polynomial)
-    .coef.tolist()
-)
+_FIT = np.polynomial.Chebyshev.interpolate(lambda s: np.arctan(s**0.5) / s**0.5, 7, [0, _TAN_EIGHTH**2])
+_ATAN = [float(each) for each in _FIT.convert(kind=np.polynomial.Polynomial).coef]
 
 
 def atan2(y: Real, x: Real) -> Real:
-    """Branch-free, with one division: the library's atan2 would take the lanes one at a time."""
+    """A branch-free atan2 with one division. The C library's would take the lanes one at a time."""
     small, large = minimum(abs(x), abs(y)), maximum(abs(x), abs(y))
     past_eighth = small > _TAN_EIGHTH * large
     t = select(past_eighth, small - large, small) / (select(past_eighth, small + large, large) + TINY)
@@ -73,25 +78,20 @@ def atan2(y: Real, x: Real) -> Real:
     return select(y < 0, -angle, angle)
 
 
-@dataclass(frozen=True, slots=True)
-class Vec:
+@traced_vector
+class Vec(NamedTuple):
     """A 3-vector. `a @ b` is the dot product."""
 
     x: Real
     y: Real
     z: Real
 
-    __array_ufunc__ = None  # `array * vec` scales the vector, rather than making an array of vectors
-
     @staticmethod
-    def of(values: Any) -> Vec:
-        """From the first three of a sequence, or the columns of an array (n, 3 or more)."""
+    def of(values: Reals | np.ndarray) -> Vec:
+        """Take the first three of a sequence, or the first three columns of an array (n, 3 or more)."""
         return Vec(*(values.T if isinstance(values, np.ndarray) else values)[:3])
 
-    def __iter__(self) -> Iterator[Real]:
-        return iter((self.x, self.y, self.z))
-
-    def __add__(self, other: Vec) -> Vec:
+    def __add__(self, other: Vec) -> Vec:  # type: ignore[override]
         return Vec(self.x + other.x, self.y + other.y, self.z + other.z)
 
     def __sub__(self, other: Vec) -> Vec:
@@ -100,10 +100,11 @@ class Vec:
     def __neg__(self) -> Vec:
         return Vec(-self.x, -self.y, -self.z)
 
-    def __mul__(self, scale: Real) -> Vec:
+    def __mul__(self, scale: Real) -> Vec:  # type: ignore[override]
         return Vec(self.x * scale, self.y * scale, self.z * scale)
 
-    __rmul__ = __mul__
+    def __rmul__(self, scale: Real) -> Vec:  # type: ignore[override]
+        return self * scale
 
     def __matmul__(self, other: Vec) -> Real:
         return self.x * other.x + self.y * other.y + self.z * other.z
@@ -115,8 +116,16 @@ class Vec:
             self.x * other.y - self.y * other.x,
         )
 
+    def times(self, other: Vec) -> Vec:
+        """Multiply component by component."""
+        return Vec(self.x * other.x, self.y * other.y, self.z * other.z)
+
+    def perpendicular_to(self, normal: Vec) -> Vec:
+        """The part of this vector that lies in the plane of a unit normal."""
+        return self - normal * (normal @ self)
+
     def length(self) -> Real:
-        """Never exactly zero, so it is safe to divide by."""
+        """The length, which is never exactly zero, so that it is safe to divide by."""
         return sqrt(self @ self + TINY)
 
     def unit(self) -> Vec:
@@ -126,20 +135,40 @@ class Vec:
         return Vec(*(select(condition, a, b) for a, b in zip(self, otherwise, strict=True)))
 
     def limited(self, limit: Real) -> Vec:
-        """Shortened, if need be, to the given length."""
+        """Shorten the vector to `limit`, if it is longer."""
         return self * minimum(limit / self.length(), 1.0)
 
 
+Vec.__array_ufunc__ = None  # type: ignore[attr-defined]  # With this, `array * vec` scales the vector.
 ZERO = Vec(0.0, 0.0, 0.0)
 
 
+@inlined
+def vec(values: np.ndarray) -> Vec:
+    """Read a vector from the start of an array, in a scalar kernel."""
+    return Vec(values[0], values[1], values[2])
+
+
+@inlined
+def vec_at(rows: np.ndarray, row: int) -> Vec:
+    """Read a vector from one row of an array, in a scalar kernel."""
+    return Vec(rows[row, 0], rows[row, 1], rows[row, 2])
+
+
+@inlined
+def store(values: np.ndarray, vector: Vec) -> None:
+    """Write a vector to the start of an array, in a scalar kernel."""
+    values[0], values[1], values[2] = vector
+
+
+@traced
 def combine(weights: Iterable[Real], vectors: Iterable[Vec]) -> Vec:
+    """The weighted sum of the vectors."""
     return total(v * w for w, v in zip(weights, vectors, strict=True))
 
 
-@dataclass(frozen=True, slots=True)
-class Sym:
-    """A symmetric 3×3 matrix."""
+class Sym(NamedTuple):
+    """A symmetric 3×3 matrix, stored as its lower triangle row by row."""
 
     xx: Real
     xy: Real
@@ -150,23 +179,20 @@ class Sym:
 
     @staticmethod
     def outer(a: Vec, scale: Real) -> Sym:
-        """scale · a⊗a"""
+        """The outer product scale · a⊗a."""
         b = a * scale
         return Sym(a.x * b.x, a.y * b.x, a.y * b.y, a.z * b.x, a.z * b.y, a.z * b.z)
 
     @staticmethod
     def identity(scale: Real) -> Sym:
-        return Sym(scale, -0.0, scale, -0.0, -0.0, scale)  # the compiler drops additions of −0, not of +0
+        return Sym(scale, -0.0, scale, -0.0, -0.0, scale)  # LLVM drops additions of −0, but not of +0.
 
     @staticmethod
     def about(axis: Vec, along: Real, across: Real) -> Sym:
-        """With eigenvalue `along` for a unit axis and `across` at right angles to it."""
+        """The matrix with the eigenvalue `along` on a unit axis, and `across` at right angles to it."""
         return Sym.outer(axis, along - across) + Sym.identity(across)
 
-    def __iter__(self) -> Iterator[Real]:
-        return iter((self.xx, self.xy, self.yy, self.xz, self.yz, self.zz))
-
-    def __add__(self, other: Sym) -> Sym:
+    def __add__(self, other: Sym) -> Sym:  # type: ignore[override]
         return Sym(*(a + b for a, b in zip(self, other, strict=True)))
 
     def __matmul__(self, v: Vec) -> Vec:
@@ -189,14 +215,14 @@ class Sym:
         return Sym(*(select(condition, a, b) for a, b in zip(self, otherwise, strict=True)))
 
     def solve(self, b: Vec, least_pivot: Real) -> Vec:
-        """self⁻¹ b, or zero unless every pivot is above `least_pivot`."""
+        """Solve self · x = b. The result is zero unless every pivot is above `least_pivot`."""
         lower = [[self.xx], [self.xy, self.yy], [self.xz, self.yz, self.zz]]
         solution, pivots = solve_symmetric(lower, list(b))
         sound = (pivots[0] > least_pivot) & (pivots[1] > least_pivot) & (pivots[2] > least_pivot)
         return Vec(*solution).where(sound, ZERO)
 
 
-def solve_symmetric(lower: Sequence[Sequence[Real]], b: Sequence[Real]) -> tuple[list[Real], list[Real]]:
+def solve_symmetric(lower: Sequence[Reals], b: Reals) -> tuple[list[Real], list[Real]]:
     """The solution and the pivots of a positive definite system, by LDLᵀ from its lower triangle."""
     a, x, size = [list(row) for row in lower], list(b), len(b)
     inverses = []

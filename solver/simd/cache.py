@@ -19,14 +19,14 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 @cache
 def cache_folder() -> Path:
-    """Named by a hash of all solver sources, since numba only notices changes to a function's own file."""
+    """The cache folder, named by a hash of all solver sources: numba only watches a function's own file."""
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        if source.parent.name != "gpu":  # which has no kernels
+        if source.parent.name != "gpu":  # That package has no kernels.
             digest.update(source.read_bytes())
     root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("drapelab", appauthor=False))
     folder = root / f"drapelab-kernels-{digest.hexdigest()[:16]}"
-    with suppress(OSError):  # an unwritable cache only costs compile time
+    with suppress(OSError):  # An unwritable cache only costs compile time.
         folder.mkdir(parents=True, exist_ok=True)
         folder.touch()
         newest_first = sorted(root.glob("drapelab-kernels-*"), key=lambda path: -path.stat().st_mtime)
@@ -48,6 +48,6 @@ def own_cache() -> Iterator[bool]:
 
 
 def compiled(function: Function) -> Function:
-    """Ordinary scalar numba code that releases the GIL and shares the kernels' cache."""
+    """Mark a numba function that Python calls directly. It releases the GIL and shares the kernels' cache."""
     with own_cache() as usable:
         return numba.njit(cache=usable, nogil=True, error_model="numpy")(function)

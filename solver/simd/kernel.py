@@ -1,60 +1,69 @@
 """Compiles a Python function into `void kernel(int64 *words)` by running it once on stand-ins.
 
-Arrays, floats and integers travel in the words, so changing them costs nothing. Booleans, strings, None
+Arrays and floats travel in the words, so changing them costs nothing. Booleans, strings, None
 and classes are constants of the compiled code. Tuples and dataclasses of any of these keep their shape.
 """
 
 import dataclasses
 import hashlib
-import struct
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 import numba
 import numpy as np
 from llvmlite import binding, ir
+from numba.core.base import BaseContext
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, is_jitted
 
 from drapelab.solver.simd.cache import own_cache
+from drapelab.solver.simd.calls import Intrinsic
 from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table
-from drapelab.solver.simd.scalar import pack_scalar, write_call
+from drapelab.solver.simd.scalar import emit_call, float_bits, pack_scalar
 from drapelab.solver.simd.values import DOUBLE, WORD, Index, Trace
 
 Kernel = Callable[..., None]
-Signature = tuple[Any, ...]  # a tag, then what the compiled code may assume about the argument
+Signature = tuple  # It has a tag, and then what the compiled code may assume about the argument.
+Argument = TypeVar("Argument")
 
 _pending: dict[str, tuple[Kernel, Signature, int]] = {}
 
 
 @cache
 def native_width() -> int:
-    """Lanes a kernel handles at once: one AVX register, or two of SSE or NEON."""
+    """The number of lanes on this processor: one AVX register, or two of SSE or NEON."""
     features = numba.config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten()
     return 8 if "+avx512f" in features else 4
 
 
-def pack(value: Any, width: int, words: list[int]) -> Signature:
+def with_arrays(kind: type[Argument], *fields: object) -> Argument:
+    """Make a kernel's argument from numpy arrays. Its class names the types that the kernel sees them as."""
+    return kind(*fields)
+
+
+def pack(value: object, width: int, words: list[int]) -> Signature:
     """Append the run-time part of an argument to `words`, and return the rest."""
     if value is None or isinstance(value, bool | str | type):
         return ("constant", value)
     if isinstance(value, float):
-        words.append(struct.unpack("q", struct.pack("d", value))[0])
+        words.append(float_bits(value))
         return ("float",)
     if isinstance(value, np.ndarray):
         words += [value.ctypes.data, len(value)]
         return (_array_tag(value, width), value.shape[1])
     if isinstance(value, tuple):
-        return ("tuple", *(pack(item, width, words) for item in value))
+        tag = ("record", type(value)) if hasattr(value, "_fields") else ("tuple",)
+        return (*tag, *(pack(item, width, words) for item in value))
     if dataclasses.is_dataclass(value):
         items = (getattr(value, field.name) for field in dataclasses.fields(value))
         return ("record", type(value), *(pack(item, width, words) for item in items))
     raise TypeError(f"A kernel cannot take {value!r}.")
 
 
-def pack_call(kernel: Kernel, arguments: tuple[Any, ...], width: int, words: list[int]) -> Signature:
+def pack_call(kernel: Kernel, arguments: tuple[object, ...], width: int, words: list[int]) -> Signature:
     if not is_jitted(kernel):
         return pack(arguments, width, words)
     pack_scalar(arguments, words)
@@ -74,7 +83,7 @@ def _array_tag(array: np.ndarray, width: int) -> str:
     raise TypeError(f"Not a C-contiguous array of rows or lanes: {layout}.")
 
 
-def _unpack(signature: Signature, trace: Trace, words: Iterator[ir.Value]) -> Any:
+def _unpack(signature: Signature, trace: Trace, words: Iterator[ir.Value]) -> object:
     match signature:
         case ("constant", value):
             return value
@@ -92,15 +101,15 @@ def _unpack(signature: Signature, trace: Trace, words: Iterator[ir.Value]) -> An
 
 
 @intrinsic(prefer_literal=True)
-def _write_body(typing_context: Any, name: Any, words: Any) -> Any:
+def _write_body(_: object, name: numba.types.Literal, words: numba.types.Type) -> Intrinsic:
     kernel, signature, width = _pending[name.literal_value]
 
-    def generate(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> None:
+    def generate(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: list[ir.Value]) -> None:
         loads = (builder.load(builder.gep(arguments[1], [WORD(i)])) for i in range(1 << 16))
         if signature[0] == "scalar":
-            write_call(context, builder, kernel, signature[1], loads)
+            emit_call(context, builder, kernel, signature[1], loads)
         else:
-            kernel(*_unpack(signature, Trace(builder, width), loads))
+            kernel(*(_unpack(item, Trace(builder, width), loads) for item in signature[1:]))
 
     return numba.void(name, words), generate
 
@@ -114,7 +123,7 @@ def _classes(signature: Signature, tag: str) -> Iterator[type]:
 
 
 def describe(kernel: Kernel, signature: Signature) -> str:
-    """Such as "project (Hinge)"."""
+    """Name a kernel for a progress message, such as "project (Hinge)"."""
     kinds = (f" ({kind.__name__})" for kind in _classes(signature, "constant"))
     return kernel.__name__.strip("_").replace("_", " ") + "".join(kinds)
 
@@ -126,15 +135,15 @@ def _is_ours(kernel: Kernel, signature: Signature) -> bool:
 
 
 @cache
-def compile_kernel(kernel: Kernel, signature: Signature, width: int) -> Any:
-    """A numba cfunc, from the disk cache if it is there."""
+def compile_kernel(kernel: Kernel, signature: Signature, width: int) -> CFunc:
+    """Compile a kernel for one signature, or load it from the disk cache."""
     identity = f"{kernel.__module__}.{kernel.__qualname__} {signature} {width}"
     name = f"{kernel.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
-    def entry(words: Any) -> None:
+    def entry(words: object) -> None:
         _write_body(name, words)
 
-    entry.__qualname__ = entry.__name__ = name  # a symbol and a cache file of its own
+    entry.__qualname__ = entry.__name__ = name  # This gives it a symbol and a cache file of its own.
     with own_cache() as usable:
         _pending[name] = (kernel, signature, width)
         prototype = numba.void(numba.types.CPointer(numba.int64))

@@ -1,20 +1,24 @@
-"""Arrays as a kernel sees them, and how to allocate them."""
+"""Arrays as a SIMD kernel sees them, and how to lay them out.
+
+A kernel works on one group at a time: as many items (elements or vertices) as there are lanes.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from drapelab.solver.simd.values import DOUBLE, WORD, Index, Lanes, Trace, loop
+from drapelab.solver.simd.values import DOUBLE, WORD, Index, Real, Reals, Trace, loop
 
 CACHE_LINE = 64  # bytes
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float64, zeroed: bool = True) -> np.ndarray:
-    """An array that starts on a cache line, so that no vector load straddles two."""
+    """Make an array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
@@ -30,14 +34,44 @@ def interleave(columns: np.ndarray, picks: np.ndarray) -> np.ndarray:
     return table
 
 
+def in_groups(count: int, width: int) -> np.ndarray:
+    """(groups, width) the numbers of `count` items in order. Spare lanes repeat item 0."""
+    return np.pad(np.arange(count), (0, -count % width)).reshape(-1, width)
+
+
+class SavedTable(NamedTuple):
+    """A kernel's table, with its layout. It is only put back in the items' order if someone reads it."""
+
+    table: np.ndarray  # (groups, fields, width)
+    items: np.ndarray  # (groups, width) the item in each lane
+    size: int  # the number of items
+
+    @staticmethod
+    def of(columns: np.ndarray) -> "SavedTable":
+        return SavedTable(columns[:, :, None], np.arange(len(columns))[:, None], len(columns))
+
+    @property
+    def nbytes(self) -> int:
+        return self.table.nbytes
+
+    def copy(self) -> "SavedTable":
+        return self._replace(table=self.table.copy())
+
+    def read(self) -> np.ndarray:
+        """(items, fields), with zeros for an item that has no lane."""
+        columns = np.zeros((self.size, self.table.shape[1]))
+        columns[self.items] = self.table.transpose(0, 2, 1)
+        return columns
+
+
 def offsets(table: np.ndarray) -> np.ndarray:
-    """An index table, changed in place to count numbers and not rows, which saves a kernel a shift a lane."""
+    """Turn a table of rows, in place, into offsets in float64s. That saves a kernel a shift in each lane."""
     table *= 4
     return table.view(np.uint32)
 
 
 class _Offset(Index):
-    """Four times a row."""
+    """A row's offset in an array (n, 4): four times its number."""
 
 
 @dataclass(frozen=True)
@@ -61,17 +95,17 @@ class _Array:
 class Table(_Array):
     """float64 (groups, fields, width): a few numbers for each lane of each group."""
 
-    def __getitem__(self, group: Index) -> list[Lanes]:
+    def __getitem__(self, group: Index) -> list[Real]:
         load = self.trace.builder.load
         return [
-            Lanes(self.trace, load(self._pointer(self.trace.vector, group * self.fields + field), align=8))
+            self.trace.real(load(self._pointer(self.trace.vector, group * self.fields + field), align=8))
             for field in range(self.fields)
         ]
 
-    def __setitem__(self, group: Index, values: Sequence[Lanes | float]) -> None:
+    def __setitem__(self, group: Index, values: Reals) -> None:
         for field, value in zip(range(self.fields), values, strict=True):
             pointer = self._pointer(self.trace.vector, group * self.fields + field)
-            self.trace.builder.store(self.trace.lanes(value).ir, pointer, align=8)
+            self.trace.builder.store(self.trace.emit(value), pointer, align=8)
 
 
 class Integers(_Array):
@@ -99,11 +133,10 @@ class IndexTable:
             indices = [_Offset(each.trace, each.ir) for each in indices]
         return [indices[first : first + width] for first in range(0, len(indices), width)]
 
-    def again(self, group: Index) -> list[list[Index]]:
-        """Read anew. Kept since the first reading, they would spill from the registers."""
-        return replace(self, flat=replace(self.flat, address=self.flat.trace.hidden(self.flat.address)))[
-            group
-        ]
+    def reload(self, group: Index) -> list[list[Index]]:
+        """Load a group's indices again. Keeping them from the first load would spill registers."""
+        flat = replace(self.flat, address=self.flat.trace.opaque(self.flat.address))
+        return replace(self, flat=flat)[group]
 
     def groups(self) -> Iterator[Index]:
         return self.flat.groups()
@@ -119,32 +152,33 @@ class Rows(_Array):
         return loop(self.count // self.trace.width)
 
     def consecutive(self, group: Index) -> list[Index]:
+        """The rows of a group, when the lanes take the rows in order."""
         return [group * self.trace.width + lane for lane in range(self.trace.width)]
 
-    def shared(self, row: int) -> list[Lanes]:
-        """One row, in every lane."""
+    def shared(self, row: int) -> list[Real]:
+        """Load one row into every lane."""
         return self[[self.trace.index(row)] * self.trace.width]
 
     def _join(self, parts: list[ir.Value]) -> ir.Value:
         while len(parts) > 1:
             order = range(2 * parts[0].type.count)
             parts = [self.trace.shuffle(a, b, order) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        return self.trace.settled(parts[0])
+        return self.trace.fence(parts[0])
 
-    def _turn(self, a: ir.Value, b: ir.Value, run: int) -> list[ir.Value]:
-        """Of every two runs of lanes, the first of each vector; and then the second of each."""
+    def _deal(self, a: ir.Value, b: ir.Value, run: int) -> list[ir.Value]:
+        """Interleave runs of lanes: the even runs of both vectors, and then their odd runs."""
         width = self.trace.width
         orders = (
             [lane - lane // run % 2 * (run - width) + half * run for lane in range(width)] for half in (0, 1)
         )
-        return [self.trace.settled(self.trace.shuffle(a, b, order)) for order in orders]
+        return [self.trace.fence(self.trace.shuffle(a, b, order)) for order in orders]
 
     def _transposed(self, vectors: list[ir.Value]) -> list[ir.Value]:
-        """Between columns and pieces, either way. A piece is a whole row, or half of one under 8 lanes."""
+        """Turn pieces into columns, or back. A piece is a whole row, or half of one under 8 lanes."""
         a, b, c, d = vectors
-        (a, b), (c, d) = self._turn(a, b, 1), self._turn(c, d, 1)
+        (a, b), (c, d) = self._deal(a, b, 1), self._deal(c, d, 1)
         if self._piece == 4:
-            (a, c), (b, d) = self._turn(a, c, 2), self._turn(b, d, 2)
+            (a, c), (b, d) = self._deal(a, c, 2), self._deal(b, d, 2)
         return [a, b, c, d]
 
     @property
@@ -162,7 +196,7 @@ class Rows(_Array):
             [self._place(p, at - at % piece, kind) for p in particles[at % piece :: piece]] for at in range(4)
         ]
 
-    def __getitem__(self, particles: Sequence[Index]) -> list[Lanes]:
+    def __getitem__(self, particles: Sequence[Index]) -> list[Real]:
         trace, load = self.trace, self.trace.builder.load
         if trace.width == 1:
             vectors = [load(self._place(particles[0], at, trace.vector), align=8) for at in range(4)]
@@ -170,11 +204,11 @@ class Rows(_Array):
             vectors = self._transposed(
                 [self._join([load(at, align=8) for at in own]) for own in self._places(particles)]
             )
-        return [Lanes(trace, vector) for vector in vectors]
+        return [trace.real(vector) for vector in vectors]
 
-    def __setitem__(self, particles: Sequence[Index], columns: Sequence[Lanes | float]) -> None:
+    def __setitem__(self, particles: Sequence[Index], columns: Reals) -> None:
         trace, store = self.trace, self.trace.builder.store
-        vectors = [trace.lanes(column).ir for column in columns]
+        vectors = [trace.emit(column) for column in columns]
         if trace.width == 1:
             for at, vector in enumerate(vectors):
                 store(vector, self._place(particles[0], at, trace.vector), align=8)
@@ -186,3 +220,9 @@ class Rows(_Array):
                     place,
                     align=8,
                 )
+
+
+def copy_rows(source: Rows, target: Rows) -> None:
+    """A kernel that copies one array of rows to another."""
+    for group in source.groups():
+        target[source.consecutive(group)] = source[source.consecutive(group)]

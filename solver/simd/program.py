@@ -9,7 +9,7 @@ import numpy as np
 from drapelab.solver.simd.cache import compiled
 from drapelab.solver.simd.calls import Call, call_kernel, clock
 from drapelab.solver.simd.kernel import Kernel, compile_kernel, describe, pack_call
-from drapelab.solver.simd.team import Schedule, Team
+from drapelab.solver.simd.team import Schedule, ThreadTeam
 
 # A call's role: it runs on the calling thread, or it begins or continues a task of a shared stage.
 _ALONE, _FIRST_TASK, _NEXT_TASK, _SAME_TASK = range(4)
@@ -31,7 +31,10 @@ def _replay(calls: np.ndarray, repeats: int) -> float:
 
 
 class Program:
-    """Kernel calls in order. It keeps their arrays alive; those must be changed in place."""
+    """Kernel calls in order. It holds the addresses of their arrays, which must be changed in place.
+
+    `on_kernel` is told the name of each kernel before it is compiled or loaded.
+    """
 
     def __init__(self, width: int, on_kernel: Callable[[str], None] | None = None, threads: int = 1) -> None:
         self.width, self.threads = width, threads
@@ -41,7 +44,7 @@ class Program:
         self._schedule: Schedule | None = None
 
     def bind(self, kernel: Kernel, *arguments: object) -> Call:
-        """A call, not yet in the list. The kernel is compiled if these are new kinds of argument for it."""
+        """Prepare a call without listing it. The kernel is compiled if these kinds of argument are new."""
         words: list[int] = []
         signature = pack_call(kernel, arguments, self.width, words)
         if self._on_kernel:
@@ -51,11 +54,12 @@ class Program:
         return compile_kernel(kernel, signature, self.width).address, packed.ctypes.data
 
     def add(self, kernel: Kernel, *arguments: object, metered: bool = False) -> None:
+        """Append a call. The time of `metered` calls is reported as the frame's contact time."""
         self._calls.append((*self.bind(kernel, *arguments), metered, _ALONE))
         self._schedule = None
 
     def part(self) -> "Program":
-        """An empty program, to record once and `extend` this one with many times."""
+        """Make an empty program with the same settings, to record once and `extend` this one with."""
         return Program(self.width, self._on_kernel, self.threads)
 
     def extend(self, other: "Program") -> None:
@@ -63,8 +67,8 @@ class Program:
         self._alive.append(other)
         self._schedule = None
 
-    def together(self, tasks: Sequence["Program"]) -> None:
-        """Programs that may run at the same time: none reads what another writes."""
+    def in_parallel(self, tasks: Sequence["Program"]) -> None:
+        """Append programs that may run in parallel, because none reads what another writes."""
         if len(tasks := [task for task in tasks if task]) == 1:
             self.extend(tasks[0])
             return
@@ -74,8 +78,8 @@ class Program:
         self._alive.append(tasks)
         self._schedule = None
 
-    def shares(self, span: slice, unit: int = 1, most: float = np.inf) -> list[slice]:
-        """As many equal runs for each thread as keep them to `most` units."""
+    def split(self, span: slice, unit: int = 1, most: float = np.inf) -> list[slice]:
+        """Cut a span into equal parts of at most `most` units, the same number for each thread."""
         count = (span.stop - span.start) // unit
         parts = self.threads * max(math.ceil(count / self.threads / most), 1)
         ends = [span.start + count * part // parts * unit for part in range(parts + 1)]
@@ -84,12 +88,12 @@ class Program:
     def add_over(
         self, span: slice, call: Callable[[slice], tuple], unit: int = 1, metered: bool = False
     ) -> None:
-        """`call` gives a kernel and its arguments for any part of a span, whose parts are independent."""
+        """Append a parallel loop over a span. `call` gives the kernel and its arguments for any part."""
         tasks = []
-        for share in self.shares(span, unit):
+        for share in self.split(span, unit):
             tasks.append(self.part())
             tasks[-1].add(*call(share), metered=metered)
-        self.together(tasks)
+        self.in_parallel(tasks)
 
     def __len__(self) -> int:
         return len(self._calls)
@@ -105,8 +109,8 @@ class Program:
             calls, np.append(tasks, len(calls)), np.append(np.flatnonzero(opens_stage[tasks]), len(tasks))
         )
 
-    def run(self, repeats: int = 1, team: Team | None = None) -> float:
-        """Returns the share of the time that the metered calls took."""
+    def run(self, repeats: int = 1, team: ThreadTeam | None = None) -> float:
+        """Replay the calls, and return the share of the time that the metered ones took."""
         schedule = self._schedule = self._schedule or self._plan()
         if team and len(schedule.tasks) > len(schedule.stages):
             return team.run(schedule, repeats, lambda: _replay(schedule.calls, repeats))

@@ -1,33 +1,48 @@
-"""Stand-ins for numbers. Arithmetic on them writes LLVM instructions instead of computing."""
+"""The tracer's stand-ins for numbers. Arithmetic on them emits LLVM instructions instead of computing."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import TypeAlias, cast
 
 from llvmlite import ir
 from numba.core import cgutils
 
 DOUBLE, WORD = ir.DoubleType(), ir.IntType(64)
 
+# Formulas are written, and type-checked, as if on floats. When one runs, a Real may also be a numpy array
+# with a number for each element, or Lanes; and a Truth may be an array of booleans, or a Mask.
+Real: TypeAlias = float
+Truth: TypeAlias = bool
+Reals: TypeAlias = Sequence[Real]
+
 
 @dataclass(frozen=True)
 class Trace:
-    """The kernel being written, and how many elements it handles at once."""
+    """The kernel being emitted, and the number of SIMD lanes that it computes at once."""
 
     builder: ir.IRBuilder
     width: int
     element: ir.Type = DOUBLE
 
     @property
-    def vector(self) -> ir.VectorType:
+    def vector(self) -> ir.Type:
         return ir.VectorType(self.element, self.width)
 
-    def lanes(self, value: Lanes | float) -> Lanes:
-        if isinstance(value, Lanes):
-            return value
-        return Lanes(self, ir.Constant(self.vector, [float(value)] * self.width))
+    @property
+    def type_suffix(self) -> str:
+        """The name of `vector` in the names of LLVM's intrinsics."""
+        return f"v{self.width}{self.element.intrinsic_name}"
+
+    def real(self, value: ir.Value) -> Real:
+        """Wrap an LLVM vector for use in a formula."""
+        return cast(Real, Lanes(self, value))
+
+    def emit(self, value: Lanes | Real) -> ir.Value:
+        """The LLVM vector of a formula's value, which may be a plain constant."""
+        return value.ir if isinstance(value, Lanes) else ir.Constant(self.vector, float(value))
 
     def index(self, value: int) -> Index:
         return Index(self, WORD(value))
@@ -36,27 +51,43 @@ class Trace:
         mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), list(order))
         return self.builder.shuffle_vector(first, second, mask)
 
-    def settled(self, vector: ir.Value) -> ir.Value:
-        """The same, but closed to the optimiser, which would turn a few wide shuffles into many narrow."""
+    def fence(self, vector: ir.Value) -> ir.Value:
+        """Hide a vector's origin from the optimiser, which would split a few wide shuffles into many."""
         kind = vector.type
         name = f"llvm.arithmetic.fence.v{kind.count}f64"
         fence = cgutils.get_or_insert_function(self.builder.module, ir.FunctionType(kind, [kind]), name)
         return self.builder.call(fence, [vector])
 
-    def hidden(self, word: ir.Value) -> ir.Value:
-        """The same, but the optimiser cannot know that."""
+    def opaque(self, word: ir.Value) -> ir.Value:
+        """Copy an integer in such a way that the optimiser cannot tell that the two are equal."""
         return self.builder.asm(ir.FunctionType(WORD, [WORD]), "", "=r,0", [word], side_effect=False)
 
-    def splat(self, scalar: ir.Value) -> Lanes:
+    def splat(self, scalar: ir.Value) -> Real:
+        """Put one LLVM scalar in every lane."""
         single = self.builder.insert_element(ir.Constant(self.vector, None), scalar, WORD(0))
-        return Lanes(self, self.shuffle(single, single, [0] * self.width))
+        return self.real(self.shuffle(single, single, [0] * self.width))
+
+
+@dataclass(frozen=True)
+class ScalarTrace(Trace):
+    """Emits plain scalar instructions, for a formula that a scalar kernel calls."""
+
+    width: int = 1
+
+    @property
+    def vector(self) -> ir.Type:
+        return self.element
+
+    @property
+    def type_suffix(self) -> str:
+        return self.element.intrinsic_name
 
 
 def _arithmetic(instruction: str, swapped: bool = False) -> Callable[[Lanes, Lanes | float], Lanes]:
     def operator(self: Lanes, other: Lanes | float) -> Lanes:
         if not isinstance(other, Lanes | float | int):
             return NotImplemented
-        a, b = self.ir, self.trace.lanes(other).ir
+        a, b = self.ir, self.trace.emit(other)
         emit = getattr(self.trace.builder, instruction)
         # "contract" allows fused multiply-adds and nothing else: NaNs still propagate.
         return Lanes(self.trace, emit(*((b, a) if swapped else (a, b)), flags=["contract"]))
@@ -66,7 +97,7 @@ def _arithmetic(instruction: str, swapped: bool = False) -> Callable[[Lanes, Lan
 
 def _comparison(symbol: str) -> Callable[[Lanes, Lanes | float], Mask]:
     def operator(self: Lanes, other: Lanes | float) -> Mask:
-        return Mask(self.trace, self.trace.builder.fcmp_ordered(symbol, self.ir, self.trace.lanes(other).ir))
+        return Mask(self.trace, self.trace.builder.fcmp_ordered(symbol, self.ir, self.trace.emit(other)))
 
     return operator
 
@@ -77,13 +108,13 @@ class _Traced:
     ir: ir.Value
 
     def __bool__(self) -> bool:
-        raise TypeError("A kernel cannot branch in Python on its data: use select() or Mask.if_any().")
+        raise TypeError("A kernel cannot branch in Python on its data: use select() or if_any().")
 
 
 class Lanes(_Traced):
-    """One float64 in each lane."""
+    """One floating-point number in each SIMD lane."""
 
-    __array_ufunc__ = None  # makes numpy scalars defer to the operators below
+    __array_ufunc__ = None  # This makes numpy scalars defer to the operators below.
 
     __add__, __radd__ = _arithmetic("fadd"), _arithmetic("fadd", True)
     __sub__, __rsub__ = _arithmetic("fsub"), _arithmetic("fsub", True)
@@ -91,34 +122,25 @@ class Lanes(_Traced):
     __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", True)
     __lt__, __le__ = _comparison("<"), _comparison("<=")
     __gt__, __ge__ = _comparison(">"), _comparison(">=")
-    differs = _comparison("!=")
+    __ne__ = _comparison("!=")  # type: ignore[assignment]
 
     def __neg__(self) -> Lanes:
         return Lanes(self.trace, self.trace.builder.fneg(self.ir))
 
-    def __abs__(self) -> Lanes:
+    def __abs__(self) -> Real:
         return self.intrinsic("fabs")
 
-    def intrinsic(self, name: str) -> Lanes:
+    def intrinsic(self, name: str) -> Real:
+        """Apply one of LLVM's functions of one argument, such as "sqrt"."""
         builder, vector = self.trace.builder, self.trace.vector
         function = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(vector, [vector]),
-            f"llvm.{name}.v{self.trace.width}{self.trace.element.intrinsic_name}",
+            builder.module, ir.FunctionType(vector, [vector]), f"llvm.{name}.{self.trace.type_suffix}"
         )
-        return Lanes(self.trace, builder.call(function, [self.ir]))
-
-    def total(self) -> Lanes:
-        """The sum over the lanes, in every lane."""
-        each = [
-            Lanes(self.trace, self.trace.shuffle(self.ir, self.ir, [lane] * self.trace.width))
-            for lane in range(self.trace.width)
-        ]
-        return sum(each[1:], each[0])
+        return self.trace.real(builder.call(function, [self.ir]))
 
 
 class Mask(_Traced):
-    """One truth value in each lane. Any comparison with NaN is false."""
+    """One truth value in each SIMD lane. Any comparison with NaN is false."""
 
     def __and__(self, other: Mask) -> Mask:
         return Mask(self.trace, self.trace.builder.and_(self.ir, other.ir))
@@ -126,18 +148,20 @@ class Mask(_Traced):
     def __or__(self, other: Mask) -> Mask:
         return Mask(self.trace, self.trace.builder.or_(self.ir, other.ir))
 
-    def __invert__(self) -> Mask:
-        all_set = ir.Constant(self.ir.type, [1] * self.trace.width)
-        return Mask(self.trace, self.trace.builder.xor(self.ir, all_set))
+    def select(self, yes: Real, no: Real) -> Real:
+        return self.trace.real(self.trace.builder.select(self.ir, self.trace.emit(yes), self.trace.emit(no)))
 
-    def select(self, yes: Lanes | float, no: Lanes | float) -> Lanes:
-        lanes = self.trace.lanes
-        return Lanes(self.trace, self.trace.builder.select(self.ir, lanes(yes).ir, lanes(no).ir))
 
-    def if_any(self) -> AbstractContextManager[object]:
-        """Skip the `with` block at run time when no lane is set."""
-        builder, bits = self.trace.builder, ir.IntType(self.trace.width)
-        return builder.if_then(builder.icmp_unsigned("!=", builder.bitcast(self.ir, bits), bits(0)))
+def lane_bits(condition: Truth) -> ir.Value:
+    """An LLVM integer with one bit for each lane in which the condition holds."""
+    mask = cast(Mask, condition)
+    return mask.trace.builder.bitcast(mask.ir, ir.IntType(mask.trace.width))
+
+
+def if_any(condition: Truth) -> AbstractContextManager[object]:
+    """Skip the `with` block at run time when the condition holds in no lane."""
+    builder, bits = cast(Mask, condition).trace.builder, lane_bits(condition)
+    return builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)))
 
 
 class Index(_Traced):
@@ -157,23 +181,31 @@ class Index(_Traced):
 
 
 def loop(stop: Index, start: Index | None = None) -> Iterator[Index]:
-    """A run-time loop. Python runs the body once, to write it, so `break` and `continue` do not work."""
+    """Emit a run-time loop. Python runs the body once, to trace it, so `break` and `continue` do not work."""
     first = None if start is None else start.ir
     with cgutils.for_range(stop.trace.builder, stop.ir, start=first) as counter:
         yield Index(stop.trace, counter.index)
 
 
 class Sums:
-    """Running sums that outlive the iterations of a loop."""
+    """Running sums, one in each lane, that outlive the iterations of a run-time loop."""
 
-    def __init__(self, trace: Trace, initial: Sequence[Lanes | float]) -> None:
+    def __init__(self, trace: Trace, initial: Reals) -> None:
         self._trace = trace
-        self._slots = [cgutils.alloca_once_value(trace.builder, trace.lanes(v).ir) for v in initial]
+        self._slots = [cgutils.alloca_once_value(trace.builder, trace.emit(v)) for v in initial]
 
     @property
-    def values(self) -> list[Lanes]:
-        return [Lanes(self._trace, self._trace.builder.load(slot)) for slot in self._slots]
+    def values(self) -> list[Real]:
+        return [self._trace.real(self._trace.builder.load(slot)) for slot in self._slots]
 
-    def add(self, terms: Sequence[Lanes | float]) -> None:
+    def add(self, terms: Reals) -> None:
         for slot, value, term in zip(self._slots, self.values, terms, strict=True):
-            self._trace.builder.store((value + term).ir, slot)
+            self._trace.builder.store(self._trace.emit(value + term), slot)
+
+    def across_lanes(self) -> list[Real]:
+        """Each sum added up over the lanes, with the result in every lane."""
+        trace, totals = self._trace, []
+        for vector in map(trace.emit, self.values):
+            first, *others = (trace.shuffle(vector, vector, [i] * trace.width) for i in range(trace.width))
+            totals.append(sum(map(trace.real, others), trace.real(first)))
+        return totals

@@ -1,1 +1,21 @@
-"""What acts on the bodies besides their own elements."""
+"""What acts on the bodies besides their own elements. `base.Term` is the interface that methods use."""
+
+from drapelab.solver.terms.air import Aerodynamics
+from drapelab.solver.terms.base import Term
+from drapelab.solver.terms.contact.term import Contact
+from drapelab.solver.terms.grab import GrabSpring
+from drapelab.solver.terms.kinematics import KinematicDriver
+from drapelab.solver.terms.pressure import Pressure
+from drapelab.solver.terms.rigid.term import RigidSystem
+from drapelab.solver.terms.tethers import Tethers
+
+# Methods visit the terms in this order. Contact is last, so that no other term pushes a vertex into anything.
+TERMS: tuple[type[Term], ...] = (
+    GrabSpring,
+    Aerodynamics,
+    KinematicDriver,
+    Pressure,
+    Tethers,
+    RigidSystem,
+    Contact,
+)

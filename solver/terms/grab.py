@@ -1,18 +1,20 @@
-"""The hand: a row of the state that runs towards the pointer, tied by a spring to what it holds."""
+"""The user's grab. The hand is a kinematic particle that runs towards the pointer and pulls by a spring."""
 
 import numpy as np
 
 from drapelab.solver.elements.attachment import Attachment
-from drapelab.solver.model.materials import Cord
-from drapelab.solver.model.model import Batch, Model
-from drapelab.solver.model.rigid import End, Joint, JointLaw, RigidBody
+from drapelab.solver.model.bodies import Batch, MaterialShape
+from drapelab.solver.model.joints import Joint, JointEnd, JointSettings
+from drapelab.solver.model.materials import Cord, Material
+from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import GrabState, State
+from drapelab.solver.terms.base import Term, TermContext
 
 GRAB_FREQUENCY = 40.0  # rad/s at which a whole body would bounce on the hand's spring
-GRAB_SLACK = 0.1  # share by which the hand's damper may soften its spring
-GRAB_REACH = 0.08  # of a body's size: the hand runs no further ahead, which caps its force
-RIGID_REACH = 0.15  # m at least, for a rigid body, which the hand cannot stretch
-DRAG_STRIDE = 0.03  # of the largest body's size: the furthest that a dragged collider moves in a frame
+GRAB_SOFTENING = 0.1  # The hand's damper may soften its spring by at most this share.
+GRAB_REACH = 0.08  # The hand runs at most this share of a body's size ahead of it, which caps its force.
+RIGID_REACH = 0.15  # m: the least reach for a rigid body, which the hand cannot overstretch
+DRAG_STRIDE = 0.03  # A dragged collider moves at most this share of the largest body's size in a frame.
 
 
 def _limited(vector: np.ndarray, length: float) -> np.ndarray:
@@ -20,51 +22,68 @@ def _limited(vector: np.ndarray, length: float) -> np.ndarray:
 
 
 def held_point(model: Model, x: np.ndarray, grab: GrabState) -> np.ndarray:
+    """(3,) m: where the point that the hand holds is now."""
     rigid = model.rigid_at(grab.particle)
     return x[grab.particle, :3] + (grab.anchor @ rigid.axes(x) if rigid else 0)
 
 
-def _rigid_joint(model: Model, rigid: RigidBody, grab: GrabState) -> Joint:
-    law = JointLaw.model_construct(
-        compliance=1 / (rigid.shape.mass * GRAB_FREQUENCY**2), damping=2 / GRAB_FREQUENCY
-    )
-    anchor = rigid.rest + grab.anchor @ rigid.shape.axes
-    return Joint("", law, End(rigid.name, anchor), End(None, anchor, np.array([model.hand.first])))
-
-
-def tie_hand(model: Model, state: State, h: float) -> list[Joint]:
-    """A vertex is held by the hand's own element. A rigid body is held by a joint, which is returned."""
-    hand, grab = model.hand, state.grab
-    hand.batches = []
-    if grab is None or state.x[grab.particle, 3] == 0:
+def grab_batches(model: Model, state: State, h: float) -> list[tuple[Batch, Material]]:
+    """The hand's spring as an element, if the hand holds a free vertex."""
+    grab = state.grab
+    if grab is None or state.x[grab.particle, 3] == 0 or model.rigid_at(grab.particle):
         return []
-    if rigid := model.rigid_at(grab.particle):
-        return [_rigid_joint(model, rigid, grab)]
     stiffness = float(model.body_of(grab.particle).mass.sum()) * GRAB_FREQUENCY**2
-    # In one XPBD sweep a damper adds w·h·τ to the hand's compliance, so a light vertex gets less.
-    affordable = GRAB_SLACK / (stiffness * state.x[grab.particle, 3] * h)
-    hand.material = Cord.model_construct(
-        stretch=stiffness, damping=min(1 / GRAB_FREQUENCY, float(affordable))
+    # In one XPBD iteration a damper adds w·h·τ to the spring's compliance, so a light vertex gets less
+    # damping.
+    affordable = float(GRAB_SOFTENING / (stiffness * state.x[grab.particle, 3] * h))
+    material = Cord.model_construct(stretch=stiffness, damping=min(1 / GRAB_FREQUENCY, affordable))
+    corners = np.array([[grab.particle, model.hand_row]], np.int32)
+    shape = MaterialShape(np.zeros((1, 3)), np.zeros_like(corners))
+    batch = Batch(
+        Attachment, corners, shape, np.ones(1), lambda cord: (cord.stretch,), key=("", grab.particle)
     )
-    corners = np.array([[grab.particle, hand.first]], np.int32)
-    hand.batches = [Batch(Attachment, corners, np.ones(1), lambda cord: (cord.stretch,))]
-    return []
+    return [(batch, material)]
 
 
-def steer_hand(model: Model, state: State, fps: float) -> np.ndarray:
-    """Give the hand the velocity that takes it to its target in one frame. A pin is carried directly.
+def grab_joints(model: Model, state: State) -> list[Joint]:
+    """The hand's spring as a compliant ball joint, if the hand holds a free rigid body."""
+    grab = state.grab
+    if grab is None or state.x[grab.particle, 3] == 0 or not (rigid := model.rigid_at(grab.particle)):
+        return []
+    compliance = 1 / (rigid.shape.mass * GRAB_FREQUENCY**2)
+    settings = JointSettings.model_construct(compliance=compliance, damping=2 / GRAB_FREQUENCY)
+    anchor = rigid.start + grab.anchor @ rigid.shape.axes
+    return [
+        Joint("", settings, JointEnd(rigid.name, anchor), JointEnd(None, anchor, np.array([model.hand_row])))
+    ]
 
-    Returns how far a held collider goes.
-    """
-    if (grab := state.grab) is None:
-        return np.zeros(3)
-    held = held_point(model, state.x, grab)
-    if model.is_collider(grab.particle):
-        return _limited(grab.target - held, DRAG_STRIDE * max(body.size for body in model.all_bodies))
-    reach = GRAB_REACH * model.body_of(grab.particle).size
-    step = _limited(grab.target - held, max(reach, RIGID_REACH) if model.rigid_at(grab.particle) else reach)
-    if state.pinned[grab.particle]:
-        state.v[grab.particle, :3] = step * fps
-    else:
-        state.v[model.hand.first, :3] = (held + step - state.x[model.hand.first, :3]) * fps
-    return np.zeros(3)
+
+def collider_drag(model: Model, x: np.ndarray, grab: GrabState) -> np.ndarray:
+    """(3,) m that the hand moves the collider that it holds in the next frame."""
+    stride = DRAG_STRIDE * max(body.size for body in model.all_bodies)
+    return _limited(grab.target - held_point(model, x, grab), stride)
+
+
+class GrabSpring(Term):
+    """Moves the hand, and supplies the element by which it holds a vertex."""
+
+    def __init__(self, context: TermContext) -> None:
+        super().__init__(context)
+        self.batches = grab_batches(self.model, self.state, self.h)
+
+    @staticmethod
+    def applies(model: Model, state: State) -> bool:
+        return state.grab is not None and not model.is_collider(state.grab.particle)
+
+    def begin_frame(self) -> None:
+        """Give the hand the velocity that takes it to its target in one frame. A pin is moved directly."""
+        model, state, grab, fps = self.model, self.state, self.state.grab, self.context.budget.fps
+        assert grab
+        held, reach = held_point(model, state.x, grab), GRAB_REACH * model.body_of(grab.particle).size
+        step = _limited(
+            grab.target - held, max(reach, RIGID_REACH) if model.rigid_at(grab.particle) else reach
+        )
+        if state.pinned[grab.particle]:
+            state.v[grab.particle, :3] = step * fps
+        else:
+            state.v[model.hand_row, :3] = (held + step - state.x[model.hand_row, :3]) * fps

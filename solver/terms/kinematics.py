@@ -1,6 +1,4 @@
-"""Moves the colliders' rows of the state, and the pins that follow them or Python."""
-
-from typing import Any
+"""Moves what no force moves: the colliders, the pins that follow them, and the pins that Python steers."""
 
 import numpy as np
 
@@ -9,92 +7,106 @@ from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import State
 from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.scalar import scalar
+from drapelab.solver.terms.base import Term, TermContext
+from drapelab.solver.terms.grab import collider_drag
 
-_MISPLACED = 1e-9  # m, and as much again for each metre from the origin
+_MISPLACED = 1e-9  # The tolerance on a collider's pose, m, and as much again for each metre from the origin.
 
 
-def _displacements(model: Model, leader: int, times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _transforms(model: Model, leader: int, times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """(k, 4, 4) from a collider's start pose to its pose at each time, with what the user has dragged it."""
     matrices = model.colliders[leader].displacements(times)
     matrices[:, :3, 3] += offsets
     return matrices
 
 
-def place_colliders(model: Model, state: State) -> bool:
-    """Put them where the settings and the clock say. Returns whether any was elsewhere."""
-    misplaced = False
-    for prop, collider, leader in zip(model.collider_rows, model.colliders, model.leaders, strict=True):
+def place_colliders(model: Model, state: State) -> None:
+    """Put the colliders where their settings and the clock say.
+
+    If one jumps, intersections are sought again.
+    """
+    if state.intersecting is None:
+        ends, vertices = model.span_ends().T
+        state.x[ends, :3] = state.before[ends, :3] = state.x[vertices, :3]
+    for own, collider, leader in zip(model.collider_rows, model.colliders, model.leaders, strict=True):
         if isinstance(collider, Span):
             continue
-        (matrix,) = _displacements(model, leader, np.array([state.time]), state.offsets[leader])
-        points = prop.points(collider) @ matrix[:3, :3].T + matrix[:3, 3]
-        if not np.allclose(state.x[prop.rows, :3], points, rtol=_MISPLACED, atol=_MISPLACED):
-            state.x[prop.rows, :3] = state.before[prop.rows, :3] = points
-            misplaced = True
-    if state.intersecting is None:
-        ends, spots = model.span_ends().T
-        state.x[ends, :3] = state.before[ends, :3] = state.x[spots, :3]
-    return misplaced
+        (matrix,) = _transforms(model, leader, np.array([state.time]), state.offsets[leader])
+        points = own.points(collider) @ matrix[:3, :3].T + matrix[:3, 3]
+        if not np.allclose(state.x[own.rows, :3], points, rtol=_MISPLACED, atol=_MISPLACED):
+            state.x[own.rows, :3] = state.before[own.rows, :3] = points
+            state.intersecting = None
 
 
-class Rig:
-    """For one recording. `rows` pairs each row that it drives with its mover, whose `steps` are (M − 1)."""
+class KinematicDriver(Term):
+    """Sets the velocities of the kinematic rows, so that the prediction takes them along their paths."""
 
-    def __init__(self, model: Model, state: State, substeps: int, h: float) -> None:
-        self._model, self._state, self._h = model, state, h
+    def __init__(self, context: TermContext) -> None:
+        super().__init__(context)
+        model, state = self.model, self.state
         leaders = np.array([*model.leaders, -1])[model.carriers]
-        leaders[state.x[:, 3] > 0] = -1  # a pin that has been undone
+        leaders[state.x[:, 3] > 0] = -1  # A pin that has been freed no longer follows its collider.
         leaders[state.steered] = leaders[model.span_ends()[:, 0]] = -1
-        self._dragged = None
+        is_still, self._dragged = (leaders >= 0) | state.pinned, None
         if state.grab and model.is_collider(state.grab.particle):
             self._dragged = int(leaders[state.grab.particle])
         elif state.grab:
-            leaders[state.grab.particle] = -1
+            leaders[state.grab.particle], is_still[state.grab.particle] = -1, False
+        # The colliders that move by themselves or are being dragged.
         self.movers = [
-            i for i, collider in enumerate(model.colliders) if collider.moves or i == self._dragged
+            index for index, each in enumerate(model.colliders) if each.moves or index == self._dragged
         ]
-        driven = np.isin(leaders, self.movers)
-        state.v[((leaders >= 0) | state.pinned) & ~driven] = 0
-        self.rows = np.column_stack([np.flatnonzero(driven), np.searchsorted(self.movers, leaders[driven])])
-        self.steps, self._tick = np.zeros((substeps, len(self.movers), 3, 4)), np.zeros(1, np.int64)
+        is_driven = np.isin(leaders, self.movers)
+        self._still = np.flatnonzero(is_still & ~is_driven)
+        # (k, 2) each driven row, and the index of its mover in `movers`.
+        self.rows = np.column_stack(
+            [np.flatnonzero(is_driven), np.searchsorted(self.movers, leaders[is_driven])]
+        )
+        # For each substep of the frame and each mover, its affine transform less the identity.
+        self.steps = np.zeros((context.budget.substeps, len(self.movers), 3, 4))
+        self._substep = np.zeros(1, np.int64)
 
-    def record(self, program: Program) -> None:
-        if self.movers:
-            program.add(_drive, self.rows, self.steps, self._tick, self._state.x, self._state.v, 1 / self._h)
-        if len(ends := self._model.span_ends()):
-            program.add(_chase, ends, self._state.x, self._state.v, 1 / self._h)
-
-    def plan_frame(self, drag: np.ndarray) -> None:
-        """`drag` is how far the hand takes its collider in this frame, if it has one."""
-        if not (self.movers or len(self._state.steered)):
-            return
-        state, shares = self._state, np.linspace(0, 1, len(self.steps) + 1)
-        self._tick[0] = 0
-        state.v[state.steered, :3] = (state.goals - state.x[state.steered, :3]) / (len(self.steps) * self._h)
+    def begin_frame(self) -> None:
+        state, count = self.state, len(self.steps)
+        state.v[self._still] = self._substep[0] = 0
+        if len(state.steered):
+            state.v[state.steered, :3] = (state.goals - state.x[state.steered, :3]) / (count * self.h)
         for slot, leader in enumerate(self.movers):
-            offsets = state.offsets[leader] + np.outer(shares, drag * (leader == self._dragged))
-            times = state.time + shares * len(self.steps) * self._h
-            matrices = _displacements(self._model, leader, times, offsets)
+            shares = np.linspace(0, 1, count + 1)
+            offsets = np.tile(state.offsets[leader], (count + 1, 1))
+            if state.grab and leader == self._dragged:
+                offsets += np.outer(shares, collider_drag(self.model, state.x, state.grab))
+            matrices = _transforms(self.model, leader, state.time + shares * count * self.h, offsets)
             self.steps[:, slot] = (matrices[1:] @ np.linalg.inv(matrices[:-1]) - np.eye(4))[:, :3]
             state.offsets[leader] = offsets[-1]
 
+    def begin(self, program: Program) -> None:
+        x, v = self.state.x, self.state.v
+        if self.movers:
+            program.add(_drive, self.rows, self.steps, self._substep, x, v, 1 / self.h)
+        if len(ends := self.model.span_ends()):
+            program.add(_follow_vertices, ends, x, v, 1 / self.h)
+
 
 @scalar
-def _drive(rows: Any, steps: Any, tick: Any, x: Any, v: Any, per_h: float) -> None:
-    """Give each row the velocity that takes it along its collider's next step."""
+def _drive(
+    rows: np.ndarray, steps: np.ndarray, substep: np.ndarray, x: np.ndarray, v: np.ndarray, per_h: float
+) -> None:
+    """Give each row the velocity that takes it through its collider's next step."""
     for index in range(len(rows)):
         row, slot = rows[index, 0], rows[index, 1]
         for axis in range(3):
-            travel = steps[tick[0], slot, axis, 3]
+            travel = steps[substep[0], slot, axis, 3]
             for column in range(3):
-                travel += steps[tick[0], slot, axis, column] * x[row, column]
+                travel += steps[substep[0], slot, axis, column] * x[row, column]
             v[row, axis] = travel * per_h
-    tick[0] += 1
+    substep[0] += 1
 
 
 @scalar
-def _chase(ends: Any, x: Any, v: Any, per_h: float) -> None:
-    """Send the ends of each span to where their vertices are heading."""
+def _follow_vertices(ends: np.ndarray, x: np.ndarray, v: np.ndarray, per_h: float) -> None:
+    """Send each end of a span to where its vertex is heading."""
     for index in range(len(ends)):
-        end, spot = ends[index, 0], ends[index, 1]
+        end, vertex = ends[index, 0], ends[index, 1]
         for axis in range(3):
-            v[end, axis] = v[spot, axis] + (x[spot, axis] - x[end, axis]) * per_h
+            v[end, axis] = v[vertex, axis] + (x[vertex, axis] - x[end, axis]) * per_h

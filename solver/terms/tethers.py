@@ -1,39 +1,45 @@
 """Long-range attachments (Kim, Chentanez and Müller 2012): no vertex gets further from a pin than at rest."""
 
-from typing import Any
-
 import numpy as np
 
-from drapelab.solver.collision.closest import along, length, minus, point, store
 from drapelab.solver.elements import Hinge, Spring
-from drapelab.solver.model.model import DeformableBody, Model
+from drapelab.solver.model.bodies import Batch, DeformableBody
+from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import State
+from drapelab.solver.simd.algebra import store, vec_at
 from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.scalar import scalar
-from drapelab.solver.terms.contact.fields import ESCAPE_SPEED
+from drapelab.solver.terms.base import Term, TermContext
+from drapelab.solver.terms.contact_law import DEPENETRATION_SPEED
+from drapelab.solver.terms.vertex_blocks import BlockLayout
 
-_MOST_TETHERS = 4  # at a vertex, each to another island of pins
-_MOST_ISLANDS = 16  # more are merged, since each costs a search
+_MOST_TETHERS = 4  # A vertex is tethered to this many of its nearest islands of pins.
+_MOST_ISLANDS = 16  # Further islands are merged with these, since each costs a search.
+
+Links = tuple[np.ndarray, np.ndarray]  # (k, 2) pairs of vertices, and (k,) their rest distances, m
 
 
-def _shortcuts(points: np.ndarray, hinges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Links across unfolded hinges, and their lengths. Paths along edges alone are up to 15 % too long."""
-    edge = points[hinges[:, 1]] - points[hinges[:, 0]]
+def _across_hinges(hinges: Batch, first: int) -> Links:
+    """Straight links between the wings of unfolded hinges.
+
+    Paths along edges alone are up to 15 % too long.
+    """
+    points = hinges.shape.points[hinges.shape.corners]
+    edge, wings = points[:, 1] - points[:, 0], (points[:, 2:] - points[:, :1]).swapaxes(0, 1)
     span = np.linalg.norm(edge, axis=1)
-    wings = (points[hinges[:, 2:]] - points[hinges[:, :1]]).swapaxes(0, 1)
     forward, out = np.sum(wings * edge, axis=2) / span, np.linalg.norm(np.cross(wings, edge), axis=2) / span
     crossing = np.sum(forward * out[::-1], axis=0) / out.sum(axis=0)
     inside = (crossing > 0) & (crossing < span)
-    return hinges[inside, 2:], np.hypot(forward[0] - forward[1], out.sum(axis=0))[inside]
+    return hinges.corners[inside, 2:] - first, np.hypot(forward[0] - forward[1], out.sum(axis=0))[inside]
 
 
-def _plan(body: DeformableBody, pinned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(k, 2) vertices and their pins, and (k,) m."""
-    from scipy.sparse import csgraph, csr_array  # slow to import, and few scenes need it
+def _find_tethers(body: DeformableBody, pinned: np.ndarray) -> Links:
+    """Each free vertex with its nearest pins, at their geodesic distance in the material shape."""
+    from scipy.sparse import csgraph, csr_array  # It is slow to import, and few scenes need it.
 
-    straight = np.vstack([body.edges, *(b.corners - body.first for b in body.batches if b.kind is Spring)])
-    found = [(straight, np.linalg.norm(np.subtract(*body.rest[straight.T]), axis=1))]
-    found += [_shortcuts(body.rest, b.corners - body.first) for b in body.batches if b.kind is Hinge]
+    found = [(body.edges, body.rest_lengths)]
+    found += [(b.corners - body.first, b.rest_columns()[0]) for b in body.batches if b.kind is Spring]
+    found += [_across_hinges(b, body.first) for b in body.batches if b.kind is Hinge]
     links, lengths = (np.concatenate(part) for part in zip(*found, strict=True))
     links, first = np.unique(np.sort(links, axis=1), axis=0, return_index=True)
     graph = csr_array((lengths[first], tuple(links.T.astype(np.int32))), shape=(len(pinned),) * 2)
@@ -51,35 +57,49 @@ def _plan(body: DeformableBody, pinned: np.ndarray) -> tuple[np.ndarray, np.ndar
     return np.column_stack([vertices, sources[vertices, which]]).astype(np.uint32), distances[vertices, which]
 
 
-class Tethers:
-    """It lasts as long as the model, and plans again when the pins change."""
+def _searches(_: Model) -> dict[str, tuple[bytes, Links]]:
+    """A cache of each body's tethers, with the pins that they were found for."""
+    return {}
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._plans: dict[DeformableBody, tuple[bytes, tuple[np.ndarray, np.ndarray]]] = {}
 
-    def pull(self, program: Program, state: State, h: float) -> None:
-        for body in self._model.bodies:
-            if body.tethers and (pinned := state.pinned[body.rows]).any():
-                if body not in self._plans or self._plans[body][0] != pinned.tobytes():
-                    self._plans[body] = pinned.tobytes(), _plan(body, pinned)
-                program.add(_pull, *self._plans[body][1], state.x[body.rows], state.before[body.rows], h)
+class Tethers(Term):
+    def __init__(self, context: TermContext) -> None:
+        super().__init__(context)
+        found, self._tethers = context.cached(_searches), {}
+        for body in self.model.bodies:
+            if body.tethers and (pinned := self.state.pinned[body.rows]).any():
+                if body.name not in found or found[body.name][0] != pinned.tobytes():
+                    found[body.name] = pinned.tobytes(), _find_tethers(body, pinned)
+                self._tethers[body] = found[body.name][1]
 
-    def remark(self, state: State) -> str:
-        loose = [
-            body.name for body in self._model.bodies if body.tethers and not state.pinned[body.rows].any()
-        ]
+    @staticmethod
+    def applies(model: Model, state: State) -> bool:
+        return any(body.tethers for body in model.bodies)
+
+    def project(self, program: Program, is_first: bool) -> None:
+        for body, tethers in self._tethers.items():
+            program.add(_project, *tethers, self.state.x[body.rows], self.state.before[body.rows], self.h)
+
+    def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
+        """A tether has no multiplier, so it is projected after each sweep."""
+        self.project(program, is_first=False)
+
+    def remark(self) -> str:
+        loose = [body.name for body in self.model.bodies if body.tethers and body not in self._tethers]
         return f"Tethers do nothing for {loose[0]}, which has no pins." if loose else ""
+
+    def constrained_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.model.spread([body.tethers for body in self.model.bodies]))
 
 
 @scalar
-def _pull(ends: Any, lengths: Any, x: Any, before: Any, h: float) -> None:
-    """What is already too far is wound in slowly, or switching tethers on would fling it."""
+def _project(ends: np.ndarray, lengths: np.ndarray, x: np.ndarray, before: np.ndarray, h: float) -> None:
+    """A vertex that is already too far is drawn in slowly, or switching tethers on would fling it."""
     for index in range(len(ends)):
         vertex, pin = ends[index, 0], ends[index, 1]
-        reach = minus(point(x, vertex), point(x, pin))
-        distance = length(reach)
+        reach = vec_at(x, vertex) - vec_at(x, pin)
+        distance = reach.length()
         if distance > lengths[index]:
-            earlier = length(minus(point(before, vertex), point(before, pin)))
-            allowed = min(max(lengths[index], earlier - ESCAPE_SPEED * h), distance)
-            store(x[vertex], along(point(x, pin), reach, allowed / distance))
+            earlier = (vec_at(before, vertex) - vec_at(before, pin)).length()
+            allowed = min(max(lengths[index], earlier - DEPENETRATION_SPEED * h), distance)
+            store(x[vertex], vec_at(x, pin) + reach * (allowed / distance))

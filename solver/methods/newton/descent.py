@@ -1,80 +1,72 @@
 """Minimises G(x) = Σ m|x − y|²/(2h²) + E(x) over the free vertices, or at rest E(x) − Σ m g·x."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drapelab.solver.methods.newton.elastic import Elasticity
-from drapelab.solver.methods.newton.supports import Support
-from drapelab.solver.model.model import STANDARD_GRAVITY, Model
-from drapelab.solver.model.state import State
+from drapelab.solver.methods.base import Substep
+from drapelab.solver.methods.element_energy import Elasticity
+from drapelab.solver.model.world import STANDARD_GRAVITY
 from drapelab.solver.simd.program import Program
-from drapelab.solver.terms.contact.fields import Obstacle
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
+    from scipy.sparse.linalg import SuperLU
 
 MOST_STEPS = 1500
 _ROUNDING = 16 * np.finfo(float).eps
-_CONTACT_GAIN = 2.0  # times a vertex's own stiffness; with more, each new contact spoils the factorisation
-_STALE = 0.85  # a factorisation is kept while each step leaves less than this share of the gradient
-_LONGEST = 0.2  # of the scene's size: the furthest that a step goes, so that it finds an equilibrium nearby
+_PENALTY_GAIN = 2.0  # Times a vertex's own stiffness. With more, each new contact spoils the factorisation.
+_STALE = 0.85  # A factorisation is kept while each step leaves less than this share of the gradient.
+_LONGEST = 0.2  # A step goes at most this share of the scene's size, so that it finds an equilibrium nearby.
 _LEAST_SHIFT = 0.1  # 1/s²
 
 
-def _factorise(matrix: Any) -> Any:
-    """None unless it is positive definite. Without pivoting, U's diagonal is that of LDLᵀ."""
-    from scipy.sparse.linalg import splu  # slow to import, and only this method needs it
+def _factorise(matrix: "csc_array") -> "SuperLU | None":
+    """Returns None unless the matrix is positive definite. Without pivoting, U's diagonal is that of LDLᵀ."""
+    from scipy.sparse.linalg import splu  # It is slow to import, and only this method needs it.
 
     try:
         factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    except RuntimeError:  # exactly singular, or not finite
+    except RuntimeError:  # It is exactly singular, or not finite.
         return None
     return factors if (factors.U.diagonal() > 0).all() else None
 
 
-class Descent:
-    """For one recording. With h infinite, it seeks an equilibrium under gravity."""
+class NewtonSolver:
+    """Newton's method with a line search. With h infinite, it seeks an equilibrium under gravity."""
 
-    def __init__(
-        self, model: Model, state: State, obstacles: dict[int, Obstacle], h: float, program: Program
-    ):
-        self._state, self._free = state, (free := np.flatnonzero(state.x[:, 3] > 0))
-        self._mass = 1 / state.x[free, 3:]
+    def __init__(self, step: Substep, h: float, program: Program) -> None:
+        model, free = step.model, np.flatnonzero(step.state.x[:, 3] > 0)
+        self._state, self._free, self._mass = step.state, free, 1 / step.state.x[free, 3:]
         self._inertia = self._mass / h**2
         gravity = model.spread([model.gravity_of(body) for body in model.bodies], (3,))
-        self._weight = self._mass * gravity[free] * np.isinf(h)  # in a substep, y has it
+        self._weight = self._mass * gravity[free] * np.isinf(h)  # In a substep, gravity is already in y.
         self._longest = _LONGEST * max(body.size for body in model.bodies)
-        self._elasticity = Elasticity(model, state, free, h, program)
-        self._supports = []
-        for index, obstacle in obstacles.items():
-            key = f"reference {model.collider_names[index]}"
-            if np.isinf(h) or len(state.history.get(key, ())) != len(free):
-                forces = np.zeros((len(free), 4))
-            else:
-                forces = state.history[key]
-            if np.isfinite(h):
-                state.history[key] = forces
-            self._supports.append(Support(obstacle, free, forces, h))
+        self._elasticity = Elasticity(step, free, h, program)
+        self._potentials = [potential for term in step.terms for potential in term.potentials(free, h)]
         self.forget()
 
     def forget(self) -> None:
         """Drop what only saves time, so that a frame depends on the state alone."""
-        self._factors: Any = None
-        self._shift, self._firmness = 0.0, np.zeros(0)
+        self._factors: SuperLU | None = None
+        self._shift = 0.0  # 1/s²: the multiple of the mass that is added to the Hessian
+        self._firmness = np.zeros(0)  # N/m: the mean of each vertex's diagonal entries
 
     def _evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         self._state.x[self._free, :3] = x
         (energy, gradient), offset = self._elasticity.evaluate(), x - self._target
         energy += np.sum(offset * (self._inertia * offset / 2 - self._weight))
         gradient += self._inertia * offset - self._weight
-        for support in self._supports:
-            own_energy, own_gradient = support.evaluate(x)
+        for potential in self._potentials:
+            own_energy, own_gradient = potential.evaluate(x)
             energy, gradient = energy + own_energy, gradient + own_gradient
         return energy, gradient
 
     def _refactorise(self, x: np.ndarray) -> None:
         """Where the Hessian is indefinite, Levenberg's multiple of the mass is added until it is not."""
         blocks, diagonal = self._elasticity.blocks(), self._elasticity.diagonal
-        own = blocks[diagonal] + sum(support.blocks(x) for support in self._supports)
+        own = blocks[diagonal] + sum(potential.blocks(x) for potential in self._potentials)
         self._factors = None
         while self._factors is None and self._shift < 1e30:
             blocks[diagonal] = own + np.eye(3) * (self._inertia + self._shift * self._mass)[..., None]
@@ -82,21 +74,22 @@ class Descent:
             if self._factors is None:
                 self._shift = max(4 * self._shift, _LEAST_SHIFT, 0.01 * np.mean(self._inertia / self._mass))
 
-    def _straighten(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        for support in self._supports:
-            support.straighten(x, self._state.before[self._free, :3], _CONTACT_GAIN * self._firmness)
+    def _linearise(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        for potential in self._potentials:
+            potential.linearise(x, _PENALTY_GAIN * self._firmness)
         return self._evaluate(x)
 
     def _search(
         self, x: np.ndarray, energy: float, gradient: np.ndarray
     ) -> tuple[np.ndarray, float, np.ndarray, float]:
         """Backtrack along Newton's step. Returns x, G and its gradient there, and the share taken."""
+        assert self._factors is not None
         step = -self._factors.solve(gradient.ravel()).reshape(-1, 3)
         share, slope = min(1.0, self._longest / np.abs(step).max()), np.sum(gradient * step)
         for _ in range(30):
             later, steeper = self._evaluate(trial := x + share * step)
             rise = later - energy
-            if abs(rise) < 1e3 * _ROUNDING * (abs(energy) + self._elasticity.scale):  # lost in rounding
+            if abs(rise) < 1e3 * _ROUNDING * (abs(energy) + self._elasticity.scale):  # Rounding hides it.
                 rise = share * (slope + np.sum(steeper * step)) / 2
             if rise <= 1e-4 * share * slope:
                 break
@@ -104,9 +97,10 @@ class Descent:
         return trial, later, steeper, share
 
     def solve(self, tolerance: float, on_step: Callable[[float], None]) -> bool:
-        """From the state's positions, which are also y. Returns whether it converged.
+        """Minimise G from the state's positions, which are also y. Returns whether it converged.
 
-        `on_step` is told, at the start and after each step, the share of the residual's decades gone.
+        `on_step` is told the progress, on a logarithmic scale of the residual, at the start and after each
+        step.
         """
         on_step(done := 0.0)
         if not len(self._free):
@@ -117,17 +111,17 @@ class Descent:
             self._firmness = (
                 self._inertia[:, 0] + np.abs(traces) / 3 + self._mass[:, 0] * STANDARD_GRAVITY / self._longest
             )
-        noise = _ROUNDING * np.abs(x).max() * self._firmness * (1 + _CONTACT_GAIN * bool(self._supports))
+        noise = _ROUNDING * np.abs(x).max() * self._firmness * (1 + _PENALTY_GAIN * bool(self._potentials))
         allowed = tolerance * STANDARD_GRAVITY * self._mass + noise[:, None]
-        energy, gradient = self._straighten(x)
+        energy, gradient = self._linearise(x)
         first = np.abs(gradient / allowed).max()
-        goal = 0.03 * first  # the residual at which the multipliers move on
+        goal = 0.03 * first  # The multipliers are updated once the residual is this small.
         for _ in range(MOST_STEPS):
             residual = np.abs(gradient / allowed).max()
             if residual <= max(goal, 1):
-                for support in self._supports:
-                    support.update(x)
-                energy, gradient = self._straighten(x)
+                for potential in self._potentials:
+                    potential.update_multipliers(x)
+                energy, gradient = self._linearise(x)
                 if (residual := np.abs(gradient / allowed).max()) <= 1:
                     return True
                 goal = 0.03 * residual

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from drapelab.solver.collision.detector import colliding_parts
 from drapelab.solver.methods.base import Method, Substep
-from drapelab.solver.methods.newton.descent import Descent
-from drapelab.solver.model.model import DeformableBody
+from drapelab.solver.methods.newton.descent import NewtonSolver
 from drapelab.solver.model.parameters import Parameters, quantity
 from drapelab.solver.simd.program import Program
 
@@ -31,32 +31,30 @@ class Reference(Method):
     converges = True
 
     def record(self, program: Program, step: Substep) -> None:
-        step.contact.detector.tally["contacts"] = 0  # another method's
-        self._descent = Descent(self.model, step.state, step.contact.obstacles, step.budget.h, program)
-        self._finish = program.part()
+        """The solve runs in Python, between the prediction and a second program that finishes the substep."""
+        self._solver, self._finish = NewtonSolver(step, step.h, program), program.part()
         self.predict(program, step)
         self.finish(self._finish, step)
 
-    def run(self, program: Program, step: Substep, progress: Callable[[float], None]) -> float:
+    def run(self, program: Program, step: Substep, substeps: int, progress: Callable[[float], None]) -> float:
         """A substep that does not converge spoils the frame, which then counts as diverged."""
 
         def on_step(done: int, share: float) -> None:
-            progress((done + share) / step.budget.substeps)
+            progress((done + share) / substeps)
             step.iterates.take()
 
-        self._descent.forget()
-        for done in range(step.budget.substeps):
+        self._solver.forget()
+        for done in range(substeps):
             program.run()
-            if not self._descent.solve(step.options.tolerance, partial(on_step, done)):
+            if not self._solver.solve(
+                step.plan.options_as(ReferenceOptions).tolerance, partial(on_step, done)
+            ):
                 step.state.x[:, :3] = np.nan
                 break
             self._finish.run()
         return 0.0
 
-    def colour_classes(self, body: DeformableBody) -> tuple[np.ndarray, np.ndarray]:
-        return np.arange(body.rows.start, body.rows.stop)[:, None], np.zeros(len(body.rest), int)
-
     def remark(self, step: Substep) -> str:
-        if step.contact.has_pairs:
+        if len(colliding_parts(step.model)):
             return "The reference converges contact at vertices only. Edges and faces are just kept apart."
         return ""

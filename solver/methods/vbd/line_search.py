@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 
 from drapelab.solver.elements.base import energy_of
-from drapelab.solver.methods.vbd.kernels import Neighbourhood, Vertices
-from drapelab.solver.simd.algebra import Real, Vec, select
+from drapelab.solver.methods.vbd.blocks import Neighbourhood
+from drapelab.solver.simd.algebra import Vec, select
 from drapelab.solver.simd.memory import Table, allocate
 from drapelab.solver.simd.program import Program
-from drapelab.solver.simd.values import Sums
+from drapelab.solver.simd.values import Real, Sums, if_any
+from drapelab.solver.terms.vertex_blocks import Vertices
 
-_KEPT_SHARES = (0.5, 0.5, 0.5, 0.0)  # halve three times, then give the step up
+_KEPT_SHARES = (0.5, 0.5, 0.5, 0.0)  # A step is halved three times, and then given up.
 
 
 def record(
     program: Program, move: Program, neighbourhoods: Sequence[Neighbourhood], vertices: Vertices, groups: int
 ) -> None:
+    """Append `move`, which takes a colour's Newton steps, and then shorten each step that raises G_i."""
     trial = allocate((groups, 2, program.width))  # energy, and 1 while a vertex is still searching
     origin = allocate((groups, 4, program.width))  # position and energy before the step
     measure = program.part()
@@ -43,7 +45,7 @@ def _begin_search(vertices: Vertices, trial: Table) -> None:
 def _add_energy(around: Neighbourhood, vertices: Vertices, trial: Table) -> None:
     for span in around.groups():
         so_far, searching = trial[span[0]]
-        with (searching > 0).if_any():
+        with if_any(searching > 0):
             energy = Sums(trial.trace, [so_far])
             for size, x, before, rest in around.elements(span, vertices):
                 terms = around.kind.constraints(x, rest, around.moduli)

@@ -1,66 +1,29 @@
 """Vertex block descent (Chen, Liu, Yang and Yuksel 2024), Algorithm 1."""
 
-from collections.abc import Iterator
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterator
+from functools import cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from pydantic import Field
 
 from drapelab.solver.methods.base import Method, Substep
-from drapelab.solver.methods.layout import VertexGroups, Visits, plan_visits
-from drapelab.solver.methods.vbd import kernels, line_search
+from drapelab.solver.methods.layout import Adjacency, VertexGroups, adjacency_of
+from drapelab.solver.methods.vbd import blocks, guess, line_search
 from drapelab.solver.methods.vbd.anderson import Anderson
-from drapelab.solver.methods.vbd.contact import VertexContact
-from drapelab.solver.model.model import Batch, DeformableBody, Model
-from drapelab.solver.model.parameters import Parameters, quantity, switch
+from drapelab.solver.methods.vbd.options import VBDOptions, vbd_tuning
+from drapelab.solver.model.bodies import Batch, DeformableBody
+from drapelab.solver.model.model import Model
+from drapelab.solver.model.plan import Plan
+from drapelab.solver.model.state import History
 from drapelab.solver.simd.algebra import Vec
-from drapelab.solver.simd.memory import allocate, interleave
+from drapelab.solver.simd.kernel import with_arrays
+from drapelab.solver.simd.memory import SavedTable, allocate, interleave
 from drapelab.solver.simd.program import Program
-from drapelab.solver.simd.team import Team
+from drapelab.solver.simd.team import ThreadTeam
+from drapelab.solver.terms.tuning import Tuning
+from drapelab.solver.terms.vertex_blocks import BLOCK_FIELDS, BlockLayout
 
-_GUESS = "vbd.guess"
-_CHUNK = 256  # groups of vertices, whose blocks fit in the cache
-
-
-class VBDOptions(Parameters):
-    adaptive_start: bool = switch(
-        True,
-        "Start each substep with only the share of gravity that a vertex has been feeling. "
-        "It holds resting shapes.",
-    )
-    chebyshev: bool = switch(False, "Extrapolate between iterations. It needs two or more, and can diverge.")
-    spectral_radius: float = quantity(
-        0.8, "", "Chebyshev's ρ. Higher converges faster, until it overshoots.", (0, 0.999), (0, 0.99)
-    )
-    anderson: bool = switch(
-        False, "Mix the last few iterations, where that lowers the energy. It pays with many."
-    )
-    anderson_period: int = quantity(1, "sweeps", "Between two of Anderson's mixes.", (1, 10_000), (1, 20))
-    line_search: bool = switch(
-        False, "Shorten any step that raises a vertex's energy. It about triples the cost."
-    )
-    contact: Literal["hard", "augmented", "penalty"] = Field(
-        "hard",
-        description="Hard contact is exact on a collider's field, and augmented between surfaces. "
-        "Both stick. The paper's penalty contact sinks in and creeps.",
-    )
-    contact_stiffness: float = quantity(
-        1e6,
-        "N/m/kg",
-        "Penalty contact's spring, per mass of a vertex. Softer sinks in; stiffer chatters.",
-        (1, 1e15),
-        (1e4, 1e9),
-        log=True,
-    )
-    creep_speed: float = quantity(
-        0.01,
-        "m/s",
-        "Penalty contact's friction is smoothed under this speed, ε_v.",
-        (1e-9, 100),
-        (1e-4, 0.1),
-        log=True,
-    )
+_CHUNK = 256  # The blocks of this many groups of vertices fit in the cache.
 
 
 def chebyshev_weights(rho: float, count: int) -> Iterator[float]:
@@ -77,177 +40,163 @@ class VBD(Method):
     summary = "Vertex block descent takes a Newton step a vertex. Short of iterations, it is sluggish."
     Options = VBDOptions
 
-    def __init__(self, model: Model, width: int, team: Team | None = None) -> None:
-        super().__init__(model, width, team)
-        self._groups = VertexGroups(model, width)
-        self._visits: WeakKeyDictionary[Batch, dict[int, Visits]] = WeakKeyDictionary()
+    def __init__(self, width: int, team: ThreadTeam | None = None) -> None:
+        super().__init__(width, team)
+        self._groups: VertexGroups | None = None
+        self._adjacencies: WeakKeyDictionary[Batch, dict[int, Adjacency]] = WeakKeyDictionary()
+
+    def groups(self, model: Model) -> VertexGroups:
+        self._groups = self._groups or VertexGroups(model, self.width)
+        return self._groups
+
+    def tuning(self, model: Model, plan: Plan) -> Tuning:
+        return vbd_tuning(model, plan)
 
     def record(self, program: Program, step: Substep) -> None:
-        options, state, h = step.options, step.state, step.budget.h
-        tables = self._table(4), self._table(1), self._table(1)
-        arrays: list[Any] = [self._groups.vertices, *tables, state.x, state.before]
-        lanes = kernels.Vertices(*arrays)
-        falls = self._falls(h)
-        if _GUESS not in state.history:
-            state.history[_GUESS] = self._table(2)
-            state.history[_GUESS][:, 0] = self._first_shares(step)[self._groups.vertices[:, 0]]
-        memory = state.history[_GUESS]
-        contact = VertexContact(self.model, step, self._groups, lanes)
+        groups, is_adaptive = self.groups(step.model), step.plan.options_as(VBDOptions).adaptive_start
+        layout = BlockLayout(groups.vertices, groups.ranges, groups.places_by_colour(), step.state)
+        history = interleave(guess.earlier_guess(step, is_adaptive), layout.rows[:, 0])
+        self._guess = SavedTable(history, layout.rows[:, 0], step.model.particle_count)
 
         self.predict(program, step)
-        if self.model.world.air:
-            falls, of_gravity = self._table(3), falls
-            program.add(kernels.add_kicks, lanes, of_gravity, step.breeze.kicks, falls)
+        falls = self._falls(program, step, layout)
 
-        def on_groups(kernel: Any, *numbers: object) -> None:
-            program.add_over(
-                slice(0, len(memory)),
-                lambda own: (
+        def on_vertices(kernel: Callable[..., None], *numbers: object) -> None:
+            def call(own: slice) -> tuple:
+                return (
                     kernel,
-                    lanes.within(own),
-                    memory[own],
+                    layout.vertices(own),
+                    history[own],
                     falls if isinstance(falls, Vec) else falls[own],
                     *numbers,
-                ),
-            )
+                )
 
-        on_groups(kernels.start, 1 / h**2)
-        step.balloons.aim(program, warm=True)
-        step.linkage.start_blocks(program, self._groups, options.adaptive_start)
-        contact.find(program)
-        self._iterate(program, step, lanes, self._sweep(program.part(), step, lanes, contact))
-        on_groups(kernels.look_back, float(step.budget.iterations), options.adaptive_start)
-        step.linkage.look_back(program)
+            program.add_over(slice(0, len(history)), call)
+
+        on_vertices(guess.guess, 1 / step.h**2)
+        self._iterate(program, step, layout)
+        on_vertices(guess.prepare_next_guess, float(step.plan.budget.iterations), is_adaptive)
         self.finish(program, step)
 
-    def _iterate(self, program: Program, step: Substep, lanes: kernels.Vertices, sweep: Program) -> None:
-        options, count, iterates = step.options, step.budget.iterations, self._table(6)
-        anderson = Anderson(self.model, step, self._groups, lanes, program) if options.anderson else None
-        chebyshev = options.chebyshev and not anderson
-        if chebyshev:
-            program.add(kernels.extrapolate, lanes, iterates, 1.0)  # notes the initial guess
+    def end_frame(self) -> Iterator[History]:
+        yield guess.GuessHistory(self._guess.copy())
+
+    def _falls(self, program: Program, step: Substep, layout: BlockLayout) -> Vec | np.ndarray:
+        """How far gravity and the terms move each vertex in a substep: one vector for all, or a table."""
+        model = step.model
+        falls: Vec | np.ndarray = Vec(*model.world.gravity) * step.h**2
+        if any(body.gravity for body in model.bodies):
+            by_row = model.spread(
+                [np.multiply(model.gravity_of(body), step.h**2) for body in model.bodies], (3,)
+            )
+            falls = interleave(by_row, layout.rows[:, 0])
+        for term in step.terms:
+            if term.displacements is not None:
+                so_far, falls = falls, layout.table(3)
+                program.add(guess.add_displacements, layout.vertices(), so_far, term.displacements, falls)
+        return falls
+
+    def _iterate(self, program: Program, step: Substep, layout: BlockLayout) -> None:
+        options, count = step.plan.options_as(VBDOptions), step.plan.budget.iterations
+
+        @cache
+        def linearise(is_first: bool) -> Program:
+            part = program.part()
+            for term in step.terms:
+                term.linearise(part, layout, is_first)
+            return part
+
+        @cache
+        def update_multipliers(is_last: bool) -> Program:
+            part = program.part()
+            for term in step.terms:
+                term.update_multipliers(part, layout, is_last)
+            return part
+
+        program.extend(linearise(True))
+        sweep = program.part()
+        for colour in range(len(layout.colours)):
+            self._record_colour(sweep, step, layout, colour)
+        anderson = Anderson(step, layout, self.groups(step.model), program) if options.anderson else None
+        earlier = layout.table(6) if options.chebyshev and not anderson else None
+        if earlier is not None:
+            # It only notes the initial guess.
+            program.add(blocks.extrapolate, layout.vertices(), earlier, 1.0)
         step.iterates.record(program)
         for iteration, omega in enumerate(chebyshev_weights(options.spectral_radius, count)):
             if iteration:
-                step.linkage.straighten(program)
+                program.extend(linearise(False))
             if anderson:
                 anderson.before_sweep(program)
             program.extend(sweep)
-            if anderson and iteration < count - 1:
+            program.extend(update_multipliers(iteration == count - 1))
+            if anderson and iteration < count - 1:  # A substep must end with its contacts solved.
                 anderson.after_sweep(program, iteration)
-            if chebyshev:
-                program.add(kernels.extrapolate, lanes, iterates, omega)
+            if earlier is not None:
+                program.add(blocks.extrapolate, layout.vertices(), earlier, omega)
             step.iterates.record(program)
 
-    def _sweep(
-        self, sweep: Program, step: Substep, lanes: kernels.Vertices, contact: VertexContact
-    ) -> Program:
-        step.balloons.load(sweep)
-        for colour in self._groups.ranges:
-            self._record_colour(sweep, step, lanes, colour, contact)
-        step.tethers.pull(sweep, step.state, step.budget.h)
-        step.balloons.project(sweep)
-        step.linkage.end_sweep(sweep)
-        contact.end_sweep(sweep)
-        return sweep
-
-    def _falls(self, h: float) -> Vec | np.ndarray:
-        model = self.model
-        if not any(body.gravity for body in model.bodies):
-            return Vec(*model.world.gravity) * h**2
-        falls = model.spread([np.multiply(model.gravity_of(body), h**2) for body in model.bodies], (3,))
-        return interleave(falls, self._groups.vertices[:, 0])
-
-    def carried_history(self, old: Self, history: dict[str, np.ndarray], sources: np.ndarray) -> dict:
-        rows = sources[self._groups.vertices[:, 0]]
-        places = np.where(rows >= 0, old._groups.place[rows], -1)
-        carried = {}
-        for key, table in history.items():
-            if key.startswith("vbd."):
-                lanes = table.transpose(0, 2, 1).reshape(-1, table.shape[1])
-                fresh = np.eye(1, table.shape[1]) * (key == _GUESS)  # a new vertex feels all of gravity
-                carried[key] = interleave(np.vstack([lanes, fresh]), places)
-        return carried
-
-    def _first_shares(self, step: Substep) -> np.ndarray:
-        """A free body starts with all of gravity and a pinned one with none: a stiff one adapts slowly."""
-        share = np.ones(self.model.particle_count)
-        for body in self.model.bodies:
-            if step.options.adaptive_start and step.state.pinned[body.rows].any():
-                share[body.rows] = 0
-        return share
-
-    def _record_colour(
-        self,
-        program: Program,
-        step: Substep,
-        everything: kernels.Vertices,
-        colour: slice,
-        contact: VertexContact,
-    ) -> None:
+    def _record_colour(self, program: Program, step: Substep, layout: BlockLayout, colour: int) -> None:
         """All blocks of a colour are summed before any vertex moves, as with the paper's auxiliary buffer."""
-        options, lanes = step.options, everything.within(colour)
-        blocks = allocate((colour.stop - colour.start, 9, self.width))
-        between, iterations = program.part(), float(step.budget.iterations)
-        if step.balloons.loads is not None:
-            between.add(kernels.add_loads, lanes, step.balloons.loads, blocks)
-        step.linkage.add_blocks(between, self._groups.ranges.index(colour), blocks, lanes.touched)
-        contact.add_blocks(between, colour, blocks)
-        at_once = not (between or options.line_search)  # each share then moves while it is in the cache
+        groups, iterations = layout.colours[colour], float(step.plan.budget.iterations)
+        searches = step.plan.options_as(VBDOptions).line_search
+        table = allocate((groups.stop - groups.start, BLOCK_FIELDS, self.width))
+        from_terms = program.part()
+        for term in step.terms:
+            if term.loads is not None:
+                from_terms.add(blocks.add_loads, layout.vertices(groups), term.loads, table)
+            term.add_blocks(from_terms, layout, colour, table)
+        is_fused = not (from_terms or searches)  # Each chunk can then move while it is still in the cache.
         sums, moves = [], []
-        for share in program.shares(colour, most=_CHUNK):
-            own = everything.within(share), blocks[share.start - colour.start : share.stop - colour.start]
+        for chunk in program.split(groups, most=_CHUNK):
+            own = layout.vertices(chunk), table[chunk.start - groups.start : chunk.stop - groups.start]
             sums.append(program.part())
-            for neighbourhood in self._neighbourhoods(share, step.budget.h):
-                sums[-1].add(kernels.add_elements, neighbourhood, *own)
-            sums[-1].add(kernels.newton_step if at_once else kernels.add_inertia, *own, iterations)
-            if not at_once:
+            for neighbourhood in self._neighbourhoods(step, chunk):
+                sums[-1].add(blocks.add_elements, neighbourhood, *own)
+            sums[-1].add(blocks.newton_step if is_fused else blocks.add_inertia, *own, iterations)
+            if not is_fused:
                 moves.append(program.part())
-                moves[-1].add(kernels.newton_step, *own, None)
-        program.together(sums)
-        program.extend(between)
-        (move := program.part()).together(moves)
-        if options.line_search:
-            line_search.record(program, move, self._neighbourhoods(colour, step.budget.h), lanes, len(blocks))
+                moves[-1].add(blocks.newton_step, *own, None)
+        program.in_parallel(sums)
+        program.extend(from_terms)
+        (move := program.part()).in_parallel(moves)
+        if searches:
+            line_search.record(
+                program, move, self._neighbourhoods(step, groups), layout.vertices(groups), len(table)
+            )
         else:
             program.extend(move)
 
-    def _neighbourhoods(self, groups: slice, h: float) -> list[kernels.Neighbourhood]:
-        return [
-            kernels.Neighbourhood(
-                batch.kind,
-                str(corner),
-                material.damping > 0,
-                local,
-                batch.moduli(material),
-                material.damping / h,
-            )
-            for batch, material in self.model.stiff_batches()
-            for corner, visits in self._visits_of(batch).items()
-            if len((local := visits.within(groups)).spans)
-        ]
+    def _neighbourhoods(self, step: Substep, groups: slice) -> list[blocks.Neighbourhood]:
+        found = []
+        for batch, material in step.batches:
+            for corner, adjacency in self._adjacencies_of(batch, step.model).items():
+                if len((own := adjacency.within(groups)).spans):
+                    constants = batch.kind, str(corner), material.damping > 0
+                    numbers = batch.moduli(material), material.damping / step.h
+                    found.append(with_arrays(blocks.Neighbourhood, *constants, *own, *numbers))
+        return found
 
-    def _table(self, fields: int) -> np.ndarray:
-        return allocate((len(self._groups.vertices), fields, self.width))
-
-    def _visits_of(self, batch: Batch) -> dict[int, Visits]:
-        if batch not in self._visits:
+    def _adjacencies_of(self, batch: Batch, model: Model) -> dict[int, Adjacency]:
+        """For each corner that needs a kernel of its own, the batch's elements around the vertices there."""
+        if batch not in self._adjacencies:
             corners = sorted({corner for corner, _ in batch.kind.symmetries})
-            self._visits[batch] = {c: plan_visits(batch, c, self.model, self._groups) for c in corners}
-        return self._visits[batch]
+            self._adjacencies[batch] = {c: adjacency_of(batch, c, self.groups(model)) for c in corners}
+        return self._adjacencies[batch]
 
-    def colour_classes(self, body: DeformableBody) -> tuple[np.ndarray, np.ndarray]:
-        return np.arange(body.rows.start, body.rows.stop)[:, None], self._groups.colours[body.rows]
+    def colour_classes(self, model: Model, body: DeformableBody) -> tuple[np.ndarray, np.ndarray]:
+        return np.arange(body.rows.start, body.rows.stop)[:, None], self.groups(model).colours[body.rows]
 
     def remark(self, step: Substep) -> str:
-        if step.options.anderson and step.budget.iterations < step.options.anderson_period + 2:
-            return f"Anderson acceleration does nothing under {step.options.anderson_period + 2} iterations."
-        if step.options.anderson and step.options.chebyshev:
+        options, iterations = step.plan.options_as(VBDOptions), step.plan.budget.iterations
+        if options.anderson and iterations < options.anderson_period + 2:
+            return f"Anderson acceleration does nothing under {options.anderson_period + 2} iterations."
+        if options.anderson and options.chebyshev:
             return "Anderson acceleration takes the place of Chebyshev's."
-        if step.options.chebyshev and step.budget.iterations == 1:
+        if options.chebyshev and iterations == 1:
             return "Chebyshev acceleration does nothing at one iteration."
-        if step.options.contact == "penalty" and self.model.rigids:
+        if options.contact == "penalty" and step.model.rigids:
             return "Rigid bodies always have augmented contact."
-        if step.options.contact == "penalty" and step.contact.bounces:
+        if options.contact == "penalty" and step.model.has_restitution:
             return "Penalty contact rebounds by its own spring, so restitution is not met."
         return ""

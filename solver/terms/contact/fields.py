@@ -1,159 +1,138 @@
-"""A vertex against a collider's distance field, with Coulomb friction: projected, and in a vertex block."""
+"""Vertices against a collider's signed distance field: projection, CCD and restitution.
 
-from collections.abc import Sequence
+A lane is a vertex.
+"""
+
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
-import numpy as np
-
-from drapelab.solver.elements.base import Reals
+from drapelab.solver.collision.distance_fields import DistanceField, Pose
 from drapelab.solver.model.colliders import Collider
-from drapelab.solver.simd.algebra import Real, Sym, Vec, combine, maximum, minimum, select
-from drapelab.solver.simd.memory import Rows
+from drapelab.solver.model.model import FRAME_ROWS
+from drapelab.solver.simd.algebra import ZERO, Vec, maximum, minimum, select
+from drapelab.solver.simd.memory import Rows, Table
+from drapelab.solver.simd.values import Real, Reals, Sums, if_any, loop
+from drapelab.solver.terms.contact_law import (
+    DEPENETRATION_SPEED,
+    ContactPoint,
+    augmented_reaction,
+    rebound_speed,
+    stabilise,
+)
 
-ESCAPE_SPEED = 1.0  # m/s: the fastest that an overlap at the start is undone (Macklin et al. 2019, Eq. 10)
-STUCK = 0.999  # of the friction cone: a hold within this has not slipped
-
-
-class Pose(NamedTuple):
-    origin: Vec
-    axes: Sequence[Vec]
-
-    @staticmethod
-    def of(frame: Sequence[Any]) -> "Pose":
-        """From a collider's first four rows: its origin, and the tips of its axes."""
-        origin, *tips = map(Vec.of, frame)
-        return Pose(origin, [tip - origin for tip in tips])
-
-    def local(self, point: Vec) -> Vec:
-        return Vec(*(axis @ (point - self.origin) for axis in self.axes))
+SWEEP_STRIDE = 0.5  # A vertex is swept if it moves more than this share of the way to a collider's middle.
+SWEEP_MARCH = 64  # The most steps of sphere tracing along one path.
+GRAZING = 0.02  # Friction may lift a vertex off a curved surface by this share of its approach.
+IN_CONTACT = 1e-5  # m within which a vertex is reported as a contact
+_TOUCHING = 1e-7  # m
 
 
 @dataclass(frozen=True)
-class Placed:
-    """A collider over a substep."""
+class FieldCollider:
+    """A collider with a distance field, as a kernel takes it."""
 
     shape: type[Collider]
-    now: Pose
-    before: Pose
+    rows: Rows  # its rows of the state's `x`
+    rows_before: Rows
+    surface: Rows  # for each vertex of the state: its half thickness, √μ and restitution
     core: Reals
-    skin: Real
-    root_friction: Real
-
-    @staticmethod
-    def at(collider: Collider, rows: np.ndarray) -> "Placed":
-        pose = Pose.of(list(rows[:4]))
-        return Placed(
-            type(collider), pose, pose, collider.core, collider.convex_radius, collider.friction**0.5
-        )
-
-    def gap(self, point: Vec, surface: Reals) -> tuple[Real, Vec]:
-        """And the normal. `surface` starts with the vertex's half thickness."""
-        distance, normal = self.shape.distance(self.now.local(point), self.core)
-        return distance - self.skin - surface[0], combine(normal, self.now.axes)
-
-    def _motion(self, local: Vec) -> Vec:
-        turns = (now - before for now, before in zip(self.now.axes, self.before.axes, strict=True))
-        return self.now.origin - self.before.origin + combine(local, turns)
-
-    def travel(self, point: Vec) -> Vec:
-        """How far the collider's material that is now at a point has come."""
-        return self._motion(self.now.local(point))
-
-    def carried(self, earlier: Vec) -> Vec:
-        """Where a point would be now, had it moved with the collider."""
-        return earlier + self._motion(self.before.local(earlier))
-
-
-@dataclass(frozen=True)
-class Obstacle:
-    """A collider as a kernel takes it."""
-
-    shape: type[Collider]
-    frame: Rows
-    frame_before: Rows
-    surface: Rows  # each vertex's half thickness, square root of friction, and restitution
-    core: Reals
-    skin: Real
+    convex_radius: Real
     root_friction: Real
     restitution: Real
 
-    @staticmethod
-    def of(collider: Collider, frame: Any, frame_before: Any, surface: Any) -> "Obstacle":
-        numbers = collider.core, collider.convex_radius, collider.friction**0.5, collider.restitution
-        return Obstacle(type(collider), frame, frame_before, surface, *numbers)
-
-    def placed(self) -> Placed:
+    def field(self) -> DistanceField:
         now, before = (
-            Pose.of([rows.shared(row) for row in range(4)]) for rows in (self.frame, self.frame_before)
+            Pose.of([rows.shared(row) for row in range(FRAME_ROWS)]) for rows in (self.rows, self.rows_before)
         )
-        return Placed(self.shape, now, before, self.core, self.skin, self.root_friction)
+        return DistanceField(self.shape, now, before, self.core, self.convex_radius)
 
 
-class Touch(NamedTuple):
-    gap: Real  # m; negative when overlapping
-    forgiven: Real  # m of a deep overlap that `gap` leaves for later substeps
-    normal: Vec
-    slip: Vec  # m, along the surface since the start of the substep
-    friction: Real
-
-    def along_surface(self, vector: Vec) -> Vec:
-        return vector - self.normal * (self.normal @ vector)
-
-
-def touch(placed: Placed, x: Vec, before: Vec, surface: Reals, h: Real, forgiving: Real = 0.0) -> Touch:
-    """`forgiving` is the share of the overlap at the start that is left for later in any case."""
-    (gap, normal), moved = placed.gap(x, surface), x - before - placed.travel(x)
+def field_contact(
+    field: DistanceField, root_friction: Real, x: Vec, before: Vec, surface: Reals, h: Real, alpha: Real = 0.0
+) -> tuple[ContactPoint, Real]:
+    """A vertex's contact with a field, and the bias: the overlap, m, that its gap leaves for later substeps."""
+    (gap, normal), moved = field.gap(x, surface[0]), x - before - field.displacement_at(x)
     rise = normal @ moved
-    overlap = maximum(rise - gap, 0.0)
-    forgiven = maximum(overlap - ESCAPE_SPEED * h, overlap * forgiving)
-    return Touch(gap + forgiven, forgiven, normal, moved - normal * rise, placed.root_friction * surface[1])
+    overlap = maximum(rise - gap, 0.0)  # This is the overlap at the start of the substep.
+    _, bias = stabilise(overlap, overlap, DEPENETRATION_SPEED * h, alpha)
+    return ContactPoint(gap + bias, normal, moved - normal * rise, root_friction * surface[1]), bias
 
 
-def project(contact: Touch, pushed: Real, held: Vec) -> tuple[Vec, Real, Vec]:
-    """The correction, and the new totals of this substep's normal and tangential corrections."""
-    push = maximum(pushed - contact.gap, 0.0)
-    hold = (held - contact.slip).limited(contact.friction * push)
-    return contact.normal * (push - pushed) + hold - held, push, hold
+def _correction(at: ContactPoint, normal: Real, tangential: Vec) -> tuple[Vec, Real, Vec]:
+    """The change of position that solves a contact, and the substep's new normal and tangential totals, m."""
+    new_normal, new_tangential, _ = augmented_reaction(at, normal, tangential, 1.0)
+    return at.normal * (new_normal - normal) + new_tangential - tangential, new_normal, new_tangential
 
 
-def reaction(contact: Touch, pushed: Real, held: Vec, stiffness: Real) -> tuple[Real, Vec, Real]:
-    """Augmented contact's push and hold, N, from their multipliers, and the stiffness of the hold."""
-    push = maximum(pushed - stiffness * contact.gap, 0.0)
-    hold = contact.along_surface(held) - contact.slip * stiffness
-    kept = minimum(contact.friction * push / hold.length(), 1.0)
-    return push, hold * kept, stiffness * kept
+def project_fields(
+    collider: FieldCollider, totals: Table, x: Rows, before: Rows, h: Real, is_later: Real
+) -> None:
+    """Push vertices out of a collider, with friction. `totals` accumulates each one's corrections."""
+    field = collider.field()
+    for group in x.groups():
+        rows = x.consecutive(group)
+        (*position, w), earlier, surface = x[rows], Vec.of(before[rows]), collider.surface[rows]
+        at, _ = field_contact(field, collider.root_friction, Vec(*position), earlier, surface, h)
+        normal, *tangential = totals[group]
+        with if_any((at.gap < 0) | (normal > 0)):
+            so_far = select(is_later > 0, normal, 0.0), Vec(*tangential).where(is_later > 0, ZERO)
+            correction, normal, friction = _correction(at, *so_far)
+            totals[group] = normal, *friction
+            x[rows] = *(Vec(*position) + correction.where(w > 0, ZERO)), w
 
 
-def hard_support(contact: Touch, force: Vec, hessian: Sym) -> Real:
-    """The normal force, N, that leaves a vertex on the surface after its step. Negative if it needs none."""
-    n = contact.normal
-    return -(force @ n) - (n @ (hessian @ n)) * contact.gap
+def sweep_fields(collider: FieldCollider, depth: Real, x: Rows, before: Rows) -> None:
+    """CCD by sphere tracing: stop a fast vertex at the tangent plane where its path enters the collider.
 
-
-def hard_block(contact: Touch, support: Real, force: Vec, hessian: Sym) -> tuple[Vec, Sym]:
-    """Solve the vertex's own problem with the collider as a constraint: no overlap, and friction that sticks.
-
-    The block becomes diagonal in the contact's axes, and the force gains the reaction. The step that
-    follows closes the gap and, inside the friction cone, undoes the slip.
+    `depth` is how far inside a vertex may get, m, and still be pushed out on its own side.
     """
-    n = contact.normal
-    along, across = n @ (hessian @ n), hessian.largest_across(n)
-    grip = (-contact.along_surface(force) - contact.slip * across).limited(contact.friction * support)
-    return force + n * support + grip, Sym.about(n, along, across)
+    field = collider.field()
+    for group in x.groups():
+        rows = x.consecutive(group)
+        (*position, w), (radius, root_friction, _, _) = x[rows], collider.surface[rows]
+        end, stride = Vec(*position), SWEEP_STRIDE * (depth + maximum(radius, 0.0))
+        start = field.carried(Vec.of(before[rows]))
+        path = end - start
+        distance = path.length()
+        with if_any(fast := (distance > stride) & (w > 0)):
+            marched = Sums(x.trace, [0.0])
+            for _ in loop(x.trace.index(SWEEP_MARCH)):
+                (so_far,) = marched.values
+                gap, normal = field.gap(start + path * (so_far / distance), radius)
+                is_clear = (gap >= _TOUCHING) | (normal @ path >= 0)
+                with if_any(marching := fast & is_clear & (so_far < distance)):
+                    marched.add(
+                        [select(marching, minimum(maximum(gap, 0.5 * stride), distance - so_far), 0.0)]
+                    )
+            (so_far,) = marched.values
+            entry = start + path * (so_far / distance)
+            gap, normal = field.gap(entry, radius)
+            # An overlap that the vertex began with is left to ordinary contact, which undoes it gently.
+            gap = gap + normal @ (end - entry) - minimum(field.gap(start, radius)[0], 0.0)
+            slip = (end - entry).perpendicular_to(normal)
+            at = ContactPoint(gap, normal, slip, collider.root_friction * root_friction)
+            x[rows] = *(end + _correction(at, 0.0, ZERO)[0].where(fast & (so_far < distance), ZERO)), w
 
 
-def penalty_support(contact: Touch, stiffness: Real, force: Vec, hessian: Sym) -> Real:
-    """The spring's force. In a deep overlap it is no more than lifts the vertex at the escape speed."""
-    spring = stiffness * (contact.forgiven - contact.gap)
-    return select(contact.forgiven > 0, minimum(spring, hard_support(contact, force, hessian)), spring)
+def bounce_fields(
+    collider: FieldCollider, x: Rows, earlier_v: Rows, v: Rows, threshold: Real, per_h: Real
+) -> None:
+    """Apply restitution to the velocity from before the substep's solve (Müller et al. 2020, Eq. 34)."""
+    field = collider.field()
+    for group in x.groups():
+        rows = x.consecutive(group)
+        (*position, w), surface = x[rows], collider.surface[rows]
+        gap, normal = field.gap(Vec(*position), surface[0])
+        collider_velocity, velocity = field.displacement_at(Vec(*position)) * per_h, Vec.of(v[rows])
+        approach = normal @ (collider_velocity - Vec.of(earlier_v[rows]))
+        rebound = rebound_speed(collider.restitution, surface[2], approach, threshold)
+        with if_any(hit := (gap < _TOUCHING + GRAZING * approach / per_h) & (rebound > 0) & (w > 0)):
+            lacking = select(hit, rebound - normal @ (velocity - collider_velocity), 0.0)
+            v[rows] = *(velocity + normal * lacking), 0.0
 
 
-def penalty_block(
-    contact: Touch, support: Real, stiffness: Real, creep: Real, force: Vec, hessian: Sym
-) -> tuple[Vec, Sym]:
-    """The VBD paper's spring and smoothed friction (Sections 3.5, 3.6). `creep` is ε_v·h, in m."""
-    slid = contact.slip.length()
-    drag = contact.friction * support * select(slid < creep, (2 - slid / creep) / creep, 1 / slid)
-    reaction = contact.normal * support - contact.slip * drag
-    return force + reaction, hessian + Sym.about(contact.normal, stiffness, drag)
+def find_touching(collider: FieldCollider, x: Rows, touching: Table) -> None:
+    field = collider.field()
+    for group in x.groups():
+        rows = x.consecutive(group)
+        gap, _ = field.gap(Vec.of(x[rows]), collider.surface[rows][0])
+        touching[group] = [select(gap < IN_CONTACT, 1.0, touching[group][0])]

@@ -1,54 +1,63 @@
-"""Pairs in VBD: penalty contact (Chen et al. 2024, Sections 3.5, 3.6) and augmented (Giles et al. 2025).
+"""Contacts between surfaces within vertex blocks: penalty (Chen et al. 2024) or augmented (Giles et al.
+2025).
 
-Contacts are not coloured. A colour's blocks are all summed before any of its vertices moves, so contacts
-within a colour act as Jacobi's method does.
+Contacts are not coloured. The blocks of a colour are all summed before any of its vertices moves, so the
+contacts within a colour act as in Jacobi's method.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 from numba import uint32
 
-from drapelab.solver.collision.closest import Point, along, greater, length, scaled, store, stored
+from drapelab.solver.simd.algebra import maximum, store, vec
+from drapelab.solver.simd.records import Records
 from drapelab.solver.simd.scalar import inlined, scalar
-from drapelab.solver.terms.contact.pairs import gap_and_slip, reaction
+from drapelab.solver.terms.contact.pairs import PairContact, contact_point
+from drapelab.solver.terms.contact_law import (
+    Reaction,
+    augmented_reaction,
+    normal_force,
+    penalty_reaction,
+    reaction_block,
+)
+from drapelab.solver.terms.vertex_blocks import TOUCHED
 
 
-class ContactLaw(NamedTuple):
-    augmented: bool
-    stiffness: float  # N/m for each kg of a contact's mass
-    creep: float  # m: ε_v·h, for penalty contact
+class PairBlocks(NamedTuple):
+    """The contacts, with their corners listed by the colour of the vertex."""
+
+    contacts: Records[PairContact]
+    used: np.ndarray  # (1,) how many contacts there are
+    corners: np.ndarray  # (4·capacity,) uint32, each 4·contact + corner
+    starts: np.ndarray  # (colours + 3,) uint32 each colour's first entry in `corners`
+    places: np.ndarray  # as in `BlockLayout`
+    is_augmented: bool
+    stiffness: float  # as in `BlockContact`
+    creep: float
 
 
 @inlined
-def _forces(contact: Any, x: Any, law: ContactLaw) -> tuple[float, Point, float]:
-    """The push, the hold, and the hold's stiffness."""
-    stiffness = law.stiffness * contact.mass
-    if law.augmented:
-        push, hold, kept = reaction(contact, x, stiffness)
-        return push, hold, stiffness * kept
-    gap, slip = gap_and_slip(contact, x)
-    push, slid = max(-stiffness * gap, 0.0), length(slip)
-    drag = contact.friction * push * ((2 - slid / law.creep) / law.creep if slid < law.creep else 1 / slid)
-    return push, scaled(slip, -drag), drag
+def _reaction(pairs: PairBlocks, contact: PairContact, x: np.ndarray) -> Reaction:
+    at, stiffness = contact_point(contact, x), pairs.stiffness * contact.mass
+    if pairs.is_augmented:
+        return augmented_reaction(at, contact.normal_force, vec(contact.friction_force), stiffness)
+    return penalty_reaction(at, normal_force(0.0, at.gap, stiffness), pairs.creep)
 
 
 @scalar
-def sort_corners(contacts: Any, tally: Any, places: Any, starts: Any, corners: Any) -> None:
-    """List 4·contact + corner by the colour of the vertex, which is the last column of `places`.
-
-    `starts` gains each colour's first entry. The last colour takes the corners that need no block.
-    """
-    count, spare = tally[0].contacts, len(starts) - 3
+def sort_corners(pairs: PairBlocks) -> None:
+    """A counting sort by colour. An extra colour at the end takes the corners that need no block."""
+    contacts, starts, extra = pairs.contacts, pairs.starts, len(pairs.starts) - 3
     for colour in range(len(starts)):
         starts[colour] = 0
     for counting in (True, False):
-        for index in range(4 * count):
+        for index in range(4 * pairs.used[0]):
             contact, corner = contacts[uint32(index >> 2)], index & 3
-            colour = uint32(
-                min(places[contact.rows[corner], 2] + spare * (contact.weights[corner] == 0), spare)
-            )
+            is_idle = contact.weights[corner] == 0
+            colour = uint32(min(pairs.places[contact.rows[corner], 2] + extra * is_idle, extra))
             if not counting:
-                corners[starts[colour + 1]] = index
+                pairs.corners[starts[colour + 1]] = index
             starts[colour + 1 + counting] += 1
         for colour in range(2, len(starts) if counting else 0):
             starts[colour] += starts[colour - 1]
@@ -56,28 +65,26 @@ def sort_corners(contacts: Any, tally: Any, places: Any, starts: Any, corners: A
 
 @scalar
 def add_pair_blocks(
-    contacts: Any, span: Any, corners: Any, x: Any, law: ContactLaw, places: Any, blocks: Any, touched: Any
+    pairs: PairBlocks, colour: int, x: np.ndarray, blocks: np.ndarray, touched: np.ndarray
 ) -> None:
-    """For one colour. `places` starts with each row's group, counted within its colour, and its lane."""
-    for entry in corners[span[0] : span[1]]:
-        contact, corner = contacts[entry >> 2], entry & 3
-        push, hold, across = _forces(contact, x, law)
-        n, extra = stored(contact.normal), law.stiffness * contact.mass - across
-        group, lane = places[contact.rows[corner], 0], places[contact.rows[corner], 1]
-        force, weight, field = along(hold, n, push), contact.weights[corner] * (push > 0), 3
-        touched[group, 0, lane] = greater(touched[group, 0, lane], 1.0 * (push > 0))
-        for row in range(3):
-            blocks[group, row, lane] += weight * force[row]
-            for column in range(row + 1):
-                stiffness = extra * n[row] * n[column] + (across if row == column else 0.0)
-                blocks[group, field, lane] += abs(weight) * stiffness
-                field += 1
+    for entry in pairs.corners[pairs.starts[colour] : pairs.starts[colour + 1]]:
+        contact, corner = pairs.contacts[entry >> 2], entry & 3
+        reaction = _reaction(pairs, contact, x)
+        force, hessian = reaction_block(vec(contact.normal), reaction, pairs.stiffness * contact.mass)
+        group, lane = pairs.places[contact.rows[corner], 0], pairs.places[contact.rows[corner], 1]
+        is_pressed = reaction.normal_force > 0  # It multiplies, because a branch on it would be mispredicted.
+        weight = contact.weights[corner] * is_pressed
+        touched[group, 0, lane] = maximum(touched[group, 0, lane], TOUCHED * is_pressed)
+        for field in range(3):
+            blocks[group, field, lane] += weight * force[field]
+        for field in range(6):
+            blocks[group, 3 + field, lane] += abs(weight) * hessian[field]
 
 
 @scalar
-def update_pair_forces(contacts: Any, tally: Any, x: Any, law: ContactLaw) -> None:
-    """After a sweep. For augmented contact, this is the update of the multipliers."""
-    for index in range(tally[0].contacts):
-        push, hold, _ = _forces(contacts[index], x, law)
-        contacts[index].push = push
-        store(contacts[index].hold, hold)
+def update_pair_forces(pairs: PairBlocks, x: np.ndarray) -> None:
+    """Store each contact's forces after a sweep. For augmented contact, this is the dual update."""
+    for index in range(pairs.used[0]):
+        contact = pairs.contacts[index]
+        contact.normal_force, friction_force, _ = _reaction(pairs, contact, x)
+        store(contact.friction_force, friction_force)

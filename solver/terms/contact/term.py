@@ -1,135 +1,255 @@
-"""A model's contact: the storage, and the calls that every method makes."""
+"""The contact term: deformable bodies against colliders, against each other and against themselves."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from drapelab.solver.collision.broad_phase import refresh_pairs, search_pairs
-from drapelab.solver.collision.ccd import guard_pairs
-from drapelab.solver.collision.detector import Detector
-from drapelab.solver.model.model import Model
-from drapelab.solver.model.state import State
-from drapelab.solver.simd.memory import allocate
+from drapelab.solver.collision.ccd import prevent_crossings
+from drapelab.solver.collision.detector import Detector, colliding_parts
+from drapelab.solver.collision.distance_fields import colliders_met
+from drapelab.solver.collision.intersections import PartPairs, describe_intersections, separating_nudge
+from drapelab.solver.model.state import History
+from drapelab.solver.simd.kernel import with_arrays
+from drapelab.solver.simd.memory import SavedTable, allocate, copy_rows, interleave
 from drapelab.solver.simd.program import Program
-from drapelab.solver.terms.contact import field_kernels
-from drapelab.solver.terms.contact.fields import Obstacle
-from drapelab.solver.terms.contact.pairs import (
-    PARTING_SPEED,
-    Softness,
-    bounce_contacts,
-    find_contacts,
-    project_contacts,
-)
+from drapelab.solver.simd.records import Records
+from drapelab.solver.terms.base import Potential, Term, TermContext
+from drapelab.solver.terms.contact import field_blocks, fields, pair_blocks, pairs
+from drapelab.solver.terms.contact.field_potential import FieldPotential
+from drapelab.solver.terms.contact.history import FieldHistory, PairHistory
+from drapelab.solver.terms.tuning import SEPARATION_SPEED
+from drapelab.solver.terms.vertex_blocks import BlockLayout
 
-_PROJECTED = Softness(forgiving=0.6, sharing=3.5, anchored=True)
-_OUT_OF_REACH = -1e30  # m: the half thickness of a vertex that a collider does not meet
+RECHECK_FRAMES = 5  # Parts that intersect are tested again every so many frames.
+_OUT_OF_REACH = -1e30  # m: as a vertex's half thickness, it keeps the vertex from ever meeting a collider
 
 
-def _obstacles(model: Model, state: State) -> dict[int, Obstacle]:
-    """By the index of their colliders."""
-    shared = allocate(state.x.shape)
-    shared[:, 0] = _OUT_OF_REACH
-    for body in model.bodies:
-        material = body.material
-        shared[body.rows, :3] = material.thickness / 2, material.friction**0.5, material.restitution
-    obstacles = {}
-    for index, (prop, collider) in enumerate(zip(model.collider_rows, model.colliders, strict=True)):
-        missed = [body for body in model.bodies if not body.filter.meets(collider)]
-        surface = shared.copy() if missed else shared
-        for body in missed:
-            surface[body.rows, 0] = _OUT_OF_REACH
-        if collider.has_field and len(missed) < len(model.bodies):
-            obstacles[index] = Obstacle.of(collider, state.x[prop.rows], state.before[prop.rows], surface)
-    return obstacles
+class Contact(Term):
+    """Vertices meet colliders' distance fields in SIMD lanes. Everything else is a list of pairs."""
 
-
-@dataclass
-class Contact:
-    """For one recording. A method calls `find`, resolves the contacts in its own way, and calls the rest."""
-
-    model: Model
-    state: State
-    h: float
-    detector: Detector
-
-    def __post_init__(self) -> None:
-        self.obstacles = _obstacles(self.model, self.state)
-        self.has_pairs = self.detector.load(self.state)
-        rows = self.model.body_rows
-        self._x, self._v, self._before = self.state.x[rows], self.state.v[rows], self.state.before[rows]
-        self._slowest_bounce = self.model.slowest_bounce(self.h)
-        self.bounces = any(body.material.restitution for body in self.model.bodies)
-        self.bounces |= any(collider.restitution for collider in self.model.colliders)
-        self._approach = allocate(self._v.shape) if self.bounces else self._v
-
-    def _refreshing(self, program: Program) -> tuple[object, ...]:
-        state, found = self.state, self.detector
-        search = program.bind(search_pairs, found.surfaces, found.candidates)
-        return found.candidates, found.surfaces.slacks, state.x, state.before, state.v, self.h, search
-
-    def find(self, program: Program, softness: Softness) -> None:
-        """List the pairs that touch on the way to the current positions."""
+    def __init__(self, context: TermContext) -> None:
+        super().__init__(context)
+        model, state = self.model, self.state
+        self._x, self._v, self._before = (rows[model.body_rows] for rows in (state.x, state.v, state.before))
+        self._bounces = model.has_restitution
+        self._surfaces = self._surface_tables()
+        self._colliders = {index: self._field_collider(index) for index in self._surfaces}
+        self._totals: dict[int, np.ndarray] = {}  # For each collider, the projections' corrections so far.
+        # For each collider, the multipliers that kernels update.
+        self._multipliers: dict[int, SavedTable] = {}
+        self._sorted_pairs: pair_blocks.PairBlocks | None = None
+        self._part_pairs = self._colliding_parts()
+        self.has_pairs, self._finds_pairs = len(self._part_pairs) > 0, False
+        self._intersecting, self._nudge = state.intersecting or frozenset(), np.zeros(4)
         if self.has_pairs:
-            state, found = self.state, self.detector
-            program.add(refresh_pairs, *self._refreshing(program), metered=True)
-            given = found.surfaces.traits, found.candidates, found.contacts, state.x, state.before, state.v
-            program.add(find_contacts, *given, self.h, self._slowest_bounce, softness, metered=True)
+            self._detector = context.cached(Detector)
+            if state.intersecting is None:
+                self._intersecting = self._first_intersections()
+            apart = [tuple(parts) not in self._intersecting for parts in self._part_pairs.tolist()]
+            self._detector.start(model, self._part_pairs[apart])
 
-    def projections(self, program: Program) -> tuple[Program, Program]:
-        """The contact pass of a substep's first sweep, and that of the later ones."""
-        first, later = program.part(), program.part()
-        totals = [allocate((len(self._x) // program.width, 4, program.width)) for _ in self.obstacles]
+    def _colliding_parts(self) -> np.ndarray:
+        return colliding_parts(self.model)
 
-        def collide(part: Program, again: bool) -> None:
-            for obstacle, total in zip(self.obstacles.values(), totals, strict=True):
-                given = obstacle, total, self._x, self._before, self.h, float(again)
-                part.add(field_kernels.collide, *given, metered=True)
+    def _surface_tables(self) -> dict[int, np.ndarray]:
+        """For each collider whose field some body meets, by index: (n, 4) as in `FieldCollider.surface`."""
+        shared, bodies = allocate(self.state.x.shape), self.model.bodies
+        shared[:, 0] = _OUT_OF_REACH
+        for body in bodies:
+            material = body.material
+            shared[body.rows, :3] = material.thickness / 2, material.friction**0.5, material.restitution
+        tables = {}
+        for index in colliders_met(self.model):
+            missed = [body for body in bodies if not body.filter.meets(self.model.colliders[index])]
+            tables[index] = shared.copy() if missed else shared
+            for body in missed:
+                tables[index][body.rows, 0] = _OUT_OF_REACH
+        return tables
 
-        collide(first, again=False)  # first, so that pairs are sought where the vertices end up
-        self.find(first, _PROJECTED)
-        for part in (first, later):
-            if self.has_pairs:
-                part.add(project_contacts, *self.detector.listed, self.state.x, self.h, metered=True)
-            if self.has_pairs or part is later:
-                collide(part, again=True)
-        return first, later
+    def _field_collider(self, index: int) -> fields.FieldCollider:
+        collider, rows = self.model.colliders[index], self.model.collider_rows[index].rows
+        arrays = self.state.x[rows], self.state.before[rows], self._surfaces[index]
+        numbers = collider.core, collider.convex_radius, collider.friction**0.5, collider.restitution
+        return with_arrays(fields.FieldCollider, type(collider), *arrays, *numbers)
 
-    def prevent_crossings(self, program: Program) -> None:
-        """Just before the velocities are updated."""
-        for index, obstacle in self.obstacles.items():
-            depth = min(self.model.colliders[index].depth, *(body.spacing for body in self.model.bodies))
-            program.add(field_kernels.sweep, obstacle, depth, self._x, self._before, metered=True)
+    def _intersections(self, part_pairs: np.ndarray, x: np.ndarray) -> PartPairs:
+        return self._detector.intersections(self.model, part_pairs, x, self.context.new_program())
+
+    def _first_intersections(self) -> PartPairs:
+        """If a tiny nudge parts some that touch exactly, it is kept for `begin_frame` to apply."""
+        found = self._intersections(self._part_pairs, self.state.x)
+        if found:
+            nudge = separating_nudge(self.model, self.state.x)
+            if (fewer := self._intersections(self._part_pairs, self.state.x + nudge)) < found:
+                self._nudge, found = nudge, fewer
+        return found
+
+    @cached_property
+    def _contacts(self) -> pairs.PairContacts:
+        earlier = self._earlier_contacts()
+        capacity = max(self._detector.contact_capacity, len(earlier))
+        return pairs.PairContacts.holding(earlier, capacity, self.model.particle_count)
+
+    def _earlier_contacts(self) -> Records[pairs.PairContact]:
+        kept = self.state.recall(PairHistory)
+        return kept.contacts if kept else pairs.PairContact.zeros(0)
+
+    def _earlier_multipliers(self, index: int) -> np.ndarray:
+        kept = self.state.recall(FieldHistory)
+        saved = kept.multipliers.get(self.model.collider_names[index]) if kept else None
+        return saved.read() if saved else np.zeros((self.model.particle_count, 4))
+
+    def _find_pairs(self, program: Program) -> None:
+        """List the pairs that touch on the way from `before` to the current positions."""
+        detector, state, self._finds_pairs = self._detector, self.state, True
+        program.add(*detector.update_call(program, state, self.h), metered=True)
+        lists = detector.surfaces.points, detector.broad, self._contacts
+        numbers = self.h, self.model.restitution_threshold(self.h), self.context.tuning.pairs()
+        program.add(pairs.find_contacts, *lists, state.x, state.before, state.v, *numbers, metered=True)
+
+    def begin_frame(self) -> None:
+        if self.state.intersecting is None:
+            self.state.x += self._nudge
+            self.state.intersecting = self._intersecting
+
+    def _project_fields(self, program: Program, is_first: bool) -> None:
+        for index, collider in self._colliders.items():
+            if index not in self._totals:
+                self._totals[index] = allocate((len(self._x) // program.width, 4, program.width))
+            given = collider, self._totals[index], self._x, self._before, self.h, float(not is_first)
+            program.add(fields.project_fields, *given, metered=True)
+
+    def project(self, program: Program, is_first: bool) -> None:
+        """Fields come last, so that no pair pushes a vertex into a collider."""
         if self.has_pairs:
-            state, found = self.state, self.detector
-            given = found.surfaces.traits, found.candidates, found.zones, state.x, state.before
-            refresh = program.bind(refresh_pairs, *self._refreshing(program))
-            program.add(guard_pairs, *given, PARTING_SPEED * self.h, refresh, metered=True)
-        if self.bounces:
-            program.add(field_kernels.copy_rows, self._v, self._approach, metered=True)
+            if is_first:
+                self._project_fields(program, is_first)  # Pairs are then sought where the vertices end up.
+                self._find_pairs(program)
+            program.add(pairs.project_contacts, *self._contacts[:2], self.state.x, self.h, metered=True)
+        self._project_fields(program, is_first and not self.has_pairs)
 
-    def bounce(self, program: Program) -> None:
-        """Just after."""
-        if self.bounces and self.has_pairs:
-            program.add(bounce_contacts, *self.detector.listed, self.state.x, self.state.v, metered=True)
-        for obstacle in self.obstacles.values() if self.bounces else ():
-            given = obstacle, self._x, self._approach, self._v, self._slowest_bounce, 1 / self.h
-            program.add(field_kernels.bounce, *given, metered=True)
+    def _field_blocks(self, index: int, layout: BlockLayout, groups: slice) -> field_blocks.FieldBlocks:
+        settings, multipliers = self.context.tuning.block_contact, None
+        if settings.model == "augmented":
+            if index not in self._multipliers:
+                table = interleave(self._earlier_multipliers(index), layout.rows[:, 0])
+                self._multipliers[index] = SavedTable(table, layout.rows[:, 0], self.model.particle_count)
+            multipliers = self._multipliers[index].table[groups]
+        given = self._colliders[index], layout.vertices(groups), multipliers, settings, self.h
+        return with_arrays(field_blocks.FieldBlocks, *given)
 
-    def _on_fields(self, program: Program) -> np.ndarray:
+    def _pair_blocks(self, layout: BlockLayout) -> pair_blocks.PairBlocks:
+        if self._sorted_pairs is None:
+            model, stiffness, creep, *_ = self.context.tuning.block_contact
+            lists = (
+                np.zeros(size, np.uint32) for size in (4 * len(self._contacts.now), len(layout.colours) + 3)
+            )
+            given = *self._contacts[:2], *lists, layout.places, model != "penalty", stiffness, creep
+            self._sorted_pairs = pair_blocks.PairBlocks._make(given)
+        return self._sorted_pairs
+
+    def linearise(self, program: Program, layout: BlockLayout, is_first: bool) -> None:
+        if is_first and self.has_pairs:
+            self._find_pairs(program)
+            program.add(pair_blocks.sort_corners, self._pair_blocks(layout), metered=True)
+        if is_first and self.context.tuning.block_contact.model == "augmented":
+            for index in self._colliders:
+                multipliers = self._field_blocks(index, layout, slice(None)).multipliers
+                kept = self.context.tuning.block_contact.warm_start
+                program.add(field_blocks.warm_start_fields, multipliers, kept, metered=True)
+
+    def add_blocks(self, program: Program, layout: BlockLayout, colour: int, table: np.ndarray) -> None:
+        """Fields come last, so that hard contact sees the whole load on a vertex."""
+        groups = layout.colours[colour]
+        if self.has_pairs:
+            given = self._pair_blocks(layout), colour, self.state.x, table, layout.touched[groups]
+            program.add(pair_blocks.add_pair_blocks, *given, metered=True)
+        for index in self._colliders:
+            program.add(
+                field_blocks.add_field_blocks, self._field_blocks(index, layout, groups), table, metered=True
+            )
+
+    def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
+        if self.has_pairs:
+            program.add(pair_blocks.update_pair_forces, self._pair_blocks(layout), self.state.x, metered=True)
+        for index in self._multipliers:
+            against = self._field_blocks(index, layout, slice(None))
+            program.add(field_blocks.update_field_multipliers, against, metered=True)
+
+    def potentials(self, free: np.ndarray, h: float) -> Iterator[Potential]:
+        """Only fields have an energy. Pairs are kept apart by CCD alone."""
+        for index, surface in self._surfaces.items():
+            rows = self.model.collider_rows[index].rows
+            potential = FieldPotential(self.model.colliders[index], rows, surface, self.state, free, h)
+            if np.isfinite(h):
+                potential.multipliers[:] = self._earlier_multipliers(index)[free]
+                self._multipliers[index] = SavedTable(
+                    potential.multipliers[..., None], free[:, None], len(surface)
+                )
+            yield potential
+
+    def limit_motion(self, program: Program) -> None:
+        """CCD against the fields, and then between surfaces, which has the last word."""
+        finest = min((body.spacing for body in self.model.bodies), default=0.0)
+        for index, collider in self._colliders.items():
+            depth = min(self.model.colliders[index].depth, finest)
+            program.add(fields.sweep_fields, collider, depth, self._x, self._before, metered=True)
+        if self.has_pairs:
+            detector, state = self._detector, self.state
+            given = detector.surfaces.points, detector.broad, detector.zones, state.x, state.before
+            update = program.bind(*detector.update_call(program, state, self.h))
+            program.add(prevent_crossings, *given, SEPARATION_SPEED * self.h, update, metered=True)
+        if self._bounces and self._colliders:
+            self._earlier_v = allocate(self._v.shape)
+            program.add(copy_rows, self._v, self._earlier_v, metered=True)
+
+    def end(self, program: Program) -> None:
+        """Apply restitution."""
+        if self._bounces and self._finds_pairs:
+            program.add(pairs.bounce_contacts, *self._contacts[:2], self.state.x, self.state.v, metered=True)
+        for collider in self._colliders.values() if self._bounces else ():
+            numbers = self.model.restitution_threshold(self.h), 1 / self.h
+            program.add(
+                fields.bounce_fields, collider, self._x, self._earlier_v, self._v, *numbers, metered=True
+            )
+
+    @property
+    def has_failed(self) -> bool:
+        return self.has_pairs and self._detector.fault != 0
+
+    def grow(self) -> bool:
+        return self._detector.grow()
+
+    def end_frame(self) -> Iterator[History]:
+        if self.has_pairs and self._intersecting and self.state.frame % RECHECK_FRAMES == 0:
+            crossed = [tuple(parts) in self._intersecting for parts in self._part_pairs.tolist()]
+            self.state.intersecting = self._intersections(self._part_pairs[crossed], self.state.x)
+            self.is_outdated = self.state.intersecting != self._intersecting
+        if self._finds_pairs:
+            yield PairHistory(self._contacts.now[: self._contacts.used[0]].copy())
+        if self._multipliers:
+            names = self.model.collider_names
+            yield FieldHistory({names[index]: live.copy() for index, live in self._multipliers.items()})
+
+    def remark(self) -> str:
+        return describe_intersections(self.model, self._intersecting)
+
+    def _rows_on_fields(self) -> np.ndarray:
+        program = self.context.new_program()
         touching = allocate((len(self._x) // program.width, 1, program.width))
-        for obstacle in self.obstacles.values():
-            program.add(field_kernels.find_touching, obstacle, self._x, touching)
+        for collider in self._colliders.values():
+            program.add(fields.find_touching, collider, self._x, touching)
         program.run()
         return np.flatnonzero(touching)
 
-    def touching_rows(self, program: Program) -> np.ndarray:
-        """`program` is an empty one to work with."""
-        return np.append(self._on_fields(program), self.state.pairs["rows"].astype(int))
+    def constrained_rows(self) -> np.ndarray:
+        return np.append(self._rows_on_fields(), self._earlier_contacts()["rows"].astype(int))
 
-    def points(self, program: Program) -> np.ndarray:
-        """(contacts, 3) where things touch now. `program` is an empty one to work with."""
-        pairs = self.state.pairs[self.state.pairs["push"] > 0]
-        # A collider's skeleton comes second or lies inside it, so take the point on whichever side is a body.
-        sides = np.maximum(pairs["weights"] * np.where(pairs["rows"][:, :1] < len(self._x), 1, -1), 0)
-        between = np.einsum("kc,kcx->kx", sides, self.state.x[pairs["rows"], :3])
-        return np.concatenate([self._x[self._on_fields(program), :3], between])
+    def contact_points(self) -> np.ndarray:
+        contacts = self._earlier_contacts()
+        contacts = contacts[contacts["normal_force"] > 0]
+        # A collider's core features may lie inside it, so take the closest point on whichever side is a body.
+        sides = np.maximum(contacts["weights"] * np.where(contacts["rows"][:, :1] < len(self._x), 1, -1), 0)
+        between = np.einsum("kc,kcx->kx", sides, self.state.x[contacts["rows"], :3])
+        return np.concatenate([self._x[self._rows_on_fields(), :3], between])

@@ -1,249 +1,286 @@
-"""A tie is one constraint C = offset + Σ g·x over a few rows, with bounds on its force.
+"""Constraint rows, which join rigid bodies, vertices, colliders and the world alike.
 
-A contact is a group of three: its normal and two tangents. A joint is a group of up to nine. A tie's key
-comes from names, so what it remembers outlives a change of the scene.
+A constraint row is one scalar constraint C = offset + J·x, linear over a few particles, with bounds on its
+force. A rigid body counts as two particles: its centre and its rotation vector. A contact is a group of three
+constraints, along its normal and two tangents, and a joint is a group of up to nine. Keys come from names, so
+that a warm start outlives a change of the scene.
 """
 
-import hashlib
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numba import uint64
 
-from drapelab.solver.collision.closest import Point, cross, dot, greater, length, lesser, point, scaled, store
-from drapelab.solver.model.state import TIE_MEMORY
+from drapelab.solver.collision.posed_shapes import PosedShape, to_local
+from drapelab.solver.model.rigid import ROTATION
+from drapelab.solver.simd.algebra import Vec, minimum, store, vec, vec_at
+from drapelab.solver.simd.records import Int32, Key, Record, Records, Triple
 from drapelab.solver.simd.scalar import inlined, scalar
-from drapelab.solver.terms.contact.fields import ESCAPE_SPEED, STUCK
+from drapelab.solver.terms.contact_law import DEPENETRATION_SPEED, is_sticking, rebound_speed, stabilise
+from drapelab.solver.terms.tuning import ConstraintTuning
 
-SLOTS = 5  # a triangle and a rigid body
-TIE = np.dtype(
-    [
-        ("key", "u8"),
-        ("size", "i4"),  # of its group
-        ("count", "i4"),  # of its rows, which the whole group shares
-        ("rows", "u4", SLOTS),
-        ("solid", "?"),  # whether a contact has no deformable side, or a joint has one that is not a vertex
-        ("blow", "?"),  # whether it is a contact between solids that closes fast
-        ("gradients", "f8", (SLOTS, 3)),
-        ("offset", "f8"),
-        ("drift", "f8"),  # what colliders add to C over the substep
-        ("forgiven", "f8"),  # what has been taken off C: an error left for later, or damping's share
-        ("allowance", "f8"),  # of the error that it was born with, what it has yet to undo
-        ("lever", "f8"),  # m for a unit of C
-        ("compliance", "f8"),
-        ("low", "f8"),
-        ("high", "f8"),
-        ("force", "f8"),  # along the gradients
-        ("mass", "f8"),  # 1/Σ w|g|²
-        ("gain", "f8"),  # VBD's stiffness, in mass/h²
-        (
-            "burden",
-            "f8",
-        ),  # kg: the heaviest body in a joint's chain of rigid bodies; infinite in other joints
-        ("absorbed", "f8"),  # N of a blow that VBD has taken out beforehand
-        ("trial", "f8"),  # VBD's force at the current positions
-        ("stiffness", "f8"),  # and its slope
-        ("friction", "f8"),
-        ("rebound", "f8"),  # m/s at which to part
-        ("direction", "f8", 3),  # of a contact's tie
-        ("point", "f8", 3),  # of a contact
-    ],
-    align=True,
-)
-TALLY = np.dtype([(name, "i8") for name in ("joints", "ties", "remembered", "buckets", "full")])
-_SKEW = 0.6, 0.48, 0.64  # tangents are taken across it, so that they change smoothly on any usual face
-_BLOW = 0.2  # m/s
+SLOTS = 5  # The most particles in a constraint: a triangle's three, and a rigid body's two.
+_SKEW = Vec(0.6, 0.48, 0.64)  # Tangents are taken across it, so that they change smoothly on any usual face.
+_IMPACT_SPEED = 0.2  # m/s
 
 
-class TieLaw(NamedTuple):
-    """How a method treats ties. docs/rigid.md has the reasons."""
+class ConstraintRow(Record):
+    key: Key
+    group_size: Int32
+    used_slots: Int32
+    particles: Annotated[np.ndarray, f"{SLOTS}u4"]  # rows of the state, which a whole group shares
+    is_stiff: bool  # a contact with no deformable side, or a joint with a side that is not a vertex
+    is_impact: bool  # a stiff contact that closes fast
+    jacobian: Annotated[np.ndarray, f"({SLOTS},3)f8"]
+    offset: float
+    kinematic_change: float  # what moving colliders add to C over the substep
+    bias: float  # what is taken off C: the error left for later substeps, or a damper's share
+    slop: float  # the initial error that it has yet to undo; for a tangent, the slip that it has to undo
+    lever: float  # m for each unit of C
+    compliance: float
+    min_force: float
+    max_force: float
+    force: float  # the multiplier, N for each unit of the Jacobian
+    mass: float  # the effective mass, 1/(J W Jᵀ)
+    gain: float  # the penalty stiffness in a block, in effective masses over h²
+    chain_mass: float  # kg: the heaviest body in a joint's chain of rigid bodies; infinite in other joints
+    impact_force: float  # N of an impact that was projected out before the block solve
+    trial_force: float  # the force at the current positions, during a block solve
+    trial_stiffness: float  # the slope of that force
+    friction: float
+    rebound_speed: float  # m/s
+    direction: Triple  # of a contact's normal or tangent
+    point: Triple  # m: where a contact is
 
-    h: float
-    slowest_bounce: float = 0.0
-    forgiving: float = 0.0  # share of a hard tie's error that a substep leaves for later
-    memory: float = 0.0  # share of its force that a hard tie keeps
-    highest_gain: float = 1.0
-    softening: float = 1.0  # of compliances
-    accumulates: bool = True  # whether a compliant tie counts the force of earlier sweeps, as XPBD's does
+
+class WarmStart(Record):
+    """What a constraint hands on to the next substep."""
+
+    key: Key
+    force: float
+    gain: float
+    slop: float
 
 
-class Ties(NamedTuple):
-    all: np.ndarray  # (capacity,) TIE: the joints', then the contacts'. The last three take any overflow.
-    tally: np.ndarray  # (1,) TALLY
-    memory: np.ndarray  # (capacity,) TIE_MEMORY of the substep before
-    buckets: np.ndarray  # (capacity,) int32 a memory with each hash, or −1
-    following: np.ndarray  # (capacity,) int32 the next with that hash
-    heft: np.ndarray  # (n,) how many times heavier each row seems to the method
+class ConstraintCounts(Record):
+    joints: int  # the joints' constraints, which come first
+    total: int  # those and the contacts'
+    warm_starts: int
+    is_full: bool
+
+
+class Constraints(NamedTuple):
+    """All constraint rows of a substep, and what their kernels need."""
+
+    all: Records[ConstraintRow]  # (capacity,); the last three take any overflow
+    counts: Records[ConstraintCounts]  # (1,)
+    warm_starts: Records[WarmStart]  # (capacity,)
+    buckets: np.ndarray  # (capacity,) int32 a hash table's first warm start for each bucket, or −1
+    following: np.ndarray  # (capacity,) int32 the next warm start in the same bucket, or −1
     x: np.ndarray
     v: np.ndarray
     before: np.ndarray
-    law: TieLaw
-
-
-def storage(capacity: int) -> tuple[np.ndarray, ...]:
-    """The first five of `Ties`."""
-    links = np.zeros((2, capacity), np.int32)
-    return np.zeros(capacity, TIE), np.zeros(1, TALLY), np.zeros(capacity, TIE_MEMORY), *links
-
-
-def key_of(name: str) -> int:
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest())
+    h: float
+    restitution_threshold: float  # m/s
+    tuning: ConstraintTuning
 
 
 @inlined
-def mixed(key: int, other: int) -> int:
+def combine_keys(key: int, other: int) -> int:
     product = (uint64(key) ^ uint64(key) >> uint64(29)) * uint64(0x2545F4914F6CDD1D)
     return product + uint64(other)
 
 
 @inlined
-def _bucket(key: int, tally: Any) -> int:
-    return (mixed(key, 0) >> uint64(33)) * uint64(tally.buckets) >> uint64(31)
+def _bucket_count(system: Constraints) -> int:
+    return max(system.counts[0].warm_starts, 1)
 
 
 @inlined
-def index_memory(ties: Ties) -> None:
-    tally = ties.tally[0]
-    tally.buckets = max(tally.remembered, 1)
-    for bucket in range(tally.buckets):
-        ties.buckets[bucket] = -1
-    for index in range(tally.remembered):
-        bucket = _bucket(ties.memory[index].key, tally)
-        ties.following[index], ties.buckets[bucket] = ties.buckets[bucket], index
+def _bucket(system: Constraints, key: int) -> int:
+    return (combine_keys(key, 0) >> uint64(33)) * uint64(_bucket_count(system)) >> uint64(31)
 
 
 @inlined
-def recall(ties: Ties, key: int) -> int:
-    """The index of its memory, or −1."""
-    index = ties.buckets[_bucket(key, ties.tally[0])]
-    while index >= 0 and ties.memory[index].key != key:
-        index = ties.following[index]
+def index_warm_starts(system: Constraints) -> None:
+    for bucket in range(_bucket_count(system)):
+        system.buckets[bucket] = -1
+    for index in range(system.counts[0].warm_starts):
+        bucket = _bucket(system, system.warm_starts[index].key)
+        system.following[index], system.buckets[bucket] = system.buckets[bucket], index
+
+
+@inlined
+def find_warm_start(system: Constraints, key: int) -> int:
+    """The index of the warm start with this key, or −1."""
+    index = system.buckets[_bucket(system, key)]
+    while index >= 0 and system.warm_starts[index].key != key:
+        index = system.following[index]
     return index
 
 
 @inlined
-def slope(tie: Any, rows: Any) -> float:
-    """Σ g·rows"""
+def jacobian_times(row: ConstraintRow, values: np.ndarray) -> float:
+    """J·x or J·v."""
     total = 0.0
-    for slot in range(tie.count):
-        total += dot(point(tie.gradients, slot), point(rows, tie.rows[slot]))
+    for slot in range(row.used_slots):
+        total += vec_at(row.jacobian, slot) @ vec_at(values, row.particles[slot])
     return total
 
 
 @inlined
-def value(tie: Any, x: Any) -> float:
-    return tie.offset + slope(tie, x)
+def value(row: ConstraintRow, x: np.ndarray) -> float:
+    """C, less its bias."""
+    return row.offset + jacobian_times(row, x)
 
 
 @inlined
-def coupling(tie: Any, other: Any, x: Any) -> float:
+def coupling(row: ConstraintRow, other: ConstraintRow, x: np.ndarray) -> float:
+    """The entry of J W Jᵀ for two constraints of one group."""
     total = 0.0
-    for slot in range(tie.count):
-        total += x[tie.rows[slot], 3] * dot(point(tie.gradients, slot), point(other.gradients, slot))
+    for slot in range(row.used_slots):
+        total += x[row.particles[slot], 3] * (vec_at(row.jacobian, slot) @ vec_at(other.jacobian, slot))
     return total
 
 
 @inlined
-def push(tie: Any, target: Any, x: Any, impulse: float) -> None:
-    for slot in range(tie.count):
-        row = tie.rows[slot]
+def apply_impulse(row: ConstraintRow, target: np.ndarray, x: np.ndarray, impulse: float) -> None:
+    """Add W Jᵀ times the impulse to `target`: the positions or the velocities."""
+    for slot in range(row.used_slots):
+        particle = row.particles[slot]
         for axis in range(3):
-            target[row, axis] += tie.gradients[slot, axis] * (impulse * x[row, 3])
+            target[particle, axis] += row.jacobian[slot, axis] * (impulse * x[particle, 3])
 
 
 @inlined
-def add_row(tie: Any, row: int, gradient: Point) -> None:
-    tie.rows[tie.count] = row
-    store(tie.gradients[tie.count], gradient)
-    tie.count += 1
+def add_particle(row: ConstraintRow, particle: int, gradient: Vec) -> None:
+    row.particles[row.used_slots] = particle
+    store(row.jacobian[row.used_slots], gradient)
+    row.used_slots += 1
 
 
 @inlined
-def weigh(tie: Any, x: Any, heft: Any) -> None:
-    """A tie that can move nothing has no mass."""
-    mobility = 0.0
-    for slot in range(tie.count):
-        gradient = point(tie.gradients, slot)
-        mobility += x[tie.rows[slot], 3] / heft[tie.rows[slot]] * dot(gradient, gradient)
-    tie.mass = 1 / mobility if mobility > 0 else 0.0
-
-
-@inlined
-def inherit(ties: Ties, tie: Any, old: int, error: float) -> None:
-    """Take over from a memory. `error` is C at the start, where that is a violation."""
-    law, size = ties.law, abs(error)
-    tie.force, tie.gain, tie.allowance = 0.0, 1.0, size
-    if old >= 0:
-        memory = ties.memory[old]
-        tie.force, tie.gain = law.memory * memory.force, memory.gain
-        tie.allowance = lesser(size, memory.allowance)
-    tie.allowance = greater(tie.allowance - ESCAPE_SPEED * law.h / tie.lever, 0.0)
-    tie.forgiven = np.copysign(greater(tie.allowance, law.forgiving * size), error)
-
-
-@inlined
-def open_contact(ties: Ties, key: int, at: Point, normal: Point, solid: bool) -> int:
-    """Returns its first tie, to add both sides to and then to close."""
-    tally = ties.tally[0]
-    first = tally.ties
-    if first + 6 > len(ties.all):
-        tally.full = 1
+def add_shape(row: ConstraintRow, shape: PosedShape, force: Vec, torque: Vec) -> None:
+    """Add a rigid body or a collider, on which a unit of the constraint's force puts this force and torque."""
+    if shape.is_rigid:
+        add_particle(row, shape.row, force)
+        add_particle(
+            row, shape.row + ROTATION, to_local(shape.before, torque).times(vec(shape.per_root_inertia))
+        )
     else:
-        tally.ties += 3
-    tangent = cross(normal, _SKEW)
-    tangent = scaled(tangent, 1 / (length(tangent) + 1e-100))
-    for index, direction in enumerate((normal, tangent, cross(normal, tangent))):
-        tie = ties.all[first + index]
-        tie.key, tie.size, tie.count, tie.solid = key, 3, 0, solid
-        tie.drift, tie.lever, tie.compliance, tie.absorbed = 0.0, 1.0, 0.0, 0.0
-        store(tie.direction, direction)
-    store(ties.all[first].point, at)
+        row.kinematic_change += force @ vec(shape.travel) + torque @ vec(shape.rotation)
+
+
+@inlined
+def set_effective_mass(system: Constraints, row: ConstraintRow) -> None:
+    """It is zero for a constraint that can move nothing."""
+    inverse = 0.0
+    for slot in range(row.used_slots):
+        particle, gradient = row.particles[slot], vec_at(row.jacobian, slot)
+        inverse += system.x[particle, 3] / system.tuning.mass_scale[particle] * (gradient @ gradient)
+    row.mass = 1 / inverse if inverse > 0 else 0.0
+
+
+@inlined
+def warm_start(system: Constraints, row: ConstraintRow, old: int, error: float) -> None:
+    """Start a constraint from the warm start `old`, if it is not −1. `error` is its violation at the start."""
+    row.force, row.gain, slop = 0.0, 1.0, np.inf
+    if old >= 0:
+        earlier = system.warm_starts[old]
+        row.force, row.gain, slop = system.tuning.warm_start * earlier.force, earlier.gain, earlier.slop
+    row.slop, bias = stabilise(
+        abs(error), slop, DEPENETRATION_SPEED * system.h / row.lever, system.tuning.alpha
+    )
+    row.bias = np.copysign(bias, error)
+
+
+@inlined
+def begin_contact(system: Constraints, key: int, at: Vec, normal: Vec, is_stiff: bool) -> int:
+    """Append a contact's three constraints, and return the first.
+
+    Add both sides, then call `finish_contact`.
+    """
+    counts = system.counts[0]
+    first = counts.total
+    if first + 6 > len(system.all):
+        counts.is_full = True
+    else:
+        counts.total += 3
+    tangent = normal.cross(_SKEW).unit()
+    for index, direction in enumerate((normal, tangent, normal.cross(tangent))):
+        row = system.all[first + index]
+        row.key, row.group_size, row.used_slots, row.is_stiff = key, 3, 0, is_stiff
+        row.kinematic_change, row.lever, row.compliance, row.impact_force = 0.0, 1.0, 0.0, 0.0
+        store(row.direction, direction)
+    store(system.all[first].point, at)
     return first
 
 
+@inlined
+def add_contact_side(system: Constraints, first: int, shape: PosedShape, arm: Vec, sign: float) -> None:
+    """Add a shape to a contact.
+
+    `arm` runs from its origin to the contact, and `sign` is that of its force.
+    """
+    for row in system.all[first : first + 3]:
+        force = vec(row.direction) * sign
+        add_shape(row, shape, force, arm.cross(force))
+
+
 @scalar
-def close_contact(ties: Ties, first: int, gap: float, friction: float, restitution: float) -> None:
-    """`gap` is at the start of the substep."""
-    law, old, normal = ties.law, recall(ties, ties.all[first].key), ties.all[first]
-    inherit(ties, normal, old, lesser(gap, 0.0))
+def finish_contact(
+    system: Constraints, first: int, gap: float, friction: float, restitutions: tuple[float, float]
+) -> None:
+    """Warm start a contact, and set its offsets from its `gap` at the start of the substep."""
+    tuning, normal = system.tuning, system.all[first]
+    old = find_warm_start(system, normal.key)
+    warm_start(system, normal, old, minimum(gap, 0.0))
     for index in range(3):
-        tie, start = ties.all[first + index], gap
-        if index:  # a contact that sticks makes up for its slip
-            start = ties.memory[old + index].allowance if old >= 0 else 0.0
-            tie.force = law.memory * ties.memory[old + index].force if old >= 0 else 0.0
-            tie.forgiven = law.forgiving * start
-        tie.offset = start - tie.forgiven + tie.drift - slope(tie, ties.before)
-        weigh(tie, ties.x, ties.heft)
-    approach = -slope(normal, ties.v) - normal.drift / law.h
-    normal.friction, normal.blow = friction, normal.solid and approach > _BLOW
-    normal.rebound = restitution * approach if approach > law.slowest_bounce else 0.0
+        row, start = system.all[first + index], gap
+        if index:  # A contact that sticks starts from the slip that it has yet to undo.
+            start = system.warm_starts[old + index].slop if old >= 0 else 0.0
+            row.force = tuning.warm_start * system.warm_starts[old + index].force if old >= 0 else 0.0
+            row.bias = tuning.alpha * start
+        row.offset = start - row.bias + row.kinematic_change - jacobian_times(row, system.before)
+        set_effective_mass(system, row)
+    approach = -jacobian_times(normal, system.v) - normal.kinematic_change / system.h
+    normal.friction, normal.is_impact = friction, normal.is_stiff and approach > _IMPACT_SPEED
+    normal.rebound_speed = rebound_speed(
+        restitutions[0], restitutions[1], approach, system.restitution_threshold
+    )
 
 
 @inlined
-def within_cone(a: float, b: float, limit: float) -> float:
-    """The share of a tangential force that Coulomb's law lets through."""
-    return lesser(limit / (np.sqrt(a * a + b * b) + 1e-100), 1.0)
+def note_slips(system: Constraints) -> None:
+    """Keep the slip of each contact that sticks, for the next substep to undo."""
+    for first in range(system.counts[0].joints, system.counts[0].total, 3):
+        normal, a, b = system.all[first], system.all[first + 1], system.all[first + 2]
+        sticks = is_sticking(Vec(a.force, b.force, 0.0), normal.friction, normal.force)
+        a.slop = value(a, system.x) + a.bias if sticks else 0.0
+        b.slop = value(b, system.x) + b.bias if sticks else 0.0
 
 
 @inlined
-def note_slips(ties: Ties) -> None:
-    for first in range(ties.tally[0].joints, ties.tally[0].ties, 3):
-        normal, a, b = ties.all[first], ties.all[first + 1], ties.all[first + 2]
-        stuck = (
-            normal.force > 0 and within_cone(a.force, b.force, STUCK * normal.friction * normal.force) == 1
-        )
-        a.allowance = (value(a, ties.x) + a.forgiven) * stuck
-        b.allowance = (value(b, ties.x) + b.forgiven) * stuck
+def store_warm_starts(system: Constraints) -> None:
+    counts = system.counts[0]
+    counts.warm_starts = counts.total
+    for index in range(counts.total):
+        row, kept = system.all[index], system.warm_starts[index]
+        kept.key, kept.force, kept.gain, kept.slop = row.key, row.force, row.gain, row.slop
+        if index >= counts.joints:
+            in_group = (index - counts.joints) % 3
+            if system.all[index - in_group].is_impact:
+                kept.force = row.trial_force  # The force of an impact is no guide to the next substep.
+            if in_group:
+                kept.key = combine_keys(row.key, 0)  # A tangent is only found by way of its normal.
 
 
-@inlined
-def remember(ties: Ties) -> None:
-    tally = ties.tally[0]
-    tally.remembered = tally.ties
-    for index in range(tally.ties):
-        tie, memory = ties.all[index], ties.memory[index]
-        memory.key, memory.force, memory.gain, memory.allowance = tie.key, tie.force, tie.gain, tie.allowance
-        if index >= tally.joints and ties.all[index - (index - tally.joints) % 3].blow:
-            memory.force = tie.trial  # a blow is no guide to the next substep
-        if index >= tally.joints and (index - tally.joints) % 3:
-            memory.key = mixed(tie.key, 0)  # a tangent is found by way of its normal
+@scalar
+def sum_reactions(system: Constraints, forces: np.ndarray) -> None:
+    """Set `forces` (n, 3) to Jᵀf, the force of all constraints on each row of the state."""
+    for particle in range(len(forces)):
+        forces[particle, 0] = forces[particle, 1] = forces[particle, 2] = 0.0
+    for row in system.all[: system.counts[0].total]:
+        for slot in range(row.used_slots):
+            for axis in range(3):
+                forces[row.particles[slot], axis] += row.force * row.jacobian[slot, axis]

@@ -1,134 +1,144 @@
-"""Ties under PBD and XPBD (Müller et al. 2020), and the velocity pass that ends any method's substep."""
-
-from typing import Any
+"""Projects the constraint rows (Müller et al. 2020), and corrects the velocities at the end of a substep."""
 
 import numpy as np
 
-from drapelab.solver.collision.closest import greater, lesser, minus, point, scaled, store
-from drapelab.solver.model.rigid import TURN
+from drapelab.solver.collision.posed_shapes import PosedShape
+from drapelab.solver.model.rigid import ROTATION
+from drapelab.solver.simd.algebra import Vec, clamp, minimum, store, vec_at
+from drapelab.solver.simd.dense import RHS, eliminate, substitute
+from drapelab.solver.simd.records import Records
 from drapelab.solver.simd.scalar import inlined, scalar
+from drapelab.solver.terms.contact_law import coulomb_cone, normal_force
 from drapelab.solver.terms.rigid.constraints import (
-    Ties,
+    ConstraintRow,
+    Constraints,
+    apply_impulse,
     coupling,
     note_slips,
-    push,
-    remember,
+    store_warm_starts,
     value,
-    within_cone,
 )
-from drapelab.solver.terms.rigid.dense import LARGEST, eliminate, substitute
-from drapelab.solver.terms.rigid.joints import Joints, straighten
-from drapelab.solver.terms.rigid.solids import take_turn
+from drapelab.solver.terms.rigid.integration import apply_rotation
+from drapelab.solver.terms.rigid.joints import Joints, linearise_joint
 
-_BLOW_SWEEPS = 10  # more, or a box that lands flat is spun by whichever corner comes first
+_IMPACT_SWEEPS = 10  # Impacts get extra sweeps, or a box that lands flat is spun by its first corner.
 
 
 @scalar
-def _press(ties: Any, first: int, rows: Any, x: Any, scale: float) -> None:
-    """Solve one contact, on positions with `scale` = h² or on velocities with h."""
-    normal, a, b = ties[first], ties[first + 1], ties[first + 2]
-    force = greater(normal.force - value(normal, rows) * normal.mass / scale, 0.0)
+def _solve_contact(
+    rows: Records[ConstraintRow], first: int, target: np.ndarray, x: np.ndarray, scale: float
+) -> None:
+    """Solve one contact on `target`: the positions, with `scale` = h², or the velocities, with h."""
+    normal, a, b = rows[first], rows[first + 1], rows[first + 2]
+    force = normal_force(normal.force, value(normal, target), normal.mass / scale)
     if force == 0 and normal.force == 0:
         return
-    push(normal, rows, x, (force - normal.force) * scale)
-    normal.force, stiffness = (
-        force,
-        lesser(a.mass, b.mass) / scale,
-    )  # one for both, so friction opposes the slip
-    along, across = a.force - stiffness * value(a, rows), b.force - stiffness * value(b, rows)
-    kept = within_cone(along, across, normal.friction * force)
-    push(a, rows, x, (along * kept - a.force) * scale)
-    push(b, rows, x, (across * kept - b.force) * scale)
-    a.force, b.force = along * kept, across * kept
+    apply_impulse(normal, target, x, (force - normal.force) * scale)
+    stiffness = minimum(a.mass, b.mass) / scale  # Both tangents share one, so that friction opposes the slip.
+    trial = Vec(a.force - stiffness * value(a, target), b.force - stiffness * value(b, target), 0.0)
+    friction, _ = coulomb_cone(trial, normal.friction, force)
+    apply_impulse(a, target, x, (friction.x - a.force) * scale)
+    apply_impulse(b, target, x, (friction.y - b.force) * scale)
+    normal.force, a.force, b.force = force, friction.x, friction.y
 
 
 @scalar
-def press_blows(ties: Ties, rows: Any, scale: float) -> None:
-    for _ in range(_BLOW_SWEEPS):
-        blows = 0
-        for first in range(ties.tally[0].joints, ties.tally[0].ties, 3):
-            if ties.all[first].blow:
-                _press(ties.all, first, rows, ties.x, scale)
-                blows += ties.all[first].force > 0
-        if not blows:
+def solve_impacts(system: Constraints, target: np.ndarray, scale: float) -> None:
+    for _ in range(_IMPACT_SWEEPS):
+        pressing = 0
+        for first in range(system.counts[0].joints, system.counts[0].total, 3):
+            if system.all[first].is_impact:
+                _solve_contact(system.all, first, target, system.x, scale)
+                pressing += system.all[first].force > 0
+        if not pressing:
             return
 
 
+@inlined
+def _solve_stiff_backwards(system: Constraints, target: np.ndarray, scale: float) -> None:
+    """Complete a symmetric Gauss–Seidel sweep. A sweep in one direction only would set a tower swaying."""
+    for first in range(system.counts[0].total - 3, system.counts[0].joints - 1, -3):
+        if system.all[first].is_stiff:
+            _solve_contact(system.all, first, target, system.x, scale)
+    solve_impacts(system, target, scale)
+
+
 @scalar
-def project_touches(ties: Ties) -> None:
-    """Solids are swept there and back. One way only, the error is not symmetric, and sets a tower swaying."""
-    for first in range(ties.tally[0].joints, ties.tally[0].ties, 3):
-        _press(ties.all, first, ties.x, ties.x, ties.law.h**2)
-    for first in range(ties.tally[0].ties - 3, ties.tally[0].joints - 1, -3):
-        if ties.all[first].solid:
-            _press(ties.all, first, ties.x, ties.x, ties.law.h**2)
-    press_blows(ties, ties.x, ties.law.h**2)
+def project_contacts(system: Constraints) -> None:
+    for first in range(system.counts[0].joints, system.counts[0].total, 3):
+        _solve_contact(system.all, first, system.x, system.x, system.h**2)
+    _solve_stiff_backwards(system, system.x, system.h**2)
 
 
 @inlined
-def _solve_bounded(group: Any, free: int, system: Any) -> None:
+def _solve_bounded(group: Records[ConstraintRow], unbounded: int, matrix: np.ndarray) -> None:
     """One projected Gauss–Seidel sweep over what elimination has left: the motor, and then the limits."""
-    for row in range(free, len(group)):
-        tie = group[row]
-        wanted = tie.force + system[row, LARGEST] / system[row, row]
-        system[row, LARGEST] = change = lesser(greater(wanted, tie.low), tie.high) - tie.force
-        for later in range(row + 1, len(group)):
-            system[later, LARGEST] -= system[row, later] * change
+    for index in range(unbounded, len(group)):
+        row = group[index]
+        wanted = row.force + matrix[index, RHS] / matrix[index, index]
+        matrix[index, RHS] = change = clamp(wanted, row.min_force, row.max_force) - row.force
+        for later in range(index + 1, len(group)):
+            matrix[later, RHS] -= matrix[index, later] * change
 
 
 @scalar
-def project_joints(ties: Ties, solids: Any, joints: Joints, system: Any) -> None:
-    """A joint's ties are solved together: (h² ∇C W ∇Cᵀ + α) Δf = −C − α f."""
-    x, scale = ties.x, ties.law.h**2
+def project_joints(
+    system: Constraints, shapes: Records[PosedShape], joints: Joints, matrix: np.ndarray
+) -> None:
+    """Solve each joint's constraints as one block: (h² J W Jᵀ + α) Δf = −C − α f."""
+    x, scale = system.x, system.h**2
     for joint in joints.all:
-        straighten(ties, solids, joint, joints.measures)
-        group, free = ties.all[joint.first : joint.first + joint.size], 0
-        for row, tie in enumerate(group):
-            for column in range(row, len(group)):
-                system[row, column] = scale * coupling(tie, group[column], x)
-            system[row, row] = system[row, row] * (1 + 1e-10) + tie.compliance if tie.mass else np.inf
-            system[row, LARGEST] = -value(tie, x) - tie.compliance * tie.force * ties.law.accumulates
-            free += tie.high - tie.low == np.inf and tie.low == -tie.high
-        eliminate(system, len(group), free)
-        _solve_bounded(group, free, system)
-        substitute(system, len(group), free)
-        for row, tie in enumerate(group):
-            tie.force += system[row, LARGEST]
-            push(tie, x, x, system[row, LARGEST] * scale)
+        linearise_joint(system, shapes, joint, joints.coordinates)
+        group, unbounded = system.all[joint.first : joint.first + joint.size], 0
+        for index, row in enumerate(group):
+            for column in range(index, len(group)):
+                matrix[index, column] = scale * coupling(row, group[column], x)
+            matrix[index, index] = matrix[index, index] * (1 + 1e-10) + row.compliance if row.mass else np.inf
+            matrix[index, RHS] = -value(row, x) - row.compliance * row.force * system.tuning.accumulates
+            unbounded += row.min_force == -np.inf and row.max_force == np.inf
+        eliminate(matrix, len(group), unbounded)
+        _solve_bounded(group, unbounded, matrix)
+        substitute(matrix, len(group), unbounded)
+        for index, row in enumerate(group):
+            row.force += matrix[index, RHS]
+            apply_impulse(row, x, x, matrix[index, RHS] * scale)
 
 
 @inlined
-def _correct_velocities(ties: Ties) -> None:
-    """Solids part at the speed that restitution gives, not at the one that undid their overlap."""
-    every, tally, h = ties.all, ties.tally[0], ties.law.h
-    for first in range(tally.joints, tally.ties, 3):
-        normal = every[first]
-        for tie in every[first : first + 3]:
-            tie.trial, tie.force = tie.force, tie.force + tie.absorbed
-        touches = normal.force > 0 or value(normal, ties.x) < 0.05 * normal.rebound * h
-        settles = normal.solid and not ties.law.memory  # a resting multiplier must not be disturbed
-        normal.solid = touches and normal.mass > 0 and (settles or normal.blow or normal.rebound > 0)
-        normal.blow &= normal.solid
-        if normal.solid:
-            for tie in every[first : first + 3]:
-                tie.offset, tie.mass = tie.drift / h, 1 / coupling(tie, tie, ties.x)
-            normal.offset -= normal.rebound
-            _press(every, first, ties.v, ties.x, h)
-    for first in range(tally.ties - 3, tally.joints - 1, -3):
-        if every[first].solid:
-            _press(every, first, ties.v, ties.x, h)
-    press_blows(ties, ties.v, h)
+def _solve_velocities(system: Constraints) -> None:
+    """Make contacts part at the speed that restitution gives, and not at the one that undid their overlap.
+
+    From here on, `is_stiff` marks the contacts that take part, and `trial_force` keeps each earlier force.
+    """
+    rows, counts, h = system.all, system.counts[0], system.h
+    for first in range(counts.joints, counts.total, 3):
+        normal = rows[first]
+        for row in rows[first : first + 3]:
+            row.trial_force, row.force = row.force, row.force + row.impact_force
+        touches = normal.force > 0 or value(normal, system.x) < 0.05 * normal.rebound_speed * h
+        is_resting = normal.is_stiff and not system.tuning.warm_start  # A warm start must not be disturbed.
+        normal.is_stiff = (
+            touches and normal.mass > 0 and (is_resting or normal.is_impact or normal.rebound_speed > 0)
+        )
+        normal.is_impact &= normal.is_stiff
+        if normal.is_stiff:
+            for row in rows[first : first + 3]:
+                row.offset, row.mass = row.kinematic_change / h, 1 / coupling(row, row, system.x)
+            normal.offset -= normal.rebound_speed
+            _solve_contact(rows, first, system.v, system.x, h)
+    _solve_stiff_backwards(system, system.v, h)
 
 
 @scalar
-def end_substep(ties: Ties, rigids: Any) -> None:
-    """After the particles' velocities have been updated."""
-    x, v, h = ties.x, ties.v, ties.law.h
+def end_substep(system: Constraints, rigids: Records[PosedShape]) -> None:
+    """Take the rigid bodies' velocities from their motion, correct those at contacts, and rotate the bodies."""
+    x, v, h = system.x, system.v, system.h
     for rigid in rigids:
-        for row in (rigid.row + 0, rigid.row + TURN):
-            store(v[row], scaled(minus(point(x, row), point(ties.before, row)), 1 / h))
-    note_slips(ties)
-    _correct_velocities(ties)
-    remember(ties)
+        for is_rotation in range(2):
+            row = rigid.row + ROTATION * is_rotation
+            store(v[row], (vec_at(x, row) - vec_at(system.before, row)) * (1 / h))
+    note_slips(system)
+    _solve_velocities(system)
+    store_warm_starts(system)
     for rigid in rigids:
-        take_turn(rigid, x, v, h)
+        apply_rotation(rigid, x, v, h)

@@ -1,177 +1,200 @@
-"""A model's rigid bodies and joints: the storage, and the calls that the methods make."""
+"""The rigid system: rigid bodies, their contacts with everything else, and joints."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from drapelab.solver.collision.bvh import Trees, grow_trees
-from drapelab.solver.methods.layout import VertexGroups
+from drapelab.solver.collision.bvh import build_bvh
+from drapelab.solver.collision.posed_shapes import pair_code, posed_shapes
 from drapelab.solver.model.model import Model
-from drapelab.solver.model.rigid import Joint, RigidBody
-from drapelab.solver.model.state import State
+from drapelab.solver.model.state import History, RowMap, State
+from drapelab.solver.simd.dense import dense_system
 from drapelab.solver.simd.program import Program
-from drapelab.solver.terms.rigid import blocks, projection
-from drapelab.solver.terms.rigid.constraints import SLOTS, TieLaw, Ties, storage
-from drapelab.solver.terms.rigid.dense import LARGEST
-from drapelab.solver.terms.rigid.joints import begin_joints, begin_substep, joints_of
-from drapelab.solver.terms.rigid.solid_contacts import touch_solids
-from drapelab.solver.terms.rigid.solids import pair_code, predict_rigids, solids_of
-from drapelab.solver.terms.rigid.surfaces import surface_list, surfaces_of, touch_surfaces
+from drapelab.solver.simd.records import Records
+from drapelab.solver.terms.base import Term, TermContext
+from drapelab.solver.terms.grab import grab_joints
+from drapelab.solver.terms.rigid import blocks, joints, projection
+from drapelab.solver.terms.rigid.constraints import (
+    SLOTS,
+    ConstraintCounts,
+    ConstraintRow,
+    Constraints,
+    WarmStart,
+    sum_reactions,
+)
+from drapelab.solver.terms.rigid.integration import predict_rigids
+from drapelab.solver.terms.rigid.joint_tables import joint_tables
+from drapelab.solver.terms.rigid.shape_contacts import collide_shapes
+from drapelab.solver.terms.rigid.surface_contacts import collide_meshes, collision_meshes, meshes_met
+from drapelab.solver.terms.vertex_blocks import BlockLayout
 
-FIRST_ROOM = 600, 60  # ties, and so many more for each rigid body; running out costs a repeated frame
-MOST_TIES = 3_000_000
+# There is room at first for this many constraint rows of contacts, and for so many more for each rigid body.
+# When that runs out, it is enlarged and the frame is run again.
+FIRST_CAPACITY = 600, 60
+MOST_CONSTRAINTS = 3_000_000
 
 
-def _spared(model: Model) -> list[int]:
+@dataclass(frozen=True)
+class WarmStarts(History):
+    """Without these, any overlap or joint error counts as new, and is undone gently."""
+
+    records: Records[WarmStart]
+
+    outdated_by = ("teleport", "constraints")
+
+
+@dataclass(frozen=True)
+class Reactions(History):
+    """What joints and the contacts of rigid bodies did in the latest substep."""
+
+    forces: np.ndarray  # (n, 3) N on each row of the state
+    contact_points: np.ndarray  # (k, 3) m
+
+    outdated_by = ("teleport",)
+
+    def transferred(self, rows: RowMap) -> "Reactions":
+        return Reactions(rows.gather(self.forces, np.zeros(3)), self.contact_points)
+
+
+class _Capacity:
+    """How many constraint rows the contacts have needed so far."""
+
+    def __init__(self, model: Model) -> None:
+        self.rows = FIRST_CAPACITY[0] + FIRST_CAPACITY[1] * len(model.rigids)
+
+
+def _excluded_pairs(model: Model) -> list[int]:
     """A rigid body does not collide with what it is joined to, nor with a span that ends on it."""
-    numbers = {name: index for index, name in enumerate([*model.solid_names, None, *model.body_names])}
-    pairs = [(joint.body.owner, joint.to.owner) for joint in model.joints if not joint.law.collide]
+    names = [*model.shape_names, None, *(body.name for body in model.bodies)]
+    numbers = {name: index for index, name in enumerate(names)}
+    pairs = [(joint.body.owner, joint.to.owner) for joint in model.joints if not joint.settings.collide]
     pairs += [(name, end.body) for name, span in model.spans().items() for end in span.between]
     return [pair_code(*sorted((numbers[a], numbers[b]))) for a, b in pairs]
 
 
-class Linkage:
-    """It lasts as long as the model. `load` readies it for a recording. Without ties it records nothing."""
+class RigidSystem(Term):
+    def __init__(self, context: TermContext) -> None:
+        super().__init__(context)
+        model, state = self.model, self.state
+        self._shapes = posed_shapes(model, _excluded_pairs(model))
+        self._rigids = self._shapes.all[: len(model.rigids)]
+        self._joints = joint_tables(model, [*grab_joints(model, state), *model.joints])
+        self._matrix, self._system = dense_system(), self._constraints()
+        self._lists: blocks.Incidence | None = None
+        self._reactions, self._sum_reactions = np.zeros((model.particle_count, 3)), context.new_program()
+        self._sum_reactions.add(sum_reactions, self._system, self._reactions)
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._storage = storage(3)
-        self._trees: Trees | None = None
-        self._system = np.zeros((LARGEST, LARGEST + 1))
-        self.active = False
+    @staticmethod
+    def applies(model: Model, state: State) -> bool:
+        return bool(model.rigids or model.joints)
 
-    def load(self, state: State, hand: list[Joint]) -> None:
-        model, self._state = self._model, state
-        self.active = bool(model.rigids or model.joints)
-        if not self.active:
-            return
-        self._solids, self._joints = (
-            solids_of(model, _spared(model)),
-            joints_of(model, [*hand, *model.joints]),
+    def _constraints(self) -> Constraints:
+        """Allocate the constraint rows, with the warm starts that the state has."""
+        state, kept, tuning = self.state, self.state.recall(WarmStarts), self.context.tuning.constraints()
+        earlier, joint_rows = kept.records if kept else WarmStart.zeros(0), len(self._joints.coordinates)
+        capacity = max(joint_rows + self.context.cached(_Capacity).rows, len(earlier) + 3)
+        counts, warm_starts = ConstraintCounts.zeros(1), WarmStart.zeros(capacity)
+        counts["joints"], counts["warm_starts"], warm_starts[: len(earlier)] = (
+            joint_rows,
+            len(earlier),
+            earlier,
         )
-        self._rigids = self._solids.all[: len(model.rigids)]
-        held = len(self._joints.measures)
-        room = max(held + FIRST_ROOM[0] + FIRST_ROOM[1] * len(model.rigids), len(state.ties) + 3)
-        if len(self._storage[0]) < room:
-            self._storage = storage(room)
-        every, tally, memory, *_ = self._storage
-        every[:held], memory[: len(state.ties)], tally[:] = 0, state.ties, 0
-        tally["joints"], tally["remembered"] = held, len(state.ties)
+        if not len(tuning.mass_scale):
+            tuning = tuning._replace(mass_scale=np.ones(len(state.x)))
+        buckets, following = np.zeros((2, capacity), np.int32)
+        storage = ConstraintRow.zeros(capacity), counts, warm_starts, buckets, following
+        threshold = self.model.restitution_threshold(self.h)
+        return Constraints(*storage, state.x, state.v, state.before, self.h, threshold, tuning)
 
-    def adopt(self, law: TieLaw, heft: np.ndarray | None = None) -> None:
-        """The method says how it treats ties, before it records any of their calls."""
-        if not self.active:
-            return
-        model, state = self._model, self._state
-        law = law._replace(slowest_bounce=model.slowest_bounce(law.h))
-        heft = np.ones(model.particle_count) if heft is None else heft
-        self._ties = Ties._make((*self._storage, heft, state.x, state.v, state.before, law))
+    def begin(self, program: Program) -> None:
+        """Predict the rigid bodies' motion; the method predicts only that of the other rows."""
+        if self.model.rigids:
+            state, decay = self.state, math.exp(-self.model.world.drag * self.h)
+            program.add(predict_rigids, self._rigids, state.x, state.v, state.before, decay, self.h)
 
-    def save(self, state: State) -> None:
-        """After a frame."""
-        state.ties = self._storage[2][: self._storage[1]["remembered"][0] * self.active].copy()
+    def _find_constraints(self, program: Program) -> None:
+        """List the constraints of the substep, for the way from `before` to the current positions."""
+        model, system, shapes = self.model, self._system, self._shapes
+        program.add(joints.begin_substep, system, shapes.all)
+        if len(self._joints.all):
+            program.add(joints.begin_joints, system, shapes.all, self._joints)
+        if model.rigids:
+            program.add(collide_shapes, system, shapes, metered=True)
+        if len(met := meshes_met(model)):
+            meshes = collision_meshes(model, met, self.context.cached(build_bvh))
+            program.add(collide_meshes, system, shapes, meshes, metered=True)
+
+    def project(self, program: Program, is_first: bool) -> None:
+        if is_first:
+            self._find_constraints(program)
+        if len(self._joints.all):
+            program.add(projection.project_joints, self._system, self._shapes.all, self._joints, self._matrix)
+        if self.model.rigids:
+            program.add(projection.project_contacts, self._system, metered=True)
+
+    def _incidence(self, layout: BlockLayout) -> blocks.Incidence:
+        if self._lists is None:
+            colours, rigids = len(layout.colours), [rigid.first for rigid in self.model.rigids]
+            owners = np.where(layout.places[:, 2] < colours, layout.places[:, 2].astype(np.int32), -1)
+            owners[rigids] = colours + np.arange(len(rigids))
+            heads, following = (
+                np.zeros(n, np.int32) for n in (colours + len(rigids), SLOTS * len(self._system.all))
+            )
+            self._lists = blocks.Incidence(owners, heads, following)
+        return self._lists
+
+    def linearise(self, program: Program, layout: BlockLayout, is_first: bool) -> None:
+        system, has_rigids = self._system, bool(self.model.rigids)
+        if is_first:
+            if has_rigids and self.context.tuning.adaptive_start:
+                program.add(blocks.guess_rigids, system, self._rigids)
+            self._find_constraints(program)
+            if has_rigids:
+                program.add(blocks.project_impacts, system, self._rigids, metered=True)
+        if len(self._joints.all):
+            program.add(joints.linearise_joints, system, self._shapes.all, self._joints)
+        if is_first:
+            program.add(blocks.list_incidence, system, self._incidence(layout))
+
+    def add_blocks(self, program: Program, layout: BlockLayout, colour: int, table: np.ndarray) -> None:
+        lists, touched = self._incidence(layout), layout.touched[layout.colours[colour]]
+        program.add(blocks.add_vertex_blocks, self._system, lists, colour, layout.places, table, touched)
+
+    def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
+        """The rigid bodies' own blocks are solved first, now that the vertices have made way for them."""
+        system, has_rigids = self._system, bool(self.model.rigids)
+        if has_rigids:
+            program.add(blocks.solve_rigids, system, self._incidence(layout), self._rigids, self._matrix)
+        program.add(blocks.update_multipliers, system)
+        if is_last:
+            program.add(blocks.update_gains, system)
+            if has_rigids and self.context.tuning.adaptive_start:
+                program.add(blocks.note_supported_weights, system, self._rigids)
+
+    def end(self, program: Program) -> None:
+        program.add(projection.end_substep, self._system, self._rigids)
 
     @property
-    def fault(self) -> bool:
-        return self.active and bool(self._storage[1]["full"][0])
+    def has_failed(self) -> bool:
+        return bool(self._system.counts["is_full"][0])
 
     def grow(self) -> bool:
-        """After a fault: whether there is now more room, so that the frame can be tried again."""
-        capacity = len(self._storage[0])
-        if capacity < MOST_TIES:
-            self._storage = storage(min(4 * capacity, MOST_TIES))
-        return capacity < MOST_TIES
+        self.context.cached(_Capacity).rows = min(4 * len(self._system.all), MOST_CONSTRAINTS)
+        return len(self._system.all) < MOST_CONSTRAINTS
 
-    def predict(self, program: Program) -> None:
-        if self._model.rigids:
-            state, h = self._state, self._ties.law.h
-            decay = math.exp(-self._model.world.drag * h)
-            program.add(predict_rigids, self._rigids, state.x, state.v, state.before, decay, h)
+    def end_frame(self) -> Iterator[History]:
+        joint_rows, total, warm_starts, _ = self._system.counts.item()
+        yield WarmStarts(self._system.warm_starts[:warm_starts].copy())
+        self._sum_reactions.run()
+        normals = self._system.all[joint_rows:total:3]
+        yield Reactions(self._reactions.copy(), normals["point"][normals["force"] > 0])
 
-    def find(self, program: Program) -> None:
-        """List the ties of the substep, for the way to the current positions."""
-        if not self.active:
-            return
-        model, ties = self._model, self._ties
-        program.add(begin_substep, ties, self._solids.all)
-        if len(self._joints.all):
-            program.add(begin_joints, ties, self._solids.all, self._joints)
-        if model.rigids:
-            program.add(touch_solids, ties, self._solids, metered=True)
-        if len(listed := surface_list(model)):
-            self._trees = self._trees or grow_trees(model)
-            surfaces = surfaces_of(model, listed, self._trees)
-            program.add(touch_surfaces, ties, self._solids, surfaces, metered=True)
+    def contact_points(self) -> np.ndarray:
+        kept = self.state.recall(Reactions)
+        return kept.contact_points if kept else super().contact_points()
 
-    def project(self, program: Program) -> None:
-        if self.active and len(self._joints.all):
-            program.add(projection.project_joints, self._ties, self._solids.all, self._joints, self._system)
-        if self._model.rigids:
-            program.add(projection.project_touches, self._ties, metered=True)
-
-    def start_blocks(self, program: Program, groups: VertexGroups, adaptive: bool) -> None:
-        """VBD's guess, and its lists of the ties at each block."""
-        if not self.active:
-            return
-        model, colours, self._places = self._model, len(groups.ranges), groups.places_by_colour()
-        owners = np.where(self._places[:, 2] < colours, self._places[:, 2].astype(np.int32), -1)
-        owners[[rigid.first for rigid in model.rigids]] = colours + np.arange(len(model.rigids))
-        links = (
-            np.zeros(size, np.int32) for size in (colours + len(model.rigids), SLOTS * len(self._ties.all))
-        )
-        self._lists, self._adaptive = blocks.Lists(owners, *links), adaptive and bool(model.rigids)
-        if self._adaptive:
-            program.add(blocks.guess_rigids, self._ties, self._rigids)
-        self.find(program)
-        if model.rigids:
-            program.add(blocks.absorb_blows, self._ties, self._rigids, metered=True)
-        self.straighten(program)
-        program.add(blocks.list_ties, self._ties, self._lists)
-
-    def straighten(self, program: Program) -> None:
-        """Before each later sweep."""
-        if self.active and len(self._joints.all):
-            program.add(blocks.straighten_all, self._ties, self._solids.all, self._joints)
-
-    def add_blocks(self, program: Program, colour: int, table: np.ndarray, touched: object) -> None:
-        if self.active:
-            program.add(blocks.add_tie_blocks, self._ties, self._lists, colour, self._places, table, touched)
-
-    def end_sweep(self, program: Program) -> None:
-        """The rigid bodies come after the vertices, which have by now made way for them."""
-        if self._model.rigids:
-            program.add(blocks.solve_rigids, self._ties, self._lists, self._rigids, self._system)
-        if self.active:
-            program.add(blocks.update_ties, self._ties)
-
-    def look_back(self, program: Program) -> None:
-        if self.active:
-            program.add(blocks.stiffen_ties, self._ties)
-        if self.active and self._adaptive:
-            program.add(blocks.look_back_on_rigids, self._ties, self._rigids)
-
-    def finish(self, program: Program) -> None:
-        if self.active:
-            program.add(projection.end_substep, self._ties, self._rigids)
-
-    def _latest(self) -> np.ndarray:
-        return self._storage[0][: self._storage[1]["ties"][0] * self.active]
-
-    def points(self) -> np.ndarray:
-        """(contacts, 3) where rigid bodies touch."""
-        normals = self._latest()[self._storage[1]["joints"][0] :: 3]
-        return normals["point"][normals["force"] > 0]
-
-    def loaded_rows(self) -> np.ndarray:
-        ties = self._latest()
-        return ties["rows"][(np.arange(SLOTS) < ties["count"][:, None]) & (ties["force"][:, None] != 0)]
-
-    def force_on(self, rigid: RigidBody) -> np.ndarray:
-        """(3,) newtons from its contacts and joints in the latest substep."""
-        ties = self._latest()
-        acts = (ties["rows"] == rigid.first) & (np.arange(SLOTS) < ties["count"][:, None])
-        return np.einsum("t,ts,tsx->x", ties["force"], acts, ties["gradients"])
-
-    def hand_force(self) -> np.ndarray:
-        """(3,) newtons, while the hand holds a rigid body."""
-        return self._latest()["force"][:3].copy() if len(self._latest()) else np.zeros(3)
+    def constrained_rows(self) -> np.ndarray:
+        kept = self.state.recall(Reactions)
+        return np.flatnonzero(kept.forces.any(axis=1)) if kept else super().constrained_rows()

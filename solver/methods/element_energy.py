@@ -2,52 +2,61 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drapelab.solver.elements.base import Constraint, Corners, Element, Reals, energy_of, gauss_newton
+from drapelab.solver.elements.base import Constraint, Corners, Element, energy_of, gauss_newton
+from drapelab.solver.methods.base import Substep
+from drapelab.solver.model.bodies import Batch
 from drapelab.solver.model.materials import Material
-from drapelab.solver.model.model import Batch, Model
 from drapelab.solver.model.state import State
-from drapelab.solver.simd.algebra import Real, Vec
-from drapelab.solver.simd.memory import IndexTable, Rows, Table, allocate, interleave
+from drapelab.solver.simd.algebra import Vec
+from drapelab.solver.simd.kernel import with_arrays
+from drapelab.solver.simd.memory import IndexTable, Rows, Table, allocate, in_groups, interleave
 from drapelab.solver.simd.program import Program
+from drapelab.solver.simd.values import Index, Real, Reals
 
-_NUDGE = 1e-5  # of an element's first edge
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
+
+_NUDGE = 1e-5  # The step of the central differences, as a share of an element's first edge.
 
 
 @dataclass(frozen=True)
-class _Elements:
+class ElementTables:
     kind: type[Element]
     damped: bool
     corners: IndexTable
-    data: Table  # size, nudge, and rest data
+    data: Table  # the size, the step of the differences, and then the rest data
     moduli: Reals
     rate: Real  # τ/h
 
 
-def elements_of(batch: Batch, material: Material, model: Model, h: float, width: int) -> Any:
-    """In their own order, for kernels that write nothing back. Spare lanes have no size."""
+def element_tables(batch: Batch, material: Material, h: float, width: int) -> ElementTables:
+    """Lay out a batch without colours, for kernels that move no vertex. Spare lanes have no size."""
     count, rate = len(batch.corners), material.damping / h
-    picks = np.pad(np.arange(count), (0, -count % width)).reshape(-1, width)
-    data = interleave(np.column_stack([batch.size, _steps(batch, model), *batch.rest(model.rest)]), picks)
+    picks = in_groups(count, width)
+    data = interleave(np.column_stack([batch.size, _steps(batch), *batch.rest_columns()]), picks)
     data[-1, 0, count % width or width :] = 0
-    tables: Any = interleave(batch.corners, picks), data
-    return _Elements(batch.kind, rate > 0, tables[0], tables[1], batch.moduli(material), rate)
+    corners = interleave(batch.corners, picks)
+    return with_arrays(ElementTables, batch.kind, rate > 0, corners, data, batch.moduli(material), rate)
 
 
-def _steps(batch: Batch, model: Model) -> np.ndarray:
-    return _NUDGE * np.maximum(np.linalg.norm(np.subtract(*model.rest[batch.corners[:, :2].T]), axis=1), 1e-6)
+def _steps(batch: Batch) -> np.ndarray:
+    first, second, *_ = batch.material_points()
+    return _NUDGE * np.maximum((second - first).length(), 1e-6)
 
 
-def _viscous(elements: _Elements, points: Corners, before: Rows, rows: Any, rest: Reals) -> list[Constraint]:
+def _viscous(
+    elements: ElementTables, points: Corners, before: Rows, rows: list[list[Index]], rest: Reals
+) -> list[Constraint]:
     earlier = [Vec.of(before[row]) for row in rows]
     return elements.kind.viscous_terms(points, earlier, rest, elements.moduli, elements.rate)
 
 
-def add_energy(elements: _Elements, x: Rows, before: Rows, total: Table) -> None:
-    """To one group's worth of lanes."""
+def add_energy(elements: ElementTables, x: Rows, before: Rows, total: Table) -> None:
+    """Add a batch's energy to `total`, a table of one group."""
     first = total.trace.index(0)
     for group in elements.data.groups():
         rows, (size, _, *rest) = elements.corners[group], elements.data[group]
@@ -58,7 +67,7 @@ def add_energy(elements: _Elements, x: Rows, before: Rows, total: Table) -> None
         total[first] = [total[first][0] + energy * size]
 
 
-def _evaluate(elements: _Elements, x: Rows, before: Rows, nudges: Rows, results: Table) -> None:
+def _evaluate(elements: ElementTables, x: Rows, before: Rows, nudges: Rows, results: Table) -> None:
     """The energy, and the gradient at each corner, with each corner moved by its row of `nudges`."""
     kind = elements.kind
     for group in results.groups():
@@ -73,29 +82,27 @@ def _evaluate(elements: _Elements, x: Rows, before: Rows, nudges: Rows, results:
         results[group] = energy * size, *(part for gradient in gradients for part in gradient * size)
 
 
-class _Term:
-    """One batch."""
+class _BatchEnergy:
+    """Evaluates the elements of one batch at a state's positions."""
 
-    def __init__(
-        self, batch: Batch, material: Material, model: Model, state: State, h: float, program: Program
-    ):
-        self.corners, self._steps, corners = batch.corners, _steps(batch, model), batch.corners.shape[1]
-        elements = elements_of(batch, material, model, h, program.width)
+    def __init__(self, batch: Batch, material: Material, state: State, h: float, program: Program) -> None:
+        self.corners, self._steps, corners = batch.corners, _steps(batch), batch.corners.shape[1]
+        elements = element_tables(batch, material, h, program.width)
         self._nudges = allocate((corners, 4))
-        self._results = allocate((len(elements.data), 1 + 3 * corners, program.width))
+        self._results = allocate((-(-len(batch.corners) // program.width), 1 + 3 * corners, program.width))
         self._program = program.part()
         self._program.add(_evaluate, elements, state.x, state.before, self._nudges, self._results)
         self.scale = float(batch.size.sum() * max(elements.moduli) * (1 + elements.rate))
 
     def evaluate(self) -> np.ndarray:
-        """(elements, 1 + 3·corners)"""
+        """(elements, 1 + 3·corners) each element's energy, and its gradient at each corner."""
         self._program.run()
         return (
             self._results.transpose(0, 2, 1).reshape(-1, self._results.shape[1])[: len(self.corners)].copy()
         )
 
     def hessians(self) -> np.ndarray:
-        """(elements, corners, corners, 3, 3)"""
+        """(elements, corners, corners, 3, 3) each element's Hessian, in blocks."""
         count, corners = self.corners.shape
         slopes = np.zeros((corners, 3, count, 3 * corners))
         for corner, axis in np.ndindex(corners, 3):
@@ -108,26 +115,27 @@ class _Term:
 
 
 class Elasticity:
-    """Over the `free` rows of a state, wherever they now are. With h infinite, nothing is damped."""
+    """The energy of all elements as a function of the `free` rows. With h infinite, nothing is damped."""
 
-    def __init__(self, model: Model, state: State, free: np.ndarray, h: float, program: Program) -> None:
-        self._terms = [
-            _Term(batch, material, model, state, h, program) for batch, material in model.stiff_batches()
+    def __init__(self, step: Substep, free: np.ndarray, h: float, program: Program) -> None:
+        self._batches = [
+            _BatchEnergy(batch, material, step.state, h, program) for batch, material in step.batches
         ]
-        self._free, self._rows = free, model.particle_count
-        self.scale = sum(term.scale for term in self._terms)  # J, of which rounding spoils the last digits
+        self._free, self._rows = free, step.model.particle_count
+        self.scale = sum(batch.scale for batch in self._batches)  # J. Rounding errors scale with it.
 
     @cached_property
     def _pattern(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Codes of the pairs of free vertices that share an element, and last one for all other pairs.
+        """The Hessian's sparsity: the sorted codes row·count + column of its blocks, and indices into those.
 
-        Then the slots, among those, of the diagonal and of each term's pairs.
+        The last code stands for every block that has a fixed vertex. The first array of indices is the
+        diagonal's, and each batch has one more, for the blocks of its elements.
         """
         numbers, count = np.full(self._rows, -1), len(self._free)
         numbers[self._free] = np.arange(count)
         codes = [np.array([count**2]), np.arange(count) * (count + 1)]
-        for term in self._terms:
-            a, b = numbers[term.corners][:, :, None], numbers[term.corners][:, None, :]
+        for batch in self._batches:
+            a, b = numbers[batch.corners][:, :, None], numbers[batch.corners][:, None, :]
             codes.append(np.where((a < 0) | (b < 0), count**2, a * count + b).ravel())
         distinct, slots = np.unique(np.concatenate(codes), return_inverse=True)
         return distinct, np.split(slots, np.cumsum([len(part) for part in codes[:-1]]))[1:]
@@ -137,27 +145,28 @@ class Elasticity:
         return self._pattern[1][0]
 
     def evaluate(self) -> tuple[float, np.ndarray]:
+        """The energy, J, and its gradient (free, 3), at the state's positions."""
         energy, gradient = 0.0, np.zeros((self._rows, 3))
-        for term in self._terms:
-            results = term.evaluate()
+        for batch in self._batches:
+            results = batch.evaluate()
             energy += results[:, 0].sum()
             for axis in range(3):
                 gradient[:, axis] += np.bincount(
-                    term.corners.ravel(), results[:, 1 + axis :: 3].ravel(), self._rows
+                    batch.corners.ravel(), results[:, 1 + axis :: 3].ravel(), self._rows
                 )
         return energy, gradient[self._free]
 
     def blocks(self) -> np.ndarray:
-        """(pairs, 3, 3) of the Hessian. `diagonal` has the index of each vertex's own."""
+        """(k, 3, 3) the blocks of the Hessian. `diagonal` has the index of each vertex's own block."""
         blocks = np.zeros((len(self._pattern[0]), 3, 3))
-        for term, slots in zip(self._terms, self._pattern[1][1:], strict=True):
-            hessians = term.hessians()
+        for batch, slots in zip(self._batches, self._pattern[1][1:], strict=True):
+            hessians = batch.hessians()
             for row, column in np.ndindex(3, 3):
                 blocks[:, row, column] += np.bincount(slots, hessians[..., row, column].ravel(), len(blocks))
         return blocks[:-1]
 
-    def matrix(self, blocks: np.ndarray) -> Any:
-        from scipy.sparse import bsr_array  # slow to import, and only this method needs it
+    def matrix(self, blocks: np.ndarray) -> "csc_array":
+        from scipy.sparse import bsr_array  # It is slow to import, and few runs need it.
 
         count = len(self._free)
         rows, columns = np.divmod(self._pattern[0][:-1], count)

@@ -1,0 +1,163 @@
+"""Deformable bodies, and the batches of elements that they are made of."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from drapelab.solver.elements import Element
+from drapelab.solver.model.layers import Layered
+from drapelab.solver.model.materials import Material
+from drapelab.solver.model.parameters import Vector
+from drapelab.solver.simd.algebra import Vec
+from drapelab.solver.simd.values import Real, Reals
+
+PADDING = 8  # Each body's rows are padded to a multiple of this, the largest number of lanes.
+_CHUNK = 1 << 14  # Numpy evaluates a formula on this many elements at a time, to keep its temporaries small.
+
+
+def make_read_only(*values: object) -> None:
+    """Make any write to those of the values that are arrays an error."""
+    for value in values:
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False
+
+
+def volume_of(points: np.ndarray, triangles: np.ndarray) -> float:
+    """The volume that a closed surface encloses, m³. It is negative if the triangles face inwards."""
+    return float(np.linalg.det((points - points[0])[triangles]).sum() / 6)
+
+
+class MaterialShape(NamedTuple):
+    """The shape of each element when it carries no stress.
+
+    It has indices of its own, as texture coordinates do. So the elements need not fit together in space: they
+    may come from flat panels that are sewn into one curved mesh.
+    """
+
+    points: np.ndarray  # (m, 3) m
+    corners: np.ndarray  # (n, corners) indices into `points`
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Elements of one kind and one material. An element's stiffness is its `size` times a modulus."""
+
+    kind: type[Element]
+    corners: np.ndarray  # (n, corners) int32 rows of the state
+    shape: MaterialShape
+    size: np.ndarray  # (n,) the factor of each stiffness that comes from geometry
+    moduli: Callable[..., tuple[float, ...]]  # gives the factors that come from the material
+    grain: np.ndarray | None = None  # (n, 3) the direction of the warp in each woven triangle
+    key: tuple[str, int] = ("", 0)  # its body's name and its number there, which outlive a rebuilt model
+
+    def __post_init__(self) -> None:
+        make_read_only(*vars(self).values(), *self.shape)
+
+    def points(self, positions: np.ndarray) -> list[Vec]:
+        """For each corner, its position in every element."""
+        return [Vec.of(positions[rows]) for rows in self.corners.T]
+
+    def material_points(self) -> list[Vec]:
+        """For each corner, its position in every element's material shape."""
+        return [Vec.of(self.shape.points[indices]) for indices in self.shape.corners.T]
+
+    def part(self, elements: slice) -> "Batch":
+        shape = self.shape._replace(corners=self.shape.corners[elements])
+        grain = None if self.grain is None else self.grain[elements]
+        return replace(
+            self, corners=self.corners[elements], shape=shape, size=self.size[elements], grain=grain
+        )
+
+    def in_chunks(self, compute: Callable[["Batch"], Sequence[Real | np.ndarray]]) -> list[np.ndarray]:
+        """Evaluate `compute`, which gives arrays with a number for each element, a chunk at a time."""
+        chunks = [compute(self.part(slice(at, at + _CHUNK))) for at in range(0, len(self.corners), _CHUNK)]
+        return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]
+
+    def rest(self, order: Sequence[int] | None = None) -> Reals:
+        """The kind's rest data for every element, optionally with the corners in another order."""
+        points = self.material_points()
+        grain = [] if self.grain is None else [Vec.of(self.grain)]
+        return self.kind.rest(points if order is None else [points[corner] for corner in order], *grain)
+
+    def rest_columns(self, order: Sequence[int] | None = None) -> list[np.ndarray]:
+        """The same as `rest`, in little memory however large the batch is."""
+        return self.in_chunks(lambda chunk: chunk.rest(order))
+
+
+@dataclass(frozen=True, eq=False)
+class DeformableBody:
+    """A cloth, a solid or a rope. It has three shapes, which need not agree.
+
+    - Its material shape is where it has no stress: the batches' `shape`, `rest_lengths` and `rest_volume`.
+    - `start` is where the scene places it. Pins are selected and joints are anchored in this pose.
+    - `filter_pose` limits self-contact: two parts keep no further apart than they are in this pose.
+    """
+
+    name: str
+    material: Material
+    batches: tuple[Batch, ...]  # numbered within the body until `Model.assemble` takes it
+    edges: np.ndarray  # (E, 2), numbered within the body
+    triangles: np.ndarray  # (T, 3) its surface, numbered within the body
+    rest_lengths: np.ndarray  # (E,) m
+    rest_volume: float  # m³ that its triangles enclose, signed as by `volume_of`; zero if they are open
+    start: np.ndarray  # (V, 3) m
+    filter_pose: np.ndarray  # (V, 3) m
+    share: np.ndarray  # (V,) the length, area or volume that is lumped at each vertex
+    added_mass: np.ndarray  # (V,) kg
+    closed: bool = False  # whether its triangles form a closed surface
+    follows: Mapping[str, np.ndarray] = field(default_factory=dict)  # pinned vertices, by their collider
+    self_collision: bool = False
+    filter: Layered = field(default_factory=Layered)
+    gravity: Vector | None = None  # m/s², in place of the world's
+    inflate: float | None = None  # the volume to hold, over `rest_volume`
+    tethers: bool = False
+    first: int = 0  # its first row of the state
+
+    def __post_init__(self) -> None:
+        make_read_only(*vars(self).values(), *self.follows.values())
+
+    @property
+    def is_balloon(self) -> bool:
+        return self.closed and self.inflate is not None
+
+    @cached_property
+    def size(self) -> float:
+        """The diagonal of its bounding box at the start, m."""
+        return float(np.linalg.norm(np.ptp(self.start, axis=0)))
+
+    @cached_property
+    def spacing(self) -> float:
+        """The rest length of a typical edge, m."""
+        return float(np.median(self.rest_lengths))
+
+    @cached_property
+    def longest_edge(self) -> float:
+        return float(self.rest_lengths.max())
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.first, self.first + len(self.start))
+
+    @property
+    def padded_rows(self) -> slice:
+        return slice(self.first, self.first + -(-len(self.start) // PADDING) * PADDING)
+
+    @property
+    def mass(self) -> np.ndarray:
+        """(V,) kg"""
+        return self.material.density * self.share + self.added_mass
+
+    def at_row(self, first: int) -> "DeformableBody":
+        """This body, with its elements renumbered to the rows of the state from `first` on."""
+        batches = tuple(
+            replace(batch, corners=batch.corners + first if first else batch.corners, key=(self.name, index))
+            for index, batch in enumerate(self.batches)
+        )
+        return replace(self, batches=batches, first=first)
+
+    def stiff_batches(self) -> list[tuple[Batch, Material]]:
+        """The batches that exert a force, each with its material."""
+        return [(batch, self.material) for batch in self.batches if any(batch.moduli(self.material))]

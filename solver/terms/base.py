@@ -1,0 +1,137 @@
+"""The interface between methods and terms. A method knows no term by name, and a term knows no method."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar, cast
+
+import numpy as np
+
+from drapelab.solver.model.bodies import Batch
+from drapelab.solver.model.materials import Material
+from drapelab.solver.model.model import Model
+from drapelab.solver.model.plan import Budget
+from drapelab.solver.model.state import History, State
+from drapelab.solver.simd.program import Program
+from drapelab.solver.terms.tuning import Tuning
+from drapelab.solver.terms.vertex_blocks import BlockLayout
+
+Cached = TypeVar("Cached")
+
+
+@dataclass(frozen=True)
+class TermContext:
+    """What a term is made from."""
+
+    model: Model
+    state: State
+    budget: Budget
+    tuning: Tuning
+    new_program: Callable[[], Program]  # makes an empty program, for work outside the substep
+    cache: dict[object, object]
+
+    def cached(self, make: Callable[[Model], Cached]) -> Cached:
+        """Call `make` once for as long as the meshes stay the same. No result may depend on what it keeps."""
+        if make not in self.cache:
+            self.cache[make] = make(self.model)
+        return cast(Cached, self.cache[make])
+
+
+class Potential(Protocol):
+    """A term as an augmented Lagrangian over the free vertices' positions (free, 3), for a global solver."""
+
+    def linearise(self, x: np.ndarray, stiffness: np.ndarray) -> None:
+        """Fix the constraints' directions at `x`, and set each vertex's penalty stiffness, N/m."""
+
+    def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        """The energy, J, and its gradient (free, 3)."""
+
+    def blocks(self, x: np.ndarray) -> np.ndarray:
+        """(free, 3, 3) the diagonal blocks of the Hessian."""
+
+    def update_multipliers(self, x: np.ndarray) -> None: ...
+
+
+class Term:
+    """Something that acts on the bodies. A subclass overrides only what it needs.
+
+    The engine makes its terms again whenever a setting changes. A term starts from the state's history, works
+    in arrays of its own, and hands back a new history after each frame. Only `begin_frame` and the recorded
+    kernels may write to the state.
+
+    A method that takes a `program` appends kernel calls to it. It runs once, and its calls are replayed in
+    every substep. Every solver records `begin`, `limit_motion` and `end`, and between them one of three
+    forms:
+
+    - a projection method records `project` in each iteration;
+    - a block descent records `linearise`, `add_blocks` and `update_multipliers` in each iteration;
+    - a global method minimises the `potentials` together with the elements.
+    """
+
+    batches: Sequence[tuple[Batch, Material]] = ()  # elements that the method solves with the bodies' own
+    displacements: np.ndarray | None = None  # (n, 4) m that `begin` adds to each vertex's prediction
+    loads: np.ndarray | None = None  # (n, 4) N that `linearise` puts on each vertex for the next sweep
+    is_outdated = False  # Setting it in `end_frame` makes the engine record the substep again.
+
+    def __init__(self, context: TermContext) -> None:
+        self.context, self.model, self.state, self.h = context, context.model, context.state, context.budget.h
+
+    @staticmethod
+    def applies(model: Model, state: State) -> bool:
+        """Whether the scene needs this term.
+
+        One that it does not need costs nothing, and compiles nothing.
+        """
+        return True
+
+    def begin_frame(self) -> None:
+        """Do any work in Python that is needed once a frame."""
+
+    def begin(self, program: Program) -> None:
+        """Act on the velocities, before the positions are predicted."""
+
+    def project(self, program: Program, is_first: bool) -> None:
+        """Project each constraint once. The first iteration also finds the constraints."""
+
+    def linearise(self, program: Program, layout: BlockLayout, is_first: bool) -> None:
+        """Prepare for a sweep over the vertex blocks. The first iteration also finds the constraints."""
+
+    def add_blocks(self, program: Program, layout: BlockLayout, colour: int, table: np.ndarray) -> None:
+        """Add forces and Hessians to the blocks of one colour's vertices, in a table (groups, 9, width)."""
+
+    def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
+        """Take the dual step, after a sweep over the vertex blocks."""
+
+    def potentials(self, free: np.ndarray, h: float) -> Iterable[Potential]:
+        """The term's energies over the rows `free`. An infinite `h` asks for those of a static solve."""
+        return ()
+
+    def limit_motion(self, program: Program) -> None:
+        """Correct the final positions, before the velocities are taken from them."""
+
+    def end(self, program: Program) -> None:
+        """Correct the new velocities."""
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the latest frame is void, because a list was full or a position was not finite."""
+        return False
+
+    def grow(self) -> bool:
+        """After a failure, enlarge the cached storage. Returns whether running the frame again can help."""
+        return False
+
+    def end_frame(self) -> Iterable[History]:
+        """What the next frame, and any reading, needs to know of this one."""
+        return ()
+
+    def remark(self) -> str:
+        """Anything about the current settings and state that the user should know."""
+        return ""
+
+    def contact_points(self) -> np.ndarray:
+        """(k, 3) m: where things touch."""
+        return np.zeros((0, 3))
+
+    def constrained_rows(self) -> np.ndarray:
+        """The rows that it may have pushed in the latest substep. The residual leaves them out."""
+        return np.zeros(0, int)

@@ -1,0 +1,89 @@
+"""The contact law: the normal force, Coulomb's friction cone, stabilisation and restitution.
+
+It is written once, in the traced algebra. Distance fields use it in SIMD lanes, pairs of surfaces and rigid
+bodies use it in scalar kernels, and the reference method uses it on numpy arrays.
+"""
+
+from typing import NamedTuple
+
+from drapelab.solver.simd.algebra import Sym, Vec, maximum, minimum, select
+from drapelab.solver.simd.scalar import traced
+from drapelab.solver.simd.values import Real, Truth
+
+# The fastest that an initial overlap is undone, m/s (Macklin et al. 2019, Eq. 10).
+DEPENETRATION_SPEED = 1.0
+_STICKING = 0.999  # A friction force within this share of the cone has not slipped.
+
+
+class ContactPoint(NamedTuple):
+    gap: Real  # m along the normal; it is negative in an overlap
+    normal: Vec
+    slip: Vec  # m along the surface since the start of the substep
+    friction: Real  # Coulomb's μ
+
+
+class Reaction(NamedTuple):
+    normal_force: Real
+    friction_force: Vec
+    friction_stiffness: Real  # the secant stiffness of friction: the friction force over the slip
+
+
+@traced
+def normal_force(multiplier: Real, gap: Real, stiffness: Real) -> Real:
+    """The augmented Lagrangian's normal force, which only pushes."""
+    return maximum(multiplier - stiffness * gap, 0.0)
+
+
+@traced
+def coulomb_cone(trial: Vec, friction: Real, normal_force: Real) -> tuple[Vec, Real]:
+    """Project a tangential force onto the cone |f| ≤ μN. Also returns the share of it that is left."""
+    kept = minimum(friction * normal_force / trial.length(), 1.0)
+    return trial * kept, kept
+
+
+@traced
+def is_sticking(friction_force: Vec, friction: Real, normal_force: Real) -> Truth:
+    return friction_force.length() < _STICKING * friction * normal_force
+
+
+@traced
+def augmented_reaction(at: ContactPoint, normal: Real, tangential: Vec, stiffness: Real) -> Reaction:
+    """The forces from the multipliers `normal` and `tangential`, and a spring on the gap and on the slip.
+
+    With the stiffness m/h², this is also the projection that closes the gap and undoes the slip exactly.
+    """
+    pressing = normal_force(normal, at.gap, stiffness)
+    friction_force, kept = coulomb_cone(tangential - at.slip * stiffness, at.friction, pressing)
+    return Reaction(pressing, friction_force, stiffness * kept)
+
+
+@traced
+def penalty_reaction(at: ContactPoint, pressing: Real, creep: Real) -> Reaction:
+    """Friction that is smoothed under the slip `creep`, as in IPC and VBD (Chen et al. 2024, Section 3.6)."""
+    slid = at.slip.length()
+    stiffness = at.friction * pressing * select(slid < creep, (2 - slid / creep) / creep, 1 / slid)
+    return Reaction(pressing, -at.slip * stiffness, stiffness)
+
+
+@traced
+def reaction_block(normal: Vec, reaction: Reaction, stiffness: Real) -> tuple[Vec, Sym]:
+    """A reaction as a force and a Hessian, for a vertex block. `stiffness` is that along the normal."""
+    force = normal * reaction.normal_force + reaction.friction_force
+    return force, Sym.about(normal, stiffness, reaction.friction_stiffness)
+
+
+@traced
+def stabilise(error: Real, slop: Real, step: Real, alpha: Real) -> tuple[Real, Real]:
+    """How much of a constraint's error, ≥ 0, to leave in this substep. Returns the new slop, and the bias.
+
+    The slop is what remains of the error that the constraint began with. It shrinks by `step` in a substep,
+    so that an initial overlap does not fling the bodies apart. The bias is at least the share α of the error.
+    """
+    slop = maximum(minimum(error, slop) - step, 0.0)
+    return slop, maximum(slop, alpha * error)
+
+
+@traced
+def rebound_speed(restitution: Real, other_restitution: Real, approach: Real, threshold: Real) -> Real:
+    """Newton's law of restitution, with the larger coefficient. A slower `approach` does not bounce."""
+    return select(approach > threshold, maximum(restitution, other_restitution) * approach, 0.0)

@@ -1,0 +1,175 @@
+"""Makes the contacts of rigid bodies with each other, and with the colliders that have a distance field."""
+
+import numpy as np
+
+from drapelab.solver.collision.box_box import (
+    EDGE_AXIS,
+    clip_incident_face,
+    quadrant_direction,
+    separating_axis,
+    support_corner,
+)
+from drapelab.solver.collision.posed_shapes import (
+    FIELD_KINDS,
+    NO_FIELD,
+    PosedShape,
+    PosedShapes,
+    collides,
+    rotation_reach,
+    world_point,
+)
+from drapelab.solver.collision.shape_queries import core_distance, sweep_edge
+from drapelab.solver.model.colliders import Box, Plane, Sphere
+from drapelab.solver.simd.algebra import Vec, vec, vec_at
+from drapelab.solver.simd.scalar import inlined, scalar
+from drapelab.solver.terms.rigid.constraints import (
+    Constraints,
+    add_contact_side,
+    begin_contact,
+    combine_keys,
+    finish_contact,
+)
+
+PLANE, SPHERE, BOX = (FIELD_KINDS.index(shape) for shape in (Plane, Sphere, Box))
+MARGIN = 0.03  # What passes within this share of a body's depth is a speculative contact.
+_SWEEP_AXIS = Vec(0.72, 0.6, 0.348712)  # It is askew, so that both a stack and a row spread out along it.
+
+
+@inlined
+def _bounding_radius(shape: PosedShape) -> float:
+    """A radius about its origin that a shape stays within for the substep, with its margin."""
+    radius = shape.core_radius + shape.convex_radius * (1 + MARGIN) + MARGIN * shape.core_radius
+    return radius + vec(shape.travel).length()
+
+
+@scalar
+def _add_contact(
+    system: Constraints,
+    key: int,
+    a: PosedShape,
+    a_arm: Vec,
+    b: PosedShape,
+    b_arm: Vec,
+    normal: Vec,
+    gap: float,
+) -> None:
+    first = begin_contact(system, key, vec_at(a.before, 0) + a_arm, normal, True)
+    add_contact_side(system, first, a, a_arm, 1.0)
+    add_contact_side(system, first, b, b_arm, -1.0)
+    finish_contact(system, first, gap, a.root_friction * b.root_friction, (a.restitution, b.restitution))
+
+
+@scalar
+def _features_against_field(
+    system: Constraints, features: np.ndarray, a: PosedShape, b: PosedShape, margin: float
+) -> None:
+    """Sweep the points and the edges of a's core against b's distance field.
+
+    A plane needs only the points.
+    """
+    travel = vec(a.travel) - vec(b.travel)
+    first, first_edge, last = a.features[0], a.features[1], a.features[2]
+    for index in range(first, first_edge if b.kind == PLANE else last):
+        feature = features[index]
+        start, end, radius = (
+            world_point(a.before, vec(feature)),
+            world_point(a.before, vec(feature[3:])),
+            feature[6],
+        )
+        if (
+            core_distance(b, start)[0] - b.convex_radius
+            > radius + (end - start).length() + travel.length() + margin
+        ):
+            continue
+        gap, later_gap, normal, share, b_arm = sweep_edge(b, start, end, travel, travel, radius)
+        if min(gap, later_gap) < margin and (index < first_edge or 0 < share < 1):
+            a_arm = start + (end - start) * share - vec_at(a.before, 0) - normal * radius
+            key = combine_keys(combine_keys(a.key, b.key), index - first)
+            _add_contact(system, key, a, a_arm, b, b_arm, normal, gap)
+
+
+@scalar
+def _face_manifold(
+    system: Constraints,
+    polygons: np.ndarray,
+    a: PosedShape,
+    b: PosedShape,
+    normal: Vec,
+    source: int,
+    margin: float,
+) -> None:
+    """Reduce two boxes' clipped faces to the outermost corner in each quadrant, and any deeper corner."""
+    (box, other), axis = (b, a) if source < 3 else (a, b), source % 3
+    out = normal if source < 3 else -normal
+    count, polygon = clip_incident_face(box, axis, other, out, polygons), polygons[0]
+    surface = out @ vec_at(box.before, 0) + box.core[axis] + box.convex_radius + other.convex_radius
+    taken, deepest = 0, margin
+    for quadrant in range(5 if count else 0):
+        corner = support_corner(
+            polygon, count, quadrant_direction(a, normal, quadrant) if quadrant < 4 else -out
+        )
+        at = vec_at(polygon, corner)
+        gap = out @ at - surface
+        if taken >> corner & 1 or gap >= (margin if quadrant < 4 else deepest - 0.1 * margin):
+            continue
+        taken, deepest, at = taken | 1 << corner, min(deepest, gap), at - out * other.convex_radius
+        key = combine_keys(combine_keys(combine_keys(a.key, b.key), 0), quadrant)
+        _add_contact(system, key, a, at - vec_at(a.before, 0), b, at - vec_at(b.before, 0), normal, gap)
+
+
+@scalar
+def _collide(system: Constraints, shapes: PosedShapes, a: PosedShape, b: PosedShape) -> None:
+    """The narrow phase for two shapes."""
+    margin = MARGIN * min(a.depth, b.depth) + rotation_reach(a) + rotation_reach(b)
+    if a.kind == BOX and b.kind == BOX:
+        gap, normal, source = separating_axis(a, b)
+        if gap + min(normal @ (vec(a.travel) - vec(b.travel)), 0.0) > margin:
+            return
+        if source != EDGE_AXIS and gap < margin:
+            count = system.counts[0].total
+            _face_manifold(system, shapes.polygons, a, b, normal, source, margin)
+            if system.counts[0].total > count:
+                return
+    if a.kind == SPHERE or b.kind != SPHERE:
+        _features_against_field(system, shapes.features, a, b, margin)
+    if a.kind != SPHERE:
+        _features_against_field(system, shapes.features, b, a, margin)
+
+
+@inlined
+def _interval_start(shape: PosedShape) -> float:
+    return vec_at(shape.before, 0) @ _SWEEP_AXIS - _bounding_radius(shape)
+
+
+@scalar
+def collide_shapes(system: Constraints, shapes: PosedShapes) -> None:
+    """Sweep and prune among the rigid bodies. Their order changes little, so an insertion sort keeps it."""
+    every, order = shapes.all, shapes.order
+    for position in range(1, len(order)):
+        index, at = order[position], position
+        while at and (_interval_start(every[order[at - 1]]), order[at - 1]) > (
+            _interval_start(every[index]),
+            index,
+        ):
+            order[at], at = order[at - 1], at - 1
+        order[at] = index
+    for position in range(len(order)):
+        index, rigid = order[position], every[order[position]]
+        centre, bound = vec_at(rigid.before, 0), _bounding_radius(rigid)
+        for at in range(len(order), len(every)):
+            collider = every[at]
+            if collider.kind != NO_FIELD and collides(shapes, index, at, collider.layers, collider.mask):
+                reach = (
+                    bound + collider.convex_radius + vec(collider.travel).length() + rotation_reach(collider)
+                )
+                if core_distance(collider, centre)[0] < reach:
+                    _collide(system, shapes, rigid, collider)
+        for other in order[position + 1 :]:
+            if _interval_start(every[other]) > centre @ _SWEEP_AXIS + bound:
+                break
+            a, b = min(index, other), max(index, other)
+            is_near = (vec_at(every[other].before, 0) - centre).length() < bound + _bounding_radius(
+                every[other]
+            )
+            if is_near and collides(shapes, a, b, every[b].layers, every[b].mask):
+                _collide(system, shapes, every[a], every[b])

@@ -1,0 +1,336 @@
+"""Makes the contacts of rigid bodies with meshes: deformable bodies, and colliders that have no distance
+field.
+
+A mesh's vertices and edges meet the rigid body's distance field, and its triangles meet the core's points.
+"""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from drapelab.solver.collision.box_box import box_axis, clip_edge, most_aligned_axis
+from drapelab.solver.collision.bvh import COUNT, FIRST, SKIP, TRIANGLES, VERTICES, Bvh, refit
+from drapelab.solver.collision.posed_shapes import (
+    PosedShape,
+    PosedShapes,
+    collides,
+    key_of,
+    rotation_reach,
+    world_point,
+)
+from drapelab.solver.collision.shape_queries import core_distance, sweep_edge, sweep_triangle
+from drapelab.solver.collision.simd_tests import LEAF
+from drapelab.solver.collision.surface_properties import MIN_CLEARANCE, is_blunt
+from drapelab.solver.collision.swept_boxes import SIDES, overlap
+from drapelab.solver.model.model import Model
+from drapelab.solver.simd.algebra import ZERO, Vec, combine, maximum, minimum, store, vec, vec_at
+from drapelab.solver.simd.records import Bits, Int32, Key, Record, Records
+from drapelab.solver.simd.scalar import inlined, scalar
+from drapelab.solver.terms.rigid.constraints import (
+    Constraints,
+    add_contact_side,
+    add_particle,
+    begin_contact,
+    combine_keys,
+    finish_contact,
+)
+from drapelab.solver.terms.rigid.shape_contacts import BOX, MARGIN
+
+_FLAT = 0.9995  # The cosine of the steepest angle at which an edge counts as lying on a face.
+_BODY_MARGIN = 0.1  # The speculative margin of a deformable body, as a share of its edge length.
+_FATTENING = 4.0  # A row's box is larger than it need be by this many margins, so that it is seldom refitted.
+# A mesh collider keeps this share of the thinnest rigid body's depth clear, so boxes pass seams.
+_SHELL = 0.01
+
+
+class CollisionMesh(Record):
+    key: Key
+    part: Int32  # the index in `Model.parts`
+    number: Int32  # as `collides` takes it
+    first: Int32  # its first row of the state
+    layers: Bits
+    mask: Bits
+    half_thickness: float  # m that its vertices keep clear
+    min_clearance: float  # m that its edges and faces keep from a sharp corner
+    margin: float  # m within which a contact is speculative; zero for a collider
+    longest_edge: float  # m; infinite for a collider
+    root_friction: float
+    restitution: float
+
+
+class CollisionMeshes(NamedTuple):
+    """The meshes, in a BVH of fattened boxes that is refitted only when a row leaves its own box."""
+
+    all: Records[CollisionMesh]
+    bvh: Bvh
+    is_mesh_row: np.ndarray  # (n,) bool
+    clearances: np.ndarray  # (n,) m
+    fattening: np.ndarray  # (n,) m that a row's box has to spare
+    centres: np.ndarray  # (n, 3) of the rows' boxes
+    half_widths: np.ndarray  # (n,) of those boxes
+    box: np.ndarray  # (1, SIDES) around the whole path of the rigid body that is being tested
+
+
+def meshes_met(model: Model) -> Records[CollisionMesh]:
+    """The parts that have no distance field, and that some rigid body's filter lets it collide with."""
+    filters, found = {rigid.shape.bits for rigid in model.rigids}, []
+
+    def add(at: int, number: int, bits: tuple[int, int], *properties: float) -> None:
+        if any(bits[0] & mask and layers & bits[1] for layers, mask in filters):
+            found.append(
+                (key_of(model.part_names[at]), at, number, model.parts[at].first, *bits, *properties)
+            )
+
+    for at, body in enumerate(model.bodies):
+        material, spacing = body.material, body.spacing
+        sizes = material.thickness / 2, MIN_CLEARANCE * spacing, _BODY_MARGIN * spacing, body.longest_edge
+        add(
+            at,
+            len(model.shapes) + 1 + at,
+            body.filter.bits,
+            *sizes,
+            material.friction**0.5,
+            material.restitution,
+        )
+    for index, collider in enumerate(model.colliders):
+        if model.rigids and not collider.has_field and len(model.collider_rows[index].edges):
+            shell = collider.core_features().radii[0] or _SHELL * min(
+                each.shape.depth for each in model.rigids
+            )
+            properties = shell, shell, 0.0, np.inf, collider.friction**0.5, collider.restitution
+            add(len(model.bodies) + index, len(model.rigids) + index, collider.bits, *properties)
+    return cast(Records[CollisionMesh], np.array(found, CollisionMesh.dtype))
+
+
+def collision_meshes(model: Model, meshes: Records[CollisionMesh], bvh: Bvh) -> CollisionMeshes:
+    count = model.particle_count
+    is_mesh_row, (clearances, fattening, half_widths) = np.zeros(count, bool), np.zeros((3, count))
+    for mesh in meshes.view(np.recarray):
+        rows = model.parts[mesh.part].rows
+        is_mesh_row[rows], clearances[rows] = True, max(mesh.half_thickness, mesh.min_clearance) + mesh.margin
+        fattening[rows] = _FATTENING * (mesh.margin or mesh.half_thickness)
+    boxes = np.zeros((count, 3)), half_widths, np.zeros((1, SIDES))
+    return CollisionMeshes(meshes, bvh, is_mesh_row, clearances, fattening, *boxes)
+
+
+@scalar
+def _add_contact(
+    system: Constraints,
+    key: int,
+    rigid: PosedShape,
+    arm: Vec,
+    mesh: CollisionMesh,
+    rows: np.ndarray,
+    weights: Vec,
+    normal: Vec,
+    gap: float,
+) -> None:
+    """The normal points from the rigid body to the mesh's point, which has barycentric `weights` in `rows`."""
+    for particle in rows:
+        key = combine_keys(key, particle - mesh.first)
+    first = begin_contact(system, key, vec_at(rigid.before, 0) + arm, normal, mesh.longest_edge == np.inf)
+    for row in system.all[first : first + 3]:
+        for corner in range(3):
+            if weights[corner] > 0:
+                add_particle(row, rows[corner], vec(row.direction) * weights[corner])
+    add_contact_side(system, first, rigid, arm, -1.0)
+    finish_contact(
+        system, first, gap, rigid.root_friction * mesh.root_friction, (rigid.restitution, mesh.restitution)
+    )
+
+
+@inlined
+def _clearance(rigid: PosedShape, mesh: CollisionMesh) -> float:
+    """What a mesh's edges and faces keep clear of a rigid body, m."""
+    return max(mesh.half_thickness, min(mesh.min_clearance, 0.1 * rigid.depth) - rigid.convex_radius)
+
+
+@inlined
+def _relative_travel(system: Constraints, row: int, rigid: PosedShape) -> Vec:
+    return vec_at(system.x, row) - vec_at(system.before, row) - vec(rigid.travel)
+
+
+@scalar
+def _edge_on_face(
+    system: Constraints, box: PosedShape, mesh: CollisionMesh, rows: np.ndarray, normal: Vec, margin: float
+) -> bool:
+    """Give an edge that lies across a box's face a contact at each rim; on one, the box would rock.
+
+    Returns whether the edge does lie across a face.
+    """
+    axis, start, end = (
+        most_aligned_axis(box, normal),
+        vec_at(system.before, rows[0]),
+        vec_at(system.before, rows[1]),
+    )
+    alignment = box_axis(box, axis) @ normal
+    shares, out = clip_edge(box, axis, start, end), box_axis(box, axis) * np.sign(alignment)
+    if abs(alignment) < _FLAT or shares[0] >= shares[1]:
+        return False
+    for rim, share in enumerate(shares):
+        arm = start + (end - start) * share - vec_at(box.before, 0)
+        height = out @ arm - box.core[axis] - box.convex_radius
+        gap = height - _clearance(box, mesh)
+        if 0 < share < 1 and gap < margin:
+            key, weights = combine_keys(combine_keys(box.key, mesh.key), rim), Vec(1 - share, share, 0.0)
+            _add_contact(system, key, box, arm - out * height, mesh, rows, weights, out, gap)
+    return True
+
+
+@scalar
+def _collide_edge(
+    system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray, margin: float
+) -> None:
+    """Collide an edge, or a vertex, which is an edge from a row to itself."""
+    a, b, before = rows[0], rows[1], system.before
+    radius = mesh.half_thickness if a == b else _clearance(rigid, mesh)
+    travels = _relative_travel(system, a, rigid), _relative_travel(system, b, rigid)
+    gap, later_gap, normal, share, arm = sweep_edge(
+        rigid, vec_at(before, a), vec_at(before, b), *travels, radius
+    )
+    is_long = a != b and rigid.kind == BOX and mesh.longest_edge > rigid.depth
+    if is_long and gap < margin and _edge_on_face(system, rigid, mesh, rows, normal, margin):
+        return
+    if min(gap, later_gap) < margin and (a == b or 0 < share < 1):
+        key, weights = combine_keys(rigid.key, mesh.key), Vec(1 - share, share, 0.0)
+        _add_contact(system, key, rigid, arm, mesh, rows, weights, normal, gap)
+
+
+@scalar
+def _collide_triangle(
+    system: Constraints,
+    features: np.ndarray,
+    rigid: PosedShape,
+    mesh: CollisionMesh,
+    rows: np.ndarray,
+    margin: float,
+) -> None:
+    """Collide the inside of a triangle with each point of the rigid body's core."""
+    a, b, c, before = rows[0], rows[1], rows[2], system.before
+    travels = (
+        _relative_travel(system, a, rigid),
+        _relative_travel(system, b, rigid),
+        _relative_travel(system, c, rigid),
+    )
+    radius = rigid.convex_radius + _clearance(rigid, mesh)
+    for index in range(rigid.features[0], rigid.features[1]):
+        at = world_point(rigid.before, vec(features[index]))
+        start, arm = (
+            (at, vec_at(before, a), vec_at(before, b), vec_at(before, c)),
+            at - vec_at(rigid.before, 0),
+        )
+        gap, later_gap, normal, weights = sweep_triangle(
+            start, (ZERO, travels[0], travels[1], travels[2]), radius
+        )
+        if min(gap, later_gap) >= margin or max(weights[1], weights[2], weights[3]) > -1e-12:
+            continue
+        if (
+            rigid.convex_radius == 0
+            and core_distance(rigid, at - combine(weights, start))[0] < 0 < normal @ arm
+        ):
+            gap, normal = -gap - 2 * radius, -normal  # The corner has already come through the triangle.
+        key = combine_keys(combine_keys(rigid.key, mesh.key), index - rigid.features[0])
+        shares = -Vec(weights[1], weights[2], weights[3])
+        _add_contact(system, key, rigid, arm - normal * rigid.convex_radius, mesh, rows, shares, -normal, gap)
+
+
+@inlined
+def _fit_swept_box(box: np.ndarray, rigid: PosedShape, margin: float) -> None:
+    for axis in range(3):
+        extent = rigid.convex_radius + margin
+        for own in range(3):
+            extent += rigid.core[own] * abs(rigid.before[own + 1, axis])
+        start, end = rigid.before[0, axis], rigid.before[0, axis] + rigid.travel[axis]
+        box[0, axis] = box[0, axis + 6] = extent - min(start, end)
+        box[0, axis + 3] = box[0, axis + 9] = extent + max(start, end)
+
+
+@inlined
+def _off_centre(system: Constraints, centres: np.ndarray, row: int) -> float:
+    """How far a row's path over the substep gets from the centre of its box, along any axis."""
+    most = 0.0
+    for axis in range(3):
+        now, earlier = system.x[row, axis] - centres[row, axis], system.before[row, axis] - centres[row, axis]
+        most = maximum(most, maximum(abs(now), abs(earlier)))
+    return most
+
+
+@inlined
+def _refit_if_needed(system: Constraints, meshes: CollisionMeshes) -> None:
+    is_mesh_row, centres, half_widths, all_inside = (
+        meshes.is_mesh_row,
+        meshes.centres,
+        meshes.half_widths,
+        True,
+    )
+    for row in range(len(centres)):
+        is_inside = _off_centre(system, centres, row) + meshes.clearances[row] < half_widths[row]
+        all_inside &= is_inside | ~is_mesh_row[row]
+    if not all_inside:
+        for row in range(len(centres)):
+            store(centres[row], vec_at(system.x, row))
+            half_widths[row] = (
+                _off_centre(system, centres, row) + meshes.clearances[row] + meshes.fattening[row]
+            )
+        refit(meshes.bvh, centres, centres, half_widths, is_mesh_row)
+
+
+@inlined
+def _tight_overlap(system: Constraints, rows: np.ndarray, clearance: float, box: np.ndarray) -> bool:
+    """Test a primitive's exact box, so that the contacts do not depend on when the fattened ones were fitted."""
+    near = True
+    for axis in range(3):
+        low, high = np.inf, -np.inf
+        for corner in range(3):
+            now, earlier = system.x[rows[corner], axis], system.before[rows[corner], axis]
+            low, high = minimum(low, minimum(now, earlier)), maximum(high, maximum(now, earlier))
+        near &= (low - clearance < box[0, axis + 3]) & (high + clearance > -box[0, axis])
+    return near
+
+
+@inlined
+def _query_tree(
+    system: Constraints,
+    features: np.ndarray,
+    meshes: CollisionMeshes,
+    rigid: PosedShape,
+    mesh: CollisionMesh,
+    kind: int,
+    margin: float,
+) -> None:
+    """Collide a rigid body with those of a mesh's vertices, edges or triangles that overlap its swept box."""
+    bvh, box = meshes.bvh, meshes.box
+    nodes, node = bvh.nodes, bvh.roots[mesh.part, kind]
+    stop = nodes[node, SKIP] if node >= 0 else node
+    while node < stop:
+        if not overlap(bvh.boxes, node, box, 0):
+            node = nodes[node, SKIP]
+            continue
+        first, count, node = nodes[node, FIRST], nodes[node, COUNT], node + 1
+        for item in range(first, first + count if count <= LEAF else first):
+            rows = bvh.items[item]
+            if overlap(bvh.item_boxes, item, box, 0) and _tight_overlap(
+                system, rows, meshes.clearances[rows[0]], box
+            ):
+                if kind == TRIANGLES:
+                    _collide_triangle(system, features, rigid, mesh, rows, margin)
+                else:
+                    _collide_edge(system, rigid, mesh, rows, margin)
+
+
+@scalar
+def collide_meshes(system: Constraints, shapes: PosedShapes, meshes: CollisionMeshes) -> None:
+    _refit_if_needed(system, meshes)
+    for index in range(len(shapes.order)):
+        rigid = shapes.all[index]
+        own_margin = MARGIN * rigid.depth + rotation_reach(rigid)
+        _fit_swept_box(meshes.box, rigid, own_margin)
+        for mesh in meshes.all:
+            if collides(shapes, index, mesh.number, mesh.layers, mesh.mask):
+                margin = mesh.margin + rotation_reach(rigid) if mesh.margin else own_margin
+                tolerance = max(mesh.half_thickness, mesh.min_clearance)
+                only_vertices = is_blunt(
+                    rigid.convex_radius, mesh.longest_edge, mesh.half_thickness, tolerance
+                )
+                for kind in range(VERTICES, 1 + (VERTICES if only_vertices else TRIANGLES)):
+                    _query_tree(system, shapes.features, meshes, rigid, mesh, kind, margin)

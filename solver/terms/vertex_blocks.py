@@ -1,0 +1,64 @@
+"""How a block descent lays out its vertices, so that terms can add to their blocks.
+
+A vertex's block is nine numbers: its force, and the lower triangle of its 3×3 Hessian.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from drapelab.solver.model.state import State
+from drapelab.solver.simd.algebra import ZERO, Sym, Vec
+from drapelab.solver.simd.kernel import with_arrays
+from drapelab.solver.simd.memory import IndexTable, Rows, Table, allocate
+from drapelab.solver.simd.values import Index, Reals
+
+BLOCK_FIELDS = 9
+TOUCHED, TOUCHED_BY_RIGID = 1.0, 2.0  # The values of `Vertices.touched` other than zero.
+
+
+def split_block(block: Reals) -> tuple[Vec, Sym]:
+    return Vec(*block[:3]), Sym(*block[3:])
+
+
+@dataclass(frozen=True)
+class Vertices:
+    """Some groups of vertices, as a kernel sees them. A lane is a vertex."""
+
+    rows: IndexTable
+    inertia: Table  # the inertial target y, m, and m/h², N/m
+    stiffness: Table  # tr K of the elements around the vertex, N/m
+    touched: Table  # whether a contact or a joint has acted on the vertex in this substep
+    x: Rows
+    before: Rows
+
+    def position(self, group: Index) -> Vec:
+        return Vec.of(self.x[self.rows[group][0]])
+
+    def position_before(self, group: Index) -> Vec:
+        return Vec.of(self.before[self.rows[group][0]])
+
+    def move(self, group: Index, step: Vec) -> None:
+        """Add a step to the positions of a group. Pinned vertices stay where they are."""
+        (rows,) = self.rows[group]
+        *position, w = self.x[rows]
+        self.x[rows] = *(Vec(*position) + step.where(w > 0, ZERO)), w
+
+
+class BlockLayout:
+    """The arrays behind `Vertices`. The groups are sorted by colour."""
+
+    def __init__(self, rows: np.ndarray, colours: list[slice], places: np.ndarray, state: State) -> None:
+        self.rows = rows  # (groups, 1, width) the row of the state in each lane
+        self.colours = colours  # the groups of each colour
+        self.places = places  # (n, 3) each row's group within its colour, its lane, and its colour
+        self.inertia, self.stiffness, self.touched = self.table(4), self.table(1), self.table(1)
+        self._state = state
+
+    def table(self, fields: int) -> np.ndarray:
+        """Make a table of zeros with a lane for each vertex."""
+        return allocate((len(self.rows), fields, self.rows.shape[2]))
+
+    def vertices(self, groups: slice = slice(None)) -> Vertices:
+        tables = (table[groups] for table in (self.rows, self.inertia, self.stiffness, self.touched))
+        return with_arrays(Vertices, *tables, self._state.x, self._state.before)
