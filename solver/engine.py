@@ -37,7 +37,7 @@ ROWS_A_THREAD = 4500  # With fewer rows for each thread, waking a worker costs m
 
 
 def synchronise(model: Model, state: State) -> None:
-    """Update what a state derives from its model and its pins: the inverse masses and the colliders' poses."""
+    """Update what a state derives from its model and pins: the inverse masses and the colliders' poses."""
     state.x[:, 3] = model.inverse_masses(state.pinned)
     place_colliders(model, state)
 
@@ -59,7 +59,7 @@ class ResidentFrame(Protocol):
         """(count, 3) m, with zeros in the rows that would have to be read back."""
 
     def surface(self, key: object, paint: np.ndarray, *mesh: np.ndarray | None) -> Readable:
-        """The vertices of a render mesh, made on the GPU. What it takes to make them lives as long as `key`."""
+        """The vertices of a render mesh, made on the GPU from buffers that live as long as `key`."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Engine:
         self.width = width or native_width()
         threads = min(threads or usable_cores(), MOST_THREADS, model.body_rows.stop // ROWS_A_THREAD)
         self.team = ThreadTeam(threads) if threads > 1 else None
-        # is told each kernel's name before it is compiled.
+        # It is told each kernel's name before it is compiled.
         self.on_kernel: Callable[[str], None] | None = None
         self.on_progress: Callable[[float], None] = lambda _: None  # is told the share done of a slow frame
         self.strain = EdgeStrain(model, self.width)
@@ -307,7 +307,7 @@ class Engine:
         state.goals = np.vstack([goals, state.goals])[newest]
 
     def grab(self, particle: int, target: np.ndarray, anchor: ArrayLike = (0, 0, 0)) -> None:
-        """Take hold of a vertex, a collider's origin or a point of a rigid body; or move the hand's target."""
+        """Take hold of a vertex, a collider or a point of a rigid body; or move the hand's target."""
         state, grab = self.host_state, GrabState(particle, np.array(target, float), np.array(anchor, float))
         if state.grab is None or state.grab.particle != particle or (state.grab.anchor != grab.anchor).any():
             self.release()

@@ -9,6 +9,7 @@ from drapelab.scenes.build.meshing import select
 from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.schema.bodies import Selection
 from drapelab.scenes.schema.joints import JointEntry
+from drapelab.solver.model.bodies import make_read_only
 from drapelab.solver.model.colliders import Collider
 from drapelab.solver.model.joints import Joint, JointEnd
 from drapelab.solver.model.model import Model
@@ -34,6 +35,7 @@ def joint_of(name: str, entry: JointEntry, model: Model, meshes: Mapping[str, Me
     if entry.to_vertex is not None:
         to_vertices = np.full(len(points), entry.to_vertex)
     to_points = points if far is None else np.broadcast_to(far, points.shape)
+    make_read_only(points, vertices, to_points, to_vertices)
     return Joint(
         name, entry, JointEnd(entry.body, points, vertices), JointEnd(entry.to, to_points, to_vertices)
     )

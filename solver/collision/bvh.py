@@ -76,7 +76,7 @@ def _primitives(part: DeformableBody | ColliderRows) -> list[np.ndarray]:
 
 
 def build_bvh(model: Model) -> Bvh:
-    """Split each set of primitives at the median of its longest extent, in whole leaves, a level at a time."""
+    """Halve each set of primitives along its longest extent, in whole leaves, a level at a time."""
     sets = [rows for part in model.parts for rows in _primitives(part)]
     items, sizes = np.concatenate(sets), np.array([len(rows) for rows in sets])
     node_counts = np.maximum(2 * -(-sizes // LEAF) - 1, 0)

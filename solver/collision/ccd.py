@@ -95,7 +95,7 @@ def _move_zones(zones: ImpactZones, points: Records[SurfacePoint], x: np.ndarray
 
 @scalar
 def _comes_too_near(pair: Candidate, x: np.ndarray, before: np.ndarray) -> tuple[bool, float, Vec, Weights]:
-    """Whether a pair's paths come within its CCD distance; its distance at the start; its normal and weights."""
+    """Whether a pair's paths come within its CCD distance, with its first distance, normal and weights."""
     start = quad(before, pair.rows)
     distance, normal, weights = closest(pair.edges, start)
     later = separation(pair.edges, quad(x, pair.rows), normal)

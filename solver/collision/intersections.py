@@ -50,7 +50,7 @@ def find_intersections(
 
 
 def separating_nudge(model: Model, x: np.ndarray) -> np.ndarray:
-    """(n, 4) a tiny move of each body upwards and away from the others, which parts those that touch exactly."""
+    """(n, 4) a tiny move of each body up and away from the others, to part those that touch exactly."""
     nudge, bodies = np.zeros_like(x), model.bodies
     centres = np.array([x[body.rows, :3].mean(axis=0) for body in bodies])
     size = np.ptp(np.concatenate([x[body.rows, :3] for body in bodies]), axis=0).max()

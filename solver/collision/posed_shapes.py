@@ -1,4 +1,4 @@
-"""Everything that has a pose, as scalar kernels see it: the rigid bodies, the colliders, and last the world."""
+"""All that has a pose, as scalar kernels see it: the rigid bodies, the colliders, and last the world."""
 
 import hashlib
 from collections.abc import Sequence

@@ -32,7 +32,7 @@ def body_table(device: Device, model: Model) -> moderngl.Buffer:
 
 
 class ColliderTable:
-    """The colliders at each substep of a frame, moved by the host in float64. It binds the one at `substep`."""
+    """The colliders at each substep of a frame, moved by the host in float64. It binds one `substep`."""
 
     def __init__(self, device: Device, model: Model, driver: KinematicDriver, x: np.ndarray) -> None:
         self._model, self._driver, self.substep = model, driver, 0

@@ -32,7 +32,7 @@ class ConstraintSet(NamedTuple):
 
 @dataclass(frozen=True)
 class ElementMultipliers(History):
-    """For each batch by its key, each sweep's constraints and their λ (elements, constraints), kg·m per unit."""
+    """For each batch by its key: each sweep's constraints, and their λ (elements, constraints)."""
 
     by_batch: dict[tuple[str, int], list[tuple[ConstraintSet, Readable]]]
 

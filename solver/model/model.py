@@ -159,7 +159,7 @@ class Model:
 
     @cached_property
     def carriers(self) -> np.ndarray:
-        """(n,) the collider that each row moves with, or −1. Those are its own rows, and pins that follow it."""
+        """(n,) the collider that each row moves with, or −1. A pin moves with the one that it follows."""
         carriers = np.full(self.particle_count, -1)
         for index, own in enumerate(self.collider_rows):
             carriers[own.rows] = index

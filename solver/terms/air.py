@@ -67,7 +67,7 @@ class _RigidDrag(Record):
 
 
 class Aerodynamics(Term):
-    """Treats each triangle as a flat plate, each link of a rope as a cylinder, and a rigid body as a whole."""
+    """Treats each triangle as a flat plate, each link of a rope as a cylinder, and a rigid body whole."""
 
     def __init__(self, context: TermContext) -> None:
         super().__init__(context)
@@ -150,7 +150,7 @@ def _load_links(links: np.ndarray, flow: _Flow, loads: np.ndarray, density_by_wi
 def _apply_loads(
     loads: np.ndarray, displacements: np.ndarray, x: np.ndarray, v: np.ndarray, h: float
 ) -> None:
-    """The impulse is capped, because a gale would take light cloth past the wind's own speed in one substep."""
+    """The impulse is capped, or a gale would take light cloth past the wind's own speed in one substep."""
     for row in range(len(loads)):
         hw = h * x[row, 3]
         gain = vec_at(loads, row) * (hw / max(1.0, hw * loads[row, 3]))

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import on_gpu
 import races
+import release
 import scaling
 import settling
 import startup
@@ -27,6 +28,7 @@ PARTS = {
     "startup": startup,
     "window": window_cost,
     "gpu": on_gpu,
+    "release": release,
 }
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
@@ -43,9 +45,7 @@ def main():
     if absent := [package for package in peers if find_spec(package) is None]:
         parser.exit(2, f'Not installed: {", ".join(absent)}. Run: pip install -e ".[benchmark]"\n')
 
-    os.environ.update(
-        dict.fromkeys(THREAD_VARIABLES, "1")
-    )  # each measurement has a new process, which reads them
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))  # Each measurement's new process reads them.
     print(ROW.format(*HEADINGS), flush=True)
     all_met = True
     for part in options.only:

@@ -18,9 +18,12 @@ def _scene(**keys):
 
 
 def _sheet(side):
-    from drapelab.scenes.mesh import generators
+    """The vertices and triangles of a square grid, by way of the public API, which every release has."""
+    from drapelab import Simulation
 
-    return generators.square_sheet((1.0, 1.0), (side, side))
+    sheet = {"name": "sheet", "size": 1, "resolution": side, "model": "springs"}
+    body = Simulation(_scene(cloth=[sheet])).body("sheet")
+    return body.positions, body.triangles
 
 
 def hanging_cloth(side):

@@ -119,7 +119,7 @@ def newton_step(vertices: Vertices, blocks: Table, iterations: Real | None) -> N
 
 
 def extrapolate(vertices: Vertices, iterates: Table, omega: Real) -> None:
-    """Chebyshev acceleration, x(j) = ω (x̄ − x(j−2)) + x(j−2) (Eq. 18), for vertices that have not collided."""
+    """Chebyshev acceleration, x(j) = ω (x̄ − x(j−2)) + x(j−2) (Eq. 18), for vertices not in contact."""
     for group in vertices.rows.groups():
         earlier = iterates[group]
         step = (vertices.position(group) - Vec(*earlier[3:])) * (omega - 1)

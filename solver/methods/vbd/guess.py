@@ -27,7 +27,7 @@ SMALL_CORRECTION = 3.0  # Corrections of up to this many g·h² are not damped.
 
 @dataclass(frozen=True)
 class GuessHistory(History):
-    """For each row (n, 2): the share of gravity in its next guess, and the distance to take off its travel."""
+    """For each row (n, 2): the share of gravity in its next guess, and how much to shorten its travel."""
 
     values: Readable
 

@@ -49,7 +49,7 @@ class FieldCollider:
 def field_contact(
     field: DistanceField, root_friction: Real, x: Vec, before: Vec, surface: Reals, h: Real, alpha: Real = 0.0
 ) -> tuple[ContactPoint, Real]:
-    """A vertex's contact with a field, and the bias: the overlap, m, that its gap leaves for later substeps."""
+    """A vertex's contact with a field, and the bias: the overlap, m, that is left for later substeps."""
     (gap, normal), moved = field.gap(x, surface[0]), x - before - field.displacement_at(x)
     rise = normal @ moved
     overlap = maximum(rise - gap, 0.0)  # This is the overlap at the start of the substep.

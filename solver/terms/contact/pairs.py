@@ -1,4 +1,4 @@
-"""Contacts between surfaces, vertex–triangle and edge–edge: making them, projecting them and bouncing them."""
+"""Contacts between surfaces, vertex–triangle and edge–edge: finding, projecting and bouncing them."""
 
 from typing import Annotated, NamedTuple
 

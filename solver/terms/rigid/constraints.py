@@ -161,7 +161,7 @@ def add_particle(row: ConstraintRow, particle: int, gradient: Vec) -> None:
 
 @inlined
 def add_shape(row: ConstraintRow, shape: PosedShape, force: Vec, torque: Vec) -> None:
-    """Add a rigid body or a collider, on which a unit of the constraint's force puts this force and torque."""
+    """Add a rigid body or a collider, with the force and the torque that a unit multiplier puts on it."""
     if shape.is_rigid:
         add_particle(row, shape.row, force)
         add_particle(
@@ -183,7 +183,7 @@ def set_effective_mass(system: Constraints, row: ConstraintRow) -> None:
 
 @inlined
 def warm_start(system: Constraints, row: ConstraintRow, old: int, error: float) -> None:
-    """Start a constraint from the warm start `old`, if it is not −1. `error` is its violation at the start."""
+    """Start a constraint from the warm start `old`, unless that is −1. `error` is its violation."""
     row.force, row.gain, slop = 0.0, 1.0, np.inf
     if old >= 0:
         earlier = system.warm_starts[old]

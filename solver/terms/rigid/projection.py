@@ -131,7 +131,7 @@ def _solve_velocities(system: Constraints) -> None:
 
 @scalar
 def end_substep(system: Constraints, rigids: Records[PosedShape]) -> None:
-    """Take the rigid bodies' velocities from their motion, correct those at contacts, and rotate the bodies."""
+    """Take the rigid bodies' velocities from their motion, correct them at contacts, and rotate the axes."""
     x, v, h = system.x, system.v, system.h
     for rigid in rigids:
         for is_rotation in range(2):

@@ -125,7 +125,7 @@ def _add_contact(
     normal: Vec,
     gap: float,
 ) -> None:
-    """The normal points from the rigid body to the mesh's point, which has barycentric `weights` in `rows`."""
+    """The normal points from the rigid body to the point that has barycentric `weights` in `rows`."""
     for particle in rows:
         key = combine_keys(key, particle - mesh.first)
     first = begin_contact(system, key, vec_at(rigid.before, 0) + arm, normal, mesh.longest_edge == np.inf)
@@ -277,7 +277,7 @@ def _refit_if_needed(system: Constraints, meshes: CollisionMeshes) -> None:
 
 @inlined
 def _tight_overlap(system: Constraints, rows: np.ndarray, clearance: float, box: np.ndarray) -> bool:
-    """Test a primitive's exact box, so that the contacts do not depend on when the fattened ones were fitted."""
+    """Test a primitive's exact box, so that no contact depends on when the fattened boxes were fitted."""
     near = True
     for axis in range(3):
         low, high = np.inf, -np.inf
