@@ -1,4 +1,4 @@
-"""Errors that users are meant to read."""
+"""The exceptions that users see, and the phrases that their messages share."""
 
 import difflib
 import reprlib
@@ -11,19 +11,20 @@ _BRIEF.maxlevel = 2
 
 
 class SceneError(ValueError):
-    """Bad input. The message names the file, the key and the remedy."""
+    """The input is invalid. The message names the file, the key and the remedy."""
 
 
 class MeshError(ValueError):
-    """Its message is what is wrong with a mesh file, and is to follow the file's name."""
+    """A mesh file cannot be used. The message, such as "is empty", follows the file's name."""
 
 
 class EntryError(Exception):
-    """Its message starts with a key of a body or a joint. `naming` makes a SceneError of it."""
+    """A body or a joint is invalid. The message starts with the key, and `entry_errors` adds the rest."""
 
 
 @contextmanager
 def naming(source: str, name: str) -> Iterator[None]:
+    """Re-raises an EntryError as a SceneError that names the scene's source and the entry."""
     try:
         yield
     except EntryError as error:
@@ -31,11 +32,11 @@ def naming(source: str, name: str) -> Iterator[None]:
 
 
 class DivergedError(ArithmeticError):
-    """A frame blew up. The simulation is left at the frame before."""
+    """A frame diverged. The simulation is left at the frame before."""
 
 
 def shown(value: object) -> str:
-    """A value as a message quotes it: on one short line."""
+    """Formats a value for an error message, on one short line."""
     if isinstance(value, bool):
         return str(value).lower()
     try:
@@ -44,7 +45,8 @@ def shown(value: object) -> str:
         return "an enormous number"
 
 
-def closest(word: object, choices: Iterable[str]) -> str | None:
+def closest_match(word: object, choices: Iterable[str]) -> str | None:
+    """Returns the choice that `word` most likely misspells, ignoring case, or None if none is close."""
     if not isinstance(word, str):
         return None
     by_lower_case = {choice.lower(): choice for choice in choices}
@@ -53,11 +55,13 @@ def closest(word: object, choices: Iterable[str]) -> str | None:
 
 
 def unknown(what: str, word: object, choices: Iterable[str]) -> str:
+    """Returns the message for an unknown name, with the closest choice or else the list of all of them."""
     names = list(choices)
-    guess = closest(word, names)
+    guess = closest_match(word, names)
     remedy = f"did you mean {guess!r}?" if guess else f"the choices are {', '.join(names)}"
     return f"unknown {what} {shown(word)}; {remedy}"
 
 
 def no_such_vertex(vertex: int, count: int) -> str:
+    """Returns the message for a vertex index that is out of range."""
     return f"there is no vertex {vertex}; the body has {count}, numbered from 0"

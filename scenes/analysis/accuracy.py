@@ -1,7 +1,7 @@
-"""How far a run is from the converged answer, and what each method's budget costs.
+"""Measures a run's error against the converged reference solver, and what each method's budget costs.
 
-Paths of cloth part chaotically, so an answer is either one frame on from the same state, at the same
-substep, or the equilibrium nearest to where the run is.
+Cloth trajectories diverge chaotically, so whole runs cannot be compared. A run is measured either against one
+converged frame from the same state and at the same substep, or against the equilibrium nearest to it.
 """
 
 import statistics
@@ -18,68 +18,71 @@ from drapelab.scenes.schema.sections import MOST_SUBSTEPS
 from drapelab.solver.methods import METHODS
 from drapelab.solver.methods.newton.reference import Reference
 
-ANSWERS = ("frame", "rest")
-ITERATIONS = (1, 2, 4, 8)
-NONE_FOUND = "none of those tried"
-_SHARES_OF_SUBSTEPS = (0.25, 0.5, 1, 2)
-_TIMINGS = 3
+ANSWERS = ("frame", "rest")  # against the converged next frame, or against the nearest equilibrium
+_ITERATIONS = (1, 2, 4, 8)  # the counts that are tried
+_SUBSTEP_FACTORS = (0.25, 0.5, 1, 2)  # times the scene's own substeps
+_TIMINGS = 3  # repeats of a frame, of which the median time is taken
 
-Progress = Callable[[float], None]
+Progress = Callable[[float], None]  # called with the fraction done, from 0 to 1
 
 
 class Answer(NamedTuple):
-    against: str
+    """The positions that the reference solver converged to, against which a run's error is measured."""
+
+    against: str  # one of ERROR_MEASURES
     x: np.ndarray  # (rows, 3) m
-    free: np.ndarray  # (rows,) bool
+    free: np.ndarray  # (rows,) bool, true where a vertex is not pinned
     meshes: dict[str, Mesh]
-    remark: str
+    remark: str  # a caveat for the user, or ""
 
     def fits(self, run: Run) -> bool:
+        """Returns whether the run still has the meshes and the rows that this was solved for."""
         return self.meshes == run.built.meshes and len(self.x) == len(run.engine.state.x)
 
     def millimetres(self, run: Run) -> np.ndarray:
-        """(rows,)"""
+        """Returns the (rows,) distances in mm from the run's positions to the converged ones."""
         return 1e3 * np.linalg.norm(run.engine.state.x[:, :3] - self.x, axis=1)
 
     def sum_up(self, errors: np.ndarray) -> tuple[float, float]:
-        """The root mean square over the free vertices, and the largest."""
+        """Returns the root mean square and the maximum of (rows,) errors, over the free vertices."""
         return float(np.sqrt(np.mean(errors[self.free] ** 2))), float(errors[self.free].max())
 
 
-def reference_for(run: Run, on_progress: Progress) -> Run:
-    """It goes on from the same state, at the same substep."""
-    if beyond := data_of(run.scene).beyond_reference:
+def fork_reference(run: Run, on_progress: Progress) -> Run:
+    """Returns a copy of the run that uses the reference solver, from the same state at the same substep."""
+    if unsupported := data_of(run.scene).beyond_reference:
         raise SceneError(
-            f"{source_of(run.scene)}: the reference does not cover {beyond}, "
+            f"{source_of(run.scene)}: the reference does not cover {unsupported}, "
             "so there is nothing to measure against"
         )
-    twin = run.fork(
-        {
-            "solver.method": Reference.name,
-            "solver.substeps": run.engine.plan.budget.substeps,
-            "solver.device": "cpu",
-        }
+    substeps = run.engine.plan.budget.substeps
+    reference = run.fork(
+        {"solver.method": Reference.name, "solver.substeps": substeps, "solver.device": "cpu"}
     )
-    twin.engine.on_progress = on_progress
-    return twin
+    reference.engine.on_progress = on_progress
+    return reference
 
 
 def answer_for(run: Run, against: str, on_progress: Progress) -> Answer:
-    twin = reference_for(run, on_progress)
-    remark = twin.engine.method.remark(twin.engine.prepare())
-    if not (free := twin.engine.state.x[:, 3] > 0).any():
+    """Solves for the converged next frame ("frame") or the nearest equilibrium ("rest"), on a copy."""
+    reference = fork_reference(run, on_progress)
+    remark = reference.engine.method.remark(reference.engine.prepare())
+    if not (free := reference.engine.state.x[:, 3] > 0).any():
         raise SceneError(f"{source_of(run.scene)}: every vertex is pinned, so there is nothing to measure")
     if against == "rest":
-        twin.settle()
+        reference.settle()
         remark = remark and "The static solve has contact only between vertices and colliders."
-    elif not twin.engine.step():  # the engine's own step, which does not tear
-        substeps = twin.engine.plan.budget.substeps
+    elif not reference.engine.step():  # unlike the run's step, the engine's does not tear
+        substeps = reference.engine.plan.budget.substeps
         raise DivergedError(f"The reference did not converge at {substeps} substeps. Raise the substeps.")
-    return Answer(against, twin.engine.state.x[:, :3].copy(), free, twin.built.meshes, remark)
+    return Answer(against, reference.engine.state.x[:, :3].copy(), free, reference.built.meshes, remark)
 
 
 class Trial(NamedTuple):
-    """Errors are None if it diverged, or came to no equilibrium."""
+    """The cost and the error of one method at one budget.
+
+    The errors are None if it diverged or reached no equilibrium. The field names are keys of the JSON report.
+    """
 
     solver: str
     substeps: int
@@ -88,103 +91,105 @@ class Trial(NamedTuple):
     rms_error_mm: float | None
     max_error_mm: float | None
 
-    @property
-    def verdict(self) -> str:
-        return f"{self.substeps}x{self.iterations}, {self.ms_per_frame:.2f} ms a frame"
-
 
 class Accuracy(NamedTuple):
+    """The trials of every method and budget, with any caveats for the user."""
+
     trials: list[Trial]
     remarks: list[str]
 
     def cheapest(self, method: str, error_mm: float) -> Trial | None:
-        """Of those whose root mean square error is within that."""
+        """Returns a method's fastest trial whose root mean square error is within `error_mm`, or None."""
         near = [t for t in self.trials if t.rms_error_mm is not None and t.rms_error_mm <= error_mm]
         return min((t for t in near if t.solver == method), key=lambda t: t.ms_per_frame, default=None)
 
     def verdict(self, method: str, error_mm: float) -> str:
+        """Describes a method's cheapest budget within `error_mm`, or else its most accurate one."""
         if best := self.cheapest(method, error_mm):
-            return best.verdict
-        errors = [
-            (t.rms_error_mm, *t[1:3])
-            for t in self.trials
-            if t.solver == method and t.rms_error_mm is not None
-        ]
-        return NONE_FOUND + ("; {1}x{2} is {0:.2g} mm off".format(*min(errors)) if errors else "")
+            return f"{best.substeps}x{best.iterations}, {best.ms_per_frame:.2f} ms a frame"
+        finished = [t for t in self.trials if t.solver == method and t.rms_error_mm is not None]
+        if not finished:
+            return "none of those tried"
+        error, substeps, iterations = min((t.rms_error_mm, t.substeps, t.iterations) for t in finished)
+        return f"none of those tried; {substeps}x{iterations} is {error:.2g} mm off"
 
 
-def _budget(method: str, substeps: int, iterations: int) -> dict[str, object]:
+def budget_keys(method: str, substeps: int, iterations: int) -> dict[str, object]:
+    """Returns the dotted keys that select a method and its budget."""
     return {"solver.method": method, "solver.substeps": substeps, "solver.iterations": iterations}
 
 
 def _substep_counts(run: Run) -> list[int]:
-    usual = data_of(run.scene).solver.substeps
-    return sorted({int(np.clip(round(usual * share), 1, MOST_SUBSTEPS)) for share in _SHARES_OF_SUBSTEPS})
+    own_count = data_of(run.scene).solver.substeps
+    return sorted({int(np.clip(round(own_count * factor), 1, MOST_SUBSTEPS)) for factor in _SUBSTEP_FACTORS})
 
 
-def _trial(run: Run, seconds: list[float], answer: Answer | None) -> Trial:
+def _trial(run: Run, seconds: list[float], solution: Answer | None) -> Trial:
     plan = run.engine.plan
-    rms, largest = answer.sum_up(answer.millimetres(run)) if answer else (None, None)
+    rms, largest = solution.sum_up(solution.millimetres(run)) if solution else (None, None)
     return Trial(plan.method, *plan.budget[1:], 1e3 * statistics.median(seconds or [0.0]), rms, largest)
 
 
-def _sorted(trials: list[Trial], remark: str) -> Accuracy:
-    return Accuracy(
-        sorted(trials, key=lambda t: (list(METHODS).index(t.solver), t[1:3])), [remark] * bool(remark)
-    )
+def _sorted_accuracy(trials: list[Trial], remark: str) -> Accuracy:
+    trials = sorted(trials, key=lambda t: (list(METHODS).index(t.solver), t.substeps, t.iterations))
+    return Accuracy(trials, [remark] if remark else [])
 
 
-def _go_back(run: Run, start: Moment, budget: dict[str, object]) -> None:
+def _rewind(run: Run, start: Moment, budget: dict[str, object]) -> None:
     run.change(budget)
     run.engine.restore(start.state)
 
 
 def frame_errors(run: Run, methods: Sequence[str], on_progress: Progress) -> Accuracy:
-    """Each budget takes one frame from where the run is, which stays there."""
+    """Steps one frame at each budget from the run's state, and measures it. The run is left unchanged."""
     run, counts, trials = run.fork({}), _substep_counts(run), []
     run.engine.prepare()
     start = run.moment()
     start.state.history.clear()
     for done, substeps in enumerate(counts):
-        _go_back(run, start, {"solver.substeps": substeps})
-        answer = answer_for(run, "frame", lambda share: on_progress((done + share) / len(counts)))  # noqa: B023
-        for budget in (_budget(method, substeps, count) for method in methods for count in ITERATIONS):
+        _rewind(run, start, {"solver.substeps": substeps})
+        solution = answer_for(run, "frame", lambda at: on_progress((done + at) / len(counts)))  # noqa: B023
+        for budget in (budget_keys(method, substeps, n) for method in methods for n in _ITERATIONS):
             on_progress((done + 1) / len(counts))
             seconds = []
             for _ in range(_TIMINGS):
-                _go_back(run, start, budget)
-                is_sound = run.engine.step()
+                _rewind(run, start, budget)
+                succeeded = run.engine.step()
                 seconds.append(run.engine.step_seconds)
-            trials.append(_trial(run, seconds, answer if is_sound else None))
-    return _sorted(trials, answer.remark)
+            trials.append(_trial(run, seconds, solution if succeeded else None))
+    return _sorted_accuracy(trials, solution.remark)
 
 
 def rest_errors(run: Run, frames: int, on_progress: Progress) -> Accuracy:
-    """Each budget runs for so many frames, and is judged against the equilibrium nearest to where it ends."""
-    budgets = [_budget(m, s, n) for m in METHODS for s in _substep_counts(run) for n in ITERATIONS]
+    """Runs each budget for `frames` frames, and measures it against the equilibrium nearest to its end."""
+    budgets = [budget_keys(m, s, n) for m in METHODS for s in _substep_counts(run) for n in _ITERATIONS]
     trials, remark, failure = [], "", None
     for done, budget in enumerate(budgets):
         on_progress(done / len(budgets))
-        twin, seconds, answer = run.fork(budget), [], None
+        candidate, seconds, solution = run.fork(budget), [], None
         try:
             for _ in range(frames):
-                twin.step()
-                seconds.append(twin.engine.step_seconds)
-            remark = (answer := answer_for(twin, "rest", lambda _: None)).remark
+                candidate.step()
+                seconds.append(candidate.engine.step_seconds)
+            solution = answer_for(candidate, "rest", lambda _: None)
+            remark = solution.remark
         except DivergedError as error:
             failure = error
-        trials.append(_trial(twin, seconds, answer))
+        trials.append(_trial(candidate, seconds, solution))
     if failure and all(trial.rms_error_mm is None for trial in trials):
         raise failure
-    return _sorted(trials, remark)
+    return _sorted_accuracy(trials, remark)
 
 
 def measure_accuracy(run: Run, against: str, frames: int, on_progress: Progress) -> Accuracy:
-    """One frame is judged `frames` in, which a generous budget reaches."""
-    reference_for(run, on_progress)  # refuses at once what it does not cover
+    """Measures every method at a range of budgets, by one of `ERROR_MEASURES`.
+
+    For "frame", XPBD at a generous budget first runs `frames` frames, and the frame after those is measured.
+    """
+    fork_reference(run, on_progress)  # raises at once if the reference does not cover the scene
     if against == "rest":
         return rest_errors(run, frames, on_progress)
-    ahead = run.fork(_budget("xpbd", _substep_counts(run)[-1], 2))
+    ahead = run.fork(budget_keys("xpbd", _substep_counts(run)[-1], 2))
     for _ in range(frames):
         ahead.step()
     ahead.change({"solver.substeps": data_of(run.scene).solver.substeps})

@@ -1,6 +1,5 @@
-"""Textile tests, read off a cloth's shape: the stiffness delivered, beside that asked for."""
+"""Standard textile tests, read from a cloth's shape, that compare delivered and requested stiffness."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -11,67 +10,81 @@ from drapelab.scenes.schema.bodies import Cloth
 from drapelab.scenes.schema.scene import data_of
 from drapelab.solver.model.model import DeformableBody
 
-# Bending length over the disc's radius, and the drape coefficient at which the static solve then leaves the
-# bundled specimen. A disc's drape has no closed form.
+# A disc's drape has no closed form, so this table calibrates the test. It pairs the bending length over the
+# disc's radius with the drape coefficient that the static solve gives for the bundled specimen.
 CUSICK_LENGTHS = (0.08, 0.09, 0.1, 0.11, 0.123, 0.14, 0.16, 0.19, 0.23, 0.28, 0.34)
 CUSICK_COEFFICIENTS = (0.358, 0.424, 0.506, 0.568, 0.652, 0.725, 0.812, 0.884, 0.938, 0.972, 0.99)
 _CUSICK_PLATE = 0.6  # of the disc's radius
-_SECTORS = 120
-_ON_LINE = 1e-6  # of a strip's length
+_SECTORS = 120  # angular bins of the shadow
+_EDGE_TOLERANCE = 1e-6  # the tolerance for a vertex to be on an edge, relative to the specimen's size
 
 
 class Readout(NamedTuple):
+    """The result of a fabric test on one cloth."""
+
     body: str
     test: str
-    unit: str  # of the stiffnesses
-    asked: float | None  # a weave has no one figure
-    delivered: float | None  # None outside the test's range
-    measured: float | None  # the test's own figure: a coefficient, a bending length in m, or a strain
+    unit: str  # of `asked` and `delivered`
+    asked: float | None  # the material's stiffness; None for a weave, which has no single value
+    delivered: float | None  # the stiffness that the shape implies; None outside the test's range
+    measured: float | None  # the test's own figure: a drape coefficient, a bending length in m, or a strain
     summary: str
-    outline: np.ndarray | None = None  # (n, 2) seen from above, over the disc's radius
-    plate: float = 0.0  # likewise
+    outline: np.ndarray | None = None  # (n, 2) Cusick's shadow from above, in units of the disc's radius
+    plate: float = 0.0  # the radius of Cusick's plate, in the same units
 
 
 class _Specimen(NamedTuple):
+    """The cloth under test, in its current shape."""
+
     body: DeformableBody
     entry: Cloth
-    x: np.ndarray
-    pinned: np.ndarray
-    gravity: float
-    down: np.ndarray
+    x: np.ndarray  # (V, 3) m
+    pinned: np.ndarray  # (V,) bool
+    gravity: float  # m/s²
+    down: np.ndarray  # (3,) the unit vector along gravity
 
 
-def _bending(specimen: _Specimen, length: float | None, measured: float | None, summary: str) -> Readout:
-    """B = σ g c³, for a bending length c."""
+def _bending_readout(
+    specimen: _Specimen, length: float | None, measured: float | None, summary: str
+) -> Readout:
+    """Returns the readout for a bending length c in metres, with the stiffness B = σ g c³."""
     material = specimen.entry.material
     delivered = None if length is None else material.density * specimen.gravity * length**3
-    return Readout(
-        specimen.body.name, str(specimen.entry.test), "N·m", material.bend, delivered, measured, summary
-    )
+    name, test = specimen.body.name, str(specimen.entry.test)
+    return Readout(name, test, "N·m", material.bend, delivered, measured, summary)
 
 
 def _cusick(specimen: _Specimen) -> Readout:
+    """Reads Cusick's drape test: the fraction of a disc's overhanging ring that still casts a shadow."""
     body, pinned = specimen.body, specimen.pinned
     radii = np.linalg.norm(body.rest - body.rest[0], axis=1)
     radius, plate = radii.max(), radii[pinned].max() / radii.max()
-    rim = np.flatnonzero(radii > radius * (1 - _ON_LINE))
+    rim = np.flatnonzero(radii > radius * (1 - _EDGE_TOLERANCE))
+    # Project the vertices, and extra points along the rim, onto the horizontal plane as complex numbers.
     across = np.linalg.svd(specimen.down[None])[2][1:]
-    seen = (specimen.x - specimen.x[0]) @ across.T @ [1, 1j] / radius
-    seen = np.append(seen, np.linspace(seen[rim], np.roll(seen[rim], 1), 4 * _SECTORS // len(rim) + 2))
+    shadow = (specimen.x - specimen.x[0]) @ across.T @ [1, 1j] / radius
+    shadow = np.append(
+        shadow, np.linspace(shadow[rim], np.roll(shadow[rim], 1), 4 * _SECTORS // len(rim) + 2)
+    )
     reach = np.full(_SECTORS, plate)
-    np.maximum.at(reach, (np.angle(seen) / (2 * np.pi) % 1 * _SECTORS).astype(int) % _SECTORS, np.abs(seen))
+    np.maximum.at(
+        reach, (np.angle(shadow) / (2 * np.pi) % 1 * _SECTORS).astype(int) % _SECTORS, np.abs(shadow)
+    )
     coefficient = float((np.mean(reach**2) - plate**2) / max(1 - plate**2, 1e-9))
     lengths, coefficients = CUSICK_LENGTHS, CUSICK_COEFFICIENTS
     is_known = abs(plate - _CUSICK_PLATE) < 0.01 and coefficients[0] <= coefficient <= coefficients[-1]
     length = float(radius * np.interp(coefficient, coefficients, lengths)) if is_known else None
     outline = reach * np.exp(2j * np.pi * (np.arange(_SECTORS) + 0.5) / _SECTORS)
-    found = _bending(specimen, length, coefficient, f"Drape coefficient {100 * coefficient:.1f} %")
+    found = _bending_readout(specimen, length, coefficient, f"Drape coefficient {100 * coefficient:.1f} %")
     return found._replace(outline=np.column_stack([outline.real, outline.imag]), plate=float(plate))
 
 
 @cache
 def _elastica() -> tuple[np.ndarray, np.ndarray]:
-    """The dip of the chord, rad, and Γ = σ g L³/B, from θ'' = −Γ (1 − s) cos θ with θ(0) = θ'(1) = 0."""
+    """Tabulates a heavy cantilever: returns the dips of its chord in radians, and the loads Γ = σ g L³/B.
+
+    The shape solves θ'' = −Γ (1 − s) cos θ, with θ(0) = θ'(1) = 0.
+    """
     count = 200
     s = (np.arange(count) + 0.5) / count
     flexibility = np.minimum.outer(s, s) / count * (1 - s)
@@ -85,6 +98,7 @@ def _elastica() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _cantilever(specimen: _Specimen) -> Readout:
+    """Reads the cantilever test: the dip of a clamped strip's chord gives its bending length."""
     rest, x, pinned = specimen.body.rest, specimen.x, specimen.pinned
     axes = np.linalg.svd(rest - rest.mean(axis=0), full_matrices=False)[2]
     outward = rest[~pinned].mean(axis=0) - rest[pinned].mean(axis=0)
@@ -94,32 +108,32 @@ def _cantilever(specimen: _Specimen) -> Readout:
     along = np.cross(axes[2], across)
     along *= np.sign(along @ outward)
     if abs(axes[2] @ specimen.down) < 0.999 or specimen.body.added_mass.any():
-        return _bending(specimen, None, None, "The cantilever test needs a level strip without weights")
+        return _bending_readout(
+            specimen, None, None, "The cantilever test needs a level strip without weights"
+        )
     s = rest @ along
     overhang = s.max() - s[pinned].max()
-    chord = x[s > s.max() - _ON_LINE * np.ptp(s)].mean(axis=0) - x[pinned][s[pinned].argmax()]
+    chord = x[s > s.max() - _EDGE_TOLERANCE * np.ptp(s)].mean(axis=0) - x[pinned][s[pinned].argmax()]
     dip, (dips, loads) = np.arctan2(chord @ specimen.down, chord @ along), _elastica()
     if not (dips[0] <= dip <= dips[-1] and overhang > 0):
-        return _bending(specimen, None, None, f"It dips {np.degrees(dip):z.1f}°")
+        return _bending_readout(specimen, None, None, f"It dips {np.degrees(dip):z.1f}°")
     length = float(overhang / np.exp(np.interp(np.log(dip), np.log(dips), np.log(loads)) / 3))
-    return _bending(
-        specimen, length, length, f"It dips {np.degrees(dip):.1f}°: bending length {1e3 * length:.1f} mm"
-    )
+    summary = f"It dips {np.degrees(dip):.1f}°: bending length {1e3 * length:.1f} mm"
+    return _bending_readout(specimen, length, length, summary)
 
 
 def _tensile(specimen: _Specimen) -> Readout:
-    """Over the middle half of a hanging strip, clear of the clamp and of the weights."""
+    """Reads the tensile test, over the middle half of a hanging strip, clear of the clamp and the weights."""
     body, material = specimen.body, specimen.entry.material
     depths = body.rest @ specimen.down
-    found = Readout(
-        body.name, "tensile", "N/m", None if material.is_woven else material.stretch, None, None, ""
-    )
-    shares = (depths - depths.min()) / max(np.ptp(depths), 1e-12)
-    gauge = np.abs(shares - 0.5) < 0.25 + _ON_LINE
-    if not gauge.any() or np.ptp(shares[gauge]) < 0.1:
+    asked = None if material.is_woven else material.stretch
+    found = Readout(body.name, "tensile", "N/m", asked, None, None, "")
+    fractions = (depths - depths.min()) / max(np.ptp(depths), 1e-12)
+    gauge = np.abs(fractions - 0.5) < 0.25 + _EDGE_TOLERANCE
+    if not gauge.any() or np.ptp(fractions[gauge]) < 0.1:
         return found._replace(summary="The tensile test needs a hanging strip of several rows")
     stretch = float(np.polyfit(depths[gauge], specimen.x[gauge] @ specimen.down, 1)[0])
-    load = specimen.gravity * body.mass @ np.clip(2 * (shares - 0.25), 0, 1)  # the mean over the gauge
+    load = specimen.gravity * body.mass @ np.clip(2 * (fractions - 0.25), 0, 1)  # the mean over the gauge
     width = body.share.sum() / np.ptp(depths)
     # The membrane is St Venant–Kirchhoff, whose nominal stress is Y λ (λ² − 1)/2.
     strain = stretch * (stretch**2 - 1) / 2 if specimen.entry.model == "membrane" else stretch - 1
@@ -130,15 +144,11 @@ def _tensile(specimen: _Specimen) -> Readout:
     )
 
 
-_TESTS: dict[str, Callable[[_Specimen], Readout]] = {
-    "cusick": _cusick,
-    "cantilever": _cantilever,
-    "tensile": _tensile,
-}
+_TESTS = {"cusick": _cusick, "cantilever": _cantilever, "tensile": _tensile}
 
 
 def readouts_of(run: Run) -> list[Readout]:
-    """They mean something once the cloth is at rest."""
+    """Returns a readout for each cloth that has a `test`. It is meaningful only once the cloth is at rest."""
     found, model = [], run.built.model
     for name, entry in data_of(run.scene).bodies.items():
         if isinstance(entry, Cloth) and entry.test:
@@ -149,7 +159,6 @@ def readouts_of(run: Run) -> list[Readout]:
                 found.append(Readout(name, entry.test, "", None, None, None, needs))
                 continue
             g = float(np.linalg.norm(gravity))
-            found.append(
-                _TESTS[entry.test](_Specimen(body, entry, state.x[body.rows, :3], pinned, g, gravity / g))
-            )
+            specimen = _Specimen(body, entry, state.x[body.rows, :3], pinned, g, gravity / g)
+            found.append(_TESTS[entry.test](specimen))
     return found

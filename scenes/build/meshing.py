@@ -1,4 +1,4 @@
-"""A body's mesh, generated, inline or from a file, and checked."""
+"""Makes and checks the mesh of a body, whether generated, inline or from a file, and selects its vertices."""
 
 from dataclasses import replace
 
@@ -10,33 +10,32 @@ from drapelab.scenes.mesh.library import FromFile
 from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.schema.bodies import Cloth, Deformable, Pleats, Rope, Selection, Soft
 
-MAX_VALENCE = 500  # elements at one vertex: each needs a colour, and so a pass, of its own
-_FLAT = 1e-10  # measure over that of a cube on the longest edge, under which an element has no shape
-_SHORTEST = 1e-9  # m
+MAX_VALENCE = 500  # elements at one vertex; each needs its own graph colour, and so its own pass
+_FLAT = 1e-10  # area / edge² or volume / edge³, under which an element is degenerate
+_SHORTEST = 1e-9  # m: a smaller element is degenerate too
 _MARGIN = 1e-9  # m: a vertex on the face of a selecting box or ball is inside, despite rounding
 
 
 def _pleated(points: np.ndarray, pleats: Pleats) -> np.ndarray:
-    """A flat sheet folded into waves along x, without stretching. A crest is at each end."""
+    """Folds the (V, 3) points of a flat sheet into waves along x, without stretch. Each end is a crest."""
     along, column = np.unique(points[:, 0], return_inverse=True)
-    shares = ((along[1:] + along[:-1]) / 2 - along[0]) / np.ptp(along)
-    slopes = -np.radians(pleats.angle) * np.sin(2 * np.pi * pleats.count * shares)
+    fractions = ((along[1:] + along[:-1]) / 2 - along[0]) / np.ptp(along)
+    slopes = -np.radians(pleats.angle) * np.sin(2 * np.pi * pleats.count * fractions)
     profile = np.cumsum([0, *np.diff(along) * np.exp(1j * slopes)])[column]
     return np.column_stack([profile.real - profile.real.max() / 2, profile.imag, points[:, 2]])
 
 
 def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
-    """The points, the cells, and the key to blame for them."""
+    """Returns an entry's unscaled points, its cells, and the key that an error in them should name."""
     match entry:
         case Cloth(shape="sphere"):
             return *generators.geodesic_sphere(entry.radius or 0.5, entry.grid[0]), "radius"
         case Cloth(shape="disc"):
             return *generators.disc(entry.radius or 0.5, entry.grid[0]), "radius"
         case Cloth(shape="tube"):
-            radius = entry.radius or 0.5
-            return *generators.tube(
-                (radius, entry.bottom_radius or radius), entry.height or 1.0, entry.grid
-            ), "radius"
+            top = entry.radius or 0.5
+            radii = top, entry.bottom_radius or top
+            return *generators.tube(radii, entry.height or 1.0, entry.grid), "radius"
         case Cloth(vertices=None):
             sheet = generators.square_sheet if entry.model == "springs" else generators.staggered_sheet
             points, triangles = sheet(entry.size or (1.0, 1.0), entry.grid)
@@ -64,19 +63,20 @@ def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
 
 
 def mesh_of(entry: Deformable) -> Mesh:
+    """Returns an entry's mesh, scaled but not yet rotated or moved. Raises EntryError if it is unusable."""
     if isinstance(entry, FromFile) and entry.mesh:
-        mesh = entry.shaped()
-        mesh = replace(mesh, local=entry.upright(mesh.local) * entry.scale)
-        _check_shapes(mesh.local, mesh.cells, "scale")
+        mesh = entry.file_mesh()
+        mesh = replace(mesh, local=entry.reorient(mesh.local) * entry.scale)
+        _check_degenerate(mesh.local, mesh.cells, "scale")
         _check_valence(mesh.cells, len(mesh.local), "mesh")
         return mesh
     points, cells, key = _generate(entry)
     points = points * entry.scale
     _check_indices(cells, len(points), key)
-    _check_shapes(points, cells, key)
+    _check_degenerate(points, cells, key)
     _check_valence(cells, len(points), key)
     if key in ("triangles", "tets"):
-        _check_repeats(cells, key)
+        _check_duplicates(cells, key)
     if isinstance(entry, Soft):
         inside_out = topology.measures(points, cells) < 0
         cells = np.where(inside_out[:, None], cells[:, [0, 1, 3, 2]], cells)
@@ -85,7 +85,7 @@ def mesh_of(entry: Deformable) -> Mesh:
     return Mesh(entry.section, points, cells, triangles)
 
 
-def _check_shapes(points: np.ndarray, cells: np.ndarray, key: str) -> None:
+def _check_degenerate(points: np.ndarray, cells: np.ndarray, key: str) -> None:
     dimension = cells.shape[1] - 1
     longest = np.linalg.norm(points[cells[:, 1:]] - points[cells[:, :1]], axis=2).max(axis=1)
     flat = (np.abs(topology.measures(points, cells)) <= _FLAT * longest**dimension) | (longest < _SHORTEST)
@@ -95,6 +95,7 @@ def _check_shapes(points: np.ndarray, cells: np.ndarray, key: str) -> None:
 
 
 def _check_valence(cells: np.ndarray, count: int, key: str) -> None:
+    """Refuses a vertex that no element uses, or that more than `MAX_VALENCE` do."""
     valence = np.bincount(cells.ravel(), minlength=count)
     if not valence.all():
         raise EntryError(f"vertices[{valence.argmin()}]: no element uses this vertex; remove it")
@@ -102,8 +103,8 @@ def _check_valence(cells: np.ndarray, count: int, key: str) -> None:
         raise EntryError(f"{key}: {most} meet at vertex {valence.argmax()}, past the limit of {MAX_VALENCE}")
 
 
-def _check_repeats(cells: np.ndarray, key: str) -> None:
-    """A repeated element would double the mass and the stiffness there."""
+def _check_duplicates(cells: np.ndarray, key: str) -> None:
+    """Refuses a repeated element, which would double the mass and the stiffness there."""
     distinct, counts = np.unique(np.sort(cells, axis=1), axis=0, return_counts=True)
     if counts.max() > 1:
         corners = distinct[counts.argmax()].tolist()
@@ -116,7 +117,11 @@ def _check_indices(indices: np.ndarray, count: int, key: str) -> None:
 
 
 def select(selection: Selection, mesh: Mesh, rest: np.ndarray, key: str) -> np.ndarray:
-    """(V,) bool. A cloth's copies of a vertex go with it. A rope's are loose ends."""
+    """Returns a (V,) mask of the selected vertices. `key` is the prefix for error messages.
+
+    `rest` is the (V, 3) rest shape in world coordinates. In torn cloth, the copies of a selected vertex are
+    selected too. In a torn rope they are not, so that the loose end falls.
+    """
     points = rest[: mesh.whole_count]
     chosen = np.zeros(len(points), bool)
     if selection.vertices:

@@ -1,4 +1,4 @@
-"""Tets that follow a surface exactly, from fTetWild. It runs apart, as it leaves files and may crash."""
+"""Conforming tetrahedralisation by fTetWild. It runs in a subprocess, as it leaves files and may crash."""
 
 import importlib.util
 import subprocess
@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from drapelab.scenes.errors import MeshError
+from drapelab.scenes.mesh.generators import PointsAndCells
 from drapelab.scenes.mesh.reading import Raw
 from drapelab.scenes.mesh.repair import repair
 
 
-def conforming_tets(
-    points: np.ndarray, triangles: np.ndarray, resolution: int
-) -> tuple[np.ndarray, np.ndarray]:
+def conforming_tets(points: np.ndarray, triangles: np.ndarray, resolution: int) -> PointsAndCells:
+    """Fills a surface with tets that follow it, with about `resolution` edges along its longest side."""
     if importlib.util.find_spec("pytetwild") is None:
         raise MeshError('needs pytetwild to be `conforming`; run: pip install "drapelab[tets]"')
     with tempfile.TemporaryDirectory() as folder:
@@ -30,11 +30,12 @@ def conforming_tets(
 
 
 def _main() -> None:
+    """Runs in the subprocess: reads surface.npz from the working folder, and writes tets.npz there."""
     import pytetwild
 
     with np.load("surface.npz") as given:
         surface, edge = (given["points"], given["triangles"].astype(np.int32)), float(given["edge"])
-    # One thread, so that a scene gives the same mesh each time.
+    # It runs on one thread, so that a scene gives the same mesh each time.
     points, tets = pytetwild.tetrahedralize(*surface, edge_length_abs=edge, epsilon=3e-3, num_threads=1)
     np.savez("tets.npz", points=points, tets=tets)
 

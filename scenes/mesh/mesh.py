@@ -1,59 +1,62 @@
-"""A body's mesh: its points, its cells and how it is drawn."""
+"""The mesh of one body: its vertices, its cells, and what is drawn for it."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from drapelab.scenes.mesh.topology import unique_rows
+
 
 class Texture(NamedTuple):
-    """A file's own looks. They go by corner, so they outlast welding and tearing."""
+    """A mesh file's UVs and base colour image. UVs are stored per corner, to survive welding and tearing."""
 
-    uv: np.ndarray  # (T, 3, 2) of the triangles that are drawn
-    image: np.ndarray | None  # (rows, columns, 3) bytes, from the top
+    uv: np.ndarray  # (T, 3, 2) for each corner of each drawn triangle
+    image: np.ndarray | None  # (rows, columns, 3) uint8, top row first
 
     def unwelded(self, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """With a vertex for each place in the image: the one that each copies, its uv, and the triangles."""
+        """Splits the vertices along UV seams, for renderers and formats that need one UV per vertex.
+
+        Returns the (n,) source of each new vertex, its (n, 2) UV, and the (T, 3) renumbered triangles.
+        """
         corners = np.column_stack([triangles.ravel(), self.uv.reshape(-1, 2)])
-        order = np.lexsort(corners.T[::-1])
-        starts, numbers = np.append(True, np.diff(corners[order], axis=0).any(axis=1)), np.empty_like(order)
-        numbers[order] = starts.cumsum() - 1
-        distinct = corners[order[starts]]
-        return distinct[:, 0].astype(int), distinct[:, 1:], numbers.reshape(-1, 3)
+        first, inverse = unique_rows(corners)
+        return corners[first, 0].astype(int), corners[first, 1:], inverse.reshape(-1, 3)
 
 
-class Rider(NamedTuple):
-    """A detailed surface that moves with a cage of tets."""
+class EmbeddedSurface(NamedTuple):
+    """A detailed render surface that follows a coarse tet cage by barycentric interpolation."""
 
-    corners: np.ndarray  # (n, 4) of each vertex's tet
-    weights: np.ndarray  # (n, 4)
-    triangles: np.ndarray
+    corners: np.ndarray  # (n, 4) the vertices of the tet in which each surface vertex is embedded
+    weights: np.ndarray  # (n, 4) barycentric coordinates in that tet
+    triangles: np.ndarray  # (T, 3) indices of surface vertices
 
     def carry(self, values: np.ndarray) -> np.ndarray:
-        """From the cage's vertices to the surface's."""
+        """Interpolates (V, ...) values at the cage's vertices to (n, ...) values at the surface's."""
         return np.einsum("nc,nc...->n...", self.weights, values[self.corners])
 
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """A body's topology, numbered within the body. Tearing appends copies of vertices."""
+    """The vertices and cells of one body, indexed from 0 within it. Tearing appends copies of vertices."""
 
-    section: str
-    local: np.ndarray  # (V, 3) before `rotation` and `position`
-    cells: np.ndarray  # links, triangles or tets
-    triangles: np.ndarray  # its surface; none for a rope
-    parents: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # what each copy was split from
+    section: str  # the scene's section for it: "cloth", "soft" or "rope"
+    local: np.ndarray  # (V, 3) m, scaled, but before `rotation` and `position`
+    cells: np.ndarray  # (C, 2) segments, (C, 3) triangles or (C, 4) tets
+    triangles: np.ndarray  # (T, 3) the surface; empty for a rope
+    # For each vertex that tearing has appended, the vertex that it was split from.
+    parents: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     finish: Texture | None = None
-    rider: Rider | None = None
-    fill: float = 1.0  # the share of a cage that the body fills, which scales its mass and stiffness
+    rider: EmbeddedSurface | None = None  # drawn in place of `triangles`
+    fill: float = 1.0  # the body's volume over its cage's, which scales its mass and stiffness
 
     @property
     def whole_count(self) -> int:
-        """Of its vertices before any tear."""
+        """The number of vertices before any tear."""
         return len(self.local) - len(self.parents)
 
     def ancestors(self, count: int) -> np.ndarray:
-        """(V,) each vertex's number when there were only `count`."""
+        """Returns (V,) the index that each vertex had when the mesh had only `count` vertices."""
         lineage = np.concatenate([np.arange(count), self.parents[count - self.whole_count :]])
         while lineage.max() >= count:
             lineage = lineage[lineage]
@@ -61,4 +64,5 @@ class Mesh:
 
     @property
     def roots(self) -> np.ndarray:
+        """The (V,) index that each vertex had before any tear."""
         return self.ancestors(self.whole_count)

@@ -1,12 +1,12 @@
-"""What a scene may say of a cloth, a soft body and a rope."""
+"""The schema of cloth, soft bodies and ropes. docs/scene-format.md defines each key."""
 
 import math
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from drapelab.scenes.errors import MeshError, shown, unknown
-from drapelab.scenes.mesh.library import CAGE_CELLS, MOST_CAGE_CELLS, FromFile
+from drapelab.scenes.mesh.library import CAGE_CELLS, MAX_CAGE_CELLS, FromFile
 from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.schema.presets import PRESETS
 from drapelab.solver.model.layers import Layered
@@ -27,35 +27,41 @@ from drapelab.solver.model.parameters import (
 
 Count = Annotated[int, Field(ge=1, le=10**9, strict=True)]
 SideCount = Annotated[int, Field(ge=2, le=10**9, strict=True)]
-Share = Annotated[float, Field(ge=0, le=10, strict=True)]
+SquashFactor = Annotated[float, Field(ge=0, le=10, strict=True)]
 Tetrahedron = tuple[VertexIndex, VertexIndex, VertexIndex, VertexIndex]
 
 
 class Ball(Parameters):
+    """A spherical region that selects vertices, in world coordinates."""
+
     centre: Vector
     radius: Length
 
 
 class Selection(Parameters):
+    """A set of a body's vertices: the union of a list, a box, a ball and the top fraction of its height."""
+
     vertices: tuple[VertexIndex, ...] | None = None
     box: tuple[Vector, Vector] | None = None
     ball: Ball | None = None
     top: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
 
     @model_validator(mode="after")
-    def _selects(self) -> Self:
+    def _check_selection(self) -> Self:
         if not (self.vertices or self.box or self.ball) and self.top is None:
             raise ValueError("give `vertices`, `box`, `ball` or `top`")
         return self
 
 
 class Pin(Selection):
+    """Vertices that are kinematic: they stay fixed, follow a collider, or move through keyframes."""
+
     follow: Name | None = None
     keyframes: tuple[Keyframe, ...] = ()
     repeat: bool = switch(False, "Go back and forth through the keyframes.")
 
     @model_validator(mode="after")
-    def _one_motion(self) -> Self:
+    def _check_motion(self) -> Self:
         if self.follow and self.keyframes:
             raise ValueError("give `follow` or `keyframes`, not both")
         check_keyframes(self.keyframes, self.repeat)
@@ -63,6 +69,8 @@ class Pin(Selection):
 
 
 class Weight(Selection):
+    """Adds `mass`, in kg, to each of the selected vertices."""
+
     mass: Annotated[float, Field(ge=0, le=1e12, strict=True)]
 
 
@@ -78,6 +86,8 @@ def _preset_values(section: str, preset: object) -> dict[str, float]:
 
 
 class Deformable(Layered):
+    """The keys that cloth, soft bodies and ropes share."""
+
     section: ClassVar[str]
 
     name: Name | None = None
@@ -85,7 +95,7 @@ class Deformable(Layered):
     position: Vector = (0.0, 0.0, 0.0)
     rotation: Vector = (0.0, 0.0, 0.0)
     scale: Annotated[tuple[Length, Length, Length], each_axis(3)] = (1.0, 1.0, 1.0)
-    squash: Annotated[tuple[Share, Share, Share], each_axis(3)] = (1.0, 1.0, 1.0)
+    squash: Annotated[tuple[SquashFactor, SquashFactor, SquashFactor], each_axis(3)] = (1.0, 1.0, 1.0)
     velocity: Vector = (0.0, 0.0, 0.0)
     angular_velocity: Vector = (0.0, 0.0, 0.0)
     gravity: Vector | None = None
@@ -96,7 +106,8 @@ class Deformable(Layered):
 
     @field_validator("material", mode="before")
     @classmethod
-    def _apply_preset(cls, value: Any) -> Any:
+    def _apply_preset(cls, value: object) -> object:
+        """Expands a preset's name into its values. The material's own keys override them."""
         value = {"preset": value} if isinstance(value, str) else value
         if not isinstance(value, dict):
             raise ValueError(f"should be a preset's name or a table of keys, not {shown(value)}")
@@ -106,37 +117,37 @@ class Deformable(Layered):
 
     @property
     def vertex_count(self) -> int:
+        """The number of vertices, found without generating the mesh so that limits are checked first."""
         raise NotImplementedError
 
     @property
     def count_key(self) -> str:
-        """The key that sets how many vertices there are."""
+        """The key that sets the number of vertices, which is named when there are too many."""
         raise NotImplementedError
-
-    def _refuse(self, keys: set[str], reason: str) -> None:
-        if given := sorted(key for key in keys if getattr(self, key) is not None):
-            raise ValueError(f"`{given[0]}` does not apply to {reason}; remove it")
 
 
 def _is_inline(vertices: object, cells: object, cells_key: str) -> bool:
+    """Returns whether the scene lists the mesh itself. Raises if it gives only the vertices or the cells."""
     if (vertices is None) != (cells is None):
         raise ValueError(f"give `vertices` and `{cells_key}` together")
     return cells is not None
 
 
 class Slender(Deformable):
-    """Cloth and ropes."""
+    """The keys that cloth and ropes share, as bodies that are thin in one or two dimensions."""
 
     tear: float | None = quantity(None, "", "The strain at which it tears.", (1e-4, 1e3), (0.02, 3), log=True)
     tethers: bool = switch(False, "Keep each vertex within its rest distance of the pins, at any budget.")
 
 
 class Pleats(Parameters):
+    """Folds a generated sheet into `count` waves along x."""
+
     count: Annotated[float, Field(gt=0, le=1e4, strict=True)]
     angle: float = quantity(60.0, "°", "The steepest that the sheet turns out of its plane.", (0, 90))
 
 
-_CLOTH_KEYS = {
+_CLOTH_KEYS = {  # the keys that each generated shape takes
     "sheet": {"size", "resolution", "pleats"},
     "disc": {"radius", "resolution"},
     "sphere": {"radius", "resolution"},
@@ -145,6 +156,8 @@ _CLOTH_KEYS = {
 
 
 class Cloth(Slender, FromFile):
+    """A [[cloth]] entry: a triangle mesh that is generated, inline or from a file."""
+
     section = "cloth"
     excludes = ("shape", "vertices", "triangles", *sorted(set().union(*_CLOTH_KEYS.values())))
 
@@ -167,11 +180,11 @@ class Cloth(Slender, FromFile):
     triangles: Triangles | None = None
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _check_shape(self) -> Self:
         generated = set().union(*_CLOTH_KEYS.values())
         if _is_inline(self.vertices, self.triangles, "triangles"):
-            self._refuse(generated | {"shape"}, "inline vertices")
-        self._refuse(generated - _CLOTH_KEYS[self.shape or "sheet"], f"a {self.shape or 'sheet'}")
+            self._refuse(sorted(generated | {"shape"}), "inline vertices")
+        self._refuse(sorted(generated - _CLOTH_KEYS[self.shape or "sheet"]), f"a {self.shape or 'sheet'}")
         if self.shape in ("disc", "sphere") and self.grid[0] != self.grid[1]:
             raise ValueError(f"a {self.shape}'s `resolution` is one number")
         if self.shape == "tube" and self.grid[0] < 3:
@@ -179,7 +192,7 @@ class Cloth(Slender, FromFile):
         return self
 
     @model_validator(mode="after")
-    def _suits_its_model(self) -> Self:
+    def _check_model(self) -> Self:
         if self.material.is_woven and self.model != "membrane":
             raise ValueError(f'`warp`, `weft` and `shear` need model = "membrane", not "{self.model}"')
         if self.grain and not self.material.is_woven:
@@ -194,21 +207,19 @@ class Cloth(Slender, FromFile):
 
     @property
     def is_spring_grid(self) -> bool:
-        return (
-            self.model == "springs"
-            and self.vertices is None
-            and not self.mesh
-            and self.shape in (None, "sheet")
-        )
+        """Whether it is a generated sheet of structural, shear and bend springs, which cannot tear."""
+        is_generated_sheet = self.vertices is None and not self.mesh and self.shape in (None, "sheet")
+        return self.model == "springs" and is_generated_sheet
 
     @property
     def grid(self) -> tuple[int, int]:
+        """The `resolution`, or the shape's default."""
         return self.resolution or {"sphere": (8, 8), "disc": (16, 16)}.get(self.shape or "", (32, 32))
 
     @property
     def vertex_count(self) -> int:
         if self.mesh:
-            return len(self.shaped().local)
+            return len(self.file_mesh().local)
         if self.shape == "sphere":
             return 10 * self.grid[0] ** 2 + 2
         if self.shape == "disc":
@@ -220,17 +231,19 @@ class Cloth(Slender, FromFile):
         return "mesh" if self.mesh else "resolution" if self.vertices is None else "vertices"
 
 
-_SHAPE_KEYS = {
+_SOFT_KEYS = {  # the keys that each generated shape takes
     "box": {"size", "resolution"},
     "sphere": {"radius", "resolution"},
     "torus": {"radius", "tube_radius", "resolution"},
     "tet": {"size"},
     "octahedron": {"radius"},
 }
-_SINGLE_CELLS = {"tet": (4, 1), "octahedron": (7, 8)}  # vertices and tets
+_FIXED_COUNTS = {"tet": (4, 1), "octahedron": (7, 8)}  # the vertices and tets of shapes without a resolution
 
 
 class Soft(Deformable, FromFile):
+    """A [[soft]] entry: a tet mesh that is generated, inline or from a file."""
+
     section = "soft"
     excludes = ("shape", "vertices", "tets", "size", "radius", "tube_radius")
 
@@ -245,24 +258,22 @@ class Soft(Deformable, FromFile):
     tets: Annotated[tuple[Tetrahedron, ...], Field(min_length=1)] | None = None
     conforming: bool = switch(False, "Fill a surface with tets that follow it, in place of a cage.")
 
-    def shaped(self) -> Mesh:
+    def file_mesh(self) -> Mesh:
         if self.file.has_tets and (self.resolution or self.conforming):
             raise MeshError("has its own tets, so it takes no `resolution` or `conforming`")
-        if len(set(self.grid)) > 1 or self.grid[0] > MOST_CAGE_CELLS:
-            raise MeshError(
-                f"takes one `resolution`, of up to {MOST_CAGE_CELLS} cells along its longest side"
-            )
+        if len(set(self.grid)) > 1 or self.grid[0] > MAX_CAGE_CELLS:
+            raise MeshError(f"takes one `resolution`, of up to {MAX_CAGE_CELLS} cells along its longest side")
         return self.file.solid(self.grid[0], self.conforming)
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _check_shape(self) -> Self:
         if self.conforming and not self.mesh:
             raise ValueError("`conforming` needs a `mesh`")
-        generated = set().union(*_SHAPE_KEYS.values())
+        generated = set().union(*_SOFT_KEYS.values())
         if _is_inline(self.vertices, self.tets, "tets"):
-            self._refuse(generated | {"shape"}, "inline vertices")
+            self._refuse(sorted(generated | {"shape"}), "inline vertices")
             return self
-        self._refuse(generated - _SHAPE_KEYS[self.shape or "box"], f"a {self.shape or 'box'}")
+        self._refuse(sorted(generated - _SOFT_KEYS[self.shape or "box"]), f"a {self.shape or 'box'}")
         if self.shape == "sphere" and min(self.grid) < 2:
             raise ValueError("a sphere's `resolution` must be at least 2")
         if self.shape == "torus" and (self.grid[0] < 3 or min(self.grid) < 2):
@@ -273,22 +284,24 @@ class Soft(Deformable, FromFile):
 
     @property
     def radii(self) -> tuple[float, float]:
+        """The `radius` and the `tube_radius` in metres, or their defaults."""
         radius = self.radius or 0.5
         return radius, self.tube_radius or radius * 0.4
 
     @property
     def grid(self) -> tuple[int, int, int]:
-        usual = CAGE_CELLS if self.mesh else 6
-        return self.resolution or ((24, 4, 4) if self.shape == "torus" else (usual, usual, usual))
+        """The `resolution`, or the shape's default."""
+        default = CAGE_CELLS if self.mesh else 6
+        return self.resolution or ((24, 4, 4) if self.shape == "torus" else (default, default, default))
 
     @property
     def vertex_count(self) -> int:
         if self.mesh:
-            return len(self.shaped().local)
+            return len(self.file_mesh().local)
         if self.vertices is not None:
             return len(self.vertices)
-        if self.shape in _SINGLE_CELLS:
-            return _SINGLE_CELLS[self.shape][0]
+        if self.shape in _FIXED_COUNTS:
+            return _FIXED_COUNTS[self.shape][0]
         along, up, across = self.grid
         layers = along if self.shape == "torus" else along + 1
         return layers * (up + 1) * (across + 1)
@@ -296,10 +309,10 @@ class Soft(Deformable, FromFile):
     @property
     def tet_count(self) -> int:
         if self.mesh:
-            return len(self.shaped().cells)
+            return len(self.file_mesh().cells)
         if self.tets is not None:
             return len(self.tets)
-        return _SINGLE_CELLS[self.shape][1] if self.shape in _SINGLE_CELLS else 6 * math.prod(self.grid)
+        return _FIXED_COUNTS[self.shape][1] if self.shape in _FIXED_COUNTS else 6 * math.prod(self.grid)
 
     @property
     def count_key(self) -> str:
@@ -309,6 +322,8 @@ class Soft(Deformable, FromFile):
 
 
 class Rope(Slender):
+    """A [[rope]] entry: a polyline of particles."""
+
     section = "rope"
 
     material: Cord = Field(default_factory=Cord)

@@ -1,17 +1,18 @@
-"""What a scene may say of a joint."""
+"""The schema of a joint, and the checks of its two ends against the scene."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from drapelab.scenes.errors import no_such_vertex, unknown
 from drapelab.scenes.schema.bodies import Deformable
-from drapelab.solver.model.colliders import Span
+from drapelab.solver.model.colliders import Collider, Span
 from drapelab.solver.model.parameters import Name, Vector, VertexIndex
 from drapelab.solver.model.rigid import JointLaw
 from drapelab.solver.model.rigid_shapes import RigidShape
 
 
 class JointEntry(JointLaw):
+    """A [[joint]] entry: which two things it joins, and where. Anchors are in world coordinates."""
+
     name: Name | None = None
     body: Name
     vertices: tuple[VertexIndex, ...] | None = None
@@ -22,8 +23,11 @@ class JointEntry(JointLaw):
     to_anchor: Vector | None = None
 
 
-def _problem(joint: JointEntry, parts: Mapping[str, Any]) -> str | None:
-    """It starts with the key."""
+def joint_problem(joint: JointEntry, parts: Mapping[str, Deformable | RigidShape | Collider]) -> str | None:
+    """Returns what is wrong with a joint's ends, as "key: problem", or None if they are valid.
+
+    `parts` holds the scene's bodies and colliders by name.
+    """
     if joint.body not in parts:
         bodies = [name for name, part in parts.items() if isinstance(part, Deformable | RigidShape)]
         return f"body: {unknown('body', joint.body, bodies)}"
@@ -36,15 +40,13 @@ def _problem(joint: JointEntry, parts: Mapping[str, Any]) -> str | None:
     if isinstance(to, Span):
         return "to: a span has no frame to hold; join the body at its end"
     if soft != bool(joint.vertices or joint.box):
-        return f"vertices: {joint.body!r} " + (
-            "needs `vertices` or a `box`" if soft else "is rigid; use `anchor`"
-        )
+        remedy = "needs `vertices` or a `box`" if soft else "is rigid; use `anchor`"
+        return f"vertices: {joint.body!r} {remedy}"
     if soft and joint.anchor:
         return f"anchor: {joint.body!r} is held at its vertices; remove it"
     if soft_to != (joint.to_vertex is not None):
-        return "to_vertex: " + (
-            f"say which vertex of {joint.to!r}" if soft_to else "`to` has no vertices; remove it"
-        )
+        remedy = f"say which vertex of {joint.to!r}" if soft_to else "`to` has no vertices; remove it"
+        return f"to_vertex: {remedy}"
     if soft_to and joint.to_anchor:
         return f"to_anchor: {joint.to!r} is held at `to_vertex`; remove it"
     if isinstance(to, Deformable) and (joint.to_vertex or 0) >= to.vertex_count:
@@ -58,9 +60,3 @@ def _problem(joint: JointEntry, parts: Mapping[str, Any]) -> str | None:
     if joint.kind == "distance" and to is None and not joint.to_anchor:
         return "to_anchor: a distance from the world needs the point that it is from"
     return None
-
-
-def check_joint(name: str, joint: JointEntry, parts: Mapping[str, Any]) -> None:
-    """`parts` are the scene's bodies and colliders."""
-    if problem := _problem(joint, parts):
-        raise ValueError(f"{name}.{problem}")

@@ -1,4 +1,4 @@
-"""A mesh collider that is inline or from a file, and can be scaled."""
+"""The schema of a mesh collider."""
 
 from typing import Annotated, Self
 
@@ -11,6 +11,8 @@ from drapelab.solver.model.parameters import MAX_VERTICES, Length, Triangles, Ve
 
 
 class MeshCollider(TriangleCollider, FromFile):
+    """A triangle-mesh collider whose triangles are inline or from a file, and which can be scaled."""
+
     excludes = ("vertices", "triangles")
 
     vertices: Annotated[tuple[Vector, ...], Field(max_length=MAX_VERTICES)] | None = None  # type: ignore[assignment]
@@ -27,7 +29,7 @@ class MeshCollider(TriangleCollider, FromFile):
 
     def core_features(self) -> CoreFeatures:
         if self.mesh:
-            points, triangles = self.upright(self.file.shell.local), self.file.shell.triangles
+            points, triangles = self.reorient(self.file.shell.local), self.file.shell.triangles
         else:
             points, triangles = np.array(self.vertices), np.array(self.triangles)
         return CoreFeatures(points * self.scale, np.zeros(len(points)), triangles[:, :2], triangles)

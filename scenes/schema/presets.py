@@ -1,4 +1,4 @@
-"""Named materials."""
+"""The material presets of assets/materials.toml, by section and then by name."""
 
 import tomllib
 from importlib.resources import files

@@ -1,4 +1,7 @@
-"""A checked scene: read from a file, built in code, or derived from another by changing one key."""
+"""The public `Scene`: loading one, reading its keys, and deriving another with some keys changed.
+
+The package reaches into a scene through functions such as `data_of`, which keeps them out of the public API.
+"""
 
 import os
 import re
@@ -13,33 +16,36 @@ from pydantic import BaseModel
 from drapelab.scenes.errors import MeshError, SceneError, shown, unknown
 from drapelab.scenes.mesh.library import Library
 from drapelab.scenes.mesh.reading import is_mesh_file
-from drapelab.scenes.schema.mesh_scene import bare_scene
+from drapelab.scenes.schema.mesh_scene import default_scene
 from drapelab.scenes.schema.presets import PRESETS
-from drapelab.scenes.schema.sections import TOP_KEYS, SceneData
-from drapelab.scenes.schema.validation import plain, tables_in, unknown_key, validate
+from drapelab.scenes.schema.sections import TOP_KEYS, SceneData, TomlTable
+from drapelab.scenes.schema.validation import models_in, plain, unknown_key, validate
 from drapelab.solver.methods import SOLVERS
 
 MAX_FILE_BYTES = 64 << 20
-BUILT_IN_CODE = "scene"  # stands where a file name would
+BUILT_IN_CODE = "scene"  # the source that messages give for a scene that has no file
 _BUNDLED = files("drapelab.scenes") / "bundled"
-_OTHER_MESHES = (".fbx", ".blend", ".dae", ".3ds", ".off", ".abc", ".usd", ".usda", ".usdc", ".usdz", ".step")
+_UNSUPPORTED = (".fbx", ".blend", ".dae", ".3ds", ".off", ".abc", ".usd", ".usda", ".usdc", ".usdz", ".step")
 
-KeyPath = list[str | int]
+KeyPath = list[str | int]  # the keys and indices that lead to a value, such as ["cloth", 0, "material"]
 
 
 class Scene:
-    """The keyword arguments are the keys of a scene file, such as `cloth=[{"name": "sheet"}]`."""
+    """A validated, immutable scene.
 
-    def __init__(self, /, **keys: Any) -> None:
-        self._adopt(plain(keys), BUILT_IN_CODE, Library(Path()))
+    The keyword arguments are the keys of a scene file, such as `cloth=[{"name": "sheet"}]`.
+    """
 
-    def _adopt(self, raw: dict[str, Any], source: str, library: Library) -> "Scene":
+    def __init__(self, /, **keys: object) -> None:
+        self._initialise(plain(keys), BUILT_IN_CODE, Library(Path()))
+
+    def _initialise(self, raw: TomlTable, source: str, library: Library) -> "Scene":
         self._raw, self._source, self._library, self._text = raw, source, library, ""
         self._data = validate(raw, source, library)
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """It takes its meshes along to another process."""
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickles the scene with its loaded meshes, so that another process need not read their files."""
         return make_scene, (self._raw, self._source, self._library)
 
     def __repr__(self) -> str:
@@ -54,21 +60,23 @@ class Scene:
         return self._data.description
 
 
-def make_scene(raw: dict[str, Any], source: str, library: Library) -> Scene:
-    return Scene.__new__(Scene)._adopt(raw, source, library)
+def make_scene(raw: TomlTable, source: str, library: Library) -> Scene:
+    """Validates TOML data as a scene. `source` names it in messages, and `library` loads its mesh files."""
+    return Scene.__new__(Scene)._initialise(raw, source, library)
 
 
-def with_raw(scene: Scene, raw: dict[str, Any]) -> Scene:
+def with_raw(scene: Scene, raw: TomlTable) -> Scene:
+    """Returns a scene of other TOML data, with the same source and the same mesh library."""
     return make_scene(raw, scene._source, scene._library)
 
 
 def reread(scene: Scene) -> Scene:
-    """With its mesh files as they now are."""
+    """Returns the scene with its mesh files read from the disk again."""
     return make_scene(scene._raw, scene._source, Library(scene._library.folder))
 
 
 def text_of(scene: Scene) -> str:
-    """Of the TOML file that it was read from, if it was."""
+    """Returns the text of the TOML file that the scene was loaded from, or "" if there was none."""
     return scene._text
 
 
@@ -77,25 +85,28 @@ def library_of(scene: Scene) -> Library:
 
 
 def repairs_of(scene: Scene) -> list[str]:
-    """A sentence for each mesh file that needed any."""
+    """Returns a sentence for each mesh file that was repaired, saying how."""
     notes = {entry.mesh: entry.file.notes for entry in scene._data.imported.values()}
-    return [f"{name}: {', '.join(own)}." for name, own in notes.items() if own]
+    return [f"{name}: {', '.join(repairs)}." for name, repairs in notes.items() if repairs]
 
 
 def data_of(scene: Scene) -> SceneData:
+    """Returns the scene's validated content, with every default filled in."""
     return scene._data
 
 
-def raw_of(scene: Scene) -> dict[str, Any]:
+def raw_of(scene: Scene) -> TomlTable:
+    """Returns the scene's TOML data as it was written. The caller must not modify it."""
     return scene._raw
 
 
 def source_of(scene: Scene) -> str:
+    """Returns what messages call the scene: its path, its bundled name or `BUILT_IN_CODE`."""
     return scene._source
 
 
 def bundled_names() -> list[str]:
-    """In the order of the menu, which the files' numeric prefixes give."""
+    """Returns the names of the bundled scenes in menu order, which their files' numeric prefixes give."""
     return list(_bundled_files())
 
 
@@ -105,7 +116,7 @@ def _bundled_files() -> dict[str, Traversable]:
 
 
 def load_scene(scene: str | os.PathLike[str]) -> Scene:
-    """Read a bundled scene by name, or by path a TOML file or a mesh file."""
+    """Loads a bundled scene by its name, or a TOML file or a mesh file by its path."""
     if not isinstance(scene, str | os.PathLike):
         raise SceneError(f"load_scene takes a bundled scene's name or a path, not {shown(scene)}")
     loaded, text = _read(os.fsdecode(scene), by_name=isinstance(scene, str))
@@ -114,7 +125,7 @@ def load_scene(scene: str | os.PathLike[str]) -> Scene:
 
 
 def _read(source: str, by_name: bool) -> tuple[Scene, str]:
-    """And its text. A mesh file has none."""
+    """Returns a scene and its TOML text, which is empty for a mesh file. `by_name` allows bundled names."""
     if by_name and source in (bundled := _bundled_files()):
         text, library = read_text(bundled[source], source), Library(Path())
         return make_scene(_parse(text, source), source, library), text
@@ -123,17 +134,18 @@ def _read(source: str, by_name: bool) -> tuple[Scene, str]:
     if not is_mesh_file(source):
         return make_scene(_parse(text := read_text(path, source), source), source, library), text
     try:
-        return make_scene(bare_scene(path.name, library.open(path.name), TOP_KEYS), source, library), ""
+        return make_scene(default_scene(path.name, library.open(path.name), TOP_KEYS), source, library), ""
     except MeshError as error:
         raise SceneError(f"{source}: {error}") from None
 
 
 def _scene_file(source: str) -> Path:
+    """Returns the path to read, or raises for an unsupported format, an unknown name or a folder."""
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's raises on an unknown ~user)
-    if path.suffix.lower() in _OTHER_MESHES:
+    if path.suffix.lower() in _UNSUPPORTED:
         raise SceneError(f"{source}: {path.suffix} files are not read; export it as OBJ or GLB")
-    is_bare_name = not path.suffix and path.name == source
-    if is_bare_name and not os.path.lexists(source):
+    is_plain_name = not path.suffix and path.name == source
+    if is_plain_name and not os.path.lexists(source):
         raise SceneError(unknown("scene", source, bundled_names()))
     if os.path.isdir(path):  # noqa: PTH112 (pathlib's raises on an overlong name)
         raise SceneError(f"{source}: is a folder; give a .toml file or a scene's name")
@@ -141,6 +153,7 @@ def _scene_file(source: str) -> Path:
 
 
 def read_text(file: Traversable, source: str) -> str:
+    """Returns the text of a UTF-8 file of up to `MAX_FILE_BYTES`. Errors call the file `source`."""
     try:
         with file.open("rb") as stream:
             content = stream.read(MAX_FILE_BYTES + 1)
@@ -154,7 +167,7 @@ def read_text(file: Traversable, source: str) -> str:
         raise SceneError(f"{source}: not UTF-8 text; save it as UTF-8") from None
 
 
-def _parse(text: str, source: str) -> dict[str, Any]:
+def _parse(text: str, source: str) -> TomlTable:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -166,7 +179,10 @@ def _parse(text: str, source: str) -> dict[str, Any]:
 
 
 def _quote_line(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """The line shows the key, and escapes any invisible character. tomllib has its number only in words."""
+    """Quotes the line that failed to parse, which shows the key and escapes any invisible character.
+
+    tomllib gives the line's number only inside its message.
+    """
     number = re.search(r"at line (\d+), column \d+\)$", str(error))
     line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
     return shown(line.removesuffix("\r"))
@@ -176,7 +192,8 @@ def _key_error(scene: Scene, key: str, problem: str) -> SceneError:
     return SceneError(f"{source_of(scene)}: {key}: {problem}")
 
 
-def _path(scene: Scene, key: str) -> KeyPath:
+def _key_path(scene: Scene, key: str) -> KeyPath:
+    """Resolves a dotted key such as "sheet.material" to a path such as ["cloth", 0, "material"]."""
     if not isinstance(key, str):
         raise _key_error(scene, shown(key), 'a key is text, such as "world.drag"')
     if "[" in key:
@@ -188,8 +205,12 @@ def _path(scene: Scene, key: str) -> KeyPath:
     return [*places.get(head, (head,)), *rest]
 
 
-def _follow(scene: Scene, key: str, path: KeyPath, opening: bool = False) -> Any:
-    """A table that the scene lacks, such as `air`, has its defaults if it is on the way, or if `opening`."""
+def _lookup(scene: Scene, key: str, path: KeyPath, as_table: bool = False) -> Any:
+    """Returns the validated value at a path. `key` is only for error messages.
+
+    An optional table that the scene lacks, such as `air`, reads as its defaults if the path goes through it,
+    or if the path ends at it and `as_table` is set.
+    """
     value: Any = data_of(scene)
     for depth, part in enumerate(path):
         if isinstance(part, int):
@@ -198,8 +219,8 @@ def _follow(scene: Scene, key: str, path: KeyPath, opening: bool = False) -> Any
             raise _not_a_table(scene, key, path[depth - 1])
         elif field := type(value).model_fields.get(part):
             value = getattr(value, part)
-            if value is None and (opening or depth + 1 < len(path)):
-                value = next((table.model_construct() for table in tables_in(field.annotation)), None)
+            if value is None and (as_table or depth + 1 < len(path)):
+                value = next((table.model_construct() for table in models_in(field.annotation)), None)
         else:
             raise _key_error(scene, key, unknown_key(type(value), part))
     return value
@@ -210,35 +231,41 @@ def _not_a_table(scene: Scene, key: str, part: str | int) -> SceneError:
 
 
 def read_key(scene: Scene, key: str) -> Any:
-    value = _follow(scene, key, _path(scene, key))
+    """Returns the value of a dotted key, or its default. Tables come back as dicts."""
+    value = _lookup(scene, key, _key_path(scene, key))
     if isinstance(value, tuple):
         return tuple(item.model_dump() if isinstance(item, BaseModel) else item for item in value)
     return value.model_dump() if isinstance(value, BaseModel) else value
 
 
-def with_keys(scene: Scene, changes: dict[str, Any]) -> Scene:
-    """A copy in which dotted keys, such as "sheet.material.bend", have new values. None removes a key."""
-    paths = {key: _path(scene, key) for key in changes}
+def with_keys(scene: Scene, changes: TomlTable) -> Scene:
+    """Returns a copy in which dotted keys, such as "sheet.material.bend", have new values.
+
+    A value of None removes the key.
+    """
+    paths = {key: _key_path(scene, key) for key in changes}
     values = plain(changes)
     raw = scene._raw
-    # First, so that one change never undoes another.
+    # Overriding values are removed first, so that one change never undoes another.
     for key, path in paths.items():
-        for beaten in _beaten_by(path, values[key]):
-            raw = _replace(raw, beaten, None)
-    # Tables before the keys inside them, for the same reason.
+        for overriding in _overriding_paths(path, values[key]):
+            raw = _replace(raw, overriding, None)
+    # Tables are set before the keys inside them, for the same reason.
     for key, path in sorted(paths.items(), key=lambda item: len(item[1])):
-        if not isinstance(_follow(scene, key, path[:-1], opening=True), BaseModel) and isinstance(
-            path[-1], str
-        ):
+        parent = _lookup(scene, key, path[:-1], as_table=True)
+        if not isinstance(parent, BaseModel) and isinstance(path[-1], str):
             raise _not_a_table(scene, key, path[-2])
         if values[key] is None:
-            _follow(scene, key, path)  # validation would never see a misspelt key
+            _lookup(scene, key, path)  # raises on a misspelt key, which validation would never see
         raw = _replace(raw, path, values[key])
     return with_raw(scene, raw)
 
 
-def _beaten_by(path: KeyPath, value: Any) -> list[KeyPath]:
-    """The scene's own values that would hide a change."""
+def _overriding_paths(path: KeyPath, value: object) -> list[KeyPath]:
+    """Returns the paths of the values that would override a change, and so must be removed.
+
+    A material's own values override its preset, and a method's own budget overrides the common one.
+    """
     match path, value:
         case [str(section), int(), "material", "preset"], str(preset):
             return [[*path[:-1], key] for key in PRESETS.get(section, {}).get(preset, ())]
@@ -247,8 +274,8 @@ def _beaten_by(path: KeyPath, value: Any) -> list[KeyPath]:
     return []
 
 
-def _replace(container: Any, path: KeyPath, value: Any) -> Any:
-    """Copies only the containers along the path. None removes the key."""
+def _replace(container: Any, path: KeyPath, value: object) -> Any:
+    """Returns TOML data with `value` at `path`, copying only the containers on the way. None deletes."""
     if not path:
         return value
     key, *rest = path

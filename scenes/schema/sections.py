@@ -1,16 +1,15 @@
-"""What a scene file may contain. docs/scene-format.md describes it for users."""
+"""The schema of a whole scene, and the checks between its entries. docs/scene-format.md defines each key."""
 
 import operator
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from drapelab.scenes.errors import no_such_vertex, shown, unknown
-from drapelab.scenes.mesh.library import FromFile
 from drapelab.scenes.schema.bodies import Cloth, Deformable, Rope, Soft
-from drapelab.scenes.schema.joints import JointEntry, check_joint
+from drapelab.scenes.schema.joints import JointEntry, joint_problem
 from drapelab.scenes.schema.mesh_collider import MeshCollider
 from drapelab.solver.methods import SOLVERS
 from drapelab.solver.methods.base import Method
@@ -23,10 +22,11 @@ FORMAT = 1
 MAX_TETS = 3_000_000
 MAX_RIGIDS = 4000
 MOST_SUBSTEPS = 10_000
-SECTIONS = ("world", "solver", "camera")
-TOP_KEYS = (*SECTIONS, "title", "description")  # a dotted key starts with one of these, or with a name
-LISTS = ("cloth", "soft", "rope", "rigid", "collider", "joint")
-SHAPED: dict[str, dict[str, Any]] = {
+TABLE_SECTIONS = ("world", "solver", "camera")  # each is one [table]
+TOP_KEYS = (*TABLE_SECTIONS, "title", "description")  # a dotted key starts with one of these or a name
+LISTS = ("cloth", "soft", "rope", "rigid", "collider", "joint")  # each is an [[array]] of entries
+# The pydantic model of each `shape` of collider and of rigid body.
+SHAPE_MODELS: dict[str, Mapping[str, type[Parameters]]] = {
     section: {shape.model_fields["shape"].default: shape for shape in shapes}
     for section, shapes in (
         ("collider", [MeshCollider if shape is TriangleCollider else shape for shape in SHAPES]),
@@ -34,7 +34,8 @@ SHAPED: dict[str, dict[str, Any]] = {
     )
 }
 
-
+TomlTable = dict[str, Any]  # keys and values as tomllib gives them, not yet validated
+FileEntry = Cloth | Soft | MeshCollider  # an entry that can take its mesh from a file
 _Count = Annotated[int, Field(ge=1, le=MOST_SUBSTEPS, strict=True)]
 
 
@@ -55,12 +56,14 @@ def _known_method(name: object) -> object:
 
 
 def _known_shape(section: str) -> Callable[[object], object]:
+    """Returns a validator that checks an entry's `shape` before pydantic does, for a clearer message."""
+
     def check(entry: object) -> object:
         if not isinstance(entry, dict):
             raise ValueError(f"should be a table of keys, not {shown(entry)}")
         if "mesh" in entry and section == "collider":
             entry = {"shape": "mesh"} | entry
-        shape, shapes = entry.get("shape"), SHAPED[section]
+        shape, shapes = entry.get("shape"), SHAPE_MODELS[section]
         if shape is None:
             raise ValueError(f"needs a `shape`; the choices are {', '.join(shapes)}")
         if not isinstance(shape, str) or shape not in shapes:
@@ -71,6 +74,8 @@ def _known_shape(section: str) -> Callable[[object], object]:
 
 
 class CommonSolver(Parameters):
+    """The keys of [solver] that every method shares. `Solver` adds a table for each method."""
+
     method: Annotated[str, BeforeValidator(_known_method)] = "xpbd"
     device: Literal["cpu", "gpu"] = "cpu"
     fps: float = quantity(60.0, "1/s", "Frames in a simulated second.", (0.01, 1e6))
@@ -79,7 +84,8 @@ class CommonSolver(Parameters):
     tuned_at: tuple[Annotated[float, Field(ge=0.01, le=1e6, strict=True)], _Count, _Count] | None = None
 
 
-def _method_table(method: type[Method]) -> tuple[type[Parameters], Any]:
+def _method_table(method: type[Method]) -> tuple[type[Parameters], object]:
+    """Returns the type and the field of a method's own table: its options, and a budget that overrides."""
     budget: dict[str, Any] = {
         "substeps": (int | None, _substeps(None)),
         "iterations": (int | None, _iterations(None)),
@@ -90,6 +96,7 @@ def _method_table(method: type[Method]) -> tuple[type[Parameters], Any]:
     return table, Field(default_factory=table)
 
 
+# These types are built from the registries of methods and shapes, so a type checker sees only their bases.
 if TYPE_CHECKING:
     Solver = CommonSolver
     AnyCollider = Collider
@@ -102,7 +109,7 @@ else:
     )
     AnyCollider, AnyRigid = (
         Annotated[
-            reduce(operator.or_, SHAPED[section].values()),
+            reduce(operator.or_, SHAPE_MODELS[section].values()),
             Field(discriminator="shape"),
             BeforeValidator(_known_shape(section)),
         ]
@@ -111,7 +118,7 @@ else:
 
 
 class CameraSection(Parameters):
-    """Without `target` and `radius`, the view takes in the bodies and the colliders."""
+    """The [camera] table. Without `target` and `radius`, the view frames the bodies and the colliders."""
 
     yaw: float = quantity(30.0, "°", "Round from the +z axis.", (-360, 360))
     pitch: float = quantity(20.0, "°", "Above the horizon.", (-89, 89))
@@ -120,11 +127,15 @@ class CameraSection(Parameters):
 
 
 def entry_name(section: str, index: int, given: str | None) -> str:
+    """Returns the given name, or else the default for that index in the section: cloth, cloth2, ..."""
     return given or section + (str(index + 1) if index else "")
 
 
 def _name_problem(name: str, taken: Container[str]) -> str | None:
-    """A name has to work in dotted keys, in `--set KEY=VALUE`, and in a result file's paths."""
+    """Returns why a name cannot be used, or None.
+
+    A name has to work in dotted keys, in `--set KEY=VALUE`, and in a result file's paths.
+    """
     if name in taken:
         return "is used twice"
     if name in TOP_KEYS:
@@ -135,6 +146,8 @@ def _name_problem(name: str, taken: Container[str]) -> str | None:
 
 
 class SceneData(Parameters):
+    """The validated, immutable content of a scene, with every default filled in."""
+
     format: Annotated[int, Field(ge=1, strict=True)] = FORMAT
     title: Annotated[str, Field(max_length=200)] = ""
     description: Annotated[str, Field(max_length=4000)] = ""
@@ -150,7 +163,8 @@ class SceneData(Parameters):
 
     @model_validator(mode="before")
     @classmethod
-    def _readable(cls, data: Any) -> Any:
+    def _check_format(cls, data: TomlTable) -> TomlTable:
+        """Refuses a newer format or too many rigid bodies, before any entry is validated."""
         if isinstance(version := data.get("format"), int) and version > FORMAT:
             raise ValueError(f"format: this version reads {FORMAT}, not {shown(version)}; upgrade Drapelab")
         if isinstance(rigids := data.get("rigid"), list) and len(rigids) > MAX_RIGIDS:
@@ -160,7 +174,7 @@ class SceneData(Parameters):
         return data
 
     @model_validator(mode="after")
-    def _fits(self) -> Self:
+    def _check_scene(self) -> Self:
         bodies = self.bodies
         if not (bodies or self.rigid):
             raise ValueError("there is nothing to simulate; add a [[cloth]], [[soft]], [[rope]] or [[rigid]]")
@@ -173,16 +187,19 @@ class SceneData(Parameters):
                 raise ValueError(f"{key}: {total:,} {what} is past a scene's limit of {limit:,}; use fewer")
         self._check_followers()
         self._check_spans()
-        if SOLVERS[self.solver.method].converges and (beyond := self.beyond_reference):
-            raise ValueError(f"solver.method: the reference does not cover {beyond}; choose another method")
+        if SOLVERS[self.solver.method].converges and (unsupported := self.beyond_reference):
+            raise ValueError(
+                f"solver.method: the reference does not cover {unsupported}; choose another method"
+            )
         parts = bodies | self.rigids | self.colliders
         for name, joint in self.joints.items():
-            check_joint(name, joint, parts)
+            if problem := joint_problem(joint, parts):
+                raise ValueError(f"{name}.{problem}")
         return self
 
     @property
     def beyond_reference(self) -> str | None:
-        """Something in the scene that Newton's method cannot solve."""
+        """A phrase for the first thing in the scene that the reference solver does not cover, or None."""
         found = [f"rigid bodies, such as {name!r}" for name in self.rigids]
         found += [f"joints, such as {name!r}" for name in self.joints]
         for key in ("inflate", "tethers"):
@@ -190,7 +207,8 @@ class SceneData(Parameters):
         return next(iter(found), None)
 
     def _check_followers(self) -> None:
-        leaders = {collider.name: collider for collider in self.collider if collider.name}
+        """Checks that each `follow` names a kinematic collider, and that colliders follow in no chain."""
+        named = {collider.name: collider for collider in self.collider if collider.name}
         followers = {
             f"{name}.pins[{index}]": pin.follow
             for name, body in self.bodies.items()
@@ -202,16 +220,16 @@ class SceneData(Parameters):
                 raise ValueError(
                     f"{key}.follow: forces move {name!r}, so it cannot be followed; use a [[joint]]"
                 )
-            if name and name not in leaders:
-                problem = unknown("collider", name, leaders) if leaders else "no collider has a `name`"
+            if name and name not in named:
+                problem = unknown("collider", name, named) if named else "no collider has a `name`"
                 raise ValueError(f"{key}.follow: {problem}")
-            if name and key in colliders and leaders[name].follow:
+            if name and key in colliders and named[name].follow:
                 raise ValueError(f"{key}.follow: {name!r} itself follows a collider; name that one")
 
     def _check_spans(self) -> None:
-        counts = {name: body.vertex_count for name, body in self.bodies.items()} | dict.fromkeys(
-            self.rigids, 1
-        )
+        """Checks that the bodies and vertices at the ends of each span exist."""
+        counts = {name: body.vertex_count for name, body in self.bodies.items()}
+        counts |= dict.fromkeys(self.rigids, 1)
         for name, span in self.colliders.items():
             for spot in span.between if isinstance(span, Span) else ():
                 if spot.body not in counts:
@@ -221,7 +239,7 @@ class SceneData(Parameters):
 
     @cached_property
     def places(self) -> dict[str, tuple[str, int]]:
-        """The section and index of each entry, by name. Unnamed ones are cloth, cloth2, ..."""
+        """The section and the index of each entry, by name. Raises if a name is invalid or used twice."""
         places: dict[str, tuple[str, int]] = {}
         for section in LISTS:
             for index, entry in enumerate(getattr(self, section)):
@@ -231,25 +249,27 @@ class SceneData(Parameters):
                 places[name] = section, index
         return places
 
-    def _named(self, *sections: str) -> dict[str, Any]:
-        return {name: getattr(self, own)[at] for name, (own, at) in self.places.items() if own in sections}
+    def _entries_in(self, *sections: str) -> dict[str, Any]:
+        return {name: getattr(self, kind)[at] for name, (kind, at) in self.places.items() if kind in sections}
 
     @cached_property
     def bodies(self) -> dict[str, Deformable]:
-        return self._named("cloth", "soft", "rope")
+        """The deformable bodies by name: cloth, then soft bodies, then ropes."""
+        return self._entries_in("cloth", "soft", "rope")
 
     @cached_property
     def rigids(self) -> dict[str, RigidShape]:
-        return self._named("rigid")
+        return self._entries_in("rigid")
 
     @cached_property
     def colliders(self) -> dict[str, Collider]:
-        return self._named("collider")
+        return self._entries_in("collider")
 
     @cached_property
-    def imported(self) -> dict[str, FromFile]:
-        return {name: each for name, each in self._named(*LISTS).items() if getattr(each, "mesh", None)}
+    def imported(self) -> dict[str, FileEntry]:
+        """The entries that take their mesh from a file, by name."""
+        return {name: each for name, each in self._entries_in(*LISTS).items() if getattr(each, "mesh", None)}
 
     @cached_property
     def joints(self) -> dict[str, JointEntry]:
-        return self._named("joint")
+        return self._entries_in("joint")

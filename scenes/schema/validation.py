@@ -1,4 +1,4 @@
-"""Checks raw scene data against the schema, and words what is wrong with it."""
+"""Validates a scene's TOML data against the schema, and turns pydantic's errors into messages for users."""
 
 import os
 import typing
@@ -9,15 +9,15 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from drapelab.scenes.errors import SceneError, closest, shown, unknown
+from drapelab.scenes.errors import SceneError, closest_match, shown, unknown
 from drapelab.scenes.mesh.library import Library
-from drapelab.scenes.schema.sections import SHAPED, SceneData
+from drapelab.scenes.schema.sections import SHAPE_MODELS, SceneData, TomlTable
 from drapelab.solver.model.colliders import Collider
 
-MAX_REPORTED = 8
-_DEEPEST = 10  # levels: more than any scene has, and an end to a list that contains itself
+MAX_REPORTED = 8  # errors in one message
+_MAX_DEPTH = 10  # more nesting than any scene has; it stops the recursion on a list that contains itself
 
-Location = tuple[int | str, ...]
+Location = tuple[int | str, ...]  # pydantic's path to a value
 
 _EXPECTED = {
     "bool_type": "true or false",
@@ -37,32 +37,33 @@ _BOUNDS = {
 }
 
 
-def plain(value: Any, depth: int = 0) -> Any:
-    """A copy made of dicts, lists and Python numbers, as TOML would give."""
+def plain(value: object, depth: int = 0) -> Any:
+    """Returns a deep copy made of dicts, lists, strings and Python numbers, as tomllib would give."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    if depth > _DEEPEST or isinstance(value, str | bytes) or not isinstance(value, Iterable):
+    if depth > _MAX_DEPTH or isinstance(value, str | bytes) or not isinstance(value, Iterable):
         return value
     if isinstance(value, Mapping):
         return {key: plain(item, depth + 1) for key, item in value.items()}
     return [plain(item, depth + 1) for item in value]
 
 
-def validate(raw: dict[str, Any], source: str, library: Library) -> SceneData:
+def validate(raw: TomlTable, source: str, library: Library) -> SceneData:
+    """Returns the validated scene, or raises a SceneError with a line for each problem."""
     try:
         return SceneData.model_validate(raw, context=library)
     except ValidationError as failure:
-        errors = _causes(failure.errors(include_url=False))
-    lines = dict.fromkeys(_line(error, raw, source) for error in errors[:MAX_REPORTED])
+        errors = _root_causes(failure.errors(include_url=False))
+    lines = dict.fromkeys(_error_line(error, raw, source) for error in errors[:MAX_REPORTED])
     if len(errors) > MAX_REPORTED:
         lines[f"... and {len(errors) - MAX_REPORTED} more"] = None
     raise SceneError("\n".join(lines))
 
 
 def unknown_key(table: type[BaseModel], key: object) -> str:
-    """Why a table has no such key."""
+    """Returns the message for a key that a table lacks, with where it belongs or what it may misspell."""
     if key == "mesh" and issubclass(table, Collider):
         return 'only a collider of shape "mesh" takes a file'
     for name, field in table.model_fields.items():
@@ -71,41 +72,44 @@ def unknown_key(table: type[BaseModel], key: object) -> str:
     return unknown("key", key, table.model_fields)
 
 
-def _causes(errors: list[ErrorDetails]) -> list[ErrorDetails]:
-    """A list whose items failed is also reported as too short, and a misspelt key also as missing."""
-    echoes = {error["loc"][:depth] for error in errors for depth in range(len(error["loc"]))}
+def _root_causes(errors: list[ErrorDetails]) -> list[ErrorDetails]:
+    """Drops the errors that only follow from others.
+
+    pydantic also reports a list whose items failed as too short, and a misspelt key as a missing one.
+    """
+    secondary = {error["loc"][:depth] for error in errors for depth in range(len(error["loc"]))}
     misspelt = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
     for *table, key in misspelt[:MAX_REPORTED]:
-        guess = closest(key, _table_at(tuple(table)).model_fields)
-        echoes |= {error["loc"] for error in errors if _is_missing(error, (*table, guess))}
-    return [error for error in errors if error["loc"] not in echoes]
+        guess = closest_match(key, _model_at(tuple(table)).model_fields)
+        secondary |= {error["loc"] for error in errors if _is_missing(error, (*table, guess))}
+    return [error for error in errors if error["loc"] not in secondary]
 
 
 def _is_missing(error: ErrorDetails, location: tuple[object, ...]) -> bool:
     return error["type"] == "missing" and error["loc"] == location
 
 
-def _line(error: ErrorDetails, raw: dict[str, Any], source: str) -> str:
-    key = _key(error["loc"], raw)
+def _error_line(error: ErrorDetails, raw: TomlTable, source: str) -> str:
+    key = _dotted_key(error["loc"], raw)
     return f"{source}: {key}: {_problem(error)}" if key else f"{source}: {_problem(error)}"
 
 
 def _is_shape_tag(location: Location, depth: int) -> bool:
-    """Pydantic puts an entry's shape into the location, after its index."""
-    return location[0] in SHAPED and depth == 2
+    """Returns whether this part of a location is the `shape` that pydantic inserts after an entry's index."""
+    return location[0] in SHAPE_MODELS and depth == 2
 
 
-def _key(location: Location, raw: dict[str, Any]) -> str:
-    """The place as the user wrote it, such as sheet.pins[0].box."""
+def _dotted_key(location: Location, raw: TomlTable) -> str:
+    """Returns a location as the user would write it, such as sheet.pins[0].box."""
     key = ""
-    value: Any = raw
+    value: object = raw
     for depth, part in enumerate(location):
         if _is_shape_tag(location, depth):
             continue
         if isinstance(part, str) or isinstance(value, dict):
             key += f".{part}" if str(part).isidentifier() else f".{shown(part)}"
             value = value.get(part) if isinstance(value, dict) else None
-        elif isinstance(value, list) and part < len(value):  # not a short list, or one number for all axes
+        elif isinstance(value, list) and part < len(value):  # else the user wrote no item at this index
             value = value[part]
             name = value.get("name") if depth == 1 and isinstance(value, dict) else None
             is_named = isinstance(name, str) and name and name.isprintable() and location[-1] != "name"
@@ -113,30 +117,33 @@ def _key(location: Location, raw: dict[str, Any]) -> str:
     return key.removeprefix(".")
 
 
-def tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def models_in(annotation: object) -> Iterator[type[BaseModel]]:
+    """Yields the pydantic models in a type annotation, looking inside unions, tuples and `Annotated`."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from tables_in(argument)
+        yield from models_in(argument)
 
 
-def _table_at(location: Location) -> type[BaseModel]:
+def _model_at(location: Location) -> type[BaseModel]:
+    """Returns the model of the table at a location."""
     table: type[BaseModel] = SceneData
     for depth, part in enumerate(location):
         if _is_shape_tag(location, depth):
-            table = SHAPED[str(location[0])][str(part)]
+            table = SHAPE_MODELS[str(location[0])][str(part)]
         elif isinstance(part, str):
-            table = next(tables_in(table.model_fields[part].annotation))
+            table = next(models_in(table.model_fields[part].annotation))
     return table
 
 
 def _problem(error: ErrorDetails) -> str:
+    """Rewords one of pydantic's errors in the terms of a scene file."""
     kind, location, context, given = error["type"], error["loc"], error.get("ctx", {}), error["input"]
     match kind:
         case "value_error":
             return str(context["error"])
         case "extra_forbidden":
-            return unknown_key(_table_at(location[:-1]), location[-1])
+            return unknown_key(_model_at(location[:-1]), location[-1])
         case "literal_error":
             return unknown("value", given, context["expected"].split("'")[1::2])
         case "missing" if isinstance(location[-1], int):
@@ -153,6 +160,7 @@ def _problem(error: ErrorDetails) -> str:
 
 
 def _requirement(error: ErrorDetails) -> str:
+    """Returns what a value of the wrong type or range should be, such as "should be at least 1"."""
     kind, given = error["type"], error["input"]
     if kind in _BOUNDS:
         (bound,) = error["ctx"].values()
