@@ -18,7 +18,7 @@ def relative(path: Path, folder: Path) -> str:
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[Path]:
+def staging_folder(path: Path) -> Iterator[Path]:
     """An empty folder, whose files move beside `path` only once all are whole. A bad path fails at once."""
     try:
         if path.is_dir():
@@ -35,7 +35,7 @@ def drafting(path: Path) -> Iterator[Path]:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     path = path.resolve() if os.path.islink(path) else path  # noqa: PTH114 (pathlib's raises on an overlong name)
-    with drafting(path) as folder, (folder / path.name).open("wb") as file:
+    with staging_folder(path) as folder, (folder / path.name).open("wb") as file:
         yield file
         file.flush()
         os.fsync(file.fileno())

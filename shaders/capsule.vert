@@ -10,7 +10,7 @@ in vec3 in_normal;
 in vec3 in_start;
 in vec3 in_end;
 in float in_radius;
-in vec3 in_paint;
+in vec3 in_colour;
 
 out Fragment fragment;
 
@@ -21,6 +21,6 @@ void main() {
     vec3 centre = in_corner.y < 0.0 ? in_start : in_end;
     float distance = (view_projection * vec4(centre, 1.0)).w;
     vec3 position = centre + normal * max(in_radius, 0.6 * pixel_size * distance);  // thinner would flicker
-    fragment = Fragment(position, normal, in_paint, vec3(0.0));
+    fragment = Fragment(position, normal, in_colour, vec3(0.0));
     gl_Position = view_projection * vec4(position, 1.0);
 }

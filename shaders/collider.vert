@@ -12,14 +12,14 @@ in mat3 in_axes;
 in vec3 in_core;
 in float in_radius;
 in float in_checks;  // repeats of the pattern in a metre
-in vec3 in_paint;
+in vec3 in_colour;
 
 out Fragment fragment;
 
 void main() {
     vec3 local = in_corner * in_core + in_normal * in_radius;
     vec3 position = in_origin + in_axes * local;
-    fragment = Fragment(position, in_axes * in_normal, in_paint, local * vec3(in_checks, 0.0, in_checks) * 0.99);
+    fragment = Fragment(position, in_axes * in_normal, in_colour, local * vec3(in_checks, 0.0, in_checks) * 0.99);
     gl_Position = view_projection * vec4(position, 1.0);
     gl_ClipDistance[0] = position.y - ground_height;
 }

@@ -5,7 +5,7 @@
 
 uniform mat4 map_to_shadow;    // this map to the key light's, both 0..1
 uniform sampler2D shadow_map;
-uniform sampler2D ceiling_map; // height of the lowest surface above the ground, over the map's width
+uniform sampler2D height_map;  // height of the lowest surface above the ground, over the map's width
 
 in vec2 uv;
 out float light;
@@ -33,7 +33,7 @@ float sky_light() {
     float covered = 0.0;
     for (int tap = 0; tap < GROUND_TAPS; ++tap) {
         vec2 offset = disc_point(tap, GROUND_TAPS);
-        float height = texture(ceiling_map, uv + 0.045 * offset * length(offset)).r;
+        float height = texture(height_map, uv + 0.045 * offset * length(offset)).r;
         float nearness = max(1.0 - 4.0 * height, 0.0);
         covered += nearness * nearness;
     }

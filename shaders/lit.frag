@@ -1,5 +1,5 @@
 #version 330 core
-// Two-sided shading under a studio rig: a key light with soft shadows, a fill light and the sky.
+// Two-sided shading under three lights: a key light with soft shadows, a fill light and the sky.
 #include "varyings.glsl"
 #include "disc.glsl"
 #include "constants"
@@ -12,7 +12,7 @@ uniform sampler2DShadow shadow_map;
 uniform float check;         // contrast of the pattern
 uniform float sheen;
 uniform float gloss;
-uniform bool plain;          // the paint is data: keep it close to the legend
+uniform bool plain;          // the colour is data: keep it close to the legend
 uniform bool ghost;          // clear where it faces the eye, like a soap film
 uniform bool textured;       // the pattern is a place in the image
 uniform sampler2D image;
@@ -45,18 +45,18 @@ void main() {
     vec3 normal = normalize(fragment.normal + vec3(0.0, 1e-20, 0.0)) * (gl_FrontFacing ? 1.0 : -1.0);
     float facing = clamp(dot(normal, to_eye), 0.0, 1.0);
     if (ghost) {
-        colour = vec4(fragment.paint, 0.16 + 0.6 * pow(1.0 - facing, 3.0));
+        colour = vec4(fragment.colour, 0.16 + 0.6 * pow(1.0 - facing, 3.0));
         return;
     }
     if (plain) {
-        colour = vec4(fragment.paint * (0.62 + 0.26 * facing + 0.16 * max(dot(normal, to_light), 0.0)), 1.0);
+        colour = vec4(fragment.colour * (0.62 + 0.26 * facing + 0.16 * max(dot(normal, to_light), 0.0)), 1.0);
         return;
     }
 
     // A gamma of 2 stands in for sRGB, here and in the last line.
-    vec3 dye = fragment.paint * (gl_FrontFacing ? 1.0 : 0.86);
+    vec3 base_colour = fragment.colour * (gl_FrontFacing ? 1.0 : 0.86);
     float bands = 0.5 * dot(stripes(fragment.pattern), vec3(1.0)) - 0.25;
-    vec3 albedo = mix(dye, vec3(0.95, 0.93, 0.88), check * float(fragment.pattern != vec3(0.0)) * bands * (0.55 + 0.45 * bands));
+    vec3 albedo = mix(base_colour, vec3(0.95, 0.93, 0.88), check * float(fragment.pattern != vec3(0.0)) * bands * (0.55 + 0.45 * bands));
     if (textured) {
         albedo = texture(image, fragment.pattern.xy).rgb * (gl_FrontFacing ? 1.0 : 0.86);
     }

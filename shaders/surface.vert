@@ -1,17 +1,17 @@
 #version 330 core
-// A cloth, or the skin of a solid.
+// A cloth, or the surface of a solid.
 #include "varyings.glsl"
 
 uniform mat4 view_projection;
 
 in vec3 in_position;
 in vec3 in_normal;
-in vec3 in_paint;
+in vec3 in_colour;
 in vec3 in_pattern;
 
 out Fragment fragment;
 
 void main() {
-    fragment = Fragment(in_position, in_normal, in_paint, in_pattern);
+    fragment = Fragment(in_position, in_normal, in_colour, in_pattern);
     gl_Position = view_projection * vec4(in_position, 1.0);
 }

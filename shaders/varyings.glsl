@@ -2,6 +2,6 @@
 struct Fragment {
     vec3 position;  // m
     vec3 normal;
-    vec3 paint;     // sRGB
+    vec3 colour;    // sRGB
     vec3 pattern;   // the rest position, in repeats of the check
 };

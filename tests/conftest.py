@@ -60,20 +60,20 @@ def open_window(opengl):
 
 
 @pytest.fixture
-def open_lab():
+def open_comparison():
     """A comparison, without a window."""
-    from drapelab.app.comparison import Comparison
+    from drapelab.app.session.comparison import Comparison
     from drapelab.scenes.runtime.run import Run
 
-    labs = []
+    comparisons = []
 
     def start(scene, *arguments, **keys):
-        labs.append(Comparison(Run(scene, {}), *arguments, **keys))
-        return labs[-1]
+        comparisons.append(Comparison(Run(scene, {}), *arguments, **keys))
+        return comparisons[-1]
 
     yield start
-    for lab in labs:
-        lab.close()
+    for comparison in comparisons:
+        comparison.close()
 
 
 @pytest.fixture(autouse=True)

@@ -23,7 +23,7 @@ def hanging(**keys):
 
 
 def in_pane(user, image, pane=0):
-    x, y, width, height = user.desk.panes[pane][1].rect
+    x, y, width, height = user.workspace.panes[pane][1].rect
     return image[y : y + height, x : x + width]
 
 

@@ -24,7 +24,7 @@ TETRAHEDRON = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 2 3 4\nf 
 _BETWEEN_CHECKS = 60  # actions
 
 
-def furnish(folder):
+def write_files(folder):
     files = {"kept.toml": KEPT, "broken.toml": "[[cloth]\n", "shape.obj": TETRAHEDRON, "empty.stl": ""}
     for name, text in files.items():
         (folder / name).write_text(text)
@@ -97,8 +97,8 @@ class RandomUser:
             self.tap("ESCAPE")
 
     def pull_body(self):
-        picture, lens = self.random.choice(self.user.desk.panes)
-        at = np.nan_to_num(lens.project(self.random.choice(picture.x))[0]).clip(-1e4, 1e4).tolist()
+        frame_view, viewport = self.random.choice(self.user.workspace.panes)
+        at = np.nan_to_num(viewport.project(self.random.choice(frame_view.x))[0]).clip(-1e4, 1e4).tolist()
         path = [at, *(self.anywhere() for _ in range(self.random.randrange(4)))]
         self.drag(path, modifiers=self.random.choice((0, 0, 0, CTRL, ALT)))
 
@@ -126,7 +126,7 @@ class RandomUser:
 
     def open_scene(self):
         self.log.append(scene := self.random.choice(self.scenes))
-        self.user.desk.load(scene)
+        self.user.workspace.load(scene)
 
     def lose_focus(self):
         self.send("on_deactivate")
@@ -135,14 +135,14 @@ class RandomUser:
     def check(self):
         """The app still answers, and the user's file is whole."""
         from drapelab import load_scene
-        from drapelab.app import commands
+        from drapelab.app.session import commands
 
-        for command in (commands.Choose({"iteration": None}), commands.Pause(True)):
-            self.user.app.session.send(command)
+        for command in (commands.SetMode({"iteration": None}), commands.Pause(True)):
+            self.user.app.worker.send(command)
         self.user.settle()
         assert load_scene(self.folder / "kept.toml")
-        assert all(np.isfinite(picture.x).all() for picture in self.user.pictures)
-        self.user.app.session.send(commands.Pause(False))
+        assert all(np.isfinite(frame_view.x).all() for frame_view in self.user.frame_views)
+        self.user.app.worker.send(commands.Pause(False))
 
     def play(self, events):
         weights = {
@@ -176,7 +176,7 @@ def main(seed, events):
     from user import User
 
     with tempfile.TemporaryDirectory() as name:
-        furnish(folder := Path(name))
+        write_files(folder := Path(name))
         os.chdir(folder)
         user = User(load_scene("drift"), size=SIZES[-1], always_paints=True)
         try:

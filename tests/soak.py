@@ -12,7 +12,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from drapelab.app import commands
+from drapelab.app.session import commands
 
 _KINDS = ("Buffer", "Texture", "VertexArray", "Framebuffer", "Renderbuffer", "Program", "Sampler")
 
@@ -43,8 +43,8 @@ def holdings(user):
 def change_scenes(user, scenes, count):
     """Each is stepped. It ends on the last of them, so that two calls end alike."""
     for scene in [*islice(cycle(scenes), count - 1), scenes[-1]]:
-        user.app.session.send(commands.Load(scene))
-        user.app.session.send(commands.Pause(True))
+        user.app.worker.send(commands.Load(scene))
+        user.app.worker.send(commands.Pause(True))
         user.step(2)
     return holdings(user)
 
@@ -63,14 +63,14 @@ def main(changes, minutes):
         scenes = bundled_names()[:-2]
         for done in range(0, changes, len(scenes)):
             print(f"{done + len(scenes)} changes: {change_scenes(user, scenes, len(scenes))}", flush=True)
-        user.app.session.send(commands.Load("flag"))
+        user.app.worker.send(commands.Load("flag"))
         user.press("G")
         for minute in range(minutes):
             ends = time.monotonic() + 60
             while time.monotonic() < ends:
                 user.app.update(time.monotonic())
                 time.sleep(0.2)
-            print(f"{minute + 1} min, frame {user.pictures[0].frame}: {holdings(user)}", flush=True)
+            print(f"{minute + 1} min, frame {user.frame_views[0].frame}: {holdings(user)}", flush=True)
     finally:
         user.app.close()
 

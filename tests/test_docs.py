@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from drapelab.app.arguments import COMMANDS
 from drapelab.app.cli import main
+from drapelab.app.cli.arguments import COMMANDS
 from drapelab.scenes.schema.scene import bundled_names
 
 ROOT = Path(__file__).parents[1]

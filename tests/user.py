@@ -6,9 +6,9 @@ from unittest import mock
 
 import numpy as np
 
-from drapelab.app.comparison import Comparison
-from drapelab.app.launch import create_app
-from drapelab.app.settings import Settings
+from drapelab.app.session.comparison import Comparison
+from drapelab.app.window.launch import create_app
+from drapelab.app.window.settings import Settings
 from drapelab.scenes.runtime.run import Run
 
 LEFT, MIDDLE, RIGHT = 1, 2, 4
@@ -29,20 +29,20 @@ class User:
         self.settle()
 
     @property
-    def desk(self):
-        return self.app.desk
+    def workspace(self):
+        return self.app.workspace
 
     @property
-    def pictures(self):
-        return self.desk.snapshot.pictures
+    def frame_views(self):
+        return self.workspace.published.frame_views
 
     def look(self, paint=False):
         self.app.window.dispatch_events()
         self.app.watch_files()
         with ExitStack() as skipped:
-            if not (paint or self._always_paints or (self.desk and self.desk.shot)):
+            if not (paint or self._always_paints or (self.workspace and self.workspace.screenshot_path)):
                 skipped.enter_context(mock.patch.object(self.app.screen, "draw_panes", lambda *_: None))
-                skipped.enter_context(mock.patch.object(self.app.screen._painter, "paint", lambda *_: None))
+                skipped.enter_context(mock.patch.object(self.app.screen._imgui, "draw", lambda *_: None))
             self.app.draw()
 
     def until(self, condition):
@@ -56,9 +56,9 @@ class User:
     def settle(self, paint=False):
         """Until ImGui has taken its events, and the picture shows every command."""
         self.look()
-        self.until(lambda: self.app.session.settled)
-        self.look(paint or self.app.session.snapshot is not self._painted)
-        self._painted = self.app.session.snapshot
+        self.until(lambda: self.app.worker.settled)
+        self.look(paint or self.app.worker.published is not self._painted)
+        self._painted = self.app.worker.published
 
     def image(self):
         self.settle(paint=True)
@@ -128,5 +128,5 @@ class User:
         self.press("ENTER")
 
     def pixel_of(self, row, pane=0):
-        picture, lens = self.desk.panes[pane]
-        return lens.project(picture.x[row])[0]
+        frame_view, viewport = self.workspace.panes[pane]
+        return viewport.project(frame_view.x[row])[0]

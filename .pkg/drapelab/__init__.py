@@ -9,8 +9,8 @@ __all__ = ["DivergedError", "Scene", "SceneError", "Simulation", "load_scene", "
 
 def show(simulation: Simulation) -> None:
     """Open the window on a simulation, and return when it is closed."""
-    from drapelab.app.comparison import Comparison
-    from drapelab.app.launch import open_window
+    from drapelab.app.session.comparison import Comparison
+    from drapelab.app.window.launch import open_window
     from drapelab.scenes.runtime.simulation import run_of
 
     open_window(Comparison(run_of(simulation)))

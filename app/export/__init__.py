@@ -1,1 +1,1 @@
-"""Writing a run for other programs."""
+"""Writes a run for other programs: meshes, arrays, films and plots."""

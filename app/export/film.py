@@ -15,11 +15,11 @@ from drapelab.app.errors import MissingPrerequisiteError, UsageError
 GIF_RATE = 30  # pictures a second, unless asked otherwise: players slow down any GIF over 50
 
 
-def write_gif(pictures: Iterable[Image.Image], rate: float, path: Path) -> None:
+def write_gif(images: Iterable[Image.Image], rate: float, path: Path) -> None:
     """Pillow's own writer keeps every picture in memory."""
     with path.open("wb") as file:
-        for index, picture in enumerate(pictures):
-            dotted = picture.quantize(palette=picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=0))
+        for index, image in enumerate(images):
+            dotted = image.quantize(palette=image.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=0))
             if not index:
                 file.writelines(GifImagePlugin.getheader(dotted, info={"loop": 0, "duration": 1})[0])
             hundredths = round(100 * (index + 1) / rate) - round(100 * index / rate)
@@ -41,8 +41,8 @@ def find_ffmpeg() -> str:
     return imageio_ffmpeg.get_ffmpeg_exe()
 
 
-def write_mp4(pictures: Iterable[Image.Image], rate: float, path: Path) -> None:
-    first = next(rest := iter(pictures))
+def write_mp4(images: Iterable[Image.Image], rate: float, path: Path) -> None:
+    first = next(rest := iter(images))
     source = f"-f rawvideo -pix_fmt rgb24 -s {first.width}x{first.height} -r {rate:.6f} -i -"
     # H.264 as every player takes it, which needs even sides.
     film = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -crf 18 -pix_fmt yuv420p -movflags +faststart"
@@ -53,8 +53,8 @@ def write_mp4(pictures: Iterable[Image.Image], rate: float, path: Path) -> None:
             subprocess.Popen(command, stdin=subprocess.PIPE, stderr=errors) as ffmpeg,
         ):
             assert ffmpeg.stdin
-            for picture in chain([first], rest):
-                ffmpeg.stdin.write(picture.tobytes())
+            for image in chain([first], rest):
+                ffmpeg.stdin.write(image.tobytes())
         if ffmpeg.wait():
             errors.seek(0)
             cause = errors.read().decode(errors="replace").strip()[-300:]

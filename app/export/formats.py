@@ -11,24 +11,24 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from drapelab.app.camera import Camera
-from drapelab.app.comparison import Comparison
 from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.export import film, sequences
 from drapelab.app.export.gltf import write_glb
 from drapelab.app.export.npz import write_npz
-from drapelab.app.export.take import Take
-from drapelab.app.files import drafting
+from drapelab.app.export.source import ExportSource
+from drapelab.app.files import staging_folder
+from drapelab.app.session.comparison import Comparison
+from drapelab.app.view.camera import Camera
 from drapelab.scenes.schema.scene import data_of
 
 Progress = Callable[[float], None]
-Writer = Callable[[Take, Path], Iterator[float]]  # it yields the share done
+Writer = Callable[[ExportSource, Path], Iterator[float]]  # it yields the share done
 
 
-def _write_usd(take: Take, path: Path) -> Iterator[float]:
+def _write_usd(source: ExportSource, path: Path) -> Iterator[float]:
     from drapelab.app.export.usd import write_usd
 
-    return write_usd(take, path)
+    return write_usd(source, path)
 
 
 class Format(NamedTuple):
@@ -84,15 +84,15 @@ def write_data(
     if kind.write is _write_usd and importlib.util.find_spec("pxr") is None:
         raise MissingPrerequisiteError('USD needs its library; run: pip install "drapelab[usd]"')
     assert kind.write
-    with drafting(path) as folder, tempfile.TemporaryFile(dir=folder) as scratch:
-        take, replaces = Take(scratch), kind.is_sequence and first_file(path).exists()
+    with staging_folder(path) as folder, tempfile.TemporaryFile(dir=folder) as scratch:
+        source, replaces = ExportSource(scratch), kind.is_sequence and first_file(path).exists()
         for _ in _stored(stepping, every):
-            take.add_frame(comparison.panes[min(pane, len(comparison.panes) - 1)].run)
-        for share in kind.write(take, folder / path.name):
+            source.add_frame(comparison.panes[min(pane, len(comparison.panes) - 1)].run)
+        for share in kind.write(source, folder / path.name):
             on_writing(share)
     # The end of a longer sequence that this one replaces would play on after it.
     for stale in (
-        takewhile(Path.exists, (sequences.numbered(path, at) for at in count(len(take.times))))
+        takewhile(Path.exists, (sequences.numbered(path, at) for at in count(len(source.times))))
         if replaces
         else ()
     ):
@@ -107,15 +107,15 @@ def write_film(
     size: tuple[int, int],
     camera: Camera | None = None,
 ) -> None:
-    from drapelab.app.still import Studio  # loads OpenGL, which `run` must not
+    from drapelab.app.render.offscreen import OffscreenRenderer  # loads OpenGL, which `run` must not
 
     fps, is_gif = data_of(comparison.run.scene).solver.fps, path.suffix.lower() == ".gif"
     stride = every or (max(round(fps / film.GIF_RATE), 1) if is_gif else 1)
-    with drafting(path) as folder, Studio.offscreen(size) as studio:
+    with staging_folder(path) as folder, OffscreenRenderer.offscreen(size) as renderer:
 
-        def pictures() -> Iterator[Image.Image]:
+        def images() -> Iterator[Image.Image]:
             for _ in _stored(stepping, stride):
                 comparison.prepare()
-                yield studio.photograph(comparison.snapshot(), camera)
+                yield renderer.render(comparison.publish(), camera)
 
-        (film.write_gif if is_gif else film.write_mp4)(pictures(), fps / stride, folder / path.name)
+        (film.write_gif if is_gif else film.write_mp4)(images(), fps / stride, folder / path.name)

@@ -12,8 +12,8 @@ import numpy as np
 
 from drapelab.app.errors import UsageError
 from drapelab.app.export.parts import Part, parts_of
-from drapelab.app.export.take import Take
-from drapelab.app.figure import creased, vertex_normals
+from drapelab.app.export.source import ExportSource
+from drapelab.app.view.appearance import creased, vertex_normals
 from drapelab.solver.model.rigid import quaternions_of
 
 MOST_BYTES = 2**32 - (64 << 20)  # the format's lengths are 32 bits, and the JSON needs room
@@ -21,7 +21,7 @@ _DENSE_FRAMES = 600  # the weights are frames × frames, so past this they are s
 _FLOAT, _UNSIGNED, _LINES, _TRIANGLES, _VERTICES, _INDICES = 5126, 5125, 1, 4, 34962, 34963
 
 
-class _Document:
+class _GltfBuilder:
     def __init__(self, binary: IO[bytes], times: list[float]) -> None:
         self.json: dict[str, Any] = {"asset": {"version": "2.0", "generator": "Drapelab"}, "scene": 0}
         self.binary, self.animation = binary, dict[str, list[Any]](channels=[], samplers=[])
@@ -74,7 +74,7 @@ class _Document:
         samplers.append({"input": self.times, "output": output, "interpolation": interpolation})
 
 
-def _material(document: _Document, part: Part) -> int:
+def _material(document: _GltfBuilder, part: Part) -> int:
     surface: dict[str, Any] = {"metallicFactor": 0, "roughnessFactor": 0.8}
     if png := part.png():
         image = document.add("images", {"bufferView": document.view(png), "mimeType": "image/png"})
@@ -91,7 +91,7 @@ def _normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     return np.where(np.linalg.norm(normals, axis=1, keepdims=True) > 0.5, normals, [0, 1, 0])
 
 
-def _add_solid(document: _Document, part: Part) -> int:
+def _add_solid(document: _GltfBuilder, part: Part) -> int:
     assert part.local is not None
     vertices, triangles = creased(part.local, part.cells, smooth=False)
     shape = {"POSITION": part.local[vertices], "NORMAL": _normals(part.local[vertices], triangles)}
@@ -117,7 +117,7 @@ def _add_solid(document: _Document, part: Part) -> int:
     return node
 
 
-def _add_deformable(document: _Document, part: Part) -> Iterator[int]:
+def _add_deformable(document: _GltfBuilder, part: Part) -> Iterator[int]:
     """Yields each frame as it is stored."""
     copies, uv, cells = part.finish.unwelded(part.cells) if part.finish else (slice(None), None, part.cells)
     present, frames = np.flatnonzero(part.presence), len(part.presence)
@@ -149,14 +149,15 @@ def _add_deformable(document: _Document, part: Part) -> Iterator[int]:
         document.animate(node, "weights", document.weights(frames))
 
 
-def write_glb(take: Take, path: Path) -> Iterator[float]:
-    parts = parts_of(take, colliders=True)
+def write_glb(source: ExportSource, path: Path) -> Iterator[float]:
+    parts = parts_of(source, colliders=True)
     with tempfile.TemporaryFile(dir=path.parent) as binary, path.open("wb") as file:
-        document = _Document(binary, take.times)
+        document = _GltfBuilder(binary, source.times)
         for node, part in enumerate(parts):
             if part.local is None:
                 yield from (
-                    (node + frame / len(take.times)) / len(parts) for frame in _add_deformable(document, part)
+                    (node + frame / len(source.times)) / len(parts)
+                    for frame in _add_deformable(document, part)
                 )
             else:
                 _add_solid(document, part)

@@ -10,12 +10,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from drapelab.app.camera import Camera
-from drapelab.app.comparison import Comparison
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
 from drapelab.app.export import formats
-from drapelab.app.mode import Mode
-from drapelab.app.recording import Recording
+from drapelab.app.session.comparison import Comparison
+from drapelab.app.session.recording import Recording
+from drapelab.app.view.camera import Camera
+from drapelab.app.view.mode import Mode
 from drapelab.scenes.runtime.run import Run
 
 _STEPPING = 0.8  # of the progress, where the writing comes after it
@@ -23,7 +23,7 @@ _PATIENCE = 5  # s for a process to clear up after itself
 _SHARE, _PROBLEM = "drapelab-share ", "drapelab-problem "
 
 
-class Order(NamedTuple):
+class ExportRequest(NamedTuple):
     path: Path
     frames: int
     pane: int  # whose bodies are written; a film has all
@@ -32,22 +32,22 @@ class Order(NamedTuple):
     size: tuple[int, int]
 
 
-class Job:
+class ExportJob:
     """Closing the process's input stops it, so it also stops if the window is killed."""
 
-    def __init__(self, recording: Recording, order: Order) -> None:
-        self.path, self.share = order.path, 0.0
+    def __init__(self, recording: Recording, request: ExportRequest) -> None:
+        self.path, self.share = request.path, 0.0
         self.outcome: tuple[bool, str] | None = None  # whether all went well, and a sentence
         self._cancelled = threading.Event()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self._process = subprocess.Popen([sys.executable, "-P", "-m", __name__], **pipes)  # type: ignore[call-overload]
-        self._watcher = threading.Thread(target=self._watch, args=(pickle.dumps((recording, order)),))
+        self._watcher = threading.Thread(target=self._watch, args=(pickle.dumps((recording, request)),))
         self._watcher.start()
 
-    def _watch(self, order: bytes) -> None:
+    def _watch(self, request: bytes) -> None:
         problem = last = ""
         with suppress(OSError, ValueError), self._process as process:
-            process.stdin.write(order)
+            process.stdin.write(request)
             process.stdin.flush()
             for line in process.stdout:
                 last = line.decode(errors="replace").strip()
@@ -74,8 +74,8 @@ class Job:
         self._watcher.join()
 
 
-def _export(recording: Recording, order: Order, stopped: threading.Event) -> None:
-    is_film = order.path.suffix.lower() in formats.FILMS
+def _export(recording: Recording, request: ExportRequest, stopped: threading.Event) -> None:
+    is_film = request.path.suffix.lower() in formats.FILMS
 
     def check(*_: object) -> None:
         if stopped.is_set():
@@ -86,8 +86,8 @@ def _export(recording: Recording, order: Order, stopped: threading.Event) -> Non
         print(f"{_SHARE}{share}", flush=True)
 
     def stepping() -> Iterator[int]:
-        for frame in range(1, order.frames + 1):
-            report(frame / order.frames * (1 if is_film else _STEPPING))
+        for frame in range(1, request.frames + 1):
+            report(frame / request.frames * (1 if is_film else _STEPPING))
             if not comparison.step():
                 print(f"{_PROBLEM}It ends early: {comparison.notice}", flush=True)
                 return
@@ -96,22 +96,22 @@ def _export(recording: Recording, order: Order, stopped: threading.Event) -> Non
     with closing(Comparison(Run(recording.written, {}), rewinds=False)) as comparison:
         comparison.on_progress = comparison.on_kernel = check
         comparison.replay(recording)
-        comparison.mode = order.mode._replace(plots=(), equal_ms=None, iteration=None)
+        comparison.mode = request.mode._replace(plots=(), equal_ms=None, iteration=None)
         if is_film:
-            formats.write_film(comparison, stepping(), None, order.path, order.size, order.camera)
+            formats.write_film(comparison, stepping(), None, request.path, request.size, request.camera)
         else:
             formats.write_data(
                 comparison,
                 stepping(),
                 1,
-                order.path,
+                request.path,
                 lambda share: report(_STEPPING + (1 - _STEPPING) * share),
-                order.pane,
+                request.pane,
             )
 
 
 def _main() -> int:
-    recording, order = pickle.load(
+    recording, request = pickle.load(
         sys.stdin.buffer
     )  # from the window that started this process, not from a file
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
@@ -123,7 +123,7 @@ def _main() -> int:
 
     threading.Thread(target=await_stop, daemon=True).start()
     try:
-        _export(recording, order, stopped)
+        _export(recording, request, stopped)
     except (UsageError, MissingPrerequisiteError) as error:
         print(_PROBLEM + " ".join(str(error).split()))
         return 2

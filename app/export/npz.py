@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drapelab.app.export.take import Take, Track
+from drapelab.app.export.source import ExportSource, Track
 from drapelab.solver.model.rigid import quaternions_of
 
 FORMAT = 1
@@ -26,15 +26,15 @@ def _stream(archive: ZipFile, name: str, shape: tuple[int, ...], frames: Iterabl
             entry.write((np.full(shape[1:], np.nan) if frame is None else frame).tobytes())
 
 
-def _write_track(archive: ZipFile, take: Take, track: Track) -> None:
-    name, mesh, frames, size = track.name, track.mesh, range(len(take.times)), len(track.mass)
-    rows = (take.rows(track, frame) for frame in frames)
+def _write_track(archive: ZipFile, source: ExportSource, track: Track) -> None:
+    name, mesh, frames, size = track.name, track.mesh, range(len(source.times)), len(track.mass)
+    rows = (source.rows(track, frame) for frame in frames)
     _stream(
         archive, f"{name}/positions", (len(frames), size, 3), (x if x is None else x[:size] for x in rows)
     )
     _store(archive, f"{name}/mass", track.mass)
     if mesh is None:
-        rows = (take.rows(track, frame) for frame in frames)
+        rows = (source.rows(track, frame) for frame in frames)
         _stream(
             archive,
             f"{name}/orientation",
@@ -52,14 +52,14 @@ def _write_track(archive: ZipFile, take: Take, track: Track) -> None:
         _store(archive, f"{name}/surface_{key}", array)
     if len(mesh.parents):
         _store(archive, f"{name}/parents", mesh.parents)
-        _store(archive, f"{name}/vertex_counts", [take.vertex_count(track, frame) for frame in frames])
+        _store(archive, f"{name}/vertex_counts", [source.vertex_count(track, frame) for frame in frames])
 
 
-def write_npz(take: Take, path: Path) -> Iterator[float]:
-    bodies = [track for track in take.tracks.values() if len(track.mass)]
+def write_npz(source: ExportSource, path: Path) -> Iterator[float]:
+    bodies = [track for track in source.tracks.values() if len(track.mass)]
     with ZipFile(path, "w") as archive:
         _store(archive, "format", FORMAT)
-        _store(archive, "time", take.times)
+        _store(archive, "time", source.times)
         for done, track in enumerate(bodies):
             yield done / len(bodies)
-            _write_track(archive, take, track)
+            _write_track(archive, source, track)

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from PIL import Image
 
-from drapelab.app.export.take import Take, Track
+from drapelab.app.export.source import ExportSource, Track
 from drapelab.app.render import templates
 from drapelab.scenes.mesh.mesh import Texture
 from drapelab.scenes.mesh.reading import Raw
@@ -15,22 +15,22 @@ from drapelab.solver.model.colliders import Collider
 
 
 @lru_cache(maxsize=64)
-def _tessellated(shape: str, core: tuple[float, ...], skin: float) -> tuple[np.ndarray, np.ndarray]:
+def _tessellated(shape: str, core: tuple[float, ...], radius: float) -> tuple[np.ndarray, np.ndarray]:
     vertices, triangles = templates.COLLIDERS[shape]
-    return repair(Raw(vertices[:, :3] * np.array(core) + vertices[:, 3:] * skin, triangles.astype(int)))[:2]
+    return repair(Raw(vertices[:, :3] * np.array(core) + vertices[:, 3:] * radius, triangles.astype(int)))[:2]
 
 
 def _solid(shape: Collider) -> tuple[np.ndarray, np.ndarray]:
     if shape.has_field:
         return _tessellated(shape.shape, shape.core, shape.convex_radius)
-    return (skeleton := shape.core_features()).points, skeleton.triangles
+    return (features := shape.core_features()).points, features.triangles
 
 
 class Part:
     """A solid has fixed `local` points, which its frame carries."""
 
-    def __init__(self, take: Take, track: Track) -> None:
-        self._take, self.track, self.name = take, track, track.name
+    def __init__(self, source: ExportSource, track: Track) -> None:
+        self._source, self.track, self.name = source, track, track.name
         self.local: np.ndarray | None = None
         self.finish: Texture | None = None
         if mesh := track.mesh:
@@ -46,7 +46,7 @@ class Part:
 
     def frame(self, frame: int) -> np.ndarray | None:
         """A solid's origin, and the tips of its axes. None while it is not in the scene."""
-        return self._take.rows(self.track, frame)
+        return self._source.rows(self.track, frame)
 
     def points(self, frame: int) -> np.ndarray | None:
         if (rows := self.frame(frame)) is None:
@@ -59,7 +59,9 @@ class Part:
     @cached_property
     def presence(self) -> np.ndarray:
         """(frames,) bool"""
-        return np.array([self._take.vertex_count(self.track, at) > 0 for at in range(len(self._take.times))])
+        return np.array(
+            [self._source.vertex_count(self.track, at) > 0 for at in range(len(self._source.times))]
+        )
 
     def png(self) -> bytes | None:
         if self.finish is None or self.finish.image is None:
@@ -68,5 +70,5 @@ class Part:
         return file.getvalue()
 
 
-def parts_of(take: Take, colliders: bool) -> list[Part]:
-    return [Part(take, track) for track in take.tracks.values() if colliders or len(track.mass)]
+def parts_of(source: ExportSource, colliders: bool) -> list[Part]:
+    return [Part(source, track) for track in source.tracks.values() if colliders or len(track.mass)]

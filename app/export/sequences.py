@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from drapelab.app.export.parts import Part, parts_of
-from drapelab.app.export.take import Take
+from drapelab.app.export.source import ExportSource
 from drapelab.scenes.mesh import topology
 
 _VTK_CELLS = {2: "line", 3: "triangle", 4: "tetra"}
@@ -40,17 +40,17 @@ def _write_materials(parts: list[Part], path: Path) -> str:
             index, *((1, 1, 1) if png else part.track.colour)
         )
         if png:
-            path.with_name(picture := f"{stem}_texture{index}.png").write_bytes(png)
-            text += f"map_Kd {picture}\n"
+            path.with_name(image := f"{stem}_texture{index}.png").write_bytes(png)
+            text += f"map_Kd {image}\n"
     path.with_name(f"{stem}.mtl").write_text(text, encoding="utf-8")
     return f"{stem}.mtl"
 
 
-def write_obj(take: Take, path: Path) -> Iterator[float]:
-    parts = parts_of(take, colliders=False)
+def write_obj(source: ExportSource, path: Path) -> Iterator[float]:
+    parts = parts_of(source, colliders=False)
     materials = _write_materials(parts, path)
     unwelded = {part: part.finish.unwelded(part.cells)[1:] for part in parts if part.finish}
-    for frame in range(len(take.times)):
+    for frame in range(len(source.times)):
         text, first, first_uv = [f"mtllib {materials}\n"], 1, 1
         for part, points in _present(parts, frame):
             text += [
@@ -67,26 +67,26 @@ def write_obj(take: Take, path: Path) -> Iterator[float]:
                 text.append(_lines("l %d %d" if part.is_lines else "f %d %d %d", part.cells + first))
             first += len(points)
         numbered(path, frame).write_text("".join(text), encoding="utf-8")
-        yield frame / len(take.times)
+        yield frame / len(source.times)
 
 
-def _stacked(pieces: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+def _stacked(meshes: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
     """All the points, and the cells into them by their count of corners."""
-    starts = np.cumsum([0, *(len(points) for points, _ in pieces)])
-    shifted = [cells + start for (_, cells), start in zip(pieces, starts, strict=False)]
+    starts = np.cumsum([0, *(len(points) for points, _ in meshes)])
+    shifted = [cells + start for (_, cells), start in zip(meshes, starts, strict=False)]
     kinds = sorted({cells.shape[1] for cells in shifted})
     blocks = {kind: np.vstack([cells for cells in shifted if cells.shape[1] == kind]) for kind in kinds}
-    return np.vstack([points for points, _ in pieces]), blocks
+    return np.vstack([points for points, _ in meshes]), blocks
 
 
-def write_ply(take: Take, path: Path) -> Iterator[float]:
-    parts = parts_of(take, colliders=False)
-    for frame in range(len(take.times)):
+def write_ply(source: ExportSource, path: Path) -> Iterator[float]:
+    parts = parts_of(source, colliders=False)
+    for frame in range(len(source.times)):
         present = _present(parts, frame)
         points, blocks = _stacked([(points, part.cells) for part, points in present])
-        paint = np.repeat([part.track.colour for part, _ in present], [len(x) for _, x in present], axis=0)
+        colour = np.repeat([part.track.colour for part, _ in present], [len(x) for _, x in present], axis=0)
         vertices = np.zeros(len(points), [("xyz", "<f4", 3), ("rgb", "u1", 3)])
-        vertices["xyz"], vertices["rgb"] = points, np.rint(255 * paint)
+        vertices["xyz"], vertices["rgb"] = points, np.rint(255 * colour)
         faces = np.zeros(len(blocks.get(3, ())), [("count", "u1"), ("corners", "<i4", 3)])
         faces["count"], faces["corners"] = 3, blocks.get(3, 0)
         edges = np.array(blocks.get(2, ()), "<i4")
@@ -102,7 +102,7 @@ def write_ply(take: Take, path: Path) -> Iterator[float]:
         numbered(path, frame).write_bytes(
             "\n".join(header).encode() + vertices.tobytes() + faces.tobytes() + edges.tobytes()
         )
-        yield frame / len(take.times)
+        yield frame / len(source.times)
 
 
 def _strain(rest: np.ndarray, edges: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -111,9 +111,9 @@ def _strain(rest: np.ndarray, edges: np.ndarray, points: np.ndarray) -> np.ndarr
     return np.bincount(edges.ravel(), np.repeat(strains, 2)) / np.bincount(edges.ravel())
 
 
-def _write_index(take: Take, path: Path) -> None:
+def _write_index(source: ExportSource, path: Path) -> None:
     """ParaView opens it as one animation, with the right times."""
-    files = [(numbered(path, frame).name, time) for frame, time in enumerate(take.times)]
+    files = [(numbered(path, frame).name, time) for frame, time in enumerate(source.times)]
     if path.suffix.lower() == ".vtk":
         series = {
             "file-series-version": "1.0",
@@ -130,23 +130,23 @@ def _write_index(take: Take, path: Path) -> None:
     )
 
 
-def write_vtk(take: Take, path: Path) -> Iterator[float]:
+def write_vtk(source: ExportSource, path: Path) -> Iterator[float]:
     """With the mesh that is simulated: a solid's tets, and not the surface that rides on them."""
     import meshio  # slow to import
 
-    parts = parts_of(take, colliders=False)
+    parts = parts_of(source, colliders=False)
     edges = {part: topology.edges(part.track.mesh.cells) for part in parts if part.track.mesh}
-    for frame in range(len(take.times)):
-        pieces, strains, owners = [], [], []
+    for frame in range(len(source.times)):
+        meshes, strains, owners = [], [], []
         for index, part in enumerate(parts):
             mesh = part.track.mesh
             if (points := part.frame(frame) if mesh else part.points(frame)) is not None:
-                pieces.append((points, mesh.cells if mesh else part.cells))
+                meshes.append((points, mesh.cells if mesh else part.cells))
                 strains.append(_strain(mesh.local, edges[part], points) if mesh else np.zeros(len(points)))
                 owners.append(np.full(len(points), index, np.int32))
-        points, blocks = _stacked(pieces)
+        points, blocks = _stacked(meshes)
         cells = [(_VTK_CELLS[corners], block) for corners, block in blocks.items()]
         fields = {"strain": np.concatenate(strains), "body": np.concatenate(owners)}
         meshio.write_points_cells(numbered(path, frame), points, cells, fields)
-        yield frame / len(take.times)
-    _write_index(take, path)
+        yield frame / len(source.times)
+    _write_index(source, path)

@@ -8,7 +8,7 @@ import numpy as np
 from pxr import Gf, Sdf, Tf, Usd, UsdGeom, UsdShade, Vt
 
 from drapelab.app.export.parts import Part, parts_of
-from drapelab.app.export.take import Take
+from drapelab.app.export.source import ExportSource
 
 _FLUSHED_BYTES = 8 << 20  # a binary stage lets go of the samples that it has saved
 
@@ -21,7 +21,7 @@ def _integers(values: np.ndarray) -> Any:
     return Vt.IntArray.FromNumpy(values.astype(np.int32).ravel())
 
 
-def _bind_texture(stage: Any, prim: Any, picture: str) -> None:
+def _bind_texture(stage: Any, prim: Any, image: str) -> None:
     types, material = (
         Sdf.ValueTypeNames,
         UsdShade.Material.Define(stage, prim.GetPath().AppendChild("material")),
@@ -33,7 +33,7 @@ def _bind_texture(stage: Any, prim: Any, picture: str) -> None:
     for shader, kind in zip(shaders, kinds, strict=True):
         shader.CreateIdAttr(kind)
     reader.CreateInput("varname", types.String).Set("st")
-    texture.CreateInput("file", types.Asset).Set(f"./{picture}")
+    texture.CreateInput("file", types.Asset).Set(f"./{image}")
     texture.CreateInput("st", types.Float2).ConnectToSource(reader.CreateOutput("result", types.Float2))
     surface.CreateInput("diffuseColor", types.Color3f).ConnectToSource(
         texture.CreateOutput("rgb", types.Float3)
@@ -65,8 +65,8 @@ def _define(stage: Any, part: Part, path: Path, index: int) -> Any:
         uv = UsdGeom.PrimvarsAPI(prim).CreatePrimvar("st", Sdf.ValueTypeNames.TexCoord2fArray, "faceVarying")
         uv.Set(Vt.Vec2fArray.FromNumpy(part.finish.uv.reshape(-1, 2).astype(np.float32)))
     if png := part.png():
-        path.with_name(picture := f"{path.stem}_texture{index}.png").write_bytes(png)
-        _bind_texture(stage, prim, picture)
+        path.with_name(image := f"{path.stem}_texture{index}.png").write_bytes(png)
+        _bind_texture(stage, prim, image)
     if part.local is not None:
         prim.CreatePointsAttr(_vectors(part.local))
         prim.AddTransformOp()
@@ -95,18 +95,18 @@ def _sample(prim: Any, part: Part, frame: int) -> int:
     return rows.nbytes // 2
 
 
-def write_usd(take: Take, path: Path) -> Iterator[float]:
-    stage, frames, unsaved = Usd.Stage.CreateNew(str(path)), len(take.times), 0
+def write_usd(source: ExportSource, path: Path) -> Iterator[float]:
+    stage, frames, unsaved = Usd.Stage.CreateNew(str(path)), len(source.times), 0
     stage.SetDefaultPrim(UsdGeom.Xform.Define(stage, "/Scene").GetPrim())
     UsdGeom.SetStageUpAxis(stage, "Y")
     UsdGeom.SetStageMetersPerUnit(stage, 1)
-    rate = round((frames - 1) / (take.times[-1] - take.times[0]), 6) if frames > 1 else 60
+    rate = round((frames - 1) / (source.times[-1] - source.times[0]), 6) if frames > 1 else 60
     stage.SetTimeCodesPerSecond(rate)
     stage.SetFramesPerSecond(rate)
     stage.SetStartTimeCode(0)
     stage.SetEndTimeCode(frames - 1)
     prims = {
-        part: _define(stage, part, path, index) for index, part in enumerate(parts_of(take, colliders=True))
+        part: _define(stage, part, path, index) for index, part in enumerate(parts_of(source, colliders=True))
     }
     for frame in range(frames):
         unsaved += sum(_sample(prim, part, frame) for part, prim in prims.items())

@@ -1,1 +1,1 @@
-"""Drawing a simulation with OpenGL 3.3."""
+"""Draws the panes and the text over them with OpenGL 3.3, into a window or offscreen."""

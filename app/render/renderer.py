@@ -6,13 +6,13 @@ from contextlib import contextmanager
 import moderngl
 import numpy as np
 
-from drapelab.app.camera import Lens, Rect
-from drapelab.app.picture import Picture
 from drapelab.app.render.context import await_drawing, load_program, set_uniforms
-from drapelab.app.render.geometry import COLLIDER_FINISH, VERTEX_SHADERS, Geometry, Shape
+from drapelab.app.render.geometry import COLLIDER_SHADING, VERTEX_SHADERS, Geometry, Shape
 from drapelab.app.render.quality import Quality
 from drapelab.app.render.shadows import Shadows
-from drapelab.app.stage import Stage
+from drapelab.app.view.camera import Rect, Viewport
+from drapelab.app.view.environment import Environment
+from drapelab.app.view.frame_view import FrameView
 from drapelab.solver.gpu.device import is_software
 
 
@@ -22,32 +22,34 @@ def _rule_spacing(radius: float) -> float:
     return float(max(step * decade for step in (1, 2, 5) if step * decade <= radius / 2.99))
 
 
-def _ground(stage: Stage, lens: Lens) -> dict[str, object]:
-    x, y, width, height = lens.rect
-    origin, across, up = map(lens.ray, np.array([(x, y + height), (x + width, y + height), (x, y)]))
-    visible = stage.ground is not None and lens.eye[1] > stage.ground
+def _ground(environment: Environment, viewport: Viewport) -> dict[str, object]:
+    x, y, width, height = viewport.rect
+    origin, across, up = map(viewport.ray, np.array([(x, y + height), (x + width, y + height), (x, y)]))
+    visible = environment.ground is not None and viewport.eye[1] > environment.ground
     return {
         "to_ray": np.column_stack([across - origin, up - origin, origin]),
-        "ground_centre": np.array([stage.centre[0], stage.ground or 0.0, stage.centre[2]]),
-        "ground_radius": 3.6 * stage.radius if visible else 0.0,
-        "rule_spacing": _rule_spacing(stage.radius),
+        "ground_centre": np.array([environment.centre[0], environment.ground or 0.0, environment.centre[2]]),
+        "ground_radius": 3.6 * environment.radius if visible else 0.0,
+        "rule_spacing": _rule_spacing(environment.radius),
     }
 
 
-def _occupied(picture: Picture, lens: Lens) -> Rect:
+def _occupied(frame_view: FrameView, viewport: Viewport) -> Rect:
     """The part of a pane that the bodies and the colliders take up."""
-    ends = [rows[:, :6].reshape(-1, 3) for rows in picture.drawing.capsules.get("round", [])]
-    pixels, depths = lens.project(
-        np.concatenate([picture.body_points(), picture.stage.outline(whole=True), *ends])
+    ends = [rows[:, :6].reshape(-1, 3) for rows in frame_view.drawing.capsules.get("round", [])]
+    pixels, depths = viewport.project(
+        np.concatenate([frame_view.body_points(), frame_view.environment.outline(whole=True), *ends])
     )
     if depths.min() <= 0:
-        return lens.rect
+        return viewport.rect
     margin = (
-        max((each.overhang for each in picture.figures), default=0) / (lens.pixel_size * depths.min()) + 2
+        max((each.overhang for each in frame_view.appearances), default=0)
+        / (viewport.pixel_size * depths.min())
+        + 2
     )
-    corner = np.array(lens.rect[:2])
+    corner = np.array(viewport.rect[:2])
     edges = [pixels.min(axis=0) - margin, pixels.max(axis=0) + margin]
-    low, high = np.clip(edges, corner, corner + lens.rect[2:]).astype(int)
+    low, high = np.clip(edges, corner, corner + viewport.rect[2:]).astype(int)
     return Rect(*low.tolist(), *(high - low).tolist())
 
 
@@ -84,15 +86,18 @@ class Renderer:
         target: moderngl.Framebuffer,
         size: tuple[int, int],
         background: Sequence[float],
-        panes: Sequence[tuple[Picture, Lens]],
+        panes: Sequence[tuple[FrameView, Viewport]],
     ) -> None:
-        gl, panes = self._gl, [(picture, lens) for picture, lens in panes if min(lens.rect[2:]) > 0]
+        gl, panes = (
+            self._gl,
+            [(frame_view, viewport) for frame_view, viewport in panes if min(viewport.rect[2:]) > 0],
+        )
         if self._canvas.texture.size != size:
             self._canvas = _Canvas(gl, size, self._samples)
         canvas = self._canvas
         canvas.drawn.clear(*background)
-        for picture, lens in panes:
-            self._paint(picture, lens)
+        for frame_view, viewport in panes:
+            self._draw_pane(frame_view, viewport)
         self._geometry.forget_unused()
 
         if self._samples:
@@ -102,36 +107,40 @@ class Renderer:
             gl.enable_only(moderngl.NOTHING)
             target.use()
             canvas.texture.use(0)
-            for picture, lens in panes:
-                target.viewport = canvas.viewport(_occupied(picture, lens))
+            for frame_view, viewport in panes:
+                target.viewport = canvas.viewport(_occupied(frame_view, viewport))
                 self._smooth_edges.render(vertices=3)
             self._settle()
 
-    def _paint(self, picture: Picture, lens: Lens) -> None:
-        stage, marks = picture.stage, self._geometry.marks
-        gl, shapes = self._gl, list(self._geometry.load(picture.drawing, stage))
+    def _draw_pane(self, frame_view: FrameView, viewport: Viewport) -> None:
+        environment, marks = frame_view.environment, self._geometry.marks
+        gl, shapes = self._gl, list(self._geometry.load(frame_view.drawing, environment))
         gl.enable_only(moderngl.DEPTH_TEST)
         gl.depth_func = "<="
-        marked, ghosts = marks in shapes, [shape for shape in shapes if shape.finish.ghost]
+        marked, ghosts = marks in shapes, [shape for shape in shapes if shape.shading.ghost]
         shapes = [shape for shape in shapes if shape not in (marks, *ghosts)]
-        uniforms = self._shadows.cast(shapes, stage, picture.body_points())
-        uniforms |= {"view_projection": lens.view_projection, "eye": lens.eye, "pixel_size": lens.pixel_size}
+        uniforms = self._shadows.cast(shapes, environment, frame_view.body_points())
+        uniforms |= {
+            "view_projection": viewport.view_projection,
+            "eye": viewport.eye,
+            "pixel_size": viewport.pixel_size,
+        }
 
         self._canvas.drawn.use()
-        self._canvas.drawn.viewport = self._canvas.viewport(lens.rect)
+        self._canvas.drawn.viewport = self._canvas.viewport(viewport.rect)
 
         def draw(shape: Shape, plain: bool) -> None:
             program = self._programs[shape.shader]
-            if texture := picture.drawing.textured and shape.texture:
+            if texture := frame_view.drawing.textured and shape.texture:
                 texture.use(0)
             set_uniforms(
-                program, uniforms | shape.finish._asdict() | {"plain": plain, "textured": bool(texture)}
+                program, uniforms | shape.shading._asdict() | {"plain": plain, "textured": bool(texture)}
             )
-            shape.draw(program, stage)
+            shape.draw(program, environment)
 
         for shape in shapes:
-            draw(shape, picture.drawing.legend is not None and shape.finish != COLLIDER_FINISH)
-        set_uniforms(self._backdrop.program, uniforms | _ground(stage, lens))
+            draw(shape, frame_view.drawing.legend is not None and shape.shading != COLLIDER_SHADING)
+        set_uniforms(self._backdrop.program, uniforms | _ground(environment, viewport))
         self._backdrop.render(vertices=3)
         for shape in ghosts:
             with self._seen_through():

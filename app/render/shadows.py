@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import moderngl
 import numpy as np
 
-from drapelab.app.camera import direction, look_along, placement
 from drapelab.app.render.context import load_program, set_uniforms
 from drapelab.app.render.geometry import VERTEX_SHADERS, Shape
 from drapelab.app.render.quality import Quality
-from drapelab.app.stage import Stage
+from drapelab.app.view.camera import direction, look_along, placement
+from drapelab.app.view.environment import Environment
 
 _TO_CLIP = np.array([[2, 0, 0, -1], [0, 2, 0, -1], [0, 0, 2, -1], [0, 0, 0, 1]])  # from 0..1
 _GROWTH = 1.2  # the lit region grows in steps, or its shadows would swim as the bodies move
-_SHADOW_UNIT, _CEILING_UNIT, _GROUND_UNIT = 1, 2, 3
+_SHADOW_UNIT, _HEIGHT_UNIT, _GROUND_UNIT = 1, 2, 3
 
 
 def _depth_target(gl: moderngl.Context, size: int) -> moderngl.Framebuffer:
@@ -57,7 +57,7 @@ class Shadows:
         self._gl, self._settle = gl, settle
         self._programs = {name: load_program(gl, f"{name}.vert", "depth.frag") for name in VERTEX_SHADERS}
         self._key = _depth_target(gl, quality.shadow_size)
-        self._ceiling = _depth_target(gl, quality.ground_size)
+        self._heights = _depth_target(gl, quality.ground_size)
         self._comparing = gl.sampler(repeat_x=False, repeat_y=False, compare_func="<=")
         light = gl.texture((quality.ground_size,) * 2, 1)
         light.repeat_x = light.repeat_y = False
@@ -65,39 +65,47 @@ class Shadows:
         program = load_program(gl, "screen.vert", "ground_light.frag", GROUND_TAPS=quality.ground_taps)
         self._light_ground = gl.vertex_array(program, [])
 
-    def cast(self, shapes: Sequence[Shape], stage: Stage, x: np.ndarray) -> dict[str, object]:
+    def cast(self, shapes: Sequence[Shape], environment: Environment, x: np.ndarray) -> dict[str, object]:
         """Render and bind the maps for bodies at `x`. Returns the uniforms that read them."""
-        offsets = x - stage.centre
-        reach = math.sqrt(np.einsum("nx,nx->n", offsets, offsets).max()) / stage.radius
-        width = 2.3 * stage.radius * _GROWTH ** math.ceil(math.log(min(max(1.05, reach), 6), _GROWTH))
-        light = _lighting(tuple(stage.centre), width, stage.view.yaw, stage.ground)
-        self._render_depth(self._key, shapes, light.uniforms["to_shadow"], stage)
+        offsets = x - environment.centre
+        reach = math.sqrt(np.einsum("nx,nx->n", offsets, offsets).max()) / environment.radius
+        width = 2.3 * environment.radius * _GROWTH ** math.ceil(math.log(min(max(1.05, reach), 6), _GROWTH))
+        light = _lighting(tuple(environment.centre), width, environment.camera.yaw, environment.ground)
+        self._render_depth(self._key, shapes, light.uniforms["to_shadow"], environment)
         self._key.depth_attachment.use(_SHADOW_UNIT)
         if light.ground_maps:
-            self._shade_ground(shapes, stage, *light.ground_maps)
+            self._shade_ground(shapes, environment, *light.ground_maps)
         self._comparing.use(_SHADOW_UNIT)
         return light.uniforms | {"shadow_map": _SHADOW_UNIT, "light_map": _GROUND_UNIT}
 
     def _shade_ground(
-        self, shapes: Sequence[Shape], stage: Stage, from_below: np.ndarray, map_to_shadow: np.ndarray
+        self,
+        shapes: Sequence[Shape],
+        environment: Environment,
+        from_below: np.ndarray,
+        map_to_shadow: np.ndarray,
     ) -> None:
-        self._render_depth(self._ceiling, shapes, from_below, stage)
-        self._ceiling.depth_attachment.use(_CEILING_UNIT)
+        self._render_depth(self._heights, shapes, from_below, environment)
+        self._heights.depth_attachment.use(_HEIGHT_UNIT)
         self._comparing.clear(_SHADOW_UNIT)
         self._ground.use()
-        maps = {"shadow_map": _SHADOW_UNIT, "ceiling_map": _CEILING_UNIT}
+        maps = {"shadow_map": _SHADOW_UNIT, "height_map": _HEIGHT_UNIT}
         set_uniforms(self._light_ground.program, maps | {"map_to_shadow": map_to_shadow})
         self._light_ground.render(vertices=3)
         self._settle()
         self._ground.color_attachments[0].use(_GROUND_UNIT)
 
     def _render_depth(
-        self, target: moderngl.Framebuffer, shapes: Sequence[Shape], to_map: np.ndarray, stage: Stage
+        self,
+        target: moderngl.Framebuffer,
+        shapes: Sequence[Shape],
+        to_map: np.ndarray,
+        environment: Environment,
     ) -> None:
         target.use()
         target.clear()
         for shape in shapes:
             program = self._programs[shape.shader]
             set_uniforms(program, {"view_projection": _TO_CLIP @ to_map})
-            shape.draw(program, stage)
+            shape.draw(program, environment)
         self._settle()

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from drapelab import load_scene
-from drapelab.app import commands
-from drapelab.app.comparison import Comparison
-from drapelab.app.still import Studio
+from drapelab.app.render.offscreen import OffscreenRenderer
+from drapelab.app.session import commands
+from drapelab.app.session.comparison import Comparison
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import bundled_names
 from drapelab.solver.methods import METHODS
@@ -30,37 +30,39 @@ THUMBNAIL = 288, 192
 
 def thumbnail(name):
     with (
-        closing(Comparison(Run(load_scene(name), {}), rewinds=False)) as lab,
-        Studio.offscreen((864, 576)) as studio,
+        closing(Comparison(Run(load_scene(name), {}), rewinds=False)) as comparison,
+        OffscreenRenderer.offscreen((864, 576)) as renderer,
     ):
-        lab.mode = lab.mode._replace(labels=False)
+        comparison.mode = comparison.mode._replace(labels=False)
         for _ in range(FRAMES.get(name, 120)):
-            lab.step()
-        studio.photograph(lab.snapshot()).resize(THUMBNAIL).save(HERE / "scenes" / f"{name}.jpg", quality=85)
+            comparison.step()
+        renderer.render(comparison.publish()).resize(THUMBNAIL).save(
+            HERE / "scenes" / f"{name}.jpg", quality=85
+        )
 
 
 def animation():
     """The tablecloth falls, and one hand lifts its hem in every pane."""
-    run, pictures, hem = Run(load_scene("tablecloth"), {}), [], None
+    run, images, hem = Run(load_scene("tablecloth"), {}), [], None
     with (
-        closing(Comparison(run, list(METHODS), rewinds=False)) as lab,
-        Studio.offscreen((1200, 440)) as studio,
+        closing(Comparison(run, list(METHODS), rewinds=False)) as comparison,
+        OffscreenRenderer.offscreen((1200, 440)) as renderer,
     ):
         for frame in range(252):
-            x = lab.run.engine.state.x[lab.run.built.model.bodies[0].rows, :3]
+            x = comparison.run.engine.state.x[comparison.run.built.model.bodies[0].rows, :3]
             if frame == 80:
                 hem = int(np.argmax(x[:, 2] + 0.5 * x[:, 0] - x[:, 1]))
                 start = x[hem].copy()
             if 80 <= frame < 160:
                 target = start + np.array([0.12, 0.72, 0.2]) * np.sin(np.pi / 2 * min((frame - 80) / 55, 1))
-                lab.obey(commands.Grab(commands.Handle("sheet", hem, hem), tuple(target)))
+                comparison.execute(commands.Grab(commands.Handle("sheet", hem, hem), tuple(target)))
             if frame == 160:
-                lab.obey(commands.Release())
-            lab.step()
+                comparison.execute(commands.Release())
+            comparison.step()
             if frame % 4 == 0:
-                pictures.append(studio.photograph(lab.snapshot()))
+                images.append(renderer.render(comparison.publish()))
     path = HERE / "compare.webp"
-    pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=67, loop=0, quality=45)
+    images[0].save(path, save_all=True, append_images=images[1:], duration=67, loop=0, quality=45)
 
 
 if __name__ == "__main__":

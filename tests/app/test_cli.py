@@ -13,7 +13,7 @@ from PIL import Image
 
 from drapelab import Simulation, load_scene
 from drapelab.app.cli import main
-from drapelab.app.colours import from_hex
+from drapelab.app.view.colours import from_hex
 from drapelab.solver.methods import METHODS
 from support import every_method
 

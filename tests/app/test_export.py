@@ -256,7 +256,7 @@ def read_film(path):
             (np.asarray(each.convert("RGB")), each.info["duration"])
             for each in ImageSequence.Iterator(Image.open(path))
         ]
-        return np.array([picture for picture, _ in frames]), sum(ms for _, ms in frames) / 1000
+        return np.array([image for image, _ in frames]), sum(ms for _, ms in frames) / 1000
     import imageio_ffmpeg
 
     about, *frames = imageio_ffmpeg.read_frames(str(path))
@@ -281,12 +281,12 @@ def test_a_film_shows_both_panes_falling_in_order(name, tmp_path, opengl):
         str(tmp_path / name),
     ]
     assert main(["render", str(tmp_path / "a.toml"), *words]) == 0
-    pictures, seconds = read_film(tmp_path / name)
-    red = pictures[..., 0] > 1.5 * pictures[..., 2].astype(int) + 30
-    red &= pictures[..., 0] > 1.2 * pictures[..., 1].astype(int)
-    assert (len(pictures), seconds) == (5, pytest.approx(25 / 60, abs=0.02))
+    images, seconds = read_film(tmp_path / name)
+    red = images[..., 0] > 1.5 * images[..., 2].astype(int) + 30
+    red &= images[..., 0] > 1.2 * images[..., 1].astype(int)
+    assert (len(images), seconds) == (5, pytest.approx(25 / 60, abs=0.02))
     for half in (red[..., :200], red[..., 200:]):
-        assert (np.diff([np.nonzero(picture)[0].mean() for picture in half]) > 2).all()
+        assert (np.diff([np.nonzero(image)[0].mean() for image in half]) > 2).all()
 
 
 @pytest.mark.parametrize("suffix", ["npz", "glb"])
@@ -333,6 +333,6 @@ def test_a_plain_picture_has_no_text(tmp_path, opengl):
             )
             == 0
         )
-        with Image.open(tmp_path / "a.png") as picture:
-            corners.append(np.asarray(picture)[:60, :150].max())
+        with Image.open(tmp_path / "a.png") as image:
+            corners.append(np.asarray(image)[:60, :150].max())
     assert corners[0] > 200 > 100 > corners[1]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drapelab import Scene
-from drapelab.app.views import VIEWS
+from drapelab.app.view.drawing import VIEWS
 from drapelab.solver.gpu.device import DeviceArray
 from hanging_sheet import CAMERA, SHEET
 from support import every_gpu_method
@@ -27,17 +27,17 @@ def test_a_cloth_is_switched_to_the_gpu_dragged_and_drawn_from_there(open_window
     user.hold(start)
     user.move(goal := start + np.array([-120, -150]))
     user.step(30)
-    (picture,) = user.pictures
-    (surface,) = picture.drawing.surfaces
-    assert (picture.device, type(surface.vertices)) == ("gpu", DeviceArray)
+    (frame_view,) = user.frame_views
+    (surface,) = frame_view.drawing.surfaces
+    assert (frame_view.device, type(surface.vertices)) == ("gpu", DeviceArray)
     resident = user.image()
     assert surface.vertices.on_host is None, "it was read back"
     assert np.linalg.norm(user.pixel_of(CORNER) - goal) < 15
 
     user.press(*"V" * len(VIEWS))  # the other views read the frame back
-    assert isinstance(user.pictures[0].drawing.surfaces[0].vertices, np.ndarray)
-    assert np.abs(user.pictures[0].drawing.surfaces[0].vertices - surface.array).max() < 1e-4
-    x, y, width, height = user.desk.panes[0][1].rect
+    assert isinstance(user.frame_views[0].drawing.surfaces[0].vertices, np.ndarray)
+    assert np.abs(user.frame_views[0].drawing.surfaces[0].vertices - surface.array).max() < 1e-4
+    x, y, width, height = user.workspace.panes[0][1].rect
     middle = slice(y + height // 4, y + height * 3 // 4), slice(x, x + width)
     assert (np.abs(user.image() - resident)[middle] > 30).mean() < 0.01
 
@@ -46,8 +46,8 @@ def test_one_pane_can_be_on_each_device_and_the_run_outlives_the_window(open_win
     user = open_window(hanging(), ["xpbd", "vbd"])
     user.click("gpu")
     user.step(3)
-    assert [picture.device for picture in user.pictures] == ["gpu", "cpu"]
-    run, shown = user.comparison.panes[0].run, user.pictures[0].x
+    assert [frame_view.device for frame_view in user.frame_views] == ["gpu", "cpu"]
+    run, shown = user.comparison.panes[0].run, user.frame_views[0].x
     user.step(1)
     user.app.close()
     user.app.close = lambda: None

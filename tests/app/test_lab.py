@@ -6,7 +6,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from drapelab import Scene
-from drapelab.app.colours import from_hex
+from drapelab.app.view.colours import from_hex
 
 SHEET = {"name": "sheet", "resolution": 6, "rotation": [90, 0, 0], "pins": [{"vertices": [0, 5]}]}
 SCENE = Scene(
@@ -18,7 +18,7 @@ SCENE = Scene(
 
 
 def colour_at(user, point, pane=0):
-    x, y = np.rint(user.desk.panes[pane][1].project(np.array(point))[0]).astype(int)
+    x, y = np.rint(user.workspace.panes[pane][1].project(np.array(point))[0]).astype(int)
     return user.image()[y, x] / 255
 
 
@@ -33,12 +33,12 @@ def test_xpbd_faces_xpbd_and_they_overlay_in_their_colours(open_window):
     user.type("solver.substeps", "1")
     user.click("pane/1")
     user.click("close pane")
-    assert [(p.label, p.budget.substeps) for p in user.pictures] == [("XPBD", 2), ("XPBD 2", 1)]
+    assert [(p.label, p.budget.substeps) for p in user.frame_views] == [("XPBD", 2), ("XPBD 2", 1)]
     user.step(60)
     user.click("overlay")
-    short, long = user.pictures
-    assert user.desk.panes[0][1].rect == user.desk.panes[1][1].rect
-    hems = [picture.x[32:34].mean(axis=0) for picture in (short, long)]
+    short, long = user.frame_views
+    assert user.workspace.panes[0][1].rect == user.workspace.panes[1][1].rect
+    hems = [frame_view.x[32:34].mean(axis=0) for frame_view in (short, long)]
     assert hems[1][1] < hems[0][1] - 0.02
     assert hue(colour_at(user, np.mean(hems, axis=0))) @ hue(from_hex(long.colour)) > 0.9
 
@@ -46,37 +46,37 @@ def test_xpbd_faces_xpbd_and_they_overlay_in_their_colours(open_window):
 def test_the_ghost_shows_where_the_cloth_should_be(open_window):
     user = open_window(SCENE, ["pbd"])
     user.type("solver.substeps", "40")  # too stiff, so the answer hangs below it
-    user.desk.set({"sheet.material.stretch": 5.0})
+    user.workspace.set({"sheet.material.stretch": 5.0})
     user.step(60)
-    below = user.pictures[0].x[32:34].mean(axis=0) - [0, 0.04, 0]
+    below = user.frame_views[0].x[32:34].mean(axis=0) - [0, 0.04, 0]
     bare = colour_at(user, below)
     user.click("accuracy")
     user.click("measure/rest")
-    assert "From equilibrium" in user.pictures[0].finding.line
-    assert user.pictures[0].drawing.legend.title == "Error, mm"
+    assert "From equilibrium" in user.frame_views[0].analysis.line
+    assert user.frame_views[0].drawing.legend.title == "Error, mm"
     assert (colour_at(user, below) > bare + 0.05).all()
     user.click("measure/rest")
     assert_array_equal(colour_at(user, below), bare)
     user.click("cheapest")
-    assert "Within 0.1 mm" in user.desk.snapshot.news
+    assert "Within 0.1 mm" in user.workspace.published.message
 
 
 def test_the_microscope_scrubs_iterations_and_leaves_the_run_alone(open_window):
     user = open_window(SCENE, ["xpbd", "vbd"])
     user.step(2)
-    before = user.pictures[0].x
+    before = user.frame_views[0].x
     user.press("M")
     user.click("traces/error")
-    early = user.pictures[1].finding.field.values.max()
+    early = user.frame_views[1].analysis.field.values.max()
     user.slide("iteration", 1)
     user.press("COMMA")
-    assert (user.desk.mode.iteration, user.pictures[0].frame) == (39, 2)
-    assert user.pictures[1].finding.field.values.max() < early / 2
+    assert (user.workspace.mode.iteration, user.frame_views[0].frame) == (39, 2)
+    assert user.frame_views[1].analysis.field.values.max() < early / 2
     strip = user.image()[-200:, 700:]
-    for picture in user.pictures:
-        assert np.sum(np.abs(strip - 255 * from_hex(picture.colour)).max(axis=2) < 40) > 100
+    for frame_view in user.frame_views:
+        assert np.sum(np.abs(strip - 255 * from_hex(frame_view.colour)).max(axis=2) < 40) > 100
     user.press("ESCAPE")
-    assert_array_equal(user.pictures[0].x, before)
+    assert_array_equal(user.frame_views[0].x, before)
 
 
 def test_a_drag_is_rewound_saved_and_replayed(open_window, tmp_path):
@@ -87,23 +87,23 @@ def test_a_drag_is_rewound_saved_and_replayed(open_window, tmp_path):
     user.move(start + np.array([60, -90]))
     user.step(15)
     user.let_go(start)
-    dragged = user.pictures[0].x
+    dragged = user.frame_views[0].x
     user.click("timeline")
-    assert (user.pictures[0].frame, user.pictures[0].grab[0]) == (10, 35)
+    assert (user.frame_views[0].frame, user.frame_views[0].grab[0]) == (10, 35)
     user.press("HOME")
     user.step(20)
-    assert_array_equal(user.pictures[0].x, dragged)
+    assert_array_equal(user.frame_views[0].x, dragged)
 
     (tmp_path / "drag.drape").write_text("precious")
     user.click("record")
     user.write(tmp_path / "drag")
     assert (tmp_path / "drag.drape").read_text() == "precious"
     user.click("choose")
-    user.desk.load(str(tmp_path / "drag.drape"))
-    user.until(lambda: user.pictures[0].frame > 20)
-    user.desk.seek(20)
+    user.workspace.load(str(tmp_path / "drag.drape"))
+    user.until(lambda: user.frame_views[0].frame > 20)
+    user.workspace.seek(20)
     user.settle()
-    assert_array_equal(user.pictures[0].x, dragged)
+    assert_array_equal(user.frame_views[0].x, dragged)
 
 
 def test_an_untouched_window_redraws_only_the_panes_and_then_nothing(open_window):
@@ -111,8 +111,8 @@ def test_an_untouched_window_redraws_only_the_panes_and_then_nothing(open_window
     before, app = user.image(), user.app
     app._touched = -np.inf
     user.until(lambda: not app.update(app._drawn + 0.01))
-    user.desk.set({"sheet.colour": "#2020c0"})
-    while not app.session.settled:
+    user.workspace.set({"sheet.colour": "#2020c0"})
+    while not app.worker.settled:
         time.sleep(0.01)
     assert app.update(app._drawn + 0.01)
     quick = np.asarray(app.screen.image()).astype(int)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drapelab import Scene, load_scene
-from drapelab.app.settings import Settings
+from drapelab.app.window.settings import Settings
 from drapelab.scenes.schema.scene import bundled_names, data_of
 from drapelab.solver.methods import METHODS
 from hanging_sheet import CORNER, SKY, hanging, in_pane, red
@@ -16,40 +16,40 @@ def test_self_collision_is_a_live_switch(user):
     user.step(3)
     user.click("sheet.self_collision")
     assert user.comparison.run.engine.model.bodies[0].self_collision
-    assert user.pictures[0].frame == 3
+    assert user.frame_views[0].frame == 3
 
 
 @every_method
 def test_a_compliance_slider_softens_the_cloth_without_a_reset(open_app, method):
     user = open_app(None, [method])
     user.step(30)
-    hem, before = user.pictures[0].x[CORNER, 1], user.image()
+    hem, before = user.frame_views[0].x[CORNER, 1], user.image()
     user.slide("sheet.material.stretch", 0.9)
-    stretch = user.desk.get("sheet.material.stretch")
+    stretch = user.workspace.get("sheet.material.stretch")
     assert 2 < stretch < 6
-    assert user.pictures[0].frame == 30
+    assert user.frame_views[0].frame == 30
 
     user.step(120)
     # A sheet hung by one edge extends by σ g L² / 2Y at small strain, and StVK stiffens beyond.
-    assert 0.5 < (hem - user.pictures[0].x[CORNER, 1]) / (0.15 * 9.81 / 2 / stretch) < 1
+    assert 0.5 < (hem - user.frame_views[0].x[CORNER, 1]) / (0.15 * 9.81 / 2 / stretch) < 1
     lowest = [np.flatnonzero(red(in_pane(user, image)).any(axis=1))[-1] for image in (before, user.image())]
     assert lowest[1] - lowest[0] > 40
 
 
 def test_typing_a_value(user):
     user.type("sheet.material.stretch", "0.002")
-    assert user.desk.get("sheet.material.stretch") == 500
+    assert user.workspace.get("sheet.material.stretch") == 500
     user.type("solver.substeps", "321")
-    assert user.pictures[0].budget.substeps == 321
+    assert user.frame_views[0].budget.substeps == 321
     user.type("solver.substeps", "7", finish="ESCAPE")
-    assert user.pictures[0].budget.substeps == 321
+    assert user.frame_views[0].budget.substeps == 321
     assert not user.app.window.has_exit
 
 
 def test_keys_go_to_a_text_box_alone(user):
     user.click("solver.substeps", RIGHT)
     user.press("_1")
-    assert user.desk.methods == ("xpbd",)
+    assert user.workspace.methods == ("xpbd",)
 
 
 @pytest.mark.parametrize(
@@ -57,10 +57,10 @@ def test_keys_go_to_a_text_box_alone(user):
     [("sheet.material.poisson", "0.7"), ("sheet.material.stretch", "0"), ("world.gravity", "1e9")],
 )
 def test_a_refused_value_changes_nothing_and_says_why(user, control, words):
-    before = user.desk.get(control)
+    before = user.workspace.get(control)
     user.type(control, words)
-    assert control in user.desk.snapshot.notice
-    assert user.desk.get(control) == before
+    assert control in user.workspace.published.notice
+    assert user.workspace.get(control) == before
 
 
 def test_every_control_changes_its_key(open_app):
@@ -98,10 +98,10 @@ def test_every_control_changes_its_key(open_app):
         "floor.restitution",
         *material,
     ]:
-        before = user.desk.get(key)
+        before = user.workspace.get(key)
         user.slide(key, 0.2)
-        assert user.desk.get(key) != before, key
-    assert user.desk.snapshot.notice == ""
+        assert user.workspace.get(key) != before, key
+    assert user.workspace.published.notice == ""
 
 
 def test_a_preset_sets_the_material(user):
@@ -113,9 +113,9 @@ def test_a_preset_sets_the_material(user):
 def test_resolution_rebuilds_the_mesh_and_keeps_the_camera(user):
     user.drag(SKY, np.add(SKY, (-50, 0)))
     user.type("resolution", "20")
-    assert len(user.pictures[0].body_points()) == 400
-    assert user.pictures[0].pinned.sum() == 20
-    assert user.desk.camera.yaw == pytest.approx(15)
+    assert len(user.frame_views[0].body_points()) == 400
+    assert user.frame_views[0].pinned.sum() == 20
+    assert user.workspace.camera.yaw == pytest.approx(15)
 
 
 def test_each_pane_can_have_its_own_budget(user):
@@ -125,22 +125,22 @@ def test_each_pane_can_have_its_own_budget(user):
     user.click("pane/1")
     user.click("shared budget")
     user.type("solver.substeps", "8")
-    assert [(p.method, p.budget.substeps) for p in user.pictures] == [("xpbd", 30), ("vbd", 8)]
+    assert [(p.method, p.budget.substeps) for p in user.frame_views] == [("xpbd", 30), ("vbd", 8)]
     user.click("shared budget")
-    assert [p.budget.substeps for p in user.pictures] == [8, 8]
+    assert [p.budget.substeps for p in user.frame_views] == [8, 8]
 
 
 def test_the_scene_picker_and_the_bracket_keys(user):
     user.click("scene")
     user.click("scene/chain")
-    assert user.desk.snapshot.scene.title == "Heavy-tipped chain"
+    assert user.workspace.published.scene.title == "Heavy-tipped chain"
     user.press("BRACKETRIGHT")
-    assert user.desk.scene == bundled_names()[bundled_names().index("chain") + 1]
+    assert user.workspace.scene == bundled_names()[bundled_names().index("chain") + 1]
     user.click("scene")
     user.click("scene/tablecloth")
     user.press("BRACKETLEFT")  # round to the scene that was built in code
-    assert user.pictures[0].figures[0].body.name == "sheet"
-    assert user.desk.snapshot.notice == ""
+    assert user.frame_views[0].appearances[0].body.name == "sheet"
+    assert user.workspace.published.notice == ""
 
 
 def test_names_stay_text(open_app):
@@ -149,7 +149,7 @@ def test_names_stay_text(open_app):
     user.click("body")
     user.click("body/a##b")
     user.slide("a##b.material.bend", 0.1)
-    assert user.desk.get("a##b.material.bend") > 100 * user.desk.get("100%s %n.material.bend")
+    assert user.workspace.get("a##b.material.bend") > 100 * user.workspace.get("100%s %n.material.bend")
 
 
 @every_method

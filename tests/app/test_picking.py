@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from drapelab import Scene
-from drapelab.app.camera import Camera, Rect
-from drapelab.app.mode import Mode
-from drapelab.app.pane import Pane
-from drapelab.app.picking import pick
-from drapelab.app.picture import Finding
+from drapelab.app.session.pane import Pane
+from drapelab.app.view.camera import Camera, Rect
+from drapelab.app.view.frame_view import AnalysisResult
+from drapelab.app.view.mode import Mode
+from drapelab.app.view.picking import pick
 from drapelab.scenes.runtime.run import Run
 from support import quick
 
@@ -20,19 +20,26 @@ SHEET = {"resolution": 3, "rotation": [90, 0, 0], "model": "springs"}
 
 def view(**keys):
     pane = Pane(Run(Scene(**{"camera": {"yaw": 0, "pitch": 0}} | keys), {}))
-    stage = pane.stage()
+    environment = pane.environment()
     return (
-        pane.picture(Mode(), stage, [pane.method], 0, Finding()),
-        stage,
-        Camera(stage).through(Rect(50, 20, 600, 400), (40, 10)),
+        pane.frame_view(Mode(), environment, [pane.method], 0, AnalysisResult()),
+        environment,
+        Camera(environment).through(Rect(50, 20, 600, 400), (40, 10)),
     )
 
 
 def click(point, offset=(0, 0), **keys):
-    picture, stage, lens = view(**keys)
-    hit = pick(picture.figures, picture.x, stage, lens, lens.project(np.array(point))[0] + offset, slack=8)
+    frame_view, environment, viewport = view(**keys)
+    hit = pick(
+        frame_view.appearances,
+        frame_view.x,
+        environment,
+        viewport,
+        viewport.project(np.array(point))[0] + offset,
+        slack=8,
+    )
     row = hit and hit[1]
-    return None if row is None else picture.x[row].round(9).tolist()
+    return None if row is None else frame_view.x[row].round(9).tolist()
 
 
 def test_the_nearest_surface_wins():
@@ -59,10 +66,12 @@ def test_a_collider_in_front_is_taken_in_place_of_the_body(z, found):
 @quick
 @given(yaw=st.floats(-180, 180), pitch=st.floats(-89, 89))
 def test_rays_pixels_and_the_renderers_matrix_agree_and_show_the_whole_body(yaw, pitch):
-    picture, _, lens = view(soft=[{"resolution": 1, "size": [3, 1, 2]}], camera={"yaw": yaw, "pitch": pitch})
-    for point in picture.body_points():
-        pixel, depth = lens.project(point)
-        x, y, _, w = lens.view_projection @ [*point, 1]
-        assert lens.rect.holds(pixel)
-        assert_allclose(lens.eye + lens.ray(pixel) * depth, point, atol=1e-9)
+    frame_view, _, viewport = view(
+        soft=[{"resolution": 1, "size": [3, 1, 2]}], camera={"yaw": yaw, "pitch": pitch}
+    )
+    for point in frame_view.body_points():
+        pixel, depth = viewport.project(point)
+        x, y, _, w = viewport.view_projection @ [*point, 1]
+        assert viewport.rect.holds(pixel)
+        assert_allclose(viewport.eye + viewport.ray(pixel) * depth, point, atol=1e-9)
         assert_allclose([50 + 300 * (1 + x / w), 20 + 200 * (1 - y / w)], pixel, atol=1e-6)

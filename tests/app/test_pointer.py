@@ -21,14 +21,14 @@ def test_dragging_a_particle_pulls_it_to_the_pointer(open_app, method):
     user.hold(start)
     user.move(end)
     user.step(60)
-    assert user.pictures[0].grab[0] == CORNER
+    assert user.frame_views[0].grab[0] == CORNER
     assert_allclose(user.pixel_of(CORNER), end, atol=4)
-    assert 0.05 < user.pictures[0].grab_force < 5  # the sheet weighs 1.5 N
+    assert 0.05 < user.frame_views[0].grab_force < 5  # the sheet weighs 1.5 N
     assert red_around(user.image(), end)
 
     user.let_go(end)
     user.step(240)
-    assert user.pictures[0].grab is None
+    assert user.frame_views[0].grab is None
     assert user.pixel_of(CORNER)[1] > end[1] + 80
 
 
@@ -37,24 +37,24 @@ def test_a_click_grabs_what_is_under_it_at_double_scale(open_app):
     _, top, _, bottom = user.app.widgets.places["compare"]
     assert bottom - top >= 40
     user.hold(user.pixel_of(80))
-    assert user.pictures[0].grab[0] == 80
+    assert user.frame_views[0].grab[0] == 80
 
 
 def test_the_wheel_moves_the_hand_in_depth_and_otherwise_zooms(user):
-    at, distance = user.pixel_of(CORNER), user.desk.camera.distance
+    at, distance = user.pixel_of(CORNER), user.workspace.camera.distance
     user.hold(at)
     user.mouse("scroll", at, 0, 3)
-    assert user.pictures[0].grab[1][2] < -0.2
-    assert user.desk.camera.distance == distance
+    assert user.frame_views[0].grab[1][2] < -0.2
+    assert user.workspace.camera.distance == distance
     user.let_go(at)
     user.mouse("scroll", at, 0, 3)
-    assert user.desk.camera.distance < 0.8 * distance
+    assert user.workspace.camera.distance < 0.8 * distance
 
 
 def test_the_hand_stays_above_the_floor(user):
     user.hold(user.pixel_of(CORNER))
     user.move((user.pixel_of(CORNER)[0], 850))
-    assert 0 <= user.pictures[0].grab[1][1] < 0.02
+    assert 0 <= user.frame_views[0].grab[1][1] < 0.02
 
 
 def test_losing_focus_or_a_second_button_leaves_nothing_stuck(user):
@@ -62,10 +62,10 @@ def test_losing_focus_or_a_second_button_leaves_nothing_stuck(user):
     user.hold(at)
     user.hold(at, RIGHT)
     user.let_go(at, RIGHT)
-    assert user.pictures[0].grab
+    assert user.frame_views[0].grab
     user.send("on_deactivate")
     user.settle()
-    assert user.pictures[0].grab is None
+    assert user.frame_views[0].grab is None
 
 
 @every_method
@@ -87,7 +87,7 @@ def test_a_dragged_collider_pushes_the_cloth(open_app, shape, method):
     }
     pusher = shape | {"position": [-0.6, 0.9, 0], "colour": "#c02020"}
     user = open_app(hanging(cloth=[sheet | {"colour": "#2020c0"}], collider=[pusher]), [method])
-    origin = user.pictures[0].stage.pieces[0].prop.first
+    origin = user.frame_views[0].environment.instances[0].part.first
     start = user.pixel_of(origin) + np.array([15, 0])
     end = start + np.array([220, 0])
     user.hold(start)
@@ -95,14 +95,14 @@ def test_a_dragged_collider_pushes_the_cloth(open_app, shape, method):
     user.step(40)
     user.let_go(end)
     assert_allclose(user.pixel_of(origin) + np.array([15, 0]), end, atol=1)
-    assert user.pictures[0].body_points()[:, 0].max() > 0.15
+    assert user.frame_views[0].body_points()[:, 0].max() > 0.15
     assert not red_around(user.image(), start)
     user.press("R")
     assert red_around(user.image(), start)
 
 
 def test_orbit_pan_and_frame(user):
-    camera, before = user.desk.camera, user.pixel_of(CORNER)
+    camera, before = user.workspace.camera, user.pixel_of(CORNER)
     for button, modifiers in ((RIGHT, 0), (MIDDLE, 0), (1, SHIFT)):
         user.drag(SKY, np.add(SKY, (-20, 10)), button, modifiers)
     assert_allclose(user.pixel_of(CORNER) - before, (-60, 30), atol=0.5)
@@ -112,11 +112,11 @@ def test_orbit_pan_and_frame(user):
     user.drag(SKY, (-2000, 150), RIGHT)
     assert not red(in_pane(user, user.image())[100:]).any()
     user.press("F")
-    assert all(user.desk.panes[0][1].rect.holds(user.pixel_of(row)) for row in range(CORNER + 1))
+    assert all(user.workspace.panes[0][1].rect.holds(user.pixel_of(row)) for row in range(CORNER + 1))
 
 
 def test_ctrl_click_pins_and_unpins(user):
     for pinned in (True, False):
         at = user.pixel_of(CORNER)
         user.drag(at, at, modifiers=CTRL)
-        assert user.pictures[0].pinned[CORNER] == pinned
+        assert user.frame_views[0].pinned[CORNER] == pinned

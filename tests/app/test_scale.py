@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drapelab.app.gui.fields import scale_of
-from drapelab.app.gui.scale import plain, with_prefix
+from drapelab.app.view.numbers import plain, with_prefix
+from drapelab.app.window.gui.fields import scale_of
 from drapelab.scenes.schema.sections import CommonSolver
 from drapelab.solver.methods import METHODS
 from drapelab.solver.model.materials import Cord, Fabric, Solid

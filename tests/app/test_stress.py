@@ -11,7 +11,7 @@ import pytest
 import random_user
 import soak
 from drapelab import Scene, load_scene
-from drapelab.app import commands
+from drapelab.app.session import commands
 from drapelab.solver.methods import base
 from drapelab.solver.simd import program
 from user import PATIENCE
@@ -23,12 +23,12 @@ def shut(user):
     user.app.close()
     user.app.close = lambda: None
     assert not [
-        each for each in threading.enumerate() if each.name in ("drapelab-session", "drapelab-warm-up")
+        each for each in threading.enumerate() if each.name in ("drapelab-worker", "drapelab-warm-up")
     ]
 
 
 def test_a_random_user_breaks_nothing(open_window, tmp_path, monkeypatch):
-    random_user.furnish(tmp_path)
+    random_user.write_files(tmp_path)
     monkeypatch.chdir(tmp_path)
     user = open_window(load_scene("drift"), size=random_user.SIZES[-1], always_paints=True)
     player = random_user.RandomUser(user, 1, tmp_path, ["drift", "chain", "basketball"])
@@ -41,7 +41,7 @@ def test_closing_in_mid_compile_stops_at_the_next_kernel(open_window, monkeypatc
 
     def slowly(*given):
         compiled.append(given)
-        while not user.app.session._closing:
+        while not user.app.worker._closing:
             threading.Event().wait(0.01)
         return compile_kernel(*given)
 
@@ -49,7 +49,7 @@ def test_closing_in_mid_compile_stops_at_the_next_kernel(open_window, monkeypatc
     user.tap("_3")
     user.until(lambda: compiled)
     shut(user)
-    assert (len(compiled), user.app.session.failure) == (1, None)
+    assert (len(compiled), user.app.worker.failure) == (1, None)
 
 
 def test_closing_in_mid_export_warns_and_then_leaves_the_older_file(open_window, tmp_path, monkeypatch):
@@ -61,10 +61,10 @@ def test_closing_in_mid_export_warns_and_then_leaves_the_older_file(open_window,
     user.click("file name")
     user.write("take.glb")
     user.click("choose")  # to replace it
-    user.until(lambda: user.app.session.job and user.app.session.job.share > 0)
+    user.until(lambda: user.app.worker.job and user.app.worker.job.share > 0)
     user.send("on_close")
     user.settle()
-    assert ("under way" in user.desk.snapshot.notice, user.app.window.has_exit) == (True, False)
+    assert ("under way" in user.workspace.published.notice, user.app.window.has_exit) == (True, False)
     user.send("on_close")
     user.settle()
     assert user.app.window.has_exit
@@ -76,15 +76,15 @@ def test_a_frame_that_would_take_minutes_gives_way_to_a_key(open_window, monkeyp
     monkeypatch.setattr(base, "_STINT", 1)
     user = open_window(Scene(cloth=[{"resolution": 40}], solver={"substeps": 10_000, "iterations": 1000}))
     user.tap("SPACE")
-    user.until(lambda: "this frame" in (user.app.session.work or [""])[0])
+    user.until(lambda: "this frame" in (user.app.worker.work or [""])[0])
     user.press("SPACE")
-    assert (user.desk.paused, user.pictures[0].frame) == (True, 0)
+    assert (user.workspace.paused, user.frame_views[0].frame) == (True, 0)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_scene_changes_leave_nothing_behind(open_window, gpu):
     user = open_window(load_scene("drift"), ["xpbd", "vbd"], size=(640, 480))
-    user.app.session.send(commands.Set({"solver.device": "gpu"}))
+    user.app.worker.send(commands.Set({"solver.device": "gpu"}))
     scenes = ["basketball", "chain", "drift"]
     first, second = soak.change_scenes(user, scenes, 6), soak.change_scenes(user, scenes, 12)
     assert (second.threads, second.files) == (first.threads, first.files)

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from drapelab import Scene, Simulation
-from drapelab.app import commands, timeline
 from drapelab.app.cli import main
-from drapelab.app.commands import Grab, Handle
-from drapelab.app.comparison import Comparison
+from drapelab.app.session import commands, timeline
+from drapelab.app.session.commands import Grab, Handle
+from drapelab.app.session.comparison import Comparison
 from drapelab.scenes.runtime.run import Run
 from drapelab.solver.methods import METHODS
 from support import FLOOR, quick
@@ -46,19 +46,19 @@ SCRIPT = {
 FRAMES = 38
 
 
-def positions(lab):
-    return np.concatenate([pane.run.engine.state.x for pane in lab.panes])
+def positions(comparison):
+    return np.concatenate([pane.run.engine.state.x for pane in comparison.panes])
 
 
-def play(lab, script, frames):
+def play(comparison, script, frames):
     """The positions at each frame."""
     seen = []
     for _ in range(frames):
-        for command in script.get(lab.frame, ()):
-            lab.obey(command)
-        lab.prepare()
-        seen.append(positions(lab))
-        assert lab.step()
+        for command in script.get(comparison.frame, ()):
+            comparison.execute(command)
+        comparison.prepare()
+        seen.append(positions(comparison))
+        assert comparison.step()
     return seen
 
 
@@ -68,109 +68,113 @@ def assert_same(frames, others):
 
 
 @pytest.fixture
-def played(open_lab):
-    lab = open_lab(SCENE, list(METHODS))
-    return lab, play(lab, SCRIPT, FRAMES)
+def played(open_comparison):
+    comparison = open_comparison(SCENE, list(METHODS))
+    return comparison, play(comparison, SCRIPT, FRAMES)
 
 
 @pytest.mark.parametrize("start", [0, 3, 15, 30])
 def test_a_replay_is_the_first_run_across_tears_and_added_bodies(played, start):
-    lab, first = played
-    assert all(len(pane.run.built.meshes["sheet"].parents) for pane in lab.panes)
-    lab.obey(commands.Seek(start))
-    lab.obey(commands.Choose({"plots": ("residual",)}))  # looking must not change anything
-    assert_same(play(lab, {}, FRAMES - start), first[start:])
+    comparison, first = played
+    assert all(len(pane.run.built.meshes["sheet"].parents) for pane in comparison.panes)
+    comparison.execute(commands.Seek(start))
+    comparison.execute(commands.SetMode({"plots": ("residual",)}))  # looking must not change anything
+    assert_same(play(comparison, {}, FRAMES - start), first[start:])
 
 
 @settings(quick, max_examples=6)
 @given(st.lists(st.integers(0, 12), min_size=1, max_size=4))
 def test_any_scrubbing_shows_the_frames_as_they_were(stops):
-    lab = Comparison(Run(SCENE, {}))
-    first = play(lab, SCRIPT, 14)
+    comparison = Comparison(Run(SCENE, {}))
+    first = play(comparison, SCRIPT, 14)
     for stop in stops:
-        lab.obey(commands.Seek(stop))
-        assert_same(play(lab, {}, 2), first[stop : stop + 2])
-    lab.close()
+        comparison.execute(commands.Seek(stop))
+        assert_same(play(comparison, {}, 2), first[stop : stop + 2])
+    comparison.close()
 
 
-def test_the_same_gestures_replay_under_another_method_and_material(open_lab):
-    lab, fresh = open_lab(SCENE), open_lab(SCENE, ["vbd"])
-    play(lab, PULL | {5: [commands.UseMethods(("pbd",)), commands.Set({"sheet.material.bend": 1.0})]}, 12)
-    lab.obey(commands.Seek(0))
-    lab.obey(commands.UseMethods(("vbd",)))
-    for each in (lab, fresh):
-        each.obey(commands.Set({"sheet.material.bend": 1e-3}))
-    assert_same(play(lab, {}, 12), play(fresh, PULL, 12))
+def test_the_same_gestures_replay_under_another_method_and_material(open_comparison):
+    comparison, fresh = open_comparison(SCENE), open_comparison(SCENE, ["vbd"])
+    play(
+        comparison,
+        PULL | {5: [commands.UseMethods(("pbd",)), commands.Set({"sheet.material.bend": 1.0})]},
+        12,
+    )
+    comparison.execute(commands.Seek(0))
+    comparison.execute(commands.UseMethods(("vbd",)))
+    for each in (comparison, fresh):
+        each.execute(commands.Set({"sheet.material.bend": 1e-3}))
+    assert_same(play(comparison, {}, 12), play(fresh, PULL, 12))
 
 
-def test_a_new_gesture_takes_over_and_the_replayed_hand_lets_go(open_lab):
-    lab = open_lab(SCENE)
-    play(lab, PULL | {10: [commands.Add("ball")]}, 12)
-    lab.obey(commands.Seek(5))
-    assert lab.run.engine.state.grab
-    lab.obey(commands.TogglePin(Handle("sheet", 3, 3)))
-    assert (lab.run.engine.state.grab, lab.snapshot().extent.end) == (None, 5)
-    play(lab, {}, 8)
-    assert list(lab.run.built.model.named) == ["sheet"]
+def test_a_new_gesture_takes_over_and_the_replayed_hand_lets_go(open_comparison):
+    comparison = open_comparison(SCENE)
+    play(comparison, PULL | {10: [commands.Add("ball")]}, 12)
+    comparison.execute(commands.Seek(5))
+    assert comparison.run.engine.state.grab
+    comparison.execute(commands.TogglePin(Handle("sheet", 3, 3)))
+    assert (comparison.run.engine.state.grab, comparison.publish().extent.end) == (None, 5)
+    play(comparison, {}, 8)
+    assert list(comparison.run.built.model.named) == ["sheet"]
 
 
-def test_rewind_keeps_within_its_memory_and_can_always_go_to_the_start(open_lab, monkeypatch):
-    lab = open_lab(Scene(cloth=[{"resolution": 6}]))
-    monkeypatch.setattr(timeline, "REWIND_BYTES", 5 * lab.run.moment().nbytes)
-    first = play(lab, {}, 10)
+def test_rewind_keeps_within_its_memory_and_can_always_go_to_the_start(open_comparison, monkeypatch):
+    comparison = open_comparison(Scene(cloth=[{"resolution": 6}]))
+    monkeypatch.setattr(timeline, "REWIND_BYTES", 5 * comparison.run.moment().nbytes)
+    first = play(comparison, {}, 10)
     for _ in range(9):
-        lab.apply(commands.StepBack())
-    assert (lab.frame, lab.notice) == (7, "No earlier frame is kept.")
-    lab.obey(commands.Seek(0))
-    assert_same(play(lab, {}, 10), first)
+        comparison.apply(commands.StepBack())
+    assert (comparison.frame, comparison.notice) == (7, "No earlier frame is kept.")
+    comparison.execute(commands.Seek(0))
+    assert_same(play(comparison, {}, 10), first)
 
 
 def test_a_recording_replays_bit_for_bit_on_one_thread_and_from_the_command_line(
-    played, open_lab, tmp_path, capsys
+    played, open_comparison, tmp_path, capsys
 ):
-    lab, first = played
-    lab.obey(commands.SaveRecording(path := tmp_path / "déjà vu.drape"))
-    again = open_lab(Scene(rigid=[{"shape": "sphere"}]), threads=1)
-    again.obey(commands.Load(str(path)))
+    comparison, first = played
+    comparison.execute(commands.SaveRecording(path := tmp_path / "déjà vu.drape"))
+    again = open_comparison(Scene(rigid=[{"shape": "sphere"}]), threads=1)
+    again.execute(commands.Load(str(path)))
     assert_same(play(again, {}, FRAMES), first)
 
     assert main(["run", str(path), "--out", str(tmp_path / "out.npz"), "--json"]) == 0
-    stored, run = np.load(tmp_path / "out.npz"), lab.panes[0].run
+    stored, run = np.load(tmp_path / "out.npz"), comparison.panes[0].run
     assert json.loads(capsys.readouterr().out)["frames"] == FRAMES
     assert_array_equal(stored["sheet/positions"][-1], run.engine.state.x[run.built.model.bodies[0].rows, :3])
     assert np.flatnonzero(np.isfinite(stored["crate/positions"][:, 0, 0])).tolist() == list(range(14, 34))
 
 
-def test_a_recording_made_after_a_reset_keeps_pbds_drift_and_the_added_bodies(open_lab, tmp_path):
-    lab, again = open_lab(SCENE, ["pbd"]), open_lab(SCENE)
+def test_a_recording_made_after_a_reset_keeps_pbds_drift_and_the_added_bodies(open_comparison, tmp_path):
+    comparison, again = open_comparison(SCENE, ["pbd"]), open_comparison(SCENE)
     play(
-        lab,
+        comparison,
         {1: [commands.Set({"solver.substeps": 20, "sheet.material.density": 0.4}), commands.Add("ball")]},
         3,
     )
-    lab.obey(commands.Reset())
-    first = play(lab, PULL, 12)
-    lab.obey(commands.SaveRecording(tmp_path / "a.drape"))
-    again.obey(commands.Load(str(tmp_path / "a.drape")))
+    comparison.execute(commands.Reset())
+    first = play(comparison, PULL, 12)
+    comparison.execute(commands.SaveRecording(tmp_path / "a.drape"))
+    again.execute(commands.Load(str(tmp_path / "a.drape")))
     assert_same(play(again, {}, 12), first)
 
 
 def test_a_run_that_began_in_python_says_why_it_cannot_be_recorded(tmp_path):
     sim = Simulation(SCENE)
     sim.body("sheet").pin(30)
-    lab = Comparison(sim._run)
-    lab.apply(commands.SaveRecording(tmp_path / "a.drape"))
-    lab.close()
-    assert "Reset it" in lab.notice
+    comparison = Comparison(sim._run)
+    comparison.apply(commands.SaveRecording(tmp_path / "a.drape"))
+    comparison.close()
+    assert "Reset it" in comparison.notice
     assert list(tmp_path.iterdir()) == []
 
 
 STORED = Path(__file__).with_name("format-1.drape")
 
 
-def test_a_format_1_recording_opens_whole(played, open_lab):
-    again = open_lab(SCENE)
-    again.obey(commands.Load(str(STORED)))
+def test_a_format_1_recording_opens_whole(played, open_comparison):
+    again = open_comparison(SCENE)
+    again.execute(commands.Load(str(STORED)))
     assert {name for _, name, _ in json.loads(STORED.read_text())["edits"]} == {
         *("set", "methods", "grab", "release", "pin", "insert", "remove", "cut")
     }

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drapelab import Scene, Simulation, load_scene
-from drapelab.app import commands, spawning
 from drapelab.app.cli import main
-from drapelab.app.colours import from_hex
-from drapelab.app.views import VIEWS
+from drapelab.app.session import commands, spawning
+from drapelab.app.view.colours import from_hex
+from drapelab.app.view.drawing import VIEWS
 from drapelab.scenes.schema.scene import data_of
 from drapelab.solver.methods import METHODS
 from hanging_sheet import CAMERA, SHEET
@@ -28,7 +28,7 @@ def open_app(open_window):
 
 
 def pixel(user, point, pane=0):
-    return user.desk.panes[pane][1].project(np.array(point, float))[0]
+    return user.workspace.panes[pane][1].project(np.array(point, float))[0]
 
 
 def names(user):
@@ -40,11 +40,11 @@ def test_a_rigid_body_hangs_from_where_it_is_taken_in_every_pane(open_app):
     user.hold(pixel(user, [0.12, 0.27, 0.75]))
     user.move(pixel(user, [0.12, 1, 0.75]))
     user.step(150)
-    for picture in user.pictures:
-        row, target, held = picture.grab
+    for frame_view in user.frame_views:
+        row, target, held = frame_view.grab
         assert_allclose(held, target, atol=0.01)
-        assert held[1] - picture.x[row, 1] == pytest.approx(np.linalg.norm([0.12, 0.12, 0.15]), abs=0.03)
-        assert picture.grab_force == pytest.approx(2 * 9.81, rel=0.05)
+        assert held[1] - frame_view.x[row, 1] == pytest.approx(np.linalg.norm([0.12, 0.12, 0.15]), abs=0.03)
+        assert frame_view.grab_force == pytest.approx(2 * 9.81, rel=0.05)
 
 
 def test_a_rigid_body_can_be_pinned_weighed_and_seen_in_every_view(open_app):
@@ -53,7 +53,7 @@ def test_a_rigid_body_can_be_pinned_weighed_and_seen_in_every_view(open_app):
     user.let_go(at)
     user.type("crate.mass", "7")
     user.step(20)
-    assert data_of(user.desk.snapshot.scene).rigid[0].mass == 7
+    assert data_of(user.workspace.published.scene).rigid[0].mass == 7
     for _ in VIEWS:
         user.press("V")
         red, green, _ = user.image()[int(at[1]) + 25, int(at[0]) + 25]
@@ -66,7 +66,7 @@ def test_b_throws_balls_at_the_pointer_until_a_reset(open_app, monkeypatch):
     user.mouse("motion", pixel(user, [0.3, 0.8, 0]), 0, 0)
     user.press("B")
     user.step(25)
-    x = user.pictures[0].x[:144]
+    x = user.frame_views[0].x[:144]
     assert x[:, 2].min() < -0.1
     assert x[x[:, 2].argmin(), 0] > 0.1
     user.press("B", "B")
@@ -80,33 +80,33 @@ def test_the_blade_cuts_only_along_its_stroke_and_a_step_back_mends_it(open_app)
     user.step(2)
     user.press("K")
     user.drag(pixel(user, [-0.6, 1, 0]), pixel(user, [0, 1, 0]))
-    for picture in user.pictures:
-        copies = picture.figures[0].body.rest[144:]
+    for frame_view in user.frame_views:
+        copies = frame_view.appearances[0].body.rest[144:]
         assert 5 <= len(copies) <= 12
         assert copies[:, 0].max() < 0.01
         assert np.abs(copies[:, 1] - 1).max() < 0.1
     user.drag(pixel(user, [0.55, 1.3, 0]), pixel(user, [0.7, 1, 0]))
-    assert "Nothing was cut" in user.desk.snapshot.notice
+    assert "Nothing was cut" in user.workspace.published.notice
     user.press("ESCAPE", "COMMA")
-    assert [len(picture.figures[0].body.rest) for picture in user.pictures] == [144] * 3
-    assert not user.desk.cutting
+    assert [len(frame_view.appearances[0].body.rest) for frame_view in user.frame_views] == [144] * 3
+    assert not user.workspace.cutting
 
 
 def test_the_panel_adds_each_kind_of_body_and_removes_one_that_is_held(open_app):
     user = open_app(cloth=[SHEET])
-    for kind in spawning.SPAWNS:
+    for kind in spawning.BODY_KINDS:
         user.click("add")
         user.click(f"add/{kind}")
         user.step(8)
-    assert set(names(user)[0]) == {"sheet", *spawning.SPAWNS}
-    user.app.session.send(
-        commands.Grab(commands.Handle(user.desk.snapshot.build, "sheet", 99, 99), (0, 1, 1))
+    assert set(names(user)[0]) == {"sheet", *spawning.BODY_KINDS}
+    user.app.worker.send(
+        commands.Grab(commands.Handle(user.workspace.published.build, "sheet", 99, 99), (0, 1, 1))
     )
     user.step(2)
     user.click("remove")
     user.step(2)
-    assert set(names(user)[0]) == set(spawning.SPAWNS)
-    assert (user.pictures[0].grab, user.desk.snapshot.notice) == (None, "")
+    assert set(names(user)[0]) == set(spawning.BODY_KINDS)
+    assert (user.frame_views[0].grab, user.workspace.published.notice) == (None, "")
 
 
 def test_the_panel_raises_a_wind_and_turns_it(open_app):
@@ -114,27 +114,27 @@ def test_the_panel_raises_a_wind_and_turns_it(open_app):
     user.click("world.air")
     user.type("world.air.wind", "5")
     user.type("heading", "90")
-    assert user.desk.get("world.air.wind") == pytest.approx((0, 0, -5))
+    assert user.workspace.get("world.air.wind") == pytest.approx((0, 0, -5))
     user.step(60)
-    assert user.pictures[0].x[:144, 2].min() < -0.5
+    assert user.frame_views[0].x[:144, 2].min() < -0.5
     user.click("world.air")
-    assert user.desk.get("world.air") is None
+    assert user.workspace.get("world.air") is None
 
 
 def test_the_panel_inflates_lifts_and_bursts_a_balloon(open_app):
-    skin = {"name": "ball", "shape": "sphere", "radius": 0.2, "resolution": 3, "position": [0, 1, 0]}
-    user = open_app(cloth=[skin | {"model": "rubber", "inflate": 1}])
+    ball = {"name": "ball", "shape": "sphere", "radius": 0.2, "resolution": 3, "position": [0, 1, 0]}
+    user = open_app(cloth=[ball | {"model": "rubber", "inflate": 1}])
     user.click("more material")
     user.click("own gravity")
     user.type("ball.gravity", "-1")
     user.type("ball.inflate", "8")
     user.step(90)
-    x = user.pictures[0].x[:92]
+    x = user.frame_views[0].x[:92]
     assert np.ptp(x[:, 1]) == pytest.approx(0.8, rel=0.05)
     assert x[:, 1].mean() > 1.2
     user.click("tears")
     user.step(2)
-    assert len(user.pictures[0].figures[0].body.rest) > 92
+    assert len(user.frame_views[0].appearances[0].body.rest) > 92
 
 
 def test_the_panel_drives_a_motor(open_app):
@@ -168,21 +168,21 @@ def test_the_reference_has_a_pane_and_refuses_a_ball_for_all_panes(open_app):
     user.click("add pane")
     user.click("method/reference")
     user.step(3)
-    assert [(picture.method, picture.frame) for picture in user.pictures][-1] == ("reference", 3)
+    assert [(frame_view.method, frame_view.frame) for frame_view in user.frame_views][-1] == ("reference", 3)
     user.press("B")
-    assert "does not cover rigid bodies" in user.desk.snapshot.notice
+    assert "does not cover rigid bodies" in user.workspace.published.notice
     assert names(user) == [["sheet"]] * 3
-    user.desk.load("crates")
+    user.workspace.load("crates")
     user.settle()
-    assert user.desk.methods == ("xpbd", "vbd")
+    assert user.workspace.methods == ("xpbd", "vbd")
 
 
 def test_a_slow_reference_frame_shows_progress_and_gives_way_to_a_key(open_app):
     user = open_app(["reference"], cloth=[SHEET], solver={"fps": 0.01, "substeps": 10_000})
     user.tap("PERIOD")
-    user.until(lambda: "convergence" in (user.app.session.work or [""])[0])
+    user.until(lambda: "convergence" in (user.app.worker.work or [""])[0])
     user.press("_2")
-    assert [(picture.method, picture.frame) for picture in user.pictures] == [("xpbd", 0)]
+    assert [(frame_view.method, frame_view.frame) for frame_view in user.frame_views] == [("xpbd", 0)]
 
 
 def test_plots_follow_each_pane_and_forget_what_is_rewound(open_app):
@@ -192,14 +192,16 @@ def test_plots_follow_each_pane_and_forget_what_is_rewound(open_app):
     user.click("plot/pin force")
     user.step(90)
     strip = user.image()[-190:, 344:]
-    for picture in user.pictures:
-        assert picture.readings["pin force"][-1] == pytest.approx(0.15 * 9.81 * 21 / 22, rel=0.02)
-        assert np.isnan(picture.readings["volume"]).all()
-        assert np.sum(np.abs(strip - 255 * from_hex(METHODS[picture.method].colour)).max(axis=2) < 40) > 100
+    for frame_view in user.frame_views:
+        assert frame_view.readings["pin force"][-1] == pytest.approx(0.15 * 9.81 * 21 / 22, rel=0.02)
+        assert np.isnan(frame_view.readings["volume"]).all()
+        assert (
+            np.sum(np.abs(strip - 255 * from_hex(METHODS[frame_view.method].colour)).max(axis=2) < 40) > 100
+        )
     user.press("COMMA", "COMMA")
-    assert len(user.pictures[0].readings["time"]) == 88
+    assert len(user.frame_views[0].readings["time"]) == 88
     user.press("R", "G")
-    assert (len(user.pictures[0].readings["time"]), user.desk.panes[0][1].rect.height) == (0, 1000)
+    assert (len(user.frame_views[0].readings["time"]), user.workspace.panes[0][1].rect.height) == (0, 1000)
 
 
 def test_a_weld_to_vertex_0_has_no_angular_slider(open_app):

@@ -38,7 +38,7 @@ def race(method, substeps, turns):
 
 
 def plot(found, path):
-    from drapelab.app import charts
+    from drapelab.app.export import charts
     from drapelab.solver.methods import METHODS
 
     figure, (axes,) = charts.chart((8, 4.4), [("Time for a frame, ms", "Error of the settled tip's drop, %")])

@@ -18,11 +18,11 @@ def cost(plots):
 
     pyglet.options.headless = True
     from drapelab import load_scene
-    from drapelab.app import commands
-    from drapelab.app.arguments import DEFAULT_SCENE
-    from drapelab.app.comparison import Comparison
-    from drapelab.app.launch import create_app
-    from drapelab.app.settings import Settings
+    from drapelab.app.cli.arguments import DEFAULT_SCENE
+    from drapelab.app.session import commands
+    from drapelab.app.session.comparison import Comparison
+    from drapelab.app.window.launch import create_app
+    from drapelab.app.window.settings import Settings
     from drapelab.scenes.runtime.run import Run
 
     solving, step, found = [], Run.step, []
@@ -42,7 +42,7 @@ def cost(plots):
         while not solving or any(each.name == "drapelab-warm-up" for each in threading.enumerate()):
             time.sleep(SETTLING)
         sample()
-        app.session.send(commands.Pause(True))
+        app.worker.send(commands.Pause(True))
         time.sleep(2)
         sample()
         app.window.has_exit = True

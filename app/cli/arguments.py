@@ -1,0 +1,234 @@
+"""The command line's grammar. docs/command-line.md describes it for users."""
+
+import argparse
+import tomllib
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from drapelab.app.export.formats import DATA, FILMS
+from drapelab.app.session.commands import MOST_PANES
+from drapelab.app.session.recording import is_recording
+from drapelab.app.view.drawing import VIEWS
+from drapelab.scenes.analysis.accuracy import ANSWERS
+from drapelab.scenes.analysis.claims import CLAIMS
+from drapelab.scenes.errors import unknown
+from drapelab.solver.methods import SOLVERS
+
+DEFAULT_SCENE = "tablecloth"
+FRAMES = 120
+LARGEST_SIDE = 8192  # pixels
+COMMANDS = {
+    "run": "simulate without a window",
+    "render": "save a picture of the last frame, or a film; needs no display",
+    "compare": "measure each method's error against its cost",
+    "sweep": "run every combination of some keys' values, into a CSV file",
+    "claim": "test a claim that the papers make, and plot it",
+    "scenes": "list the bundled scenes",
+    "doctor": "report versions, OpenGL, vector width, threads and the cache folder",
+}
+
+
+def _count(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"should be a whole number from {least} up, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def _millimetres(text: str) -> float:
+    value = _value(text)
+    if type(value) not in (int, float) or not 0 < value < 1e9:
+        raise argparse.ArgumentTypeError(f"should be a number of millimetres above 0, not {text!r}")
+    return float(value)
+
+
+def _methods(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    for name in names:
+        if name not in SOLVERS:
+            raise argparse.ArgumentTypeError(unknown("method", name, SOLVERS))
+    if len(names) > MOST_PANES:
+        raise argparse.ArgumentTypeError(f"there can be {MOST_PANES} panes at most")
+    return names
+
+
+def _value(text: str) -> Any:
+    try:
+        return float(text) if text.startswith(".") else tomllib.loads(f"value = {text}")["value"]
+    except ValueError:
+        return text  # a bare word, such as a preset's name
+
+
+def _sides(text: str, example: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals and value):
+        raise argparse.ArgumentTypeError(f"should be {example}, not {text!r}")
+    return key, value
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, value = _sides(text, "KEY=VALUE, such as world.drag=2")
+    return key, _value(value)
+
+
+def _variation(text: str) -> tuple[str, list[Any]]:
+    key, values = _sides(text, "KEY=A,B,C, such as solver.substeps=10,20,40")
+    listed = _value(f"[{values}]")
+    return key, listed if isinstance(listed, list) else [_value(word.strip()) for word in values.split(",")]
+
+
+def _size(text: str) -> tuple[int, int]:
+    width, _, height = text.lower().partition("x")
+    if not all(side.isdecimal() and 64 <= int(side) <= LARGEST_SIDE for side in (width, height)):
+        raise argparse.ArgumentTypeError(f"should be such as 1280x720, from 64 to {LARGEST_SIDE} a side")
+    return int(width), int(height)
+
+
+def _file(*suffixes: str) -> Callable[[str], Path]:
+    def parse(text: str) -> Path:
+        if Path(text).suffix.lower() not in suffixes:
+            raise argparse.ArgumentTypeError(
+                f"this command writes only {', '.join(suffixes)} files, not {text!r}"
+            )
+        return Path(text).expanduser()
+
+    return parse
+
+
+def _add_scene(parser: argparse.ArgumentParser, optional: bool, tries_all: bool) -> None:
+    add, given = parser.add_argument, dict[str, Any](nargs="?", default=DEFAULT_SCENE) if optional else {}
+    add("scene", metavar="SCENE", help="a bundled scene's name, or a .toml, mesh or .drape file", **given)
+    add("--solver", metavar="M", help=argparse.SUPPRESS if tries_all else f"the method: {', '.join(SOLVERS)}")
+    add("--substeps", type=_count(1), metavar="N", help="steps in a frame, under every method")
+    help = argparse.SUPPRESS if tries_all else "sweeps in a substep, under every method"
+    add("--iterations", type=_count(1), metavar="N", help=help)
+    help = "change a key of the scene, such as sheet.material.bend=1e-4; repeatable"
+    add("--set", type=_assignment, action="append", default=[], metavar="KEY=VALUE", help=help)
+    add("--threads", type=_count(1), metavar="N", help="the most to step on (default: every core)")
+    add("--device", choices=("cpu", "gpu"), help="where to step; a GPU that cannot run the scene is refused")
+
+
+def _add_panes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--compare", type=_methods, default=[], metavar="M,M,...", help="methods side by side"
+    )
+    parser.add_argument("--overlay", action="store_true", help="the methods in one view, in their colours")
+    parser.add_argument("--view", choices=VIEWS, default="surface", help="how bodies are drawn")
+
+
+def _parser(command: str | None) -> argparse.ArgumentParser:
+    if command is None:
+        others = "".join(f"\n  drapelab {name:<8}{summary}" for name, summary in COMMANDS.items())
+        parser = argparse.ArgumentParser(
+            "drapelab",
+            description="Open the window: drag cloth and soft bodies, and compare PBD, XPBD and VBD.",
+            epilog=f"other commands, each with its own --help:{others}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # a later flag must not break a script that shortened an earlier one
+        )
+        parser.add_argument("--version", action="version", version=f"drapelab {version('drapelab')}")
+    else:
+        parser = argparse.ArgumentParser(
+            f"drapelab {command}", description=COMMANDS[command], allow_abbrev=False
+        )
+    add = parser.add_argument
+    if command in (None, "run", "render", "compare", "sweep"):
+        _add_scene(parser, optional=command is None, tries_all=command == "compare")
+    if command in (None, "render"):
+        _add_panes(parser)
+    if command in ("run", "render", "sweep"):
+        help = f"how many to simulate (default {FRAMES}, or a recording's length)"
+        add(
+            "--frames", type=_count(0), default=FRAMES if command == "sweep" else None, metavar="N", help=help
+        )
+    if command in ("render", "compare"):
+        help = "the answer to measure the error against: one converged frame, or the nearest equilibrium"
+        add("--against", choices=ANSWERS, default="frame" if command == "compare" else None, help=help)
+    if command == "claim":
+        add("name", choices=CLAIMS, help="the experiment")
+        add("--out", type=_file(".png"), metavar="FILE.png", help="the plot")
+    if command == "run":
+        add("--out", type=_file(*DATA), metavar="FILE", help=f"store the frames: {', '.join(DATA)}")
+        add("--every", type=_count(1), default=1, metavar="K", help="store frame 0 and each K-th")
+    if command == "render":
+        add(
+            "--out",
+            type=_file(".png", *FILMS),
+            metavar="FILE",
+            required=True,
+            help="a .png, a .gif or an .mp4",
+        )
+        add("--every", type=_count(1), metavar="K", help="a film has frame 0 and each K-th")
+        add("--plain", action="store_true", help="leave out the figures, the names and the legend")
+        add("--size", type=_size, default=(1280, 720), metavar="WxH", help="in pixels (default 1280x720)")
+    if command == "compare":
+        add(
+            "--frames",
+            type=_count(0),
+            metavar="N",
+            help=f"before measuring (default 30, or {FRAMES} against rest)",
+        )
+        add(
+            "--error",
+            type=_millimetres,
+            default=0.1,
+            metavar="MM",
+            help="to find budgets for (default 0.1)",
+        )
+        add(
+            "--out",
+            type=_file(".html"),
+            metavar="REPORT.html",
+            help="a page with pictures, a plot and tables",
+        )
+    if command == "sweep":
+        help = "a key and its values, such as solver.substeps=10,20,40; repeatable"
+        add(
+            "--vary",
+            type=_variation,
+            action="extend",
+            nargs="+",
+            required=True,
+            metavar="KEY=A,B,C",
+            help=help,
+        )
+        add(
+            "--out",
+            type=_file(".csv"),
+            metavar="FILE.csv",
+            required=True,
+            help="a row for each run; resumed if it exists",
+        )
+        add("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on, in place of local processes")
+    if command in ("run", "compare", "scenes"):
+        add("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """`command` is None for the window."""
+    command = words[0] if words and words[0] in COMMANDS else None
+    parser = _parser(command)
+    arguments, extra = parser.parse_known_args(words[1:] if command else words)
+    if extra and command is None and not extra[0].startswith("-"):
+        parser.error(unknown("command", arguments.scene, COMMANDS))
+    if extra:
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    if command == "compare" and (arguments.solver or arguments.iterations):
+        parser.error("compare tries every method at several iterations; leave out --solver and --iterations")
+    if getattr(arguments, "compare", None) and arguments.solver:
+        parser.error("give --solver or --compare, not both")
+    if getattr(arguments, "overlay", False) and not (arguments.compare or is_recording(arguments.scene)):
+        parser.error("--overlay needs --compare")
+    if command == "render" and arguments.against and arguments.view != "surface":
+        parser.error("--against colours the surface; leave out --view")
+    if command == "render" and (
+        arguments.against if arguments.out.suffix.lower() in FILMS else arguments.every
+    ):
+        parser.error("--against is for a picture, and --every for a film")
+    arguments.command = command
+    return arguments

@@ -1,0 +1,133 @@
+"""The commands that need no window: `run` and `render`. Each returns its exit status."""
+
+import json
+import statistics
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from drapelab.app.export import formats
+from drapelab.app.files import replacing
+from drapelab.app.session import commands
+from drapelab.app.session.comparison import Comparison
+from drapelab.scenes.analysis.fabric_tests import readouts_of
+from drapelab.scenes.runtime.run import Run
+
+DIVERGED = 3
+
+
+def warn(message: str) -> None:
+    if message:
+        tqdm.write(f"drapelab: {message}", sys.stderr)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float], None]]:
+    """Yields what to tell the share that is done."""
+    with tqdm(total=1, bar_format="{l_bar}{bar}| {elapsed}", leave=False, disable=None, delay=0.5) as bar:
+
+        def advance(share: float) -> None:
+            bar.update(max(share - bar.n, 0))
+
+        yield advance
+
+
+def _frames(comparison: Comparison, count: int) -> Iterator[int]:
+    """Step, and yield each frame's number. If one diverges, the comparison is left paused."""
+    for frame in tqdm(range(1, count + 1), unit="frame", leave=False, disable=None, delay=0.5):
+        is_sound = comparison.step()
+        warn(comparison.notice)
+        comparison.notice = ""
+        if not is_sound:
+            return
+        yield frame
+
+
+def summary_of(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]:
+    engine = run.engine
+    strain = engine.edge_strain()
+    return {
+        "solver": engine.plan.method,
+        "device": engine.device,
+        "substeps": engine.plan.budget.substeps,
+        "iterations": engine.plan.budget.iterations,
+        "frames": engine.state.frame,
+        "vertices": sum(len(body.rest) for body in engine.model.all_bodies),
+        "ms_per_frame": 1e3 * statistics.median(seconds or [0.0]),
+        "max_strain": strain.largest,
+        "mean_strain": strain.mean,
+        "contacts": len(engine.contact_points()),
+        "diverged": diverged,
+    }
+
+
+def _report(run: Run, summary: dict[str, Any], as_json: bool) -> None:
+    readouts = readouts_of(run)
+    if as_json:
+        keys = "body", "test", "unit", "asked", "delivered", "measured"
+        print(
+            json.dumps(summary | {"tests": [{key: getattr(each, key) for key in keys} for each in readouts]})
+        )
+        return
+    print(
+        "{frames} frames of {vertices:,} vertices under {solver} at {substeps}x{iterations}: "
+        "{ms_per_frame:.2f} ms a frame; strain {mean_strain:.2%} mean, {max_strain:.2%} at most".format(
+            **summary
+        )
+    )
+    for readout in readouts:
+        values = {"asked": readout.asked, "delivered": readout.delivered}
+        known = "".join(f"; {word} {value:.3g} {readout.unit}" for word, value in values.items() if value)
+        print(f"{readout.body}: {readout.summary}{known}")
+
+
+def simulate(comparison: Comparison, frames: int, every: int, out: Path | None, as_json: bool) -> int:
+    """Of several panes, the first is stored and reported."""
+    seconds: list[float] = []
+
+    def stepping() -> Iterator[int]:
+        comparison.prepare()
+        for remark in comparison.panes[0].run.remarks():
+            warn(remark)
+        for frame in _frames(comparison, frames):
+            seconds.append(comparison.panes[0].step_seconds)
+            yield frame
+
+    if out:
+        with progress_bar() as on_writing:
+            formats.write_data(comparison, stepping(), every, out, on_writing)
+    else:
+        deque(stepping(), maxlen=0)
+    if len(comparison.panes) > 1:
+        warn(f"Of the recording's {len(comparison.panes)} panes, this is the first.")
+    run = comparison.panes[0].run
+    _report(run, summary_of(run, seconds, comparison.paused), as_json)
+    return DIVERGED if comparison.paused else 0
+
+
+def save_film(
+    comparison: Comparison, frames: int, every: int | None, size: tuple[int, int], out: Path
+) -> int:
+    formats.write_film(comparison, _frames(comparison, frames), every, out, size)
+    return DIVERGED if comparison.paused else 0
+
+
+def save_image(
+    comparison: Comparison, frames: int, against: str | None, size: tuple[int, int], out: Path
+) -> int:
+    from drapelab.app.render.offscreen import OffscreenRenderer  # loads OpenGL, which `run` must not
+
+    with replacing(out) as file, OffscreenRenderer.offscreen(size) as renderer:
+        deque(_frames(comparison, frames - (against == "frame")), maxlen=0)  # the one measured is the last
+        diverged = comparison.paused
+        if against and not diverged:
+            comparison.execute(commands.Measure(against))
+            warn(comparison.notice)
+        comparison.prepare()
+        renderer.render(comparison.publish()).save(file, "PNG")
+    return DIVERGED if diverged else 0

@@ -1,0 +1,65 @@
+"""A CSV file that grows a row at a time, and can be taken up again after an interruption."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from drapelab.app.errors import UsageError
+from drapelab.app.files import replacing
+from drapelab.scenes.errors import shown
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def _cell(value: Any) -> Any:
+    """Text stays on one line, and a spreadsheet never takes it for a formula."""
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value, default=str)
+    if not isinstance(value, str):
+        return value
+    line = " ".join(value.split())
+    return f"'{line}" if line.startswith(_FORMULA_STARTS) else line
+
+
+class CsvLog:
+    """The first column names each row. Columns that a user adds at the right are kept."""
+
+    def __init__(self, path: Path, columns: list[str]) -> None:
+        self._path, self._columns = path, columns
+        wanted = [_cell(column) for column in columns]
+        rows = self._read() or [wanted]
+        self._header = rows.pop(0)
+        for number, (found, column) in enumerate(zip_longest(self._header[: len(wanted)], wanted), 1):
+            if found != column:
+                raise UsageError(
+                    f"{path}: column {number} of its first line is {shown(found or '')}, not {column!r}; "
+                    "to resume it, keep this sweep's columns and commas, or else give another --out"
+                )
+        if rows and len(rows[-1]) < len(wanted):  # cut short as it was written
+            rows.pop()
+        self._rows, self.names = rows, {row[0] for row in rows}
+
+    def _read(self) -> list[list[str]]:
+        try:
+            with self._path.open(encoding="utf-8-sig", newline="") as file:
+                return [row for row in csv.reader(file) if row]
+        except FileNotFoundError:
+            return []
+        except (UnicodeDecodeError, csv.Error):
+            raise UsageError(f"{self._path}: not a CSV file in UTF-8; give another --out") from None
+        except OSError as error:
+            raise UsageError(f"{self._path}: cannot be read: {error.strerror}") from None
+
+    @contextmanager
+    def appending(self) -> Iterator[Callable[[dict[str, Any]], None]]:
+        whole = io.StringIO()
+        csv.writer(whole).writerows([self._header, *self._rows])
+        with replacing(self._path) as draft:
+            draft.write(whole.getvalue().encode())
+        with self._path.open("a", encoding="utf-8", newline="", buffering=1) as file:
+            yield lambda row: csv.writer(file).writerow([_cell(row.get(key, "")) for key in self._columns])

@@ -1,0 +1,147 @@
+"""The `drapelab` command."""
+
+import io
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+from drapelab.app.cli import batch
+from drapelab.app.cli.arguments import FRAMES, parse
+from drapelab.app.errors import MissingPrerequisiteError, UsageError
+from drapelab.app.export.formats import FILMS
+from drapelab.app.session import commands
+from drapelab.app.session.comparison import Comparison
+from drapelab.app.session.recording import is_recording, read_recording
+from drapelab.app.view.mode import Mode
+from drapelab.scenes.errors import DivergedError, SceneError
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import Scene, bundled_names, load_scene, repairs_of
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def _changes(arguments: Namespace) -> dict[str, Any]:
+    flags = {"method": arguments.solver, "substeps": arguments.substeps, "iterations": arguments.iterations}
+    flags["device"] = arguments.device
+    changes = {f"solver.{key}": value for key, value in flags.items() if value is not None}
+    return changes | dict(arguments.set)
+
+
+def _scene(given: Namespace) -> Scene:
+    if is_recording(given.scene):
+        raise UsageError(f"{given.scene}: is a recording; this command needs a scene")
+    scene = load_scene(given.scene)
+    if given.device == "gpu":
+        Run(scene, _changes(given)).demand_device()
+    for repairs in repairs_of(scene):
+        batch.warn(repairs)
+    return scene
+
+
+def _comparison(given: Namespace) -> Comparison:
+    """Flags beat a recording's own settings, for all of its length."""
+    methods, changes, rewinds = getattr(given, "compare", []), _changes(given), given.command is None
+    if is_recording(given.scene):
+        recording = read_recording(given.scene)
+        comparison = Comparison(Run(recording.written, {}, threads=given.threads), (), given.threads, rewinds)
+        comparison.replay(recording)
+        if methods := [changes.pop("solver.method")] if "solver.method" in changes else methods:
+            comparison.execute(commands.UseMethods(tuple(methods)))
+        if changes:
+            comparison.execute(commands.Set(changes))
+        if comparison.timeline.end < recording.frames:
+            raise UsageError(f"{given.scene}: --set changes a body's shape, so the gestures no longer fit")
+    else:
+        comparison = Comparison(
+            Run(load_scene(given.scene), changes, threads=given.threads), methods, given.threads, rewinds
+        )
+    for pane in comparison.panes if given.device else ():
+        pane.run.demand_device()
+    for repairs in repairs_of(comparison.run.scene):
+        batch.warn(repairs)
+    view, overlay, plain = (
+        getattr(given, "view", "surface"),
+        *(getattr(given, key, False) for key in ("overlay", "plain")),
+    )
+    comparison.mode = Mode(view, overlay=overlay, labels=not plain)
+    return comparison
+
+
+def _frame_count(given: Namespace, comparison: Comparison) -> int:
+    usual = comparison.timeline.end if is_recording(given.scene) else FRAMES
+    return usual if given.frames is None else given.frames
+
+
+def _list_scenes(as_json: bool) -> str:
+    scenes = {name: load_scene(name) for name in bundled_names()}
+    if as_json:
+        entries = [
+            {"name": name, "title": s.title, "description": s.description} for name, s in scenes.items()
+        ]
+        return json.dumps(entries)
+    return "\n".join(f"{name:<12}{scene.description}" for name, scene in scenes.items())
+
+
+def _dispatch(given: Namespace) -> int:
+    match given.command:
+        case "run":
+            with closing(_comparison(given)) as comparison:
+                return batch.simulate(
+                    comparison, _frame_count(given, comparison), given.every, given.out, given.json
+                )
+        case "render":
+            with closing(_comparison(given)) as comparison:
+                if given.out.suffix.lower() in FILMS:
+                    return batch.save_film(
+                        comparison, _frame_count(given, comparison), given.every, given.size, given.out
+                    )
+                return batch.save_image(
+                    comparison, _frame_count(given, comparison), given.against, given.size, given.out
+                )
+        case "compare":
+            from drapelab.app.cli.report import compare  # its libraries are slow to import
+
+            run, usual = (
+                Run(_scene(given), _changes(given), threads=given.threads),
+                30 if given.against == "frame" else FRAMES,
+            )
+            frames = usual if given.frames is None else given.frames
+            return compare(run, given.against, frames, given.error, given.out, given.json)
+        case "claim":
+            from drapelab.app.cli.claim import claim
+
+            return claim(given.name, given.out)
+        case "sweep":
+            from drapelab.app.cli.sweep import sweep
+
+            scene, changes = _scene(given), _changes(given)
+            return sweep(scene, changes, given.vary, given.frames, given.out, given.threads, given.scheduler)
+        case "scenes":
+            print(_list_scenes(given.json))
+        case "doctor":
+            from drapelab.app.cli.doctor import report  # loads OpenGL, which `run` must not
+
+            print(report())
+        case _:
+            from drapelab.app.window.launch import open_window
+
+            open_window(_comparison(given))
+    return 0
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _dispatch(parse(sys.argv[1:] if words is None else words))
+    except (SceneError, UsageError, MissingPrerequisiteError) as error:
+        print(f"drapelab: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except DivergedError as error:
+        print(f"drapelab: {error}", file=sys.stderr)
+        return batch.DIVERGED
+    except KeyboardInterrupt:
+        return INTERRUPTED

@@ -1,0 +1,1 @@
+"""The scene as a document: arranging it, undo, saving and reloading."""

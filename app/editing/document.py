@@ -1,0 +1,132 @@
+"""The scene as a file: where it is saved, whether it has changed here or on disk, and its undo history."""
+
+import os
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from drapelab.app.errors import UsageError
+from drapelab.app.files import relative, replacing
+from drapelab.app.session.recording import is_recording
+from drapelab.scenes.schema.saving import as_toml
+from drapelab.scenes.schema.scene import (
+    BUILT_IN_CODE,
+    Scene,
+    bundled_names,
+    data_of,
+    library_of,
+    raw_of,
+    read_text,
+    source_of,
+    text_of,
+)
+from drapelab.scenes.schema.sections import LISTS
+
+UNDO_STEPS = 200
+
+Stamps = dict[Path, tuple[int, int] | None]
+
+
+def stamps_of(paths: Iterable[Path]) -> Stamps:
+    def stamp(path: Path) -> tuple[int, int] | None:
+        try:
+            return (found := path.stat()).st_mtime_ns, found.st_size
+        except OSError:
+            return None
+
+    return {path: stamp(path) for path in paths}
+
+
+def content(scene: Scene) -> dict[str, Any]:
+    """What counts as an edit. Trying another method or budget does not."""
+    raw = {key: value for key, value in raw_of(scene).items() if key not in ("solver", *LISTS)}
+    entries = data_of(scene).places.items()
+    return raw | {
+        name: (section, raw_of(scene)[section][at] | {"name": name}) for name, (section, at) in entries
+    }
+
+
+class Status(NamedTuple):
+    origin: str
+    path: Path | None  # where Save writes
+    is_unsaved: bool
+    can_undo: bool
+    can_redo: bool
+    stamps: Stamps
+
+
+class Document:
+    def __init__(self, read: Scene, scene: Scene) -> None:
+        self._undone: list[Scene] = []
+        self._earlier: deque[Scene] = deque(maxlen=UNDO_STEPS)
+        self._changing: object = None
+        self.adopt(read, scene)
+
+    def adopt(self, read: Scene, scene: Scene) -> None:
+        """`scene` is the one just read, after any flags."""
+        source, text = source_of(read), text_of(read)
+        is_file = source not in (BUILT_IN_CODE, *bundled_names())
+        self.origin = str(library_of(scene).folder / Path(source).name) if is_file else source
+        self.path = Path(self.origin) if is_file and text else None
+        # Moving a slider is an edit only of a user's own file, or of a scene that has been arranged.
+        self.tracks_edits = is_file and not is_recording(source)
+        self._text, self._saved = text, content(scene)
+        self.stamps: Stamps = {}
+        self.watch(scene)
+
+    def watch(self, scene: Scene) -> None:
+        """A file that was watched already keeps its stamp, so that no change is missed."""
+        meshes = [path for entry in data_of(scene).imported.values() for path in entry.file.paths]
+        found = stamps_of([*([self.path] if self.path else []), *meshes])
+        self.stamps = {path: self.stamps.get(path, stamp) for path, stamp in found.items()}
+
+    def note(self, before: Scene, after: Scene, what: object) -> None:
+        """Changes of the same thing are one step, until `seal`."""
+        if content(before) != content(after):
+            if what is None or what != self._changing:
+                self._earlier.append(before)
+            self._changing = what
+            self._undone.clear()
+
+    def end_undo_step(self) -> None:
+        self._changing = None
+
+    def step(self, current: Scene, back: bool) -> Scene | None:
+        source, sink = (self._earlier, self._undone) if back else (self._undone, self._earlier)
+        if not source:
+            return None
+        self.end_undo_step()
+        sink.append(current)
+        return source.pop()
+
+    def save(self, scene: Scene, path: Path, overwrite: bool) -> None:
+        """Paths of meshes are written from the new file's folder. One that was written in full stays so."""
+        if not overwrite and path == self.path and path.exists() and read_text(path, str(path)) != self._text:
+            raise UsageError(f"{path} has changes that could not be read. Mend them, or use Save as.")
+        raw, library = dict(raw_of(scene)), library_of(scene)
+        for name, entry in data_of(scene).imported.items():
+            section, index = data_of(scene).places[name]
+            written, stays = (
+                str(entry.mesh),
+                os.path.realpath(path.parent) == os.path.realpath(library.folder),
+            )
+            if not (
+                written.replace("\\", "\\\\") in self._text
+                and (stays or Path(written).expanduser().is_absolute())
+            ):
+                moved = raw[section][index] | {"mesh": relative(library.locate(written), path.parent)}
+                raw[section] = [*raw[section][:index], moved, *raw[section][index + 1 :]]
+        text = as_toml(raw, self._text)
+        with replacing(path) as file:
+            file.write(text.encode(errors="replace"))
+        self.origin, self.path, self.tracks_edits = str(path.absolute()), path.absolute(), True
+        self._text, self._saved = text, content(scene)
+        self.stamps = self.stamps | stamps_of([self.path])
+        self.watch(scene)
+
+    def status(self, scene: Scene, has_live_pins: bool) -> Status:
+        is_unsaved = self.tracks_edits and (has_live_pins or content(scene) != self._saved)
+        return Status(
+            self.origin, self.path, is_unsaved, bool(self._earlier), bool(self._undone), self.stamps
+        )

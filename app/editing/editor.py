@@ -1,0 +1,196 @@
+"""Stands before a comparison, and carries out the commands that treat its scene as a document."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drapelab.app.editing.document import Document, Status, content, stamps_of
+from drapelab.app.errors import UsageError
+from drapelab.app.session import commands, spawning
+from drapelab.app.session.comparison import Comparison
+from drapelab.scenes.errors import SceneError
+from drapelab.scenes.runtime import arranging
+from drapelab.scenes.schema.editing import free_name, with_entry_as, without_entry
+from drapelab.scenes.schema.mesh_scene import MATERIALS
+from drapelab.scenes.schema.scene import Scene, data_of, load_scene, raw_of, reread, with_keys, with_raw
+from drapelab.scenes.schema.sections import TOP_KEYS
+from drapelab.solver.methods.pbd import PBD
+
+_DUPLICATE_OFFSET = 0.15  # of the stage's radius: how far a duplicate is from its original
+_PLACE_KEYS = ("mesh", "up", "recentre", "scale", "position", "rotation", "colour")
+
+
+class Editor:
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison = comparison
+
+        self._cached_scene: tuple[object, Scene] = None, comparison.run.scene
+        self._document, self._opened = Document(comparison.run.written, self.scene), comparison.opened
+
+    @property
+    def scene(self) -> Scene:
+        """As it is at the end of the timeline, without the balls that have been thrown."""
+        run, timeline = self.comparison.run, self.comparison.timeline
+        if self._cached_scene[0] != (basis := (run.scene, timeline, len(timeline.entries))):
+            scene = timeline.final_scene(run.scene)
+            for name in spawning.thrown_to_clear(scene, run.written):
+                scene = without_entry(scene, name)
+            self._cached_scene = basis, scene
+        return self._cached_scene[1]
+
+    def _pins(self) -> dict[str, Any]:
+        """Those made while playing, as changes of the scene."""
+        bodies = data_of(self.scene).bodies
+        return {
+            key: pins
+            for key, pins in arranging.live_pins(self.comparison.run).items()
+            if key.partition(".")[0] in bodies
+        }
+
+    def status(self) -> Status:
+        return self._document.status(self.scene, arranging.has_live_pins(self.comparison.run))
+
+    def apply(self, command: commands.Command | commands.Editing) -> None:
+        before = self.scene
+        with self.comparison.reporting_errors(command):
+            self._execute(command)
+        if self._opened != self.comparison.opened:
+            self._document, self._opened = (
+                Document(self.comparison.run.written, self.scene),
+                self.comparison.opened,
+            )
+        elif self.scene is not before and not isinstance(command, commands.Undo | commands.Reload):
+            self._document.note(before, self.scene, commands.subject_of(command))
+            self._document.tracks_edits |= isinstance(command, commands.Arranging)
+            self._document.watch(self.scene)
+
+    def _execute(self, command: commands.Command | commands.Editing) -> None:
+        comparison, run = self.comparison, self.comparison.run
+        match command:
+            case commands.Place(name) | commands.Duplicate(name) | commands.ChangeSection(name) if (
+                name not in data_of(run.scene).places
+            ):
+                pass  # it has gone since the command was given
+            case commands.BeginEditing():
+                pins = self._pins()
+                comparison.execute(commands.Reset())
+                self._set(pins)
+                comparison.execute(commands.Pause(True))
+            case commands.Place(name, keys):
+                self._set(arranging.placed(run, name, keys))
+            case commands.PinVertices(vertices, pinned):
+                self._pin(vertices, pinned)
+            case commands.Create(kind):
+                self._restructure(spawning.created(kind, run, comparison.environment))
+            case commands.Import(path):
+                self._restructure(spawning.imported(path, run, comparison.environment))
+            case commands.Duplicate(name):
+                self._duplicate(name)
+            case commands.Delete(name):
+                self._restructure(commands.Remove(name))
+            case commands.ChangeSection(name, "collider") if list(run.built.model.named) == [name]:
+                raise UsageError(
+                    "A scene needs a body. Add the one that is to fall on it first: T, then plus."
+                )
+            case commands.ChangeSection(name, section):
+                kept = {
+                    key: value for key, value in arranging.raw_entry(run, name).items() if key in _PLACE_KEYS
+                }
+                self._replace_scene(with_entry_as(self.scene, name, section, kept | MATERIALS[section]))
+            case commands.EndUndoStep():
+                self._document.end_undo_step()
+            case commands.Undo(back):
+                self._undo(back)
+            case commands.Save(path, overwrite):
+                self._save(path, overwrite)
+            case commands.Reload():
+                self._reload()
+
+            case _:
+                comparison.execute(command)
+
+    def _set(self, changes: dict[str, Any]) -> None:
+        if changes:
+            self.comparison.execute(commands.Set(changes))
+
+    def _restructure(self, edit: commands.Insert | commands.Remove) -> None:
+        self.comparison.execute(edit)
+        self.comparison.restart([pane.run.scene for pane in self.comparison.panes])
+
+    def _pin(self, vertices: dict[str, tuple[int, ...]], pinned: bool) -> None:
+        run, changes = self.comparison.run, dict[str, Any]()
+        for name in vertices.keys() & run.built.meshes:
+            count = run.built.meshes[name].whole_count
+            wanted = run.built.start.pinned[run.built.model.named[name].rows][:count].copy()
+            wanted[[vertex for vertex in vertices[name] if vertex < count]] = pinned
+            changes |= arranging.pinning(run, name, wanted)
+        self._set(changes)
+
+    def _duplicate(self, name: str) -> None:
+        run = self.comparison.run
+        section, keys = data_of(run.scene).places[name][0], arranging.raw_entry(run, name)
+        if section != "joint" and keys.get("shape") != "span":
+            position = np.add(
+                keys.get("position", (0, 0, 0)),
+                [round(_DUPLICATE_OFFSET * self.comparison.environment.radius, 3), 0, 0],
+            )
+            moved = arranging.placed(run, name, {"position": position.round(9).tolist()})
+            keys = keys | {
+                key.partition(".")[2]: value for key, value in moved.items() if key.startswith(f"{name}.")
+            }
+        fresh = free_name(run.scene, name.rstrip("0123456789") or name)
+        self._restructure(commands.Insert(section, keys | {"name": fresh}))
+
+    def _replace_scene(self, scene: Scene, restart: bool = False) -> None:
+        """Each pane keeps its solver. The motion goes on if only live keys differ."""
+        comparison, now, new = self.comparison, content(self.scene), content(scene)
+        if restart or comparison.timeline.pending or data_of(self.scene).places != data_of(scene).places:
+            solvers = [raw_of(pane.run.scene).get("solver", {}) for pane in comparison.panes]
+            comparison.restart([with_raw(scene, raw_of(scene) | {"solver": solver}) for solver in solvers])
+        else:
+            changed = [key for key in now | new if now.get(key) != new.get(key) and key != "format"]
+            self._set({key: new.get(key) if key in TOP_KEYS else new[key][1] for key in changed})
+
+    def _undo(self, back: bool) -> None:
+        if (scene := self._document.step(with_keys(self.scene, self._pins()), back)) is None:
+            self.comparison.message = f"There is nothing to {'undo' if back else 'redo'}."
+            return
+        try:
+            self._replace_scene(
+                with_raw(self.scene, raw_of(scene))
+            )  # with the mesh files as they were last read
+        except SceneError:
+            self._document.step(scene, not back)
+            raise
+
+    def _save(self, path: Path, overwrite: bool) -> None:
+        """New pins go into the scene, which then starts again, so that it is what the file would give."""
+        plan, pins = self.comparison.run.engine.plan, self._pins()
+        has_drifted = plan.method == PBD.name and plan.budget != plan.written_budget
+        scene = with_keys(
+            self.scene, pins | ({"solver.tuned_at": plan.written_budget} if has_drifted else {})
+        )
+        self._document.save(scene, path, overwrite)
+        if pins:
+            self._replace_scene(scene)
+        self.comparison.message = f"Saved {path}"
+
+    def _reload(self) -> None:
+        """It can be undone, so edits that were not saved are not lost."""
+        document, was_unsaved = self._document, self.status().is_unsaved
+        old, document.stamps = document.stamps, stamps_of(document.stamps)  # a broken file is reported once
+        if not (changed := [path for path in old if old[path] != document.stamps[path]]):
+            return
+        before, message = (
+            with_keys(self.scene, self._pins()),
+            f"{changed[0].name} changed on disk, and was read again.",
+        )
+        if document.path in changed:
+            self.comparison.reopen(scene := load_scene(str(document.path)))
+            document.adopt(scene, self.scene)
+            document.note(before, self.scene, None)
+            message += " Undo brings back your own edits." * was_unsaved
+        else:
+            self._replace_scene(reread(before), restart=True)
+        self.comparison.message = message

@@ -1,0 +1,113 @@
+"""The frames of a run, kept in a scratch file until a writer reads them back body by body."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from drapelab.app.view.appearance import body_colour, solid_colour
+from drapelab.scenes.mesh.mesh import Mesh
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.model.colliders import Collider, Plane, Span
+from drapelab.solver.model.model import ColliderRows, Model
+
+_ROW_BYTES = 24
+
+
+@dataclass(eq=False)
+class Track:
+    """A body or a collider, as it last was. A solid's rows are its origin and its axes' tips."""
+
+    name: str
+    mass: np.ndarray  # empty for a collider
+    colour: np.ndarray
+    mesh: Mesh | None = None
+    shape: Collider | None = None
+    thickness: float = 0.0
+
+
+def _tracks_of(run: Run) -> Iterator[tuple[Track, slice]]:
+    model, entries = run.built.model, data_of(run.scene).bodies
+    for index, body in enumerate(model.bodies):
+        colour, mesh = body_colour(index, entries[body.name]), run.built.meshes[body.name]
+        yield Track(body.name, body.mass, colour, mesh, thickness=body.material.thickness), body.rows
+    for index, (name, first) in enumerate(zip(model.solid_names, model.solid_rows, strict=True)):
+        shape, is_rigid = model.solid_shape(index), index < len(model.rigids)
+        if is_rigid or (shape.visible and not isinstance(shape, Plane | Span)):
+            mass = model.named[name].mass if is_rigid else np.zeros(0)
+            yield (
+                Track(name, mass, solid_colour(name, shape, is_rigid), shape=shape),
+                slice(first, first + ColliderRows.FRAME),
+            )
+
+
+class _Segment(NamedTuple):
+    """Frames in which no body tears, comes or goes."""
+
+    first: int
+    offset: int  # rows before it in the file
+    size: int  # rows in a frame
+    places: dict[Track, slice]
+
+
+class ExportSource:
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self.times: list[float] = []
+        self.tracks: dict[str, Track] = {}
+        self._scratch, self._written = scratch, 0
+        self._segments: list[_Segment] = []
+        self._model: Model | None = None
+        self._present: dict[str, Track] = {}
+
+    def _lay_out(self, run: Run) -> None:
+        """A body that takes the name of one that has gone is told apart by a number."""
+        earlier, places, self._present, self._model = self._present, {}, {}, run.built.model
+        for track, rows in _tracks_of(run):
+            name = track.name
+            if name in earlier and _descends(track.mesh, earlier[name].mesh):
+                vars(earlier[name]).update(vars(track), name=earlier[name].name)
+                track = earlier[name]
+            else:
+                names = (name if number == 1 else f"{name}.{number}" for number in count(1))
+                track.name = next(each for each in names if each not in self.tracks)
+            self._present[name] = self.tracks[track.name] = track
+            places[track] = rows
+        self._segments.append(_Segment(len(self.times), self._written, self._model.particle_count, places))
+
+    def add_frame(self, run: Run) -> None:
+        if run.built.model is not self._model:
+            self._lay_out(run)
+        state = run.engine.state
+        self.times.append(state.time)
+        self._scratch.write(state.x[:, :3].tobytes())
+        self._written += len(state.x)
+
+    def _segment(self, frame: int) -> _Segment:
+        return self._segments[bisect_right(self._segments, frame, key=lambda each: each.first) - 1]
+
+    def vertex_count(self, track: Track, frame: int) -> int:
+        rows = self._segment(frame).places.get(track, slice(0, 0))
+        return rows.stop - rows.start
+
+    def rows(self, track: Track, frame: int) -> np.ndarray | None:
+        """(V, 3), or None while it is not in the scene. Until it splits off, a vertex is at its parent."""
+        segment, size = self._segment(frame), self.vertex_count(track, frame)
+        if not size:
+            return None
+        self._scratch.seek(
+            _ROW_BYTES
+            * (segment.offset + (frame - segment.first) * segment.size + segment.places[track].start)
+        )
+        rows = np.frombuffer(self._scratch.read(_ROW_BYTES * size)).reshape(-1, 3)
+        return rows[track.mesh.ancestors(size)] if track.mesh and size < len(track.mesh.local) else rows
+
+
+def _descends(mesh: Mesh | None, earlier: Mesh | None) -> bool:
+    if mesh is None or earlier is None:
+        return mesh is earlier
+    same_tears = np.array_equal(mesh.parents[: len(earlier.parents)], earlier.parents)
+    return mesh.whole_count == earlier.whole_count and same_tears

@@ -1,1 +1,0 @@
-"""Panels and overlays, drawn with Dear ImGui."""

@@ -1,0 +1,153 @@
+"""What is written over the panes: method and figures, the bodies' names, the hand and the legend."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from imgui_bundle import imgui
+
+from drapelab.app.render import theme
+from drapelab.app.render.text import floating, strong, text
+from drapelab.app.render.theme import packed, px
+from drapelab.app.view.camera import Rect, Viewport
+from drapelab.app.view.drawing import Legend
+from drapelab.app.view.frame_view import FrameView
+from drapelab.app.view.numbers import with_prefix
+from drapelab.scenes.analysis.fabric_tests import Readout
+from drapelab.solver.methods import SOLVERS
+
+CARD_HEIGHT = 96
+_MOST_NAMES = 12
+
+
+def window_rect() -> Rect:
+    corner, size = imgui.get_window_pos(), imgui.get_window_size()
+    return Rect(int(corner.x), int(corner.y), int(size.x), int(size.y))
+
+
+def _outline(readout: Readout, colour: str) -> None:
+    """The shadow of a draped disc, between the plate and the flat disc."""
+    assert readout.outline is not None
+    radius, layer = px(52), imgui.get_window_draw_list()
+    centre = np.add(tuple(imgui.get_cursor_screen_pos()), radius + px(2))
+    points = (centre + radius * readout.outline).tolist()
+    layer.add_circle(centre.tolist(), radius, packed(theme.FAINT, 0.6))
+    layer.add_concave_poly_filled(points, packed(colour, 0.85))
+    layer.add_circle_filled(centre.tolist(), radius * readout.plate, packed(theme.HOVER))
+    imgui.dummy((2 * radius + px(4),) * 2)
+
+
+def _readout(readout: Readout, colour: str, wrap: float) -> None:
+    text(readout.summary, wrap=wrap)
+    if readout.unit:
+        asked = "" if readout.asked is None else f"Asked {with_prefix(readout.asked, readout.unit)}, "
+        got = "out of range" if readout.delivered is None else with_prefix(readout.delivered, readout.unit)
+        text(f"{asked}{'delivered' if asked else 'Delivered'} {got}", colour, wrap=wrap)
+    if readout.outline is not None:
+        _outline(readout, colour)
+
+
+def _card(frame_view: FrameView, rect: Rect, top: float, brief: bool) -> float:
+    """Returns where the next one would start."""
+    wrap = max(rect.width - px(28), px(60))
+    with floating(f"card {frame_view.label}", (rect.x + px(8) * brief, top), (0, 0), opacity=0.7 * brief):
+        imgui.push_clip_rect(rect[:2], (rect.x + rect.width, rect.y + rect.height), True)
+        strong(frame_view.label, frame_view.colour, 22)
+        sweeps = "converged" if SOLVERS[frame_view.method].converges else frame_view.budget.iterations
+        unit = "ms a frame" if frame_view.device == "cpu" else "ms on the GPU"
+        cost = "" if frame_view.step_ms is None else f"     {frame_view.step_ms:.1f} {unit}"
+        if imgui.get_item_rect_size().x + imgui.calc_text_size(f"000 × {sweeps}     00.0 {unit}").x < wrap:
+            imgui.same_line(0, px(10))
+            imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() + px(5))
+        text(f"{frame_view.budget.substeps} × {sweeps}{cost}")
+        mean, largest = (f"{100 * share:.{2 if share < 0.1 else 0}f}" for share in frame_view.strain[::-1])
+        if frame_view.appearances:
+            text(f"Strain {mean} % mean, {largest} % at most", theme.FAINT, wrap)
+        if frame_view.contacts and not brief:
+            count = f"{frame_view.contacts:,} contact" + "s" * (frame_view.contacts > 1)
+            share = f", {frame_view.contact_ms:.1f} ms of the frame" * (frame_view.device == "cpu")
+            text(count + share, theme.FAINT, wrap)
+        if frame_view.grab_force:
+            text(f"Pull {with_prefix(frame_view.grab_force, 'N')}")
+        if frame_view.analysis.line:
+            text(frame_view.analysis.line, wrap=wrap)
+        for readout in frame_view.readouts:
+            _readout(readout._replace(outline=None) if brief else readout, frame_view.colour, wrap)
+        if frame_view.remark:
+            text(frame_view.remark, theme.WARNING, wrap=wrap)
+        imgui.pop_clip_rect()
+        return imgui.get_cursor_screen_pos().y + px(8)
+
+
+def _grab_marker(layer: imgui.ImDrawList, frame_view: FrameView, viewport: Viewport) -> None:
+    if frame_view.grab:
+        _, target, point = frame_view.grab
+        pixels, depths = viewport.project(np.array([point, target]))
+        if (depths > 0).all():
+            (held, hand), colour = pixels.tolist(), packed(frame_view.colour)
+            layer.add_line(held, hand, colour, px(2))
+            layer.add_circle_filled(held, px(4), packed(theme.TEXT))
+            layer.add_circle(hand, px(9), colour, thickness=px(2))
+
+
+def _names(layer: imgui.ImDrawList, frame_view: FrameView, viewport: Viewport) -> None:
+    """Above each body, leaving out any that would cover another body or an earlier name."""
+    bodies = [viewport.project(points) for points in frame_view.outlines]
+    taken = [(points.min(axis=0), points.max(axis=0)) for points, _ in bodies]
+    for appearance, (points, depths) in zip(frame_view.appearances, bodies, strict=True):
+        size = np.array(imgui.calc_text_size(appearance.body.name))
+        corner = np.array([points[:, 0].mean() - size[0] / 2, points[:, 1].min() - size[1] - px(8)]).round()
+        covers = any((corner < high).all() and (low < corner + size).all() for low, high in taken)
+        if not covers and (depths > 0).all():
+            taken.append((corner, corner + size))
+            layer.add_text(corner.tolist(), packed(theme.TEXT, 0.85), appearance.body.name)
+
+
+def _legend(layer: imgui.ImDrawList, legend: Legend, rect: Rect, toolbar_height: float) -> None:
+    width, left = min(px(220), rect.width - px(48)), rect.x + px(28)
+    top = rect.y + rect.height - toolbar_height - px(38)
+    layer.add_text((left, top - px(21)), packed(theme.TEXT), legend.title)
+    edges = np.linspace(left, left + width, len(legend.swatches) + 1).round().tolist()
+    for start, end, swatch in zip(edges, edges[1:], legend.swatches, strict=False):
+        layer.add_rect_filled((start, top), (end, top + px(10)), packed(swatch))
+    for at, tick in zip(np.linspace(left, left + width, len(legend.ticks)), legend.ticks, strict=True):
+        layer.add_text(
+            (round(at - imgui.calc_text_size(tick).x / 2), top + px(12)), packed(theme.FAINT), tick
+        )
+
+
+def draw_stroke(start: np.ndarray, end: np.ndarray) -> None:
+    layer = imgui.get_background_draw_list()
+    layer.add_line(start.tolist(), end.tolist(), packed(theme.TEXT), px(2))
+    layer.add_circle_filled(start.tolist(), px(4), packed(theme.TEXT))
+
+
+def draw_box(start: np.ndarray, end: np.ndarray) -> None:
+    layer, (low, high) = imgui.get_background_draw_list(), np.sort([start, end], axis=0).tolist()
+    layer.add_rect_filled(low, high, packed(theme.ACCENT, 0.2))
+    layer.add_rect(low, high, packed(theme.ACCENT))
+
+
+def draw_overlays(
+    panes: Sequence[tuple[FrameView, Viewport]], toolbar_height: float = 0.0, focus: int | None = None
+) -> None:
+    """`lift` is the height in pixels that the toolbar takes from the lowest panes."""
+    layer, overlaid = imgui.get_background_draw_list(), len(panes) > 1 and panes[0][1] is panes[1][1]
+    bottom, top = (
+        max(viewport.rect.y + viewport.rect.height for _, viewport in panes),
+        panes[0][1].rect.y + px(8),
+    )
+    for index, (frame_view, viewport) in enumerate(panes):
+        x, y, width, height = rect = viewport.rect
+        top = _card(frame_view, rect, top if overlaid else y, brief=overlaid)
+        layer.push_clip_rect((x, y), (x + width, y + height))
+        _grab_marker(layer, frame_view, viewport)
+        if 1 < len(frame_view.appearances) <= _MOST_NAMES and not (overlaid and index):
+            _names(layer, frame_view, viewport)
+        if frame_view.drawing.legend and not (overlaid and index):
+            _legend(layer, frame_view.drawing.legend, rect, toolbar_height if y + height == bottom else 0.0)
+        if len(panes) > 1 and not overlaid:
+            layer.add_rect((x, y), (x + width, y + height), packed(theme.PANEL), thickness=px(2))
+            layer.add_rect_filled(
+                (x + 1, y), (x + width - 1, y + px(6 if index == focus else 3)), packed(frame_view.colour)
+            )
+        layer.pop_clip_rect()

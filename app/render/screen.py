@@ -1,0 +1,88 @@
+"""A framebuffer with panes on it and ImGui over them. The window and `drapelab render` share it."""
+
+from collections.abc import Sequence
+
+import moderngl
+from imgui_bundle import imgui, implot
+from PIL import Image
+
+from drapelab.app.render import theme
+from drapelab.app.render.imgui_renderer import ImguiRenderer
+from drapelab.app.render.overlays import CARD_HEIGHT
+from drapelab.app.render.quality import Quality
+from drapelab.app.render.renderer import Renderer
+from drapelab.app.session.comparison import PublishedFrame
+from drapelab.app.view.camera import Camera, Rect, Viewport, split
+from drapelab.app.view.colours import from_hex
+from drapelab.app.view.frame_view import FrameView
+from drapelab.app.view.overlay import merged
+
+_BACKGROUND = (*from_hex(theme.PANEL).tolist(), 1.0)  # also behind the panel, which draws none of its own
+
+
+def arrange(
+    published: PublishedFrame, camera: Camera, area: Rect, toolbar_height: float
+) -> list[tuple[FrameView, Viewport]]:
+    """`lift` is the height in pixels that a toolbar covers at the bottom of the area."""
+    card = theme.px(CARD_HEIGHT)
+    if published.mode.overlay:
+        viewport = camera.through(area, (card / 2, toolbar_height))
+        return [(frame_view, viewport) for frame_view in published.frame_views]
+    rects = split(area, len(published.frame_views), camera, (card, toolbar_height))
+    stacked = rects[0].height < area.height
+    inset = (card / 3, toolbar_height / 3) if stacked else (card / 2, toolbar_height)
+    return [
+        (frame_view, camera.through(rect, inset))
+        for frame_view, rect in zip(published.frame_views, rects, strict=True)
+    ]
+
+
+class Screen:
+    def __init__(self, gl: moderngl.Context, target: moderngl.Framebuffer, scale: float) -> None:
+        self._gl, self._target, self.size = gl, target, (1, 1)
+        gl.gc_mode = "context_gc"  # objects may be dropped on any thread, and are released in `finish`
+        self._context = imgui.create_context()
+        imgui.set_current_context(self._context)
+        self._plot_context = implot.create_context()
+        implot.set_current_context(self._plot_context)
+        theme.apply(scale)
+        self._imgui = ImguiRenderer(gl)
+        self._renderer: Renderer | None = None
+
+    def close(self) -> None:
+        implot.destroy_context(self._plot_context)
+        imgui.destroy_context(self._context)
+
+    def begin(self, size: tuple[int, int], seconds: float) -> None:
+        """`seconds` have passed since the frame before."""
+        io, self.size = imgui.get_io(), size
+        io.display_size, io.delta_time = imgui.ImVec2(*size), max(seconds, 1e-4)
+        imgui.new_frame()
+        self._clear()
+
+    def _clear(self) -> None:
+        self._target.use()
+        self._target.scissor = (0, 0, *self.size)
+        self._target.clear(*_BACKGROUND)
+
+    def draw_panes(self, panes: Sequence[tuple[FrameView, Viewport]], quality: Quality) -> None:
+        if self._renderer is None or self._renderer.quality != quality:
+            self._renderer = Renderer(self._gl, quality)
+        if len(panes) > 1 and panes[0][1] is panes[1][1]:
+            panes = [(merged([frame_view for frame_view, _ in panes]), panes[0][1])]
+        self._renderer.draw(self._target, self.size, _BACKGROUND, panes)
+
+    def refresh(self, panes: Sequence[tuple[FrameView, Viewport]], quality: Quality) -> None:
+        """A whole frame with new panes, under the controls as they were last drawn."""
+        self._clear()
+        self.draw_panes(panes, quality)
+        self._imgui.draw(self._target, self.size)
+
+    def finish(self) -> None:
+        self._imgui.end_frame(self.size[1])
+        self._imgui.draw(self._target, self.size)
+        self._gl.gc()
+
+    def image(self) -> Image.Image:
+        pixels = self._target.read((0, 0, *self.size))
+        return Image.frombytes("RGB", self.size, pixels).transpose(Image.Transpose.FLIP_TOP_BOTTOM)

@@ -1,0 +1,110 @@
+"""What the reference has found out about the panes, for as long as it holds."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from drapelab.app.session import commands
+from drapelab.app.session.pane import Pane
+from drapelab.app.session.panes import Panes
+from drapelab.app.view.drawing import ScalarField
+from drapelab.app.view.frame_view import AnalysisResult
+from drapelab.app.view.mode import Mode
+from drapelab.app.view.numbers import plain
+from drapelab.scenes.analysis import accuracy
+from drapelab.scenes.analysis.accuracy import Answer
+from drapelab.scenes.analysis.microscope import Dissection, dissect
+from drapelab.solver.methods import METHODS
+
+ERROR_DECADES = (-4, 2)  # mm, the same in every pane and scene
+_TRACED_DECADES = 6
+_TITLES = {"frame": "Error of this frame", "rest": "From equilibrium"}
+
+Progress = Callable[[float], None]
+
+
+def _part(on_progress: Progress, index: int, count: int) -> Progress:
+    return lambda share: on_progress((index + share) / count)
+
+
+class Analyses:
+    def __init__(self, panes: Panes) -> None:
+        self._panes = panes
+        self.forget()
+
+    def forget(self) -> None:
+        self._answers: list[Answer] = []
+        self._dissections: list[Dissection] = []
+
+    def note(self, edit: commands.Edit | None) -> None:
+        """An edit, or else a step. An equilibrium outlasts steps and changes of budget."""
+        answers = self._answers
+        self.forget()
+        is_budget = isinstance(edit, commands.Set) and all(key.startswith("solver.") for key in edit.changes)
+        if edit is None or is_budget:
+            self.show([answer for answer in answers if answer.against == "rest"])
+
+    @property
+    def against(self) -> str | None:
+        return self._answers[0].against if self._answers else None
+
+    def solve(self, against: str, on_progress: Progress) -> list[Answer]:
+        return [
+            accuracy.answer_for(pane.run, against, _part(on_progress, index, len(self._panes)))
+            for index, pane in enumerate(self._panes)
+        ]
+
+    def show(self, answers: list[Answer]) -> None:
+        fit = all(answer.fits(pane.run) for answer, pane in zip(answers, self._panes, strict=False))
+        self._answers = answers if fit else []
+
+    def dissect(self, on_progress: Progress) -> None:
+        self._dissections = self._dissections or [
+            dissect(pane.run, _part(on_progress, index, len(self._panes)))
+            for index, pane in enumerate(self._panes)
+        ]
+
+    def cheapest(self, error_mm: float, on_progress: Progress) -> tuple[dict[str, int], str]:
+        """The keys that give each pane's method its cheapest budget within an error, and a sentence."""
+        methods = list(dict.fromkeys(p.method for p in self._panes if p.method in METHODS)) or list(METHODS)
+        found = accuracy.frame_errors(self._panes.main.run, methods, on_progress)
+        changes, verdicts = {}, []
+        for method in methods:
+            if best := found.cheapest(method, error_mm):
+                changes[f"solver.{method}.substeps"] = best.substeps
+                changes[f"solver.{method}.iterations"] = best.iterations
+            verdicts.append(f"{method.upper()} {found.verdict(method, error_mm)}")
+        return changes, f"Within {error_mm:g} mm over this frame: {'; '.join(verdicts)}."
+
+    def results(self, mode: Mode) -> list[AnalysisResult]:
+        """For each pane. What they would all remark, only the first does."""
+        first, *rest = self._results(mode)
+        return [first, *(each._replace(remark="") if each.remark == first.remark else each for each in rest)]
+
+    def _results(self, mode: Mode) -> list[AnalysisResult]:
+        if mode.iteration is not None and self._dissections:
+            return [self._under_microscope(each, mode.iteration, mode.traces) for each in self._dissections]
+        if self._answers:
+            return [_against(*pair) for pair in zip(self._answers, self._panes, strict=True)]
+        return [AnalysisResult()] * len(self._panes)
+
+    def _under_microscope(self, dissection: Dissection, iteration: int, traces: str) -> AnalysisResult:
+        traces = traces if all(each.answer is not None for each in self._dissections) else "correction"
+        iteration = min(iteration, len(dissection.iterates) - 1)
+        largest = max(each.curves[traces].max(initial=0) for each in self._dissections)
+        top = int(np.ceil(np.log10(max(largest, 1e-6)) + 0.3))
+        field = ScalarField(
+            f"{traces.capitalize()}, mm",
+            dissection.millimetres(traces, iteration),
+            (top - _TRACED_DECADES, top),
+        )
+        x, curve = dissection.iterates[iteration], (traces, dissection.curves[traces])
+        return AnalysisResult(x=x, field=field, curve=curve, remark=dissection.remark)
+
+
+def _against(answer: Answer, pane: Pane) -> AnalysisResult:
+    errors = answer.millimetres(pane.run)
+    rms, largest = answer.sum_up(errors)
+    line = f"{_TITLES[answer.against]}: {plain(rms)} mm rms, {plain(largest)} at most"
+    field = ScalarField("Error, mm", errors, ERROR_DECADES)
+    return AnalysisResult(field=field, ghost=answer.x, line=line, remark=answer.remark)

@@ -1,0 +1,186 @@
+"""One method's run of the scene: steps it, times it and takes pictures of it."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from drapelab.app.session.commands import Handle
+from drapelab.app.session.readings import STRIDE, Readings, due
+from drapelab.app.view.appearance import (
+    Appearance,
+    RenderMesh,
+    appearance_key,
+    appearances_of,
+    collider_meshes_of,
+)
+from drapelab.app.view.drawing import draw_bodies, needs_rows
+from drapelab.app.view.environment import Environment
+from drapelab.app.view.frame_view import AnalysisResult, FrameView
+from drapelab.app.view.mode import Mode
+from drapelab.scenes.analysis.fabric_tests import readouts_of
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.diagnostics.forces import grab_force
+from drapelab.solver.engine import Engine
+from drapelab.solver.methods import SOLVERS
+from drapelab.solver.model.model import Model
+from drapelab.solver.terms.grab import held_point
+
+_SMOOTHING = 0.08  # share of the newest frame in the step time shown
+_REPEAT_COLOURS = ("#ee7fd2", "#efe063", "#ff7468")  # of panes whose method an earlier one has
+
+
+def _label_and_colour(methods: Sequence[str], index: int) -> tuple[str, str]:
+    """A pane's label and colour."""
+    method, repeats = methods[index], [at for at, each in enumerate(methods) if each in methods[:at]]
+    if index not in repeats:
+        return method.upper(), SOLVERS[method].colour
+    return f"{method.upper()} {methods[: index + 1].count(method)}", _REPEAT_COLOURS[repeats.index(index)]
+
+
+class Pane:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.step_seconds = 0.0  # of the solver alone, in the latest frame
+        self._step_ms: float | None = None
+        self.recent_ms: deque[float] = deque(maxlen=30)  # of frames at the current budget
+        self._timed = run.engine.plan.budget, run.engine.device
+        self._contact_ms, self._readings = 0.0, Readings()
+        self._compiled_model: Model | None = None  # once its kernels have been compiled
+        self._prepared: object = None
+        self._contacts = np.zeros((0, 3))
+        self._appearances: tuple[object, list[Appearance], dict[int, RenderMesh]] = None, [], {}
+
+    @property
+    def method(self) -> str:
+        return self.run.engine.plan.method
+
+    def environment(self) -> Environment:
+        built = self.run.built
+        return Environment(data_of(self.run.scene).camera, built.model, built.start.x)
+
+    def prepare(self, on_kernel: Callable[[str, str], None] | None) -> None:
+        """Compile whatever the current settings need."""
+        self.run.attempt(partial(self._prepare, on_kernel))
+
+    def _prepare(self, on_kernel: Callable[[str, str], None] | None, engine: Engine) -> None:
+        engine.on_kernel = partial(on_kernel, self.method) if on_kernel else None
+        try:
+            if (step := engine.prepare()) is not self._prepared:
+                engine.contact_points()
+        finally:
+            engine.on_kernel = None
+        self._compiled_model, self._prepared = engine.model, step
+
+    def row_of(self, handle: Handle) -> int | None:
+        model, mesh = self.run.built.model, self.run.built.meshes.get(handle.name)
+        if handle.name in model.collider_names:
+            return model.collider_rows[model.collider_names.index(handle.name)].first
+        if handle.name not in model.named or handle.root >= len(model.named[handle.name].rest):
+            return None
+        has_copy = mesh and handle.vertex < len(mesh.local) and mesh.roots[handle.vertex] == handle.root
+        return model.named[handle.name].first + (handle.vertex if has_copy else handle.root)
+
+    def step(self, on_progress: Callable[[float], None], plots: Sequence[str], is_playing: bool) -> None:
+        self.run.engine.keep_targets("residual" in plots)
+        self.run.engine.on_progress = on_progress
+        started = time.thread_time()  # panes share cores, so wall time would blame each for the others
+        engine = self.run.engine  # a tear makes another
+        self.run.step()
+        self.step_seconds = engine.step_seconds
+        self._compiled_model = self.run.built.model  # a tear makes a new one, of the same kernels
+        spent = 1e3 * (time.thread_time() - started if engine.device == "cpu" else engine.step_seconds)
+        if self._timed != (budget := (engine.plan.budget, engine.device)):
+            self._timed = budget
+            self.recent_ms.clear()
+        self.recent_ms.append(spent)
+        weight = max(1 / len(self.recent_ms), _SMOOTHING)
+        self._contact_ms += weight * (spent * engine.contact_share - self._contact_ms)
+        self._step_ms = weight * spent + (1 - weight) * (self._step_ms or 0.0)
+        if names := due(plots, engine.host_state.frame) if is_playing else plots:
+            self._readings.take(self.run.engine, names)
+
+    def frame_view(
+        self,
+        mode: Mode,
+        environment: Environment,
+        methods: Sequence[str],
+        index: int,
+        analysis: AnalysisResult,
+        is_playing: bool = False,
+    ) -> FrameView:
+        return self.run.attempt(
+            lambda _: self._frame_view(
+                mode, environment, _label_and_colour(methods, index), analysis, is_playing
+            )
+        )
+
+    def _frame_view(
+        self,
+        mode: Mode,
+        environment: Environment,
+        label_and_colour: tuple[str, str],
+        analysis: AnalysisResult,
+        is_playing: bool,
+    ) -> FrameView:
+        engine = self.run.engine
+        if self._appearances[0] != (looks := appearance_key(self.run)):
+            self._appearances = looks, appearances_of(self.run), collider_meshes_of(engine.model)
+        _, appearances, collider_meshes = self._appearances
+        if analysis.field or mode.contacts or mode.overlay or needs_rows(mode.view, appearances):
+            engine.fetch()
+        state, frame = engine.host_state, engine.resident
+        if frame:
+            x, outlines = (
+                frame.known_positions(len(state.x)),
+                [np.array([*product(*box.T)]) for box in frame.boxes],
+            )
+        else:
+            x = state.x[:, :3].copy() if analysis.x is None else analysis.x
+            outlines = [x[appearance.body.rows] for appearance in appearances]
+        if engine.model is not self._compiled_model or frame:
+            self._contacts = np.zeros((0, 3))
+        elif mode.contacts or not is_playing or state.frame % STRIDE == 0:  # else only their count is shown
+            self._contacts = engine.contact_points()
+        contacts = self._contacts
+        drawing = draw_bodies(mode.view, engine, appearances, x, analysis.field)
+        if analysis.ghost is not None:
+            drawing.add_ghost(appearances, analysis.ghost)
+        drawing.add_collider_meshes(collider_meshes, engine.model.colliders, x)
+        drawing.add_links(engine.model, x, environment.radius)
+        if mode.contacts:
+            drawing.add_contacts(
+                contacts, min((each.spacing for each in appearances), default=0.05 * environment.radius)
+            )
+        remarks = [*(self.run.remarks() if engine.model is self._compiled_model else ()), analysis.remark]
+        return FrameView(
+            *label_and_colour,
+            scene=self.run.scene,
+            method=self.method,
+            device=engine.device,
+            budget=engine.plan.budget,
+            frame=state.frame,
+            time=state.time,
+            step_ms=self._step_ms,
+            strain=engine.edge_strain(),
+            contacts=frame.contacts if frame else len(contacts),
+            contact_ms=self._contact_ms,
+            remark=" ".join(dict.fromkeys(remarks)).strip(),
+            read_positions=frame.positions if frame else lambda: x,
+            outlines=outlines,
+            pinned=state.pinned.copy(),
+            grab=(state.grab.particle, state.grab.target, held_point(engine.model, x, state.grab))
+            if state.grab
+            else None,
+            grab_force=float(np.linalg.norm(grab_force(engine))),
+            appearances=appearances,
+            environment=environment.at(engine.model, x),
+            drawing=drawing,
+            readings=self._readings.until(state.time),
+            analysis=analysis,
+            readouts=readouts_of(self.run),
+        )

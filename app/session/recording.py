@@ -1,0 +1,136 @@
+"""A run as a file: its scenes and its edits, in JSON. docs/recordings.md describes it for users."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from drapelab.app.files import relative, replacing
+from drapelab.app.session import commands
+from drapelab.app.session.timeline import MOST_EDITS, Entry
+from drapelab.scenes.errors import MeshError, SceneError, shown, unknown
+from drapelab.scenes.mesh.library import Library
+from drapelab.scenes.schema.scene import Scene, data_of, library_of, make_scene, raw_of, read_text, with_raw
+from drapelab.solver.model.parameters import Parameters
+
+FORMAT = 1
+SUFFIX = ".drape"
+_KIND = "drapelab recording"
+_EDITS: dict[str, Any] = {
+    "set": commands.Set,
+    "methods": commands.UseMethods,
+    "grab": commands.Grab,
+    "release": commands.Release,
+    "pin": commands.TogglePin,
+    "insert": commands.Insert,
+    "remove": commands.Remove,
+    "cut": commands.Cut,
+}
+_NAMES = {kind: name for name, kind in _EDITS.items()}
+
+Frame = Annotated[int, Field(ge=0, le=10**9, strict=True)]
+
+
+class Recording(NamedTuple):
+    written: Scene  # PBD takes its k at this one's budget
+    scenes: list[Scene]  # of each pane at the start; they differ only in `solver`
+    entries: list[Entry]
+    frames: int
+
+
+class _Stored(Parameters):
+    kind: str
+    format: Annotated[int, Field(ge=1, strict=True)]
+    frames: Frame
+    folder: str = "."
+    meshes: dict[str, str] = Field(default_factory=dict)
+    written: dict[str, Any]
+    scene: dict[str, Any]
+    panes: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=commands.MOST_PANES)]
+    edits: Annotated[list[tuple[Frame, str, dict[str, Any]]], Field(max_length=MOST_EDITS)]
+
+
+def is_recording(source: str) -> bool:
+    return source.lower().endswith(SUFFIX)
+
+
+def _mesh_names(recording: Recording) -> set[str]:
+    scenes = recording.written, recording.scenes[0]
+    names = {entry.mesh for scene in scenes for entry in data_of(scene).imported.values()}
+    names |= {edit.keys.get("mesh") for _, edit in recording.entries if isinstance(edit, commands.Insert)}
+    return {name for name in names if name}
+
+
+def _library(stored: _Stored, source: str) -> Library:
+    library = Library(Path(source).expanduser().parent / stored.folder)
+    for name, digest in stored.meshes.items():
+        try:
+            if library.open(name).digest != digest:
+                raise MeshError("has changed since the recording was made")
+        except MeshError as error:
+            raise SceneError(f"{source}: {library.locate(name)} {error}") from None
+    return library
+
+
+def write_recording(recording: Recording, path: Path) -> None:
+    library = library_of(recording.scenes[0])
+    stored = {
+        "kind": _KIND,
+        "format": FORMAT,
+        "frames": recording.frames,
+        "folder": relative(library.folder, path.parent),
+        "meshes": {name: library.open(name).digest for name in _mesh_names(recording)},
+        "written": raw_of(recording.written),
+        "scene": raw_of(recording.scenes[0]),
+        "panes": [raw_of(scene).get("solver", {}) for scene in recording.scenes],
+        "edits": [(at, _NAMES[type(edit)], dataclasses.asdict(edit)) for at, edit in recording.entries],
+    }
+    with replacing(path) as file:
+        file.write(json.dumps(stored).encode())
+
+
+def _damaged(source: str, where: object, problem: str) -> SceneError:
+    return SceneError(f"{source}: the recording is damaged at {where}: {problem}")
+
+
+def _checked(adapter: TypeAdapter[Any], value: object, source: str, *place: object) -> Any:
+    try:
+        return adapter.validate_python(value)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        raise _damaged(source, ".".join(map(str, (*place, *error["loc"]))), error["msg"].lower()) from None
+
+
+def _entries(stored: _Stored, source: str) -> list[Entry]:
+    strict = ConfigDict(extra="forbid", allow_inf_nan=False)
+    adapters: dict[str, Any] = {
+        name: TypeAdapter(kind | None, config=strict) for name, kind in _EDITS.items()
+    }
+    entries: list[Entry] = []
+    for index, (frame, name, fields) in enumerate(stored.edits):
+        if name not in _EDITS:
+            raise _damaged(source, f"edits.{index}", unknown("edit", name, _EDITS))
+        if frame > stored.frames or (entries and frame < entries[-1][0]):
+            raise _damaged(source, f"edits.{index}", f"frame {frame} is out of order")
+        entries.append((frame, _checked(adapters[name], fields, source, "edits", index)))
+    return entries
+
+
+def read_recording(source: str) -> Recording:
+    text = read_text(Path(source).expanduser(), source)
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SceneError(f"{source}: the recording is cut short, or is not one ({error})") from None
+    if not isinstance(found, dict) or found.get("kind") != _KIND:
+        raise SceneError(f"{source}: not a Drapelab recording")
+    if isinstance(version := found.get("format"), int) and version > FORMAT:
+        raise SceneError(
+            f"{source}: this version reads format {FORMAT}, not {shown(version)}; upgrade Drapelab"
+        )
+    stored = _checked(TypeAdapter(_Stored), found, source)
+    written = make_scene(stored.written, source, _library(stored, source))
+    scenes = [with_raw(written, stored.scene | {"solver": solver}) for solver in stored.panes]
+    return Recording(written, scenes, _entries(stored, source), stored.frames)

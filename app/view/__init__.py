@@ -1,0 +1,1 @@
+"""What a pane shows, as plain arrays: the camera, picking, and the shapes to draw. It uses no OpenGL."""

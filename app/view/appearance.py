@@ -1,0 +1,217 @@
+"""What stays the same about a body's looks from frame to frame."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from drapelab.app.view import colours
+from drapelab.scenes.mesh.library import FromFile
+from drapelab.scenes.mesh.mesh import Mesh
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.bodies import Deformable
+from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.model.colliders import Collider
+from drapelab.solver.model.model import DeformableBody, Model
+from drapelab.solver.simd.cache import compiled
+
+PALETTE = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
+COLLIDER_COLOUR = "#8d939e"
+_CREASE = np.cos(np.radians(40))
+_FLAT = 0.1  # a sheet's depth over its width
+_MOST_CHECKS = 14  # repeats of the pattern along a finely meshed cloth
+_STEEL_DENSITY = 7800.0  # kg/m³: weights are drawn as steel balls
+
+
+def solid_colour(name: str, shape: Collider, is_rigid: bool) -> np.ndarray:
+    """A rigid body's goes by its name, so that it keeps it when others come and go."""
+    return colours.from_hex(
+        shape.colour or (PALETTE[sum(name.encode()) % len(PALETTE)] if is_rigid else COLLIDER_COLOUR)
+    )
+
+
+def body_colour(index: int, entry: Deformable) -> np.ndarray:
+    return colours.from_hex(entry.colour or PALETTE[index % len(PALETTE)])
+
+
+def _face_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """(3, triangles), as long as twice the area."""
+    a, b, c = (np.take(points, corner, axis=0).T for corner in triangles.T)
+    return np.cross(b - a, c - a, axis=0)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.sqrt((vectors * vectors).sum(axis=0)) + 1e-30)
+
+
+@compiled
+def _sum_normals(points: np.ndarray, triangles: np.ndarray, normals: np.ndarray) -> None:
+    for a, b, c in triangles:
+        for axis in range(3):
+            p, q = (axis + 1) % 3, (axis + 2) % 3
+            part = (points[b, p] - points[a, p]) * (points[c, q] - points[a, q])
+            part -= (points[b, q] - points[a, q]) * (points[c, p] - points[a, p])
+            normals[a, axis] += part
+            normals[b, axis] += part
+            normals[c, axis] += part
+
+
+def vertex_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    normals = np.zeros(points.shape)
+    _sum_normals(np.require(points, float, ("C", "W")), np.require(triangles, np.int64, ("C", "W")), normals)
+    return normals / (np.sqrt(np.einsum("nx,nx->n", normals, normals))[:, None] + 1e-30)
+
+
+@dataclass(frozen=True, eq=False)
+class RenderMesh:
+    """Triangles to draw. Its vertices repeat along sharp edges, and again along a texture's seams."""
+
+    section: str
+    rows: np.ndarray  # (n,) of the state, or (n, 4) that `weights` blends
+    triangles: np.ndarray  # (T, 3) into `rows`
+    pattern: np.ndarray  # (m, 3) float32 rest position in repeats of the check, or place in the image
+    weights: np.ndarray | None = None
+    seams: tuple[np.ndarray, np.ndarray] | None = None  # (m,) into `rows`, and (T, 3) into those
+    image: np.ndarray | None = None
+
+    @property
+    def drawn(self) -> np.ndarray:
+        return (self.seams[1] if self.seams else self.triangles).astype(np.int32)
+
+    def gather(self, values: np.ndarray) -> np.ndarray:
+        """From the rows of the state."""
+        picked = np.take(values, self.rows, axis=0)
+        return picked if self.weights is None else np.einsum("nc,ncx->nx", self.weights, picked)
+
+    @staticmethod
+    def loose(rows: np.ndarray) -> "RenderMesh":
+        """Separate flat triangles, one for every three rows."""
+        return RenderMesh(
+            "soft", rows, np.arange(len(rows)).reshape(-1, 3), np.zeros((len(rows), 3), np.float32)
+        )
+
+    @staticmethod
+    def of(mesh: Mesh, first: int, look: str = "", textured: bool = True) -> "RenderMesh":
+        rider = mesh.rider
+        local, triangles = (
+            (rider.carry(mesh.local), rider.triangles) if rider else (mesh.local, mesh.triangles)
+        )
+        vertices, triangles = creased(local, triangles, smooth=mesh.section == "cloth")
+        rows, weights = (rider.corners[vertices], rider.weights[vertices]) if rider else (vertices, None)
+        section = look or mesh.section
+        if not (textured and mesh.finish and mesh.finish.image is not None):
+            return RenderMesh(section, rows + first, triangles, _checks(mesh, local, vertices), weights)
+        copies, uv, drawn = mesh.finish.unwelded(triangles)
+        pattern = np.pad(uv, ((0, 0), (0, 1))).astype(np.float32)
+        return RenderMesh(
+            section, rows + first, triangles, pattern, weights, (copies, drawn), mesh.finish.image
+        )
+
+
+def creased(local: np.ndarray, triangles: np.ndarray, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices, repeated at sharp edges, and the triangles into them."""
+    faces = _unit(_face_normals(local, triangles)).T
+    agreement = np.einsum("tcx,tx->tc", vertex_normals(local, triangles)[triangles], faces)
+    sharp = np.zeros(len(local), bool)
+    sharp[triangles[agreement < _CREASE]] = not smooth
+    side = np.concatenate([faces, -faces], axis=1).argmax(axis=1)  # which of a cube's six it faces most
+    keys, triangles = np.unique(triangles * 6 + sharp[triangles] * side[:, None], return_inverse=True)
+    return keys // 6, triangles.reshape(-1, 3)
+
+
+def _checks(mesh: Mesh, local: np.ndarray, vertices: np.ndarray) -> np.ndarray:
+    extent = np.ptp(local, axis=0)
+    checks = np.clip(np.sqrt(mesh.whole_count) / 3.5, 4, _MOST_CHECKS) if mesh.section == "cloth" else 3
+    repeat = np.sqrt(np.sort(extent)[1:].prod()) / checks
+    pattern = (local[vertices] - local.min(axis=0) - extent / 2) / repeat + 0.25
+    if mesh.section != "soft":
+        pattern[:, extent.argmin() if mesh.section == "cloth" else slice(None)] = 0
+    return pattern.astype(np.float32)
+
+
+def _is_cord(mesh: Mesh, edges: np.ndarray) -> np.ndarray:
+    """A net is knotted in diamonds, so the edges along a row of a sheet or a ring of a tube are not drawn."""
+    spans = np.abs(np.subtract(*mesh.local[edges.T]))
+    across = spans[:, 1] if spans[:, 1].any() else spans[:, 2]
+    return across > 1e-9 * spans.max()
+
+
+def _look(mesh: Mesh, entry: Deformable) -> str:
+    """A check is projected flat, so on a garment it would run in rings."""
+    if getattr(entry, "model", "") == "rubber":
+        return "rubber"
+    extent = np.ptp(mesh.local, axis=0)
+    is_garment = (
+        mesh.section == "cloth" and getattr(entry, "mesh", None) and extent.min() > _FLAT * extent.max()
+    )
+    return "plain" if is_garment or getattr(entry, "look", "") == "plain" else ""
+
+
+class Appearance:
+    def __init__(
+        self, body: DeformableBody, mesh: Mesh, entry: Deformable, index: int, scene_size: float
+    ) -> None:
+        self.body, self.colour, self.roots = body, body_colour(index, entry), mesh.roots
+        self.render_mesh = (
+            RenderMesh.of(mesh, body.first, _look(mesh, entry), not entry.colour)
+            if len(mesh.triangles)
+            else None
+        )
+        self.edges = body.edges + body.first
+        self.cords = self.edges[_is_cord(mesh, body.edges)] if getattr(entry, "look", "") == "net" else None
+        self.spacing = body.spacing
+        self._least_radius, self._has_rider = 0.003 * scene_size, mesh.rider is not None
+        self.weighted = np.flatnonzero(body.added_mass)
+        steel = np.cbrt(body.added_mass[self.weighted] / _STEEL_DENSITY * 3 / (4 * np.pi))
+        self.weight_radii = np.clip(steel, 3 * self._least_radius, 35 * self._least_radius)
+
+    @cached_property
+    def ghost(self) -> RenderMesh:
+        assert self.render_mesh
+        return replace(self.render_mesh, section="ghost", image=None)
+
+    @property
+    def rope_radius(self) -> float:
+        return max(self.body.material.thickness / 2, self._least_radius)
+
+    @property
+    def overhang(self) -> float:
+        """Metres that anything drawn may reach past the vertices."""
+        return float(
+            self.weight_radii.max(
+                initial=max(self.pin_radius, self.spacing * (1 if self._has_rider else 1 / 3))
+            )
+        )
+
+    @property
+    def pin_radius(self) -> float:
+        return 1.6 * (self._least_radius if self.render_mesh else self.rope_radius)
+
+
+def collider_meshes_of(model: Model) -> dict[int, RenderMesh]:
+    """The skins of the mesh colliders, by their index."""
+    collider_meshes = {}
+    for index, (part, collider) in enumerate(zip(model.collider_rows, model.colliders, strict=True)):
+        if len(part.triangles):
+            finish = collider.file.finish if isinstance(collider, FromFile) and collider.mesh else None
+            mesh = Mesh("collider", model.rest[part.rows], part.triangles, part.triangles, finish=finish)
+            collider_meshes[index] = RenderMesh.of(mesh, part.first, textured=not collider.colour)
+    return collider_meshes
+
+
+def appearance_key(run: Run) -> list[object]:
+    """Equal for as long as the figures and the shells stay the same."""
+    entries, model = data_of(run.scene).bodies.values(), run.built.model
+    styles = [(entry.colour, getattr(entry, "look", "")) for entry in entries]
+    return [model, styles, [collider.colour for collider in model.colliders]]
+
+
+def appearances_of(run: Run) -> list[Appearance]:
+    model, meshes, entries = run.built.model, run.built.meshes, data_of(run.scene).bodies
+    if not model.bodies:
+        return []
+    size = float(np.linalg.norm(np.ptp(np.concatenate([body.rest for body in model.bodies]), axis=0)))
+    return [
+        Appearance(body, meshes[body.name], entries[body.name], index, size)
+        for index, body in enumerate(model.bodies)
+    ]

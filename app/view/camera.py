@@ -1,0 +1,145 @@
+"""An orbiting camera, and the rectangles of the screen that look through it."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from drapelab.app.view.environment import Environment
+
+_STANDOFF = 4.2  # distance over the radius of what is framed: a mild, portrait-like perspective
+_MARGIN = 1.14
+
+
+class Rect(NamedTuple):
+    """Pixels from the top left."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def holds(self, point: np.ndarray) -> bool:
+        return bool(0 <= point[0] - self.x < self.width and 0 <= point[1] - self.y < self.height)
+
+
+def look_along(forward: np.ndarray) -> np.ndarray:
+    """Right, up and backward, as rows."""
+    right = np.cross(forward, [0.0, 1.0, 0.0])
+    right /= np.linalg.norm(right)
+    return np.array([right, np.cross(right, forward), -forward])
+
+
+def direction(yaw: float, pitch: float) -> np.ndarray:
+    """Degrees round from +z, and above the horizon."""
+    yaw, pitch = np.radians([yaw, pitch])
+    return np.array([np.sin(yaw) * np.cos(pitch), np.sin(pitch), np.cos(yaw) * np.cos(pitch)])
+
+
+class Camera:
+    """`spread` holds the tangents of the half angles, across and up, that any pane must show."""
+
+    def __init__(self, environment: Environment) -> None:
+        self.yaw, self.pitch = environment.camera.yaw, environment.camera.pitch
+        self.frame(environment.framing_points)
+        if environment.camera.target is not None:
+            self.target = np.array(environment.camera.target)
+        if environment.camera.radius is not None:
+            self.distance, self.spread = _STANDOFF * environment.camera.radius, np.full(2, 1 / _STANDOFF)
+
+    def frame(self, points: np.ndarray) -> None:
+        axes = self.axes
+        seen = points @ axes.T
+        self.target = (seen.min(axis=0) + seen.max(axis=0)) / 2 @ axes
+        self.size = max(float(np.linalg.norm(points - self.target, axis=1).max()), 1e-6)
+        self.distance = _STANDOFF * self.size
+        seen = (points - self.eye) @ axes.T
+        slopes = seen[:, :2] / -seen[:, 2:]
+        low, high = slopes.min(axis=0), slopes.max(axis=0)
+        self.target += (low + high) / 2 * self.distance @ axes[:2]
+        self.spread = np.maximum((high - low) / 2 * _MARGIN, 0.3 / _STANDOFF)
+
+    @property
+    def axes(self) -> np.ndarray:
+        return look_along(-direction(self.yaw, self.pitch))
+
+    @property
+    def eye(self) -> np.ndarray:
+        return self.target + self.distance * direction(self.yaw, self.pitch)
+
+    def orbit(self, degrees: np.ndarray) -> None:
+        self.yaw -= float(degrees[0])
+        self.pitch = float(np.clip(self.pitch + degrees[1], -89, 89))
+
+    def zoom(self, factor: float) -> None:
+        self.distance = float(np.clip(self.distance * factor, 0.05 * self.size, 100 * self.size))
+
+    def pixel_size(self, width: float, height: float) -> float:
+        """Metres at a distance of one metre, in a pane of that many pixels."""
+        return float(2 * (self.spread / (max(width, 1), max(height, 1))).max())
+
+    def through(self, rect: Rect, inset: tuple[float, float] = (0, 0)) -> "Viewport":
+        """The scene fits between the overlays that take `inset` pixels at the top and the bottom."""
+        top, bottom = (min(side, rect.height / 4) for side in inset)
+        centre = np.array([rect.x + rect.width / 2, rect.y + (top + rect.height - bottom) / 2])
+        pixel_size = self.pixel_size(rect.width, rect.height - top - bottom)
+        return Viewport(rect, centre, self.eye, self.axes, pixel_size, self.distance)
+
+
+@dataclass(frozen=True)
+class Viewport:
+    """The camera as one pane sees it."""
+
+    rect: Rect
+    centre: np.ndarray  # the pixel that the camera points at
+    eye: np.ndarray
+    axes: np.ndarray
+    pixel_size: float
+    distance: float
+
+    def ray(self, pixel: np.ndarray) -> np.ndarray:
+        """Scaled to advance one metre in depth."""
+        across, down = (pixel - self.centre) * self.pixel_size
+        return np.array([across, -down, -1.0]) @ self.axes
+
+    def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pixels, and depths in m. A point behind the eye has a negative depth and no meaningful pixel."""
+        seen = (points - self.eye) @ self.axes.T
+        depth = -seen[..., 2]
+        scale = self.pixel_size * np.maximum(depth, 1e-9)[..., None]
+        return self.centre + seen[..., :2] * (1, -1) / scale, depth
+
+    @property
+    def view_projection(self) -> np.ndarray:
+        near, far = 0.02 * self.distance, 200 * self.distance
+        size = np.maximum(self.rect[2:], 1)
+        across, up = 2 / (self.pixel_size * size)
+        right, down = 2 * (self.centre - self.rect[:2]) / size - 1
+        projection = np.array(
+            [
+                [across, 0, -right, 0],
+                [0, up, down, 0],
+                [0, 0, (far + near) / (near - far), 2 * far * near / (near - far)],
+                [0, 0, -1, 0],
+            ]
+        )
+        return projection @ placement(self.axes, self.eye)
+
+
+def placement(axes: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """The 4×4 matrix that measures a point from `origin` along the rows of `axes`."""
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = axes, -axes @ origin
+    return matrix
+
+
+def split(area: Rect, count: int, camera: Camera, inset: tuple[float, float]) -> list[Rect]:
+    """Panes side by side, or stacked if that shows the scene clearly larger."""
+    beside = camera.pixel_size(area.width / count, area.height - sum(inset))
+    stacked = camera.pixel_size(area.width, area.height / count - inset[0] / 2)
+    if stacked < 0.75 * beside:
+        edges = np.linspace(area.y, area.y + area.height, count + 1).astype(int).tolist()
+        return [Rect(area.x, top, area.width, bottom - top) for top, bottom in pairwise(edges)]
+    edges = np.linspace(area.x, area.x + area.width, count + 1).astype(int).tolist()
+    return [Rect(left, area.y, right - left, area.height) for left, right in pairwise(edges)]

@@ -1,0 +1,235 @@
+"""The ways to look at a body. Each turns positions into shapes for the renderer, with no OpenGL."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from drapelab.app.view import colours
+from drapelab.app.view.appearance import COLLIDER_COLOUR, Appearance, RenderMesh, vertex_normals
+from drapelab.scenes.mesh.topology import surface
+from drapelab.solver.engine import Engine
+from drapelab.solver.gpu.coverage import MOST_ROWS
+from drapelab.solver.methods.newton.reference import Reference
+from drapelab.solver.model.colliders import Collider
+from drapelab.solver.model.model import Model
+
+if TYPE_CHECKING:
+    from drapelab.solver.gpu.device import DeviceArray
+
+STRAIN_DECADES = (-2, 2)  # %, the same in every pane and scene
+_SHRINK = 0.72  # of an element about its centre, so that its neighbours show
+_CONTACT = colours.from_hex("#3dffd0")
+_PIN, _STEEL = colours.from_hex("#ffd166"), colours.from_hex("#aab2c0")
+
+
+class Surface(NamedTuple):
+    render_mesh: RenderMesh
+    vertices: "np.ndarray | DeviceArray"  # (n, 9) float32 position, normal and paint
+
+    @property
+    def array(self) -> np.ndarray:
+        return self.vertices if isinstance(self.vertices, np.ndarray) else self.vertices.read()
+
+
+class Legend(NamedTuple):
+    title: str
+    swatches: np.ndarray  # (n, 3), left to right
+    ticks: tuple[str, ...]  # evenly spaced; none when the swatches are classes
+
+
+class ScalarField(NamedTuple):
+    """A quantity to colour the bodies by, on a logarithmic scale."""
+
+    title: str
+    values: np.ndarray  # for each row of the state
+    decades: tuple[int, int]
+
+
+@dataclass
+class Drawing:
+    """Capsules are rows of start, end, radius and paint, listed by the mesh that draws them."""
+
+    surfaces: list[Surface] = field(default_factory=list)
+    capsules: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    legend: Legend | None = None
+    textured: bool = True
+
+    def add_surface(self, render_mesh: RenderMesh, x: np.ndarray, colour: np.ndarray) -> None:
+        vertices = np.empty((len(render_mesh.rows), 9), np.float32)
+        vertices[:, :3] = points = render_mesh.gather(x)
+        vertices[:, 3:6], vertices[:, 6:] = vertex_normals(points, render_mesh.triangles), colour
+        self.surfaces.append(
+            Surface(render_mesh, vertices[render_mesh.seams[0]] if render_mesh.seams else vertices)
+        )
+
+    def add_capsules(
+        self, mesh: str, start: np.ndarray, end: np.ndarray, radius: float | np.ndarray, colour: np.ndarray
+    ) -> None:
+        rows = np.empty((len(start), 10), np.float32)
+        rows[:, :3], rows[:, 3:6], rows[:, 6], rows[:, 7:] = start, end, radius, colour
+        self.capsules.setdefault(mesh, []).append(rows)
+
+    def add_collider_meshes(
+        self, collider_meshes: dict[int, RenderMesh], colliders: Sequence[Collider], x: np.ndarray
+    ) -> None:
+        for index, render_mesh in collider_meshes.items():
+            if colliders[index].visible:
+                self.add_surface(render_mesh, x, colours.from_hex(colliders[index].colour or COLLIDER_COLOUR))
+
+    def add_links(self, model: Model, x: np.ndarray, size: float) -> None:
+        """Spans, a cord for each distance joint, and a stud for any other joint of a rigid body."""
+        for span, (start, end) in zip(
+            model.spans().values(), model.span_ends()[:, 0].reshape(-1, 2), strict=True
+        ):
+            if span.visible:
+                colour = colours.from_hex(span.colour or COLLIDER_COLOUR)
+                self.add_capsules("round", x[[start]], x[[end]], span.radius, colour)
+        for joint in model.joints:
+            if joint.law.kind == "distance":
+                self.add_capsules(
+                    "round", model.locate(joint.body, x), model.locate(joint.to, x), 0.003 * size, _STEEL
+                )
+            elif joint.body.vertices is None:
+                at = model.locate(joint.body, x)
+                self.add_capsules("round", at, at, 0.008 * size, _STEEL)
+
+    def add_ghost(self, appearances: list[Appearance], x: np.ndarray) -> None:
+        colour = colours.from_hex(Reference.colour)
+        for appearance in appearances:
+            if appearance.render_mesh:
+                self.add_surface(appearance.ghost, x, colour)
+            else:
+                start, end = x[appearance.edges.T]
+                self.add_capsules("cord", start, end, 0.3 * appearance.rope_radius, colour)
+
+    def add_contacts(self, points: np.ndarray, spacing: float) -> None:
+        self.add_capsules("mark", points, points, 0.2 * spacing, _CONTACT)
+
+    def add_body(self, appearance: Appearance, x: np.ndarray, colour: np.ndarray) -> None:
+        """`paint` has a colour for each row of the state, or is one colour broadcast over them."""
+        if appearance.cords is not None:
+            start, end = appearance.cords.T
+            self.add_capsules("cord", x[start], x[end], 0.7 * appearance.rope_radius, colour[end])
+            return
+        if appearance.render_mesh:
+            self.add_surface(
+                appearance.render_mesh,
+                x,
+                appearance.render_mesh.gather(colour) if colour.strides[0] else colour[0],
+            )
+            return
+        start, end = appearance.edges.T
+        chain = not appearance.body.material.bend  # type: ignore[attr-defined]
+        self.add_capsules(
+            "round", x[start], x[end], appearance.rope_radius * (0.4 if chain else 1), colour[end]
+        )
+        if chain:
+            beads = appearance.body.rows
+            self.add_capsules("round", x[beads], x[beads], appearance.rope_radius * 1.2, colour[beads])
+
+
+def _surface(drawing: Drawing, engine: Engine, appearances: list[Appearance], x: np.ndarray) -> None:
+    for appearance in appearances:
+        if engine.resident and (render_mesh := appearance.render_mesh):
+            shape = (
+                render_mesh.rows,
+                render_mesh.weights,
+                render_mesh.triangles,
+                render_mesh.seams[0] if render_mesh.seams else None,
+            )
+            drawing.surfaces.append(
+                Surface(render_mesh, engine.surface(render_mesh, appearance.colour, *shape))
+            )
+        else:
+            drawing.add_body(appearance, x, np.broadcast_to(appearance.colour, x.shape))
+
+
+def _wireframe(drawing: Drawing, engine: Engine, appearances: list[Appearance], x: np.ndarray) -> None:
+    for appearance in appearances:
+        start, end = x[appearance.edges.T]
+        drawing.add_capsules("wire", start, end, 0.02 * appearance.spacing, 0.3 + 0.7 * appearance.colour)
+
+
+def _particles(drawing: Drawing, engine: Engine, appearances: list[Appearance], x: np.ndarray) -> None:
+    for appearance in appearances:
+        points = x[appearance.body.rows]
+        drawing.add_capsules("dot", points, points, 0.25 * appearance.spacing, 0.2 + 0.8 * appearance.colour)
+
+
+def _colour_field(drawing: Drawing, appearances: list[Appearance], x: np.ndarray, field: ScalarField) -> None:
+    low, high = field.decades
+    colour = colours.ramp((np.log10(field.values + 1e-300) - low) / (high - low))
+    for appearance in appearances:
+        drawing.add_body(appearance, x, colour)
+    decades = range(low, high + 1, 1 if high - low < 6 else 2)
+    ticks = tuple(f"{10.0**decade:g}" if abs(decade) < 3 else f"1e{decade}" for decade in decades)
+    drawing.legend = Legend(field.title, colours.RAMP[::8], ticks)
+
+
+def _strain(drawing: Drawing, engine: Engine, appearances: list[Appearance], x: np.ndarray) -> None:
+    _colour_field(
+        drawing,
+        appearances,
+        x,
+        ScalarField("Edge strain, %", 100 * engine.strain.at_particles(engine.state.x), STRAIN_DECADES),
+    )
+
+
+def _colour_classes(drawing: Drawing, engine: Engine, appearances: list[Appearance], x: np.ndarray) -> None:
+    classes = [engine.method.colour_classes(appearance.body) for appearance in appearances]
+    palette = colours.distinct(max(numbers.max() for _, numbers in classes) + 1)
+    for appearance, (rows, numbers) in zip(appearances, classes, strict=True):
+        corners, colour = x[rows], palette[numbers]
+        corners += (corners.mean(axis=1, keepdims=True) - corners) * (1 - _SHRINK)
+        if rows.shape[1] <= 2:
+            mesh, radius = ("dot", 0.33) if rows.shape[1] == 1 else ("wire", 0.1)
+            drawing.add_capsules(mesh, corners[:, 0], corners[:, -1], radius * appearance.spacing, colour)
+            continue
+        faces = np.arange(3) if rows.shape[1] == 3 else surface(np.arange(4)[None]).ravel()
+        render_mesh = RenderMesh.loose((np.arange(len(rows))[:, None] * rows.shape[1] + faces).ravel())
+        drawing.add_surface(render_mesh, corners.reshape(-1, 3), np.repeat(colour, len(faces), axis=0))
+    members = "vertices" if classes[0][0].shape[1] == 1 else "elements"
+    drawing.legend = Legend(f"{len(palette)} colours of {members}", palette, ())
+
+
+class View(NamedTuple):
+    draw: Callable[[Drawing, Engine, list[Appearance], np.ndarray], None]
+    help: str
+
+
+VIEWS = {
+    "surface": View(_surface, "The bodies as they would look. The check shows stretch."),
+    "wireframe": View(_wireframe, "Every edge of the mesh."),
+    "particles": View(_particles, "The vertices, which carry the mass."),
+    "strain": View(_strain, "|length / rest length − 1|, averaged over the edges at each vertex."),
+    "classes": View(_colour_classes, "Colour classes: what shares a colour is solved at the same time."),
+}
+
+
+def needs_rows(view: str, appearances: list[Appearance]) -> bool:
+    """Whether a frame on the GPU must be read back to be drawn."""
+    render_meshes = (appearance.render_mesh for appearance in appearances if appearance.render_mesh)
+    is_plain = view == "surface" and all(appearance.cords is None for appearance in appearances)
+    return not is_plain or any(len(render_mesh.pattern) > MOST_ROWS for render_mesh in render_meshes)
+
+
+def draw_bodies(
+    view: str, engine: Engine, appearances: list[Appearance], x: np.ndarray, field: ScalarField | None
+) -> Drawing:
+    """The bodies, their pins and their weights. A field takes the place of the surface's own colours."""
+    drawing = Drawing()
+    if appearances and field and view == "surface":
+        _colour_field(drawing, appearances, x, field)
+    elif appearances:
+        VIEWS[view].draw(drawing, engine, appearances, x)
+    for rigid in engine.model.rigids:
+        if engine.host_state.pinned[rigid.first]:
+            drawing.add_capsules("mark", x[rigid.rows], x[rigid.rows], 0.3 * rigid.shape.depth, _PIN)
+    for appearance in appearances:
+        points, pinned = x[appearance.body.rows], engine.host_state.pinned[appearance.body.rows]
+        drawing.add_capsules("round", points[pinned], points[pinned], appearance.pin_radius, _PIN)
+        weights = points[appearance.weighted]
+        drawing.add_capsules("round", weights, weights, appearance.weight_radii, _STEEL)
+    return drawing

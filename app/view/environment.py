@@ -1,0 +1,122 @@
+"""The setting of a scene: the ground, the other colliders, and the space worth looking at."""
+
+import copy
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from drapelab.scenes.schema.sections import CameraSection
+from drapelab.solver.model.colliders import Collider, Plane, Span
+from drapelab.solver.model.model import ColliderRows, Model
+from drapelab.solver.model.rigid import RigidBody
+from drapelab.solver.simd.algebra import Vec
+
+PLANE_RADIUS = 2  # of the disc that stands for a tilted plane, over the stage's radius
+_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+_TOWARDS_EYE = np.linspace(0, 1, 400)[:, None] ** 2  # shares of a line of sight, densest at its far end
+
+
+class ColliderInstance(NamedTuple):
+    """A visible collider or rigid body, where it now is."""
+
+    name: str
+    collider: Collider
+    part: ColliderRows | RigidBody
+    origin: np.ndarray
+    axes: np.ndarray  # as rows
+    is_ground: bool
+
+    @property
+    def is_rigid(self) -> bool:
+        return isinstance(self.part, RigidBody)
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """For a collider with a field."""
+        local = Vec.of((points - self.origin) @ self.axes.T)
+        return self.collider.distance(local, self.collider.core)[0] - self.collider.convex_radius
+
+    def outline(self) -> np.ndarray:
+        collider = self.collider
+        local = (
+            _CORNERS * np.add(collider.core, collider.convex_radius)
+            if collider.has_field
+            else collider.core_features().points
+        )
+        return local @ self.axes + self.origin
+
+
+class Environment:
+    """The highest level plane is the ground."""
+
+    def __init__(self, camera: CameraSection, model: Model, x: np.ndarray) -> None:
+        self.camera = camera
+        self._place(model, x)
+        rigids = [
+            rigid.rest + _CORNERS * np.add(rigid.shape.core, rigid.shape.convex_radius) @ rigid.shape.axes
+            for rigid in model.rigids
+        ]
+        rest = np.concatenate([*rigids, *(body.rest for body in model.bodies)])
+        low, high = rest.min(axis=0), rest.max(axis=0)
+        centre, size = (low + high) / 2, np.linalg.norm(high - low)
+        # A collider far larger than the bodies, or far from them, is scenery, and should not dwarf them.
+        self._limits = centre - 2 * size, centre + 2 * size
+
+        points = np.concatenate([rest, self.outline()])
+        if self.ground is not None:
+            points[:, 1] = np.maximum(points[:, 1], self.ground)
+            if centre[1] - self.ground < 8 * size:  # near enough that the bodies' fall belongs in the picture
+                points = np.concatenate([points, points * [1, 0, 1] + [0, self.ground, 0]])
+        self.framing_points = points
+        if camera.target is not None and camera.radius is not None:
+            points = np.concatenate(
+                [points, camera.target + camera.radius * np.vstack([np.eye(3), -np.eye(3)])]
+            )
+        self.centre = (points.min(axis=0) + points.max(axis=0)) / 2
+        self.radius = float(np.linalg.norm(points - self.centre, axis=1).max())
+
+    def _place(self, model: Model, x: np.ndarray) -> None:
+        self.instances: list[ColliderInstance] = []
+        rigids: list[tuple[str, Collider, ColliderRows | RigidBody]] = [
+            (rigid.name, rigid.shape, rigid) for rigid in model.rigids
+        ]
+        for name, collider, part in [
+            *zip(model.collider_names, model.colliders, model.collider_rows, strict=True),
+            *rigids,
+        ]:
+            origin = x[part.first, :3]
+            axes = x[part.first + 1 : part.first + ColliderRows.FRAME, :3] - origin
+            level = isinstance(collider, Plane) and not collider.moves and axes[1, 1] > 1 - 1e-9
+            if collider.visible and not isinstance(collider, Span):
+                self.instances.append(ColliderInstance(name, collider, part, origin, axes, level))
+        self.ground = max(
+            (float(instance.origin[1]) for instance in self.instances if instance.is_ground), default=None
+        )
+
+    def at(self, model: Model, x: np.ndarray) -> "Environment":
+        """A copy with the colliders where `x` has them."""
+        moved = copy.copy(self)
+        moved._place(model, x)
+        return moved
+
+    @property
+    def solids(self) -> list[ColliderInstance]:
+        return [instance for instance in self.instances if not isinstance(instance.collider, Plane)]
+
+    def outline(self, whole: bool = False, rigid: bool = False) -> np.ndarray:
+        """Points that span the solids: all of them, or only as far as they matter to the bodies."""
+        instances = [instance for instance in self.solids if instance.is_rigid or not rigid]
+        points = np.concatenate([np.zeros((0, 3)), *(instance.outline() for instance in instances)])
+        return points if whole else np.clip(points, *self._limits)
+
+    def disc_centre(self, plane: ColliderInstance) -> np.ndarray:
+        return self.centre - plane.axes[1] * ((self.centre - plane.origin) @ plane.axes[1])
+
+    def clear_of_solids(self, eye: np.ndarray, point: np.ndarray) -> np.ndarray:
+        """The point, brought towards the eye until it is outside the colliders."""
+        samples = point + (eye - point) * _TOWARDS_EYE
+        inside = np.zeros(len(samples), bool)
+        for instance in self.instances:
+            if instance.collider.has_field and not instance.is_rigid:
+                inside |= instance.distances(samples) < 0
+        return samples[inside.argmin()]

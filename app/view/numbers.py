@@ -1,0 +1,22 @@
+"""Formats numbers for the window and for its messages."""
+
+import math
+
+_PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
+
+
+def plain(value: float) -> str:
+    """Three digits, with a short exponent where it needs one."""
+    if math.isinf(value):
+        return "∞"
+    if 1000 <= value < 10_000:
+        return f"{value:.0f}"
+    digits, _, exponent = f"{value:.3g}".partition("e")
+    return f"{digits}e{int(exponent)}" if exponent else digits
+
+
+def with_prefix(value: float, unit: str) -> str:
+    """Such as "2.3 µN·m"."""
+    rounded = float(f"{value:.3g}")
+    thousands = min(max(math.floor(math.log10(rounded) / 3), -3), 4) if rounded else 0
+    return f"{plain(rounded / 1000.0**thousands)} {_PREFIXES[thousands]}{unit}"

@@ -1,0 +1,303 @@
+"""The app's window: it routes events to the panel or the scene, and draws the newest frame."""
+
+import operator
+import time
+from pathlib import Path
+from typing import Any
+
+import moderngl
+import numpy as np
+from imgui_bundle import imgui
+from pyglet.event import EVENT_HANDLED
+from pyglet.window import mouse
+
+from drapelab.app.editing.document import stamps_of
+from drapelab.app.errors import UsageError
+from drapelab.app.files import replacing
+from drapelab.app.render.overlays import draw_box, draw_overlays, draw_stroke
+from drapelab.app.render.quality import FAST, FINE
+from drapelab.app.render.screen import Screen, arrange
+from drapelab.app.render.theme import px
+from drapelab.app.session import commands
+from drapelab.app.session.comparison import PublishedFrame
+from drapelab.app.session.readings import QUANTITIES
+from drapelab.app.view.camera import Rect
+from drapelab.app.window.controls import KEYS, REPEATING, Pointer, action_for
+from drapelab.app.window.gui import microscope, panel, plots, toolbar
+from drapelab.app.window.gui.dialogs import Dialogs
+from drapelab.app.window.gui.gizmo import Gizmo
+from drapelab.app.window.gui.keyboard import forward_key
+from drapelab.app.window.gui.widgets import Widgets
+from drapelab.app.window.settings import Settings
+from drapelab.app.window.shared_context import SharedContext
+from drapelab.app.window.worker import Worker
+from drapelab.app.window.workspace import Workspace
+from drapelab.scenes.mesh.reading import is_mesh_file, parts_of
+from drapelab.solver.gpu.device import is_software
+
+_FRAME = 1 / 60  # s: the shortest time between two pictures, where vsync does not set it
+_WAITING_FRAME = 0.3  # s between pictures while only the compiler is busy, so that it has the processor
+_CONTROLS_FRAME = 0.125  # s between two drawings of the controls, while a scene runs untouched
+_LINGER = 1.0  # s of drawing after the last event, for tooltips to appear
+_SETTLING = 2  # ImGui sizes a window or a plot from the drawing before
+_WATCH = 0.4  # s between two looks at the scene's files
+_REPEAT_AFTER = 0.35  # s that a step key is held before it repeats
+_BUTTONS = {mouse.LEFT: 0, mouse.RIGHT: 1, mouse.MIDDLE: 2}
+
+
+class App:
+    """The `on_` methods are pyglet's event handlers."""
+
+    def __init__(
+        self, window: Any, gl: moderngl.Context, worker: Worker, scale: float, settings: Settings
+    ) -> None:
+        self.window, self.worker, self.scale, self._settings = window, worker, scale, settings
+        self.screen, self.widgets = Screen(gl, gl.screen, scale), Widgets(settings.folds)
+        self._software = is_software(gl)
+        self.workspace: Workspace | None = None  # from the first snapshot on
+        self._pointer: Pointer | None = None
+        self._drawn = self._touched = self._watched = time.monotonic()
+        self._shown: PublishedFrame | None = None  # in the panes, which may be ahead of the desk
+        self._held: tuple[int, float] | None = None  # a repeating key, and since when
+        self._panels: list[Rect] = []  # as last drawn
+        self._unsettled = 0  # drawings until the layout of a paused picture is final
+        self._shared_context = SharedContext(window, gl)
+        window.push_handlers(self)
+
+    def run(self) -> None:
+        while not self.window.has_exit:
+            started = time.monotonic()
+            self.window.dispatch_events()
+            self.watch_files()
+            if self.update(started):
+                self.window.flip()
+            time.sleep(max(started + _FRAME - time.monotonic(), 0))
+
+    def update(self, now: float) -> bool:
+        """Draw whatever is due. The controls cost more than the panes, so untouched they are drawn less."""
+        workspace, published, waited = self.workspace, self.worker.published, now - self._drawn
+        is_behind = published is not (workspace and workspace.published)
+        is_busy = self.worker.work is not None or (workspace is not None and self.dialogs.is_exporting)
+        if (
+            self._held
+            or self._unsettled
+            or now - self._touched < _LINGER
+            or waited > (_CONTROLS_FRAME if is_behind else _WAITING_FRAME if is_busy else np.inf)
+        ):
+            self.draw()
+            return True
+        if (
+            not (workspace and published)
+            or published is self._shown
+            or published.build != workspace.published.build
+        ):
+            return False
+        self._shown = published
+        panes = [
+            (frame_view, viewport)
+            for frame_view, (_, viewport) in zip(published.frame_views, workspace.panes, strict=False)
+        ]
+        self.screen.refresh(panes, FINE if workspace.fine else FAST)
+        return True
+
+    def watch_files(self) -> None:
+        if time.monotonic() - self._watched > _WATCH:
+            self._watched, known = time.monotonic(), self.worker.document.stamps
+            if stamps_of(known) != known:
+                self.worker.send(commands.Reload())
+
+    def remember(self) -> None:
+        self._settings.resize(self.window.get_size(), self.scale)
+        if workspace := self.workspace:
+            self._settings.panels, self._settings.plots = workspace.show_panels, workspace.mode.plots
+            self._settings.folds = sorted(self.widgets.folds)
+
+    def close(self) -> None:
+        self.worker.close()
+        self._shared_context.close()
+        self.screen.close()
+        self.window.close()
+
+    def _create_workspace(self, published: PublishedFrame) -> Workspace:
+        workspace = Workspace(self.worker, published, self._settings, fine=not self._software)
+        self._pointer, self._gizmo = Pointer(workspace, self.scale), Gizmo(workspace)
+        self._panel, self.dialogs = panel.Panel(self.widgets, workspace), Dialogs(self.widgets, workspace)
+        if plotted := tuple(name for name in self._settings.plots if name in QUANTITIES):
+            workspace.show_plots(plotted)
+        return workspace
+
+    def draw(self) -> None:
+        if self.worker.failure:
+            raise self.worker.failure
+        width, height = size = self.window.get_framebuffer_size()
+        if min(size) < 1:
+            return
+        now, published = time.monotonic(), self.worker.published
+        self.screen.begin(size, now - self._drawn)
+        is_new = self.workspace is None or published is not self.workspace.published
+        self._unsettled = (
+            _SETTLING if is_new and published and published.paused else max(self._unsettled - 1, 0)
+        )
+        self._drawn, self._shown = now, published
+        self.widgets.places.clear()
+        self._panels = []
+        if published is None:
+            toolbar.draw_message(Rect(0, 0, width, height * 3 // 5), self.worker.work)
+            self.screen.finish()
+            return
+        if any(frame_view.device == "gpu" for frame_view in published.frame_views):
+            self._shared_context.begin()
+        self.workspace = workspace = self.workspace or self._create_workspace(published)
+        workspace.update(published)
+        screenshot_path, workspace.screenshot_path = workspace.screenshot_path, None
+        area = self._draw_panes(workspace, width, height)
+        if not screenshot_path:
+            self._draw_controls(workspace, area, height)
+        self.screen.finish()
+        if screenshot_path:
+            self._save_screenshot(screenshot_path, (area.x, 0, width, height))
+
+    def _save_screenshot(self, path: Path, box: tuple[int, int, int, int]) -> None:
+        try:
+            with replacing(path) as file:
+                self.screen.image().crop(box if box[0] < box[2] else None).save(file, "PNG")
+            self.worker.send(commands.ShowMessage(True, f"Saved {path}"))
+        except UsageError as error:
+            self.worker.send(commands.ShowMessage(False, str(error)))
+
+    def _draw_panes(self, workspace: Workspace, width: int, height: int) -> Rect:
+        """And the strip under them. Returns their area."""
+        if self._held and self._drawn - self._held[1] > _REPEAT_AFTER and self.worker.settled:
+            KEYS[self._held[0]](workspace)
+        left, mode = min(int(px(panel.WIDTH)), width) if workspace.show_panels else 0, workspace.mode
+        below = plots.height_for(mode.plots) if mode.iteration is None else int(px(microscope.HEIGHT))
+        below = 0 if workspace.editing else min(below, height // 2)
+        area, toolbar_height = (
+            Rect(left, 0, width - left, height - below),
+            px(toolbar.HEIGHT) * workspace.show_panels,
+        )
+        workspace.panes = arrange(workspace.published, workspace.camera, area, toolbar_height)
+        if self._pointer:
+            self._pointer.pull()
+        self.screen.draw_panes(workspace.panes, FINE if workspace.fine else FAST)
+        draw_overlays(workspace.panes, toolbar_height, workspace.focus)
+        self._panels = [strip := Rect(left, height - below, width - left, below)]
+        if mode.iteration is not None:
+            microscope.draw_microscope(self.widgets, workspace, strip)
+        elif below:
+            plots.draw_plots(mode.plots, workspace.published.frame_views, strip)
+        return area
+
+    def _draw_controls(self, workspace: Workspace, area: Rect, height: int) -> None:
+        if workspace.stroke is not None and (workspace.cutting or workspace.editing):
+            (draw_box if workspace.editing else draw_stroke)(workspace.stroke, workspace.pointer)
+        if (
+            self._gizmo.draw(*workspace.panes[min(workspace.focus, len(workspace.panes) - 1)])
+            and self._pointer
+        ):
+            self._pointer.release()  # the press was on a handle
+        if workspace.show_panels:
+            self._panel.draw(height)
+            bar = toolbar.draw_play_button if workspace.editing else toolbar.draw_toolbar
+            self._panels += [Rect(0, 0, area.x, height), bar(self.widgets, workspace, area)]
+        told = workspace.published.notice, workspace.published.message, toolbar.hint_for(workspace)
+        toolbar.draw_message(area, self.worker.work, *told)
+        if workspace.show_help:
+            toolbar.draw_help(area)
+        self._panels += self.dialogs.draw(area)
+        if not imgui.is_any_mouse_down():
+            workspace.end_undo_step()
+
+    def _point(self, x: float, y: float) -> np.ndarray:
+        """Tell ImGui where the pointer is, and return that in pixels from the top left."""
+        self._touched = time.monotonic()
+        height = max(self.window.get_size()[1], 1)
+        at = np.array([x, height - y]) * self.window.get_framebuffer_size()[1] / height
+        imgui.get_io().add_mouse_pos_event(*at.tolist())
+        return at
+
+    def _on_panels(self, at: np.ndarray) -> bool:
+        """By position, because ImGui's own answer is a frame old when a move and a click arrive together."""
+        if imgui.is_popup_open("", imgui.PopupFlags_.any_popup):
+            return True
+        return any(rect.holds(at) for rect in self._panels)
+
+    def on_mouse_motion(self, x: float, y: float, *_: object) -> None:
+        at = self._point(x, y)
+        if self._pointer:
+            self._pointer.move(at)
+
+    on_mouse_drag = on_mouse_motion
+
+    def on_mouse_press(self, x: float, y: float, button: int, modifiers: int) -> None:
+        at = self._point(x, y)
+        if button in _BUTTONS:
+            imgui.get_io().add_mouse_button_event(_BUTTONS[button], True)
+            if self.workspace and self._pointer and not self._on_panels(at):
+                self.workspace.show_help = False
+                self._pointer.press(at, button, modifiers)
+
+    def on_mouse_release(self, x: float, y: float, button: int, modifiers: int) -> None:
+        self._point(x, y)
+        if button in _BUTTONS:
+            imgui.get_io().add_mouse_button_event(_BUTTONS[button], False)
+            if self._pointer:
+                self._pointer.release(button)
+
+    def on_mouse_scroll(self, x: float, y: float, across: float, notches: float) -> None:
+        at = self._point(x, y)
+        if self._pointer and (self._pointer.dragging or not self._on_panels(at)):
+            self._pointer.scroll(notches)
+        else:
+            imgui.get_io().add_mouse_wheel_event(across, notches)
+
+    def on_key_press(self, symbol: int, modifiers: int) -> bool:
+        self._touched = time.monotonic()
+        forward_key(symbol, down=True)
+        is_typing = imgui.get_io().want_text_input
+        if (
+            self.workspace
+            and not (is_typing or self.dialogs.is_open)
+            and (action := action_for(self.workspace, symbol, modifiers))
+        ):
+            action(self.workspace)
+            self._held = (symbol, self._touched) if symbol in REPEATING else None
+        return EVENT_HANDLED  # or pyglet would close the window on Esc
+
+    def on_key_release(self, symbol: int, modifiers: int) -> None:
+        forward_key(symbol, down=False)
+        self._held = None
+
+    def on_text(self, characters: str) -> None:
+        imgui.get_io().add_input_characters_utf8(characters)
+
+    def on_file_drop(self, x: float, y: float, paths: list[str]) -> None:
+        """While editing, meshes join the scene. Otherwise the first file is opened."""
+        self._touched = time.monotonic()
+        if self.workspace and self.workspace.editing and all(map(is_mesh_file, paths)):
+            for path in dict.fromkeys(parts_of(Path(path))[0] for path in paths):
+                self.worker.send(commands.Import(path))
+        elif self.workspace and paths and not self.dialogs.is_open:
+            self.workspace.load(paths[0])
+
+    def on_close(self) -> bool:
+        self._touched = time.monotonic()
+        (self.dialogs.before_quitting if self.workspace else operator.call)(
+            lambda: setattr(self.window, "has_exit", True)
+        )
+        return EVENT_HANDLED
+
+    def on_activate(self) -> None:
+        imgui.get_io().add_focus_event(True)
+
+    def on_deactivate(self) -> None:
+        """The releases will go to another window."""
+        imgui.get_io().add_focus_event(False)
+        self._held = None
+        if self._pointer:
+            self._pointer.release()
+
+    def on_expose(self, *_: object) -> None:
+        self._touched = time.monotonic()
+
+    on_resize = on_expose

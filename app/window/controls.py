@@ -1,0 +1,260 @@
+"""What the pointer and the keys do to the scene. Pointer positions are pixels from the top left."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from pyglet.window import key, mouse
+
+from drapelab.app.session import commands
+from drapelab.app.view.camera import Viewport
+from drapelab.app.view.drawing import VIEWS
+from drapelab.app.view.frame_view import FrameView
+from drapelab.app.view.picking import pick
+from drapelab.app.window import selection
+from drapelab.app.window.workspace import TOOLS, Workspace
+from drapelab.solver.methods import SOLVERS
+
+_SLACK = 9  # points by which a click may miss a body
+_ORBIT = 0.3  # degrees a point
+_ZOOM, _REACH = 0.9, 1.03  # distance of the camera, and of the hand, after a notch of the wheel
+_STEEP = 45  # degrees of pitch
+REPEATING = (key.PERIOD, key.COMMA)
+
+
+@dataclass
+class _ActiveGrab:
+    build: int
+    handle: commands.Handle
+    pane: int
+    solid: bool  # whether it is a collider
+    offset: np.ndarray  # pixels from the pointer to the vertex, kept so that a click alone moves nothing
+    anchor: np.ndarray  # a point of the plane that the hand moves in
+    sent: tuple[float, ...] = ()
+
+
+def _toggle(workspace: Workspace, name: str) -> None:
+    setattr(workspace, name, not getattr(workspace, name))
+
+
+def _escape(workspace: Workspace) -> None:
+    workspace.show_help = workspace.cutting = False
+    workspace.set_mode(iteration=None)  # any command also stops slow work
+
+
+def _take_tool(workspace: Workspace, tool: str) -> None:
+    workspace.tool = tool
+
+
+def _next_view(workspace: Workspace) -> None:
+    names = list(VIEWS)
+    workspace.set_mode(view=names[(names.index(workspace.mode.view) + 1) % len(names)])
+
+
+KEYS: dict[int, Callable[[Workspace], None]] = {
+    key.SPACE: Workspace.toggle_pause,
+    key.P: Workspace.toggle_pause,
+    key.PERIOD: partial(Workspace.step, forward=True),
+    key.COMMA: partial(Workspace.step, forward=False),
+    key.R: Workspace.reset,
+    key.F: Workspace.frame_scene,
+    key.BRACKETLEFT: partial(Workspace.cycle_scene, step=-1),
+    key.BRACKETRIGHT: partial(Workspace.cycle_scene, step=1),
+    key.C: Workspace.toggle_comparison,
+    key.V: _next_view,
+    key.X: partial(Workspace.toggle, name="contacts"),
+    key.O: partial(Workspace.toggle, name="overlay"),
+    key.E: partial(Workspace.measure, against="frame"),
+    key.M: Workspace.toggle_microscope,
+    key.HOME: Workspace.rewind,
+    key.G: Workspace.toggle_plots,
+    key.B: Workspace.throw,
+    key.K: partial(_toggle, name="cutting"),
+    key.T: Workspace.toggle_editing,
+    key.F12: lambda workspace: workspace.ask("screenshot"),
+    key.TAB: partial(_toggle, name="show_panels"),
+    key.F1: partial(_toggle, name="show_help"),
+    key.ESCAPE: _escape,
+    **{
+        first + index: partial(Workspace.use_only, method=method)
+        for first in (key._1, key.NUM_1)
+        for index, method in enumerate(SOLVERS)
+    },
+}
+_EDITING_KEYS: dict[int, Callable[[Workspace], None]] = {
+    **{
+        each: KEYS[each]
+        for each in (key.SPACE, key.P, key.T, key.F, key.V, key.TAB, key.F1, key.F12, key.ESCAPE)
+    },
+    key.DELETE: Workspace.delete,
+    key.BACKSPACE: Workspace.delete,
+    **{key._1 + index: partial(_take_tool, tool=tool) for index, tool in enumerate(TOOLS)},
+}
+# With Ctrl or Cmd, and with Shift or without.
+_SHORTCUTS: dict[tuple[int, bool], Callable[[Workspace], None]] = {
+    (key.O, False): lambda workspace: workspace.ask("open"),
+    (key.S, False): lambda workspace: workspace.ask("save"),
+    (key.S, True): lambda workspace: workspace.ask("save as"),
+    (key.E, False): lambda workspace: workspace.ask("export"),
+    (key.D, False): Workspace.duplicate,
+    (key.Z, False): partial(Workspace.undo, back=True),
+    (key.Z, True): partial(Workspace.undo, back=False),
+    (key.Y, False): partial(Workspace.undo, back=False),
+}
+
+
+def action_for(workspace: Workspace, symbol: int, modifiers: int) -> Callable[[Workspace], None] | None:
+    if modifiers & (key.MOD_CTRL | key.MOD_COMMAND):
+        return _SHORTCUTS.get((symbol, bool(modifiers & key.MOD_SHIFT)))
+    return None if modifiers & key.MOD_ALT else (_EDITING_KEYS if workspace.editing else KEYS).get(symbol)
+
+
+class Pointer:
+    """A drag belongs to the button and the pane that began it."""
+
+    def __init__(self, workspace: Workspace, scale: float) -> None:
+        self._workspace, self._scale = workspace, scale
+        self._at = np.zeros(2)
+        self._button: int | None = None
+        self._drag: Callable[[np.ndarray], None] | None = None
+        self._hold: _ActiveGrab | None = None
+        self._cut_viewport: Viewport | None = None  # of the pane that a cut is being drawn in
+        self._finish: Callable[[], None] | None = None  # what letting go does, while editing
+
+    @property
+    def dragging(self) -> bool:
+        return self._button is not None
+
+    def press(self, at: np.ndarray, button: int, modifiers: int) -> None:
+        workspace = self._workspace
+        under = [index for index, (_, viewport) in enumerate(workspace.panes) if viewport.rect.holds(at)]
+        if self.dragging or not under:
+            return
+        workspace.focus = (
+            workspace.focus if workspace.focus in under else under[0]
+        )  # overlaid panes are all under it
+        frame_view, viewport = workspace.panes[min(workspace.focus, len(workspace.panes) - 1)]
+        self._at, self._button = at, button
+        if button != mouse.LEFT or modifiers & key.MOD_SHIFT:
+            self._drag = partial(self._pan, viewport)
+            return
+        if workspace.editing:
+            self._arrange(frame_view, viewport, at, bool(modifiers & (key.MOD_CTRL | key.MOD_COMMAND)))
+            return
+        if workspace.cutting:
+            self._cut_viewport, workspace.stroke, workspace.pointer = viewport, at, at
+            return
+        ground = bool(modifiers & key.MOD_ALT)
+        depth, row = pick(
+            frame_view.appearances,
+            frame_view.x,
+            frame_view.environment,
+            viewport,
+            at,
+            _SLACK * self._scale,
+            ground,
+        ) or (0, -1)
+        instance = next(
+            (instance for instance in frame_view.environment.instances if instance.part.first == row), None
+        )
+        solid, pinning = (
+            bool(instance and not instance.is_rigid),
+            modifiers & (key.MOD_CTRL | key.MOD_COMMAND),
+        )
+        if row < 0 or (solid and pinning):
+            self._drag = self._orbit
+            return
+        point = (
+            viewport.eye + viewport.ray(at) * depth if instance and instance.is_rigid else frame_view.x[row]
+        )
+        handle = selection.handle_at(frame_view, row, point)
+        if pinning:
+            workspace.worker.send(commands.ForBuild(workspace.published.build, commands.TogglePin(handle)))
+        else:
+            self._hold = _ActiveGrab(
+                workspace.published.build,
+                handle,
+                workspace.focus,
+                solid,
+                viewport.project(point)[0] - at,
+                point,
+            )
+            workspace.show_hint = False
+
+    def _orbit(self, moved: np.ndarray) -> None:
+        self._workspace.camera.orbit(moved * _ORBIT / self._scale)
+
+    def _arrange(self, frame_view: FrameView, viewport: Viewport, start: np.ndarray, toggling: bool) -> None:
+        workspace, slack = self._workspace, _SLACK * self._scale
+        pinned = {"pin": True, "unpin": False}.get(workspace.tool)
+
+        def finish() -> None:
+            if np.linalg.norm(self._at - start) > slack / 2:
+                if pinned is not None:
+                    selection.pin_box(workspace, frame_view, viewport, np.array([start, self._at]), pinned)
+            elif toggling or pinned is not None:
+                selection.pin_one(workspace, frame_view, viewport, start, slack, None if toggling else pinned)
+            else:
+                selection.select(workspace, frame_view, viewport, start, slack)
+
+        self._finish, workspace.pointer = finish, start
+        self._drag, workspace.stroke = (self._orbit, None) if pinned is None else (None, start)
+
+    def move(self, at: np.ndarray) -> None:
+        moved, self._at, self._workspace.pointer = at - self._at, at, at
+        if self._drag:
+            self._drag(moved)
+
+    def release(self, button: int | None = None) -> None:
+        """Of any button, if none is given."""
+        if button in (None, self._button):
+            if self._hold:
+                self._workspace.worker.send(commands.Release())
+            if self._finish and button is not None:
+                self._finish()
+            self._finish_cut(button is not None)
+            self._button = self._drag = self._hold = self._finish = None
+
+    def _finish_cut(self, wanted: bool) -> None:
+        workspace, start = self._workspace, self._workspace.stroke
+        if (
+            wanted
+            and workspace.cutting
+            and self._cut_viewport
+            and start is not None
+            and (start != self._at).any()
+        ):
+            rays = self._cut_viewport.eye, self._cut_viewport.ray(start), self._cut_viewport.ray(self._at)
+            workspace.worker.send(commands.Cut(*(tuple(ray.tolist()) for ray in rays)))
+        self._cut_viewport = workspace.stroke = None
+
+    def scroll(self, notches: float) -> None:
+        if self._hold:
+            eye = self._workspace.camera.eye
+            self._hold.anchor = eye + (self._hold.anchor - eye) * _REACH**notches
+        else:
+            self._workspace.camera.zoom(_ZOOM**notches)
+
+    def _pan(self, viewport: Viewport, moved: np.ndarray) -> None:
+        self._workspace.camera.target -= (
+            moved * (1, -1) * viewport.pixel_size * viewport.distance @ viewport.axes[:2]
+        )
+
+    def pull(self) -> None:
+        """Move the hand to the pointer. Once a frame is enough, however often the mouse reports."""
+        if (hold := self._hold) is None:
+            return
+        workspace = self._workspace
+        frame_view, viewport = workspace.panes[min(hold.pane, len(workspace.panes) - 1)]
+        # An upright plane, unless seen from above: a leaning one would lift a hem into its table.
+        facing = viewport.axes[2] * (1, abs(workspace.camera.pitch) > _STEEP, 1)
+        ray = viewport.ray(self._at + hold.offset)
+        depth = (viewport.eye - hold.anchor) @ facing / max(-ray @ facing, 0.1)
+        point = viewport.eye + ray * depth
+        target = tuple(
+            (point if hold.solid else frame_view.environment.clear_of_solids(viewport.eye, point)).tolist()
+        )
+        if target != hold.sent:
+            hold.sent = target
+            workspace.worker.send(commands.ForBuild(hold.build, commands.Grab(hold.handle, target)))

@@ -1,0 +1,1 @@
+"""The window's panels, toolbar and dialogs, drawn with Dear ImGui."""

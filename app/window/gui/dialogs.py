@@ -1,0 +1,196 @@
+"""The window's dialogs: opening, saving and exporting, and the question before unsaved edits are lost."""
+
+import copy
+from collections.abc import Callable
+from pathlib import Path
+
+from imgui_bundle import imgui
+
+from drapelab.app.errors import MissingPrerequisiteError
+from drapelab.app.export.film import find_ffmpeg
+from drapelab.app.export.formats import FILMS, FORMATS, overwritten
+from drapelab.app.export.job import ExportJob, ExportRequest
+from drapelab.app.render import theme
+from drapelab.app.render.overlays import window_rect
+from drapelab.app.render.text import floating, strong, text
+from drapelab.app.render.theme import px
+from drapelab.app.session import commands, recording
+from drapelab.app.view.camera import Rect
+from drapelab.app.view.numbers import plain
+from drapelab.app.window.gui.file_dialog import FileDialog, Request
+from drapelab.app.window.gui.scale import Scale
+from drapelab.app.window.gui.widgets import Widgets, modal
+from drapelab.app.window.workspace import Workspace
+from drapelab.scenes.mesh.reading import SUFFIXES
+from drapelab.scenes.schema.scene import data_of
+
+_SECONDS, _LEAST_SECONDS, _MOST_SECONDS = Scale(0.5, 120, log=True), 2.0, 1e5
+_OFFERED = [suffix for suffix, each in FORMATS.items() if each.title]
+
+
+class Dialogs:
+    def __init__(self, widgets: Widgets, workspace: Workspace) -> None:
+        self._widgets, self._workspace, self._files = widgets, workspace, FileDialog(widgets)
+        workspace.ask, workspace.guard = self.open, self.guard
+        self._pending: Callable[[], None] | None = None  # what would lose edits, while the user is asked
+        self._after_saving: Callable[[], None] | None = None
+        self._format, self._seconds = _OFFERED[0], _LEAST_SECONDS
+        self._labels = True
+        self._reported: ExportJob | None = None
+        self._warned_of: ExportJob | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._files.is_open or self._pending is not None
+
+    @property
+    def is_exporting(self) -> bool:
+        return self._workspace.worker.job is not self._reported
+
+    def guard(self, action: Callable[[], None]) -> None:
+        """Do it, once any unsaved edits are saved or given up."""
+        if self._workspace.worker.document.is_unsaved:
+            self._files.close()
+            self._pending = action
+        else:
+            action()
+
+    def before_quitting(self, action: Callable[[], None]) -> None:
+        if (job := self._workspace.worker.job) and not job.outcome and job is not self._warned_of:
+            self._warned_of = job
+            self._workspace.worker.send(
+                commands.ShowMessage(False, "An export is under way. Close the window again to cancel it.")
+            )
+        else:
+            self.guard(action)
+
+    def open(self, name: str) -> None:
+        workspace, status = self._workspace, self._workspace.worker.document
+        send, stem = workspace.worker.send, Path(status.origin).stem
+        if name == "save" and status.path:
+            send(commands.Save(status.path))
+            return
+        if name == "export":
+            frames = workspace.published.extent.end
+            self._seconds = max(frames / data_of(workspace.published.scene).solver.fps, _LEAST_SECONDS)
+        saving = Request(
+            "Save the scene", (".toml",), lambda path: send(commands.Save(path, overwrite=True)), stem
+        )
+        requests = {
+            "open": Request(
+                "Open a scene, a mesh or a recording",
+                (".toml", recording.SUFFIX, *SUFFIXES),
+                lambda path: workspace.load(str(path)),
+            ),
+            "import": Request("Add a mesh", SUFFIXES, lambda path: send(commands.Import(path))),
+            "save": saving,
+            "save as": saving,
+            "recording": Request(
+                "Save a recording",
+                (recording.SUFFIX,),
+                lambda path: send(commands.SaveRecording(path)),
+                stem,
+                "The scene and your gestures, to open and watch again.",
+            ),
+            "screenshot": Request(
+                "Save a picture of the panes", (".png",), workspace.request_screenshot, stem
+            ),
+            "export": Request(
+                "Export",
+                tuple(FORMATS),
+                self._export,
+                stem,
+                "The run from its start, with your gestures. Only a film has all the panes.",
+                self._export_options,
+                overwritten,
+            ),
+        }
+        self._files.open(
+            requests[name], Path(status.origin).parent if Path(status.origin).is_absolute() else None
+        )
+
+    def _export_options(self) -> str:
+        widgets = self._widgets
+
+        def describe(suffix: str) -> tuple[str, str]:
+            return f"{FORMATS[suffix].title} ({suffix})", ""
+
+        help = "A name that ends in another format's suffix gets that format."
+        self._format = (
+            widgets.menu("format", "Format", help, describe(self._format)[0], _OFFERED, describe)
+            or self._format
+        )
+        wanted = widgets.slider(
+            "seconds", "Length", "Simulated time.", _SECONDS, self._seconds, f"{plain(self._seconds)} s"
+        )
+        self._seconds = wanted if wanted is not None and 0 <= wanted <= _MOST_SECONDS else self._seconds
+        if self._format in FILMS:
+            help = "The method, its figures and the bodies' names, written on the film."
+            self._labels ^= widgets.checkbox("labels", "Labels", help, self._labels)
+        if self._format == ".mp4":
+            try:
+                find_ffmpeg()
+            except MissingPrerequisiteError as error:
+                text(str(error), theme.WARNING, wrap=0)
+        return self._format
+
+    def _export(self, path: Path) -> None:
+        workspace = self._workspace
+        frames = round(self._seconds * data_of(workspace.published.scene).solver.fps)
+        first, last = workspace.panes[0][1].rect, workspace.panes[-1][1].rect
+        size = max(last.x + last.width - first.x, 64), max(last.y + last.height - first.y, 64)
+        mode, camera = workspace.mode._replace(labels=self._labels), copy.deepcopy(workspace.camera)
+        workspace.worker.send(ExportRequest(path, frames, workspace.focus, mode, camera, size))
+
+    def _question(self, action: Callable[[], None]) -> None:
+        with modal("unsaved", px(420)) as close:
+            strong("Save your edits?", size=20)
+            text(
+                f"{self._workspace.published.scene.title} has changes that are not in a file.",
+                theme.FAINT,
+                wrap=0,
+            )
+            answer = "cancel" if imgui.is_key_pressed(imgui.Key.escape) else None
+            for name in ("save", "discard", "cancel"):
+                if self._widgets.button(
+                    f"unsaved/{name}", name.capitalize(), "", px(90), theme.ACCENT if name == "save" else None
+                ):
+                    answer = name
+                imgui.same_line()
+            if answer:
+                self._pending = None
+                close()
+        if answer == "save":
+            self._after_saving = action
+            self.open("save")
+        elif answer == "discard":
+            action()
+
+    def _progress(self, job: ExportJob, area: Rect) -> Rect:
+        with floating(
+            "export", (area.x + area.width - px(10), area.y + px(10)), (1, 0), opacity=0.95, inputs=True
+        ):
+            text(f"Exporting {job.path.name}", wrap=px(280))
+            imgui.progress_bar(job.share, (px(200), 0), "")
+            imgui.same_line()
+            if self._widgets.button("cancel export", "Cancel", "Stop, and leave any older file as it was."):
+                job.cancel()
+            return window_rect()
+
+    def draw(self, area: Rect) -> list[Rect]:
+        """Returns the places that take clicks, besides any that is modal."""
+        worker = self._workspace.worker
+        if self._pending:
+            self._question(self._pending)
+        else:
+            self._files.draw()
+        if self._after_saving and not self.is_open and worker.settled:
+            action, self._after_saving = self._after_saving, None
+            if not worker.document.is_unsaved:
+                action()
+        if (job := worker.job) and not job.outcome:
+            return [self._progress(job, area)]
+        if job and job.outcome and job is not self._reported:
+            self._reported = job
+            worker.send(commands.ShowMessage(*job.outcome))
+        return []

@@ -1,0 +1,101 @@
+"""Controls for a scene's keys, made from the descriptions that the schema has of them."""
+
+import math
+import typing
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from drapelab.app.view.numbers import plain, with_prefix
+from drapelab.app.window.gui.scale import Scale
+from drapelab.app.window.gui.widgets import Widgets
+from drapelab.app.window.workspace import Workspace
+
+_COMPLIANCE_UNITS = {"N/m": "m/N", "N·m": "/(N·m)", "Pa": "/Pa", "N": "/N", "N·m²": "/(N·m²)"}
+_SHORT_LABELS = {
+    "young": "Stretch",
+    "up": "Up axis",
+    "self_collision": "Self-collision",
+    "angular_compliance": "Angular",
+    "tear": "Tears at",
+    "anderson_period": "Period",
+    "spectral_radius": "Radius ρ",
+    "contact_stiffness": "Penalty",
+    "creep_speed": "Creep",
+    "damping_frequency": "Damped at",
+}
+
+
+def _extra(info: FieldInfo) -> dict[str, Any]:
+    return typing.cast(dict[str, Any], info.json_schema_extra)
+
+
+def scale_of(info: FieldInfo) -> Scale:
+    extra = _extra(info)
+    takes_zero = any(getattr(bound, "ge", None) == 0 for bound in info.metadata)
+    low, high = extra["slider"]
+    return Scale(low, high, log=extra["log"], zero=takes_zero, whole=info.annotation is int)
+
+
+def is_stiffness(info: FieldInfo) -> bool:
+    return bool(info.json_schema_extra) and _extra(info)["unit"] in _COMPLIANCE_UNITS
+
+
+def _inverse(value: float) -> float:
+    return 1 / value if value else math.inf
+
+
+@dataclass(frozen=True)
+class _Compliance(Scale):
+    """A stiffness's slider, turned round: it takes and gives 1/stiffness."""
+
+    def position(self, value: float) -> float:
+        return 1 - super().position(_inverse(value))
+
+    def value(self, position: float) -> float:
+        return _inverse(super().value(1 - position))
+
+
+def _label(key: str) -> str:
+    name = key.rpartition(".")[2]
+    return _SHORT_LABELS.get(name, name.replace("_", " ").capitalize())
+
+
+class Fields:
+    def __init__(self, widgets: Widgets, workspace: Workspace) -> None:
+        self.widgets, self.workspace = widgets, workspace
+
+    def number(self, key: str, info: FieldInfo, value: float) -> float | None:
+        """A slider that leaves it to the caller what to set."""
+        shown = f"{plain(value)} {_extra(info)['unit'].removeprefix('1')}"
+        return self.widgets.slider(key, _label(key), str(info.description), scale_of(info), value, shown)
+
+    def edit(self, key: str, info: FieldInfo) -> None:
+        value, help = self.workspace.get(key), str(info.description)
+        if value is None:  # switched off, and the snapshot has yet to show it
+            return
+        changed: object
+        if isinstance(value, bool):
+            changed = not value if self.widgets.checkbox(key, _label(key), help, value) else None
+        elif isinstance(value, str):
+            changed = self.widgets.menu(key, _label(key), help, value, typing.get_args(info.annotation))
+        elif is_stiffness(info):
+            changed = self._compliance(key, info, value)
+        else:
+            changed = self.number(key, info, value)
+        if changed is not None:
+            self.workspace.set({key: changed})
+
+    def _compliance(self, key: str, info: FieldInfo, stiffness: float) -> float | None:
+        unit, compliance = _extra(info)["unit"], _inverse(stiffness)
+        changed = self.widgets.slider(
+            key,
+            _label(key),
+            f"Compliance, with its inverse, the stiffness, beside it. Right is softer. {info.description}",
+            _Compliance(**vars(scale_of(info))),
+            compliance,
+            f"{plain(compliance)} {_COMPLIANCE_UNITS[unit]}",
+            with_prefix(stiffness, unit) if 0 <= stiffness < math.inf else "",
+        )
+        return None if changed is None else float(f"{_inverse(changed):.12g}")

@@ -1,0 +1,127 @@
+"""A dialog that chooses a file to open or to write. It needs nothing from the desktop."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from imgui_bundle import icons_fontawesome_6 as icons
+from imgui_bundle import imgui
+
+from drapelab.app.render import theme
+from drapelab.app.render.text import strong, text
+from drapelab.app.render.theme import px
+from drapelab.app.window.gui.widgets import Widgets, modal
+
+
+@dataclass(frozen=True)
+class Request:
+    title: str
+    suffixes: tuple[str, ...]  # a name without one of them gets the first
+    then: Callable[[Path], None]
+    name: str | None = None  # to suggest, if the file is to be written
+    hint: str = ""
+    options: Callable[[], str] | None = None  # draws more controls, and gives the suffix that they choose
+    first_file: Callable[[Path], Path] = Path  # what a name would overwrite
+
+
+class FileDialog:
+    def __init__(self, widgets: Widgets) -> None:
+        self._widgets, self.folder = widgets, Path.cwd()
+        self._request: Request | None = None
+        self._entries = [(False, "..")]  # whether each is a file, and its name
+        self._confirmed: Path | None = None  # a file that the user has been told will be replaced
+
+    @property
+    def is_open(self) -> bool:
+        return self._request is not None
+
+    def close(self) -> None:
+        self._request = None
+
+    def open(self, request: Request, folder: Path | None) -> None:
+        self._request, self._name, self._wants_focus = request, request.name or "", True
+        self._enter(folder or self.folder, request)
+
+    def _enter(self, folder: Path, request: Request) -> None:
+        self._warning, self._confirmed = "", None
+        try:
+            with os.scandir(folder) as found:
+                entries = [(not each.is_dir(), each.name) for each in found if not each.name.startswith(".")]
+        except OSError as error:
+            self._warning = f"{folder} cannot be read: {error.strerror}"
+            return
+        listed = [each for each in entries if not each[0] or each[1].lower().endswith(request.suffixes)]
+        self.folder = folder
+        self._entries = [(False, ".."), *sorted(listed, key=lambda e: (e[0], e[1].casefold()))]
+
+    @property
+    def _rows(self) -> list[tuple[str, str, bool]]:
+        marks = icons.ICON_FA_FOLDER, icons.ICON_FA_FILE
+        return [
+            (f"file/{name}", f"{marks[is_file]}  {name}", name == self._name)
+            for is_file, name in self._entries
+        ]
+
+    def _listing(self, request: Request) -> bool:
+        """Whether a file was chosen by a double click."""
+        height = min(px(260), imgui.get_io().display_size.y * 0.4)
+        index = self._widgets.listing("files", self._rows, height)
+        clicked = None if index is None else self._entries[index]
+        if clicked and clicked[0]:
+            is_second, self._name = clicked[1] == self._name, clicked[1]
+            return is_second
+        if clicked:
+            self._enter((self.folder / clicked[1]).resolve(), request)
+        return False
+
+    def _submit(self, request: Request, suffix: str) -> Path | None:
+        path = self.folder / os.path.expanduser(self._name.strip().strip("\"'"))  # noqa: PTH111
+        if os.path.isdir(path):  # noqa: PTH112 (pathlib's raises on an overlong name)
+            self._name, self._wants_focus = request.name or "", True
+            self._enter(path.resolve(), request)
+            return None
+        if request.name is not None and not path.name.lower().endswith(request.suffixes):
+            path = path.with_name(path.name + suffix)
+        if request.name is None and not os.path.lexists(path):
+            self._warning = f"There is no {path.name} in {path.parent}."
+        elif (
+            request.name is not None
+            and os.path.lexists(taken := request.first_file(path))
+            and path != self._confirmed
+        ):
+            self._warning, self._confirmed = f"{taken.name} exists. Save again to replace it.", path
+        else:
+            return path
+        self._wants_focus = True
+        return None
+
+    def draw(self) -> None:
+        if (request := self._request) is None:
+            return
+        with modal("file dialog", px(560)) as close:
+            is_on_top = imgui.is_window_focused(
+                imgui.FocusedFlags_.child_windows | imgui.FocusedFlags_.no_popup_hierarchy
+            )
+            strong(request.title, size=20)
+            text(str(self.folder), theme.FAINT, wrap=0)
+            chosen = self._listing(request)
+            if self._wants_focus:
+                imgui.set_keyboard_focus_here()
+            entered, self._name = self._widgets.line("file name", self._name, "A name, or a whole path")
+            self._wants_focus = False
+            suffix = request.options() if request.options else request.suffixes[0]
+            if self._warning or request.hint:
+                text(self._warning or request.hint, theme.WARNING if self._warning else theme.FAINT, wrap=0)
+            chosen |= entered | self._widgets.button(
+                "choose", "Open" if request.name is None else "Save", "", px(90), theme.ACCENT
+            )
+            imgui.same_line()
+            cancelled = self._widgets.button("cancel", "Cancel", "", px(90))
+            cancelled |= is_on_top and imgui.is_key_pressed(imgui.Key.escape)  # else Esc is for an open menu
+            path = self._submit(request, suffix) if chosen and not cancelled else None
+            if path or cancelled:
+                self._request = None
+                close()
+        if path:
+            request.then(path)

@@ -1,0 +1,180 @@
+"""The part of the panel that belongs to the solver: the panes, the method, its budget and its error."""
+
+from imgui_bundle import icons_fontawesome_6 as icons
+from imgui_bundle import imgui
+
+from drapelab.app.render import theme
+from drapelab.app.render.text import text
+from drapelab.app.render.theme import px
+from drapelab.app.session import commands
+from drapelab.app.view.numbers import plain
+from drapelab.app.window.gui.fields import Fields
+from drapelab.app.window.gui.scale import Scale
+from drapelab.app.window.gui.widgets import disabled, heading, share_of_row
+from drapelab.scenes.schema.scene import data_of, read_key
+from drapelab.scenes.schema.sections import CommonSolver
+from drapelab.solver.methods import SOLVERS
+
+_COMPARE_WIDTH, _ICON_WIDTH = 76, 28
+_FRAME_MS, _ERROR_MM = Scale(0.5, 100, log=True), Scale(1e-4, 10, log=True)
+_FIRST_MS = 8.0
+_MEASURES = {
+    "frame": ("One frame", "Step once, and show how far that is from the converged frame. Key E."),
+    "rest": ("At rest", "Show how far the shape is from the equilibrium nearest to it. Let it settle first."),
+}
+
+
+def _short(label: str) -> str:
+    return label.upper().replace("REFERENCE", "REF")
+
+
+def _budget_keys(method: str) -> tuple[str, ...]:
+    return ("substeps",) if SOLVERS[method].converges else ("substeps", "iterations")
+
+
+class MethodPanel:
+    def __init__(self, fields: Fields) -> None:
+        self._fields, self._widgets, self._workspace = fields, fields.widgets, fields.workspace
+        self._error_mm = 0.1
+
+    def draw(self) -> None:
+        workspace = self._workspace
+        heading("Method")
+        self._methods()
+        if len(workspace.methods) > 1:
+            self._panes()
+        else:
+            text(SOLVERS[workspace.method].summary, theme.FAINT, wrap=0)
+        self._budget()
+        self._device()
+        options = SOLVERS[workspace.method].Options.model_fields
+        owner = "The reference" if SOLVERS[workspace.method].converges else workspace.method.upper()
+        if options and self._widgets.fold("options", f"{owner}'s options"):
+            for option, info in options.items():
+                self._fields.edit(f"solver.{workspace.method}.{option}", info)
+        if self._widgets.fold("accuracy", "Error against the converged answer"):
+            self._accuracy()
+
+    def _methods(self) -> None:
+        workspace, widgets = self._workspace, self._widgets
+        width, comparing = share_of_row(len(SOLVERS), px(_COMPARE_WIDTH)), len(workspace.methods) > 1
+        for number, (name, method) in enumerate(SOLVERS.items(), 1):
+            help = method.summary + (" For the chosen pane." if comparing else f" Key {number}.")
+            if widgets.button(
+                f"method/{name}",
+                _short(name),
+                help,
+                width,
+                method.colour if name == workspace.method else None,
+            ):
+                workspace.change_method(name)
+            imgui.same_line()
+        help = "The methods side by side, under one hand. Each pane costs a core. Key C."
+        if widgets.button("compare", "Compare", help, px(_COMPARE_WIDTH), theme.TEXT if comparing else None):
+            workspace.toggle_comparison()
+
+    def _panes(self) -> None:
+        workspace, widgets, frame_views = (
+            self._workspace,
+            self._widgets,
+            self._workspace.published.frame_views,
+        )
+        imgui.align_text_to_frame_padding()
+        text("Pane", theme.FAINT)
+        imgui.same_line()
+        width = share_of_row(len(frame_views), 2 * px(_ICON_WIDTH) + imgui.get_style().item_spacing.x)
+        for index, frame_view in enumerate(frame_views):
+            help, highlight = "Choose this pane, to change its method and settings.", index == workspace.focus
+            if widgets.button(
+                f"pane/{index}",
+                _short(frame_view.label),
+                help,
+                width,
+                frame_view.colour if highlight else None,
+            ):
+                workspace.focus = index
+            imgui.same_line()
+        with disabled(len(workspace.methods) == commands.MOST_PANES):
+            help = "Add a copy of the chosen pane, to give other settings. There can be four."
+            if widgets.button("add pane", icons.ICON_FA_PLUS, help, px(_ICON_WIDTH)):
+                workspace.add_pane()
+        imgui.same_line()
+        if widgets.button("close pane", icons.ICON_FA_XMARK, "Close the chosen pane.", px(_ICON_WIDTH)):
+            workspace.close_pane()
+        if widgets.checkbox(
+            "overlay", "Overlay", "All panes in one view, in their colours (O).", workspace.mode.overlay
+        ):
+            workspace.toggle("overlay")
+        imgui.same_line(0, px(14))
+        help = "Keep fitting each pane's substeps, so that all spend the same time on a frame."
+        if widgets.checkbox("equal time", "Equal time", help, bool(workspace.mode.equal_ms)):
+            workspace.set_mode(equal_ms=None if workspace.mode.equal_ms else _FIRST_MS)
+
+    def _budget(self) -> None:
+        workspace, method, target = self._workspace, self._workspace.method, self._workspace.mode.equal_ms
+        if target:
+            help = "Processor time for each pane. The reference takes as long as it needs."
+            wanted = self._widgets.slider(
+                "equal ms", "Time", help, _FRAME_MS, target, f"{plain(target)} ms a frame"
+            )
+            if wanted is not None and 0 < wanted < 1e6:
+                workspace.set_mode(equal_ms=wanted)
+        budget = {
+            key: workspace.get(f"solver.{method}.{key}") or workspace.get(f"solver.{key}")
+            for key in _budget_keys(method)
+        }
+        own = [f"solver.{name}.{key}" for name in SOLVERS for key in _budget_keys(name)]
+        shared = not any(
+            workspace.worker.expected(f"{index}:{key}", read_key(frame_view.scene, key))
+            for index, frame_view in enumerate(workspace.published.frame_views)
+            for key in own
+        )
+        table = "solver" if shared else f"solver.{method}"
+        for key in budget:
+            with disabled(bool(target) and key == "substeps" and not SOLVERS[method].converges):
+                count = self._fields.number(f"solver.{key}", CommonSolver.model_fields[key], budget[key])
+            if count is not None:
+                workspace.set({f"{table}.{key}": count})
+        help = "Untick it to give each method, and each pane, its own substeps and iterations."
+        if not target and self._widgets.checkbox("shared budget", "One budget for all", help, shared):
+            table = f"solver.{method}" if shared else "solver"
+            workspace.set({f"{table}.{key}": count for key, count in budget.items()})
+
+    def _device(self) -> None:
+        workspace, on_gpu = self._workspace, self._workspace.get("solver.device") == "gpu"
+        if not workspace.mode.equal_ms:
+            imgui.same_line(0, px(14))
+        help = "Step in compute shaders, for large meshes. With several panes, this is for the chosen one."
+        if self._widgets.checkbox("gpu", "On the GPU", help, on_gpu):
+            workspace.set({"solver.device": "cpu" if on_gpu else "gpu"})
+
+    def _accuracy(self) -> None:
+        workspace, widgets, width = (
+            self._workspace,
+            self._widgets,
+            share_of_row(3, -imgui.get_style().item_spacing.x),
+        )
+        beyond = data_of(workspace.published.scene).beyond_reference
+        with disabled(bool(beyond)):
+            for against, (label, help) in _MEASURES.items():
+                highlight = theme.ACCENT if workspace.published.against == against else None
+                if widgets.button(f"measure/{against}", label, help, width, highlight):
+                    workspace.measure(against)
+                imgui.same_line()
+        help, is_open = (
+            "Scrub through the iterations of one substep (M).",
+            workspace.mode.iteration is not None,
+        )
+        if widgets.button("microscope", "Microscope", help, width, theme.ACCENT if is_open else None):
+            workspace.toggle_microscope()
+        if beyond:
+            text(f"The reference does not cover {beyond}.", theme.FAINT, wrap=0)
+            return
+        help = "The root mean square error of one frame that is good enough."
+        wanted = widgets.slider(
+            "error", "Within", help, _ERROR_MM, self._error_mm, f"{plain(self._error_mm)} mm"
+        )
+        self._error_mm = wanted if wanted and 0 < wanted < 1e9 else self._error_mm
+        help = "Try 16 budgets of each method on this frame, and use the cheapest. It can take minutes."
+        if widgets.button("cheapest", "Find the cheapest budget", help, imgui.get_content_region_avail().x):
+            workspace.worker.send(commands.FindBudgets(self._error_mm))

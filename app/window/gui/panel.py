@@ -1,0 +1,114 @@
+"""The side panel: the scene, the method and its budget, the material and the world."""
+
+from functools import cache
+
+from imgui_bundle import icons_fontawesome_6 as icons
+from imgui_bundle import imgui
+
+from drapelab.app.render import theme
+from drapelab.app.render.text import strong, text
+from drapelab.app.render.theme import px
+from drapelab.app.session.readings import QUANTITIES
+from drapelab.app.window.gui.body_panel import BodyPanel
+from drapelab.app.window.gui.edit_panel import EditPanel
+from drapelab.app.window.gui.fields import Fields
+from drapelab.app.window.gui.method_panel import MethodPanel
+from drapelab.app.window.gui.widgets import Widgets
+from drapelab.app.window.gui.world_panel import WorldPanel
+from drapelab.app.window.workspace import Workspace
+from drapelab.scenes.schema.scene import bundled_names, load_scene
+
+WIDTH = 344
+_FILE_MENU = {
+    "open": "Open...  (Ctrl+O)",
+    "save": "Save  (Ctrl+S)",
+    "save as": "Save as...",
+    "export": "Export a film or meshes...  (Ctrl+E)",
+    "screenshot": "Save a picture...  (F12)",
+    "recording": "Save a recording...",
+}
+
+
+@cache
+def _describe(scene: str) -> tuple[str, str]:
+    if scene not in bundled_names():
+        return scene, "Open it again, from the start."
+    loaded = load_scene(scene)
+    return loaded.title, loaded.description
+
+
+class Panel:
+    def __init__(self, widgets: Widgets, workspace: Workspace) -> None:
+        self._widgets, self._workspace, self._fields = widgets, workspace, Fields(widgets, workspace)
+        self._method = MethodPanel(self._fields)
+        self._bodies, self._world = BodyPanel(self._fields), WorldPanel(self._fields)
+        self._editing = EditPanel(self._fields, self._bodies)
+
+    def draw(self, height: int) -> None:
+        imgui.set_next_window_pos((0, 0))
+        imgui.set_next_window_size((px(WIDTH), height))
+        flags = imgui.WindowFlags_
+        imgui.begin("panel", flags=flags.no_title_bar | flags.no_resize | flags.no_move | flags.no_background)
+        self._scene()
+        if self._workspace.editing:
+            self._editing.draw()
+        else:
+            self._method.draw()
+            self._bodies.draw()
+            self._world.draw()
+            if self._widgets.fold("plots", "Plots (G) and rendering"):
+                self._plots()
+                self._rendering()
+        imgui.end()
+
+    def _scene(self) -> None:
+        workspace, scene = self._workspace, self._workspace.published.scene
+        strong("Drapelab", size=22)
+        side, wide, gap = px(28), px(52), imgui.get_style().item_spacing.x
+        imgui.same_line(
+            imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - side - 2 * (wide + gap)
+        )
+        choices, help = (
+            [*_FILE_MENU, *workspace.settings.recent],
+            "Open, save and export. A file can also be dropped on the window.",
+        )
+        if chosen := self._widgets.popup(
+            "file", "File", help, wide, choices, lambda each: _FILE_MENU.get(each, each)
+        ):
+            (workspace.ask if chosen in _FILE_MENU else workspace.load)(chosen)
+        imgui.same_line()
+        help = "Add, move and pin things, as they are at the start (T)."
+        if self._widgets.button("edit", "Edit", help, wide, theme.ACCENT if workspace.editing else None):
+            workspace.toggle_editing()
+        imgui.same_line()
+        if self._widgets.button("help", icons.ICON_FA_QUESTION, "The controls (F1).", side):
+            workspace.show_help = not workspace.show_help
+        help = "The scene. [ and ] go to the previous and the next."
+        if chosen := self._widgets.menu(
+            "scene",
+            "",
+            help,
+            scene.title + " *" * workspace.worker.document.is_unsaved,
+            workspace.scenes,
+            _describe,
+        ):
+            workspace.load(chosen)
+        if scene.description and not workspace.editing:
+            text(scene.description, theme.FAINT, wrap=0)
+
+    def _plots(self) -> None:
+        shown, start = self._workspace.mode.plots, imgui.get_cursor_pos_x()
+        for index, name in enumerate(QUANTITIES):
+            if index % 2:
+                imgui.same_line(start + px(WIDTH / 2 - 14))
+            if self._widgets.checkbox(
+                f"plot/{name}", name.capitalize(), QUANTITIES[name].help, name in shown
+            ):
+                self._workspace.show_plots(
+                    tuple(each for each in QUANTITIES if (each in shown) != (each == name))
+                )
+
+    def _rendering(self) -> None:
+        help = "Multisampling and finer shadows. It is slow without a graphics card."
+        if self._widgets.checkbox("fine", "Fine rendering", help, self._workspace.fine):
+            self._workspace.fine = self._workspace.settings.fine = not self._workspace.fine

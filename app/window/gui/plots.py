@@ -1,0 +1,91 @@
+"""The strip of live plots under the panes, with a line for each pane."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from imgui_bundle import imgui, implot
+
+from drapelab.app.render import theme
+from drapelab.app.render.text import text
+from drapelab.app.render.theme import px, rgba
+from drapelab.app.session.readings import QUANTITIES
+from drapelab.app.view.camera import Rect
+from drapelab.app.view.frame_view import FrameView
+
+HEIGHT = 190
+LEAST = 1e-12  # on a log axis
+FLAGS = implot.Flags_.canvas_only | implot.Flags_.no_inputs | implot.Flags_.no_frame
+_ACROSS = 4  # plots in a row
+_LEAST_SPAN = 1e-3  # of the values: the ticks have six digits, and would all read the same
+
+
+def height_for(names: Sequence[str]) -> int:
+    return int(px(HEIGHT)) * -(-len(names) // _ACROSS)
+
+
+def fit_decades(values: np.ndarray) -> None:
+    """ImPlot pads a fit linearly, which takes a log axis below zero."""
+    decades = np.log10(np.maximum([values.min(), values.max()], LEAST))
+    implot.setup_axis_scale(implot.ImAxis_.y1, implot.Scale_.log10)
+    low, high = 10 ** np.floor(decades + np.array([0, 1]))
+    implot.setup_axis_limits(implot.ImAxis_.y1, low, high, implot.Cond_.always)
+
+
+def _level_if_settled(values: np.ndarray) -> None:
+    if np.ptp(values) < (span := _LEAST_SPAN * abs(middle := values.mean())):
+        implot.setup_axis_limits(implot.ImAxis_.y1, middle - span, middle + span, implot.Cond_.always)
+
+
+def _plot(name: str, frame_views: Sequence[FrameView], size: tuple[float, float]) -> None:
+    quantity = QUANTITIES[name]
+    known = {p.colour: (p.readings, np.isfinite(p.readings[name])) for p in frame_views}
+    imgui.begin_group()
+    empty = not any(finite.any() for _, finite in known.values())
+    text(f"{name.capitalize()}, {quantity.unit}" + (": none to show" if empty else ""), theme.FAINT)
+    if implot.begin_plot(f"##{name}", size, FLAGS):
+        is_log, fit = quantity.log and not empty, implot.AxisFlags_.auto_fit
+        implot.setup_axes("", "", fit, 0 if is_log else fit)
+        if not empty:
+            shown = np.concatenate([readings[name][finite] for readings, finite in known.values()])
+            (fit_decades if is_log else _level_if_settled)(shown)
+        for colour, (readings, finite) in known.items():
+            values = np.maximum(readings[name][finite], LEAST if is_log else -np.inf)
+            spec = implot.Spec(line_color=rgba(colour), line_weight=px(1.5))
+            implot.plot_line(colour, readings["time"][finite], values, spec=spec)
+        implot.end_plot()
+    imgui.end_group()
+
+
+@contextmanager
+def strip(name: str, area: Rect) -> Iterator[None]:
+    flags = imgui.WindowFlags_
+    imgui.set_next_window_pos(area[:2])
+    imgui.set_next_window_size(area[2:])
+    imgui.begin(
+        name, flags=flags.no_decoration | flags.no_move | flags.no_background | flags.no_focus_on_appearing
+    )
+    yield
+    imgui.end()
+
+
+@contextmanager
+def small_print() -> Iterator[None]:
+    imgui.push_font(None, 13)
+    implot.push_style_var(implot.StyleVar_.fit_padding, imgui.ImVec2(0, 0.12))
+    implot.push_style_var(implot.StyleVar_.plot_padding, imgui.ImVec2(px(6), px(4)))
+    yield
+    implot.pop_style_var(2)
+    imgui.pop_font()
+
+
+def draw_plots(names: Sequence[str], frame_views: Sequence[FrameView], area: Rect) -> None:
+    with strip("plots", area), small_print():
+        gap, room = imgui.get_style().item_spacing, imgui.get_content_region_avail()
+        across, rows = min(len(names), _ACROSS), -(-len(names) // _ACROSS)
+        width = max((room.x + gap.x) / across - gap.x, 1)
+        height = max((room.y + gap.y) / rows - imgui.get_text_line_height() - 2 * gap.y, 1)
+        for index, name in enumerate(names):
+            if index % across:
+                imgui.same_line()
+            _plot(name, frame_views, (width, height))

@@ -1,0 +1,215 @@
+"""The bar under the panes, with the clock and the views, and the messages that appear above it."""
+
+import time
+
+import numpy as np
+from imgui_bundle import icons_fontawesome_6 as icons
+from imgui_bundle import imgui
+
+from drapelab.app.render import theme
+from drapelab.app.render.overlays import window_rect
+from drapelab.app.render.text import floating, strong, text
+from drapelab.app.render.theme import px
+from drapelab.app.view.camera import Rect
+from drapelab.app.view.drawing import VIEWS
+from drapelab.app.window.gui.timeline_bar import draw_timeline
+from drapelab.app.window.gui.widgets import Widgets, tooltip
+from drapelab.app.window.workspace import TOOLS, Workspace
+from drapelab.solver.methods import METHODS, SOLVERS
+
+HEIGHT = 82
+_FULL_WIDTH = 900  # in less room, the views go into a menu
+_PATIENCE = 0.3  # s of work that passes without a word
+_HINT = "Drag a body to pull it, or the background to look around.   1, 2, 3 switch the method.   C compares."
+_COMPARING = "Drag a body, and every pane follows.   Click a pane to change its method.   C goes back to one."
+CONTROLS = (
+    ("Drag a body", "Pull it; the wheel then moves the hand in depth"),
+    ("Drag a collider", "Move it; with Alt, the ground too"),
+    ("Drag elsewhere", "Orbit"),
+    ("Right, middle or Shift drag", "Pan"),
+    ("Wheel", "Zoom"),
+    ("Ctrl-click (Cmd on macOS)", "Pin or unpin a vertex"),
+    ("B", "Throw a ball at the pointer"),
+    ("K, then drag", "Cut cloth and ropes"),
+    (f"1 to {len(SOLVERS)}", ", ".join([*map(str.upper, METHODS), "the reference"])),
+    ("C, and O", "Compare side by side, and overlaid"),
+    ("E", "The error of one frame"),
+    ("M", "The microscope on one substep"),
+    ("Space or P", "Pause"),
+    (". and ,", "Step forward and back"),
+    ("Home", "Rewind, to replay your gestures"),
+    ("R", "Reset"),
+    ("F", "Frame the scene"),
+    ("V", "Next view"),
+    ("G", "Show the plots"),
+    ("X", "Show the contacts"),
+    ("[ and ]", "Previous and next scene"),
+    ("Right-click a slider", "Type a value"),
+    ("T", "Edit the scene; 1 to 5 are then its tools"),
+    ("Ctrl+O, S, E, Z, Y", "Open, save, export, undo, redo"),
+    ("Tab", "Hide the panels"),
+    ("F1", "This help"),
+)
+
+
+def draw_toolbar(widgets: Widgets, workspace: Workspace, area: Rect) -> Rect:
+    """Returns the place that it took."""
+    at = area.x + area.width / 2, area.y + area.height - px(8)
+    with floating("toolbar", at, (0.5, 1), opacity=1.0, inputs=True):
+        top = imgui.get_cursor_pos()
+        imgui.dummy((0, imgui.get_frame_height()))
+        play = icons.ICON_FA_PLAY if workspace.paused else icons.ICON_FA_PAUSE
+        for name, icon, help, action in (
+            (
+                "reset",
+                icons.ICON_FA_ROTATE_LEFT,
+                "Start again, with the current settings (R).",
+                workspace.reset,
+            ),
+            (
+                "back",
+                icons.ICON_FA_BACKWARD_STEP,
+                "One frame back (,).",
+                lambda: workspace.step(forward=False),
+            ),
+            ("pause", play, "Pause or play (Space).", workspace.toggle_pause),
+            (
+                "forward",
+                icons.ICON_FA_FORWARD_STEP,
+                "One frame on (.).",
+                lambda: workspace.step(forward=True),
+            ),
+        ):
+            if widgets.button(name, icon, help, px(32)):
+                action()
+            imgui.same_line()
+        start = imgui.get_cursor_pos_x() + px(6)
+        imgui.same_line(start)
+        text(f"{workspace.published.frame_views[0].time:.2f} s")
+        imgui.same_line(start + px(60))
+        _speed(workspace)
+        imgui.same_line(start + px(176))
+        _views(widgets, workspace, area.width < px(_FULL_WIDTH))
+        imgui.same_line(0, px(14))
+        help = "Mark where things touch, even behind a surface (X)."
+        if widgets.button(
+            "contacts", "Contacts", help, highlight=theme.ACCENT if workspace.mode.contacts else None
+        ):
+            workspace.toggle("contacts")
+        imgui.same_line(0, px(14))
+        help = "Cut cloth and ropes by dragging a line across them (K)."
+        if widgets.button(
+            "cut", icons.ICON_FA_SCISSORS, help, px(32), theme.ACCENT if workspace.cutting else None
+        ):
+            workspace.cutting = not workspace.cutting
+        imgui.same_line()
+        if widgets.button(
+            "throw", icons.ICON_FA_BASEBALL, "Throw a ball. B throws it at the pointer.", px(32)
+        ):
+            workspace.pointer = np.full(2, -1.0)
+            workspace.throw()
+        width = imgui.get_item_rect_max().x - imgui.get_window_pos().x - top.x
+        imgui.set_cursor_pos(top)
+        draw_timeline(widgets, workspace, width)
+        return window_rect()
+
+
+def draw_play_button(widgets: Widgets, workspace: Workspace, area: Rect) -> Rect:
+    """All that the toolbar has while the scene is being edited."""
+    with floating("play", (area.x + area.width / 2, area.y + area.height - px(24)), (0.5, 1), inputs=True):
+        if widgets.button(
+            "play",
+            f"{icons.ICON_FA_PLAY}  Play",
+            "Stop editing, and run the scene (Space).",
+            px(110),
+            theme.ACCENT,
+        ):
+            workspace.toggle_pause()
+        return window_rect()
+
+
+def _views(widgets: Widgets, workspace: Workspace, narrow: bool) -> None:
+    shown = workspace.mode.view
+    if narrow:
+        chosen = widgets.menu(
+            "view",
+            "",
+            VIEWS[shown].help,
+            shown.capitalize(),
+            list(VIEWS),
+            lambda name: (name.capitalize(), ""),
+            px(110),
+        )
+        if chosen:
+            workspace.set_mode(view=chosen)
+        return
+    for name, view in VIEWS.items():
+        if widgets.button(
+            f"view/{name}", name.capitalize(), view.help, highlight=theme.ACCENT if name == shown else None
+        ):
+            workspace.set_mode(view=name)
+        imgui.same_line()
+
+
+def _speed(workspace: Workspace) -> None:
+    speed = workspace.worker.speed
+    if workspace.paused or speed is None:
+        text("paused" if workspace.paused else "", theme.FAINT)
+        return
+    text(f"{1 if speed > 0.97 else speed:.2f}× real time", theme.FAINT if speed > 0.9 else theme.WARNING)
+    tooltip(
+        "A scene too heavy for real time slows down and keeps its time step. Lower the budget or resolution."
+    )
+
+
+def hint_for(workspace: Workspace) -> str:
+    has_legend = workspace.published.frame_views[0].drawing.legend is not None
+    if workspace.editing:
+        return f"{TOOLS[workspace.tool]}   Space plays it."
+    if workspace.cutting:
+        return "Drag a line across cloth or a rope to cut it.   K or Esc puts the blade away."
+    if (
+        workspace.paused
+        and workspace.published.frame_views[0].frame < workspace.published.extent.end
+        and not has_legend
+    ):
+        return "Change the method or the material, and play: your gestures repeat.   A new one takes over."
+    hint = _HINT if len(workspace.methods) == 1 else _COMPARING
+    return hint if workspace.show_hint and workspace.show_panels and not has_legend else ""
+
+
+def draw_message(
+    area: Rect, work: tuple[str, float] | None, notice: str = "", message: str = "", hint: str = ""
+) -> None:
+    """The most pressing of them."""
+    working = work is not None and time.monotonic() - work[1] > _PATIENCE
+    if not (working or notice or message or hint):
+        return
+    at = area.x + area.width / 2, area.y + area.height - px(HEIGHT + 4)
+    with floating("message", at, (0.5, 1), opacity=0.92 if working or notice or message else 0.0):
+        room = max(area.width - px(60), px(100))
+        if work and working:
+            text(f"{work[0]} ...", wrap=room)
+            if work[0].startswith("Compiling"):
+                text(
+                    "This happens once, for up to half a minute. The result is kept for next time.",
+                    theme.FAINT,
+                    wrap=room,
+                )
+            elif work[0].startswith("Solving"):
+                text("Esc, or any change, stops it.", theme.FAINT, wrap=room)
+        else:
+            text(
+                notice or message or hint,
+                theme.WARNING if notice else theme.TEXT if message else theme.FAINT,
+                wrap=room,
+            )
+
+
+def draw_help(area: Rect) -> None:
+    with floating("help", (area.x + area.width / 2, area.y + area.height / 2), (0.5, 0.5), opacity=0.96):
+        strong("Controls", size=20)
+        for keys, action in CONTROLS:
+            text(keys)
+            imgui.same_line(px(210))
+            text(action, theme.FAINT)

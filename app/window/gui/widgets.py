@@ -1,0 +1,294 @@
+"""The panel's building blocks. Text is never used as a format or as an ImGui label, so it stays text."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from imgui_bundle import imgui
+
+from drapelab.app.render import theme
+from drapelab.app.render.text import drawable, strong, text
+from drapelab.app.render.theme import packed, px, rgba
+from drapelab.app.window.gui.scale import Scale
+
+LABEL_WIDTH = 84
+_CLEAR = imgui.ImVec4(0, 0, 0, 0)
+_HIDDEN_WHILE_SLIDING = (
+    "frame_bg",
+    "frame_bg_hovered",
+    "frame_bg_active",
+    "slider_grab",
+    "slider_grab_active",
+)
+
+
+def heading(words: str) -> None:
+    imgui.dummy((0, px(4)))
+    strong(words.upper(), theme.FAINT, 12)
+
+
+def caption(left: str, right: str) -> None:
+    """Column headings for the sliders below."""
+    imgui.push_font(None, 13)
+    style = imgui.get_style()
+    end = imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - style.frame_padding.x
+    imgui.set_cursor_pos_x(style.window_padding.x + px(LABEL_WIDTH) + style.frame_padding.x)
+    text(left, theme.FAINT)
+    imgui.same_line(end - imgui.calc_text_size(right).x)
+    text(right, theme.FAINT)
+    imgui.pop_font()
+    imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() - px(3))
+
+
+def tooltip(words: str) -> None:
+    if not imgui.is_item_active() and imgui.begin_item_tooltip():
+        text(words, wrap=px(300))
+        imgui.end_tooltip()
+
+
+@contextmanager
+def disabled(condition: bool) -> Iterator[None]:
+    imgui.begin_disabled(condition)
+    yield
+    imgui.end_disabled()
+
+
+@contextmanager
+def modal(name: str, width: float) -> Iterator[Callable[[], None]]:
+    """Shown for as long as it is drawn. Call what it yields in its last frame."""
+    size, flags = imgui.get_io().display_size, imgui.WindowFlags_
+    if not imgui.is_popup_open(name):
+        imgui.open_popup(name)
+    imgui.set_next_window_pos((size.x / 2, size.y / 2), pivot=(0.5, 0.5))
+    imgui.set_next_window_size((min(width, size.x), 0))
+    is_shown, _ = imgui.begin_popup_modal(name, flags=flags.no_title_bar | flags.no_move | flags.no_resize)
+    yield imgui.close_current_popup
+    if is_shown:
+        imgui.end_popup()
+
+
+def share_of_row(count: int, reserved: float) -> float:
+    """The width of each of so many buttons, with `reserved` pixels after the last one's gap."""
+    return (imgui.get_content_region_avail().x - reserved) / count - imgui.get_style().item_spacing.x
+
+
+def _close_on_escape() -> None:
+    if imgui.is_key_pressed(imgui.Key.escape):
+        imgui.close_current_popup()
+
+
+def _label(words: str, help: str) -> None:
+    imgui.align_text_to_frame_padding()
+    text(words, theme.FAINT)
+    tooltip(help)
+    imgui.same_line(imgui.get_style().window_padding.x + px(LABEL_WIDTH))
+
+
+class Widgets:
+    """Each control has a name. `places` has the screen rectangle of those on show, for tests to aim at."""
+
+    def __init__(self, folds: Sequence[str] = ()) -> None:
+        self.folds = set(folds)  # those that are open
+        self.places: dict[str, tuple[float, float, float, float]] = {}
+        self._typing: str | None = None
+        self._draft = 0.0
+
+    def _note(self, name: str, help: str) -> None:
+        low, high = imgui.get_item_rect_min(), imgui.get_item_rect_max()
+        self.places[name] = low.x, low.y, high.x, high.y
+        if help:
+            tooltip(help)
+
+    def button(
+        self, name: str, label: str, help: str, width: float = 0, highlight: str | None = None
+    ) -> bool:
+        """`lit` is the colour of a button that is switched on."""
+        colours = (
+            {
+                "button": highlight,
+                "button_hovered": highlight,
+                "button_active": highlight,
+                "text": theme.PANEL,
+            }
+            if highlight
+            else {}
+        )
+        for part, colour in colours.items():
+            imgui.push_style_color(imgui.Col_[part], rgba(colour))
+        pressed = imgui.button(f"{label}###{name}", (width, 0))
+        imgui.pop_style_color(len(colours))
+        self._note(name, help)
+        return pressed
+
+    def checkbox(self, name: str, label: str, help: str, value: bool) -> bool:
+        """Whether it was clicked."""
+        clicked, _ = imgui.checkbox(f"{label}###{name}", value)
+        self._note(name, help)
+        return clicked
+
+    def area(self, name: str, help: str, width: float) -> bool:
+        """A row to draw in. Returns whether it is being pressed."""
+        imgui.invisible_button(name, (width, imgui.get_frame_height()))
+        self._note(name, help)
+        return imgui.is_item_active()
+
+    def listing(self, name: str, rows: Sequence[tuple[str, str, bool]], height: float) -> int | None:
+        """Each row has a name, its words and whether it is chosen. Returns the one that was clicked."""
+        imgui.begin_child(name, (0, height), imgui.ChildFlags_.frame_style)
+        clipper, clicked = imgui.ListClipper(), None
+        clipper.begin(len(rows))
+        while clipper.step():
+            for index in range(clipper.display_start, clipper.display_end):
+                clicked = index if self._row(index, *rows[index]) else clicked
+        imgui.end_child()
+        return clicked
+
+    def vector(
+        self, name: str, label: str, help: str, value: list[float], speed: float, pattern: str
+    ) -> list[float] | None:
+        _label(label, help)
+        imgui.set_next_item_width(-1e-6)
+        if len(value) == 1:
+            changed, number = imgui.drag_float(f"###{name}", value[0], speed, format=pattern)
+            new = [number]
+        else:
+            changed, new = imgui.drag_float3(f"###{name}", value, speed, format=pattern)
+        self._note(name, f"{help}\n\nDrag, or double-click to type.")
+        return list(new) if changed else None
+
+    def _row(self, index: int, name: str, words: str, chosen: bool) -> bool:
+        corner = imgui.get_cursor_screen_pos()
+        imgui.push_id(index)
+        imgui.push_style_color(imgui.Col_.header, rgba(theme.ACCENT, 0.42))
+        clicked, _ = imgui.selectable("##row", chosen, imgui.SelectableFlags_.no_auto_close_popups)
+        imgui.pop_style_color()
+        imgui.pop_id()
+        imgui.get_window_draw_list().add_text(corner, packed(theme.TEXT), drawable(words))
+        self._note(name, "")
+        return clicked
+
+    def line(self, name: str, value: str, hint: str) -> tuple[bool, str]:
+        """A text box: whether Enter was pressed in it, and its text."""
+        imgui.set_next_item_width(-1e-6)
+        flags = imgui.InputTextFlags_.enter_returns_true | imgui.InputTextFlags_.auto_select_all
+        entered, typed = imgui.input_text_with_hint(f"###{name}", hint, drawable(value), flags)
+        self._note(name, "")
+        return entered, value if typed == drawable(value) else typed
+
+    def fold(self, name: str, label: str) -> bool:
+        """Whether the part under it is open."""
+        flags = imgui.TreeNodeFlags_.no_tree_push_on_open | imgui.TreeNodeFlags_.span_avail_width
+        imgui.push_style_color(imgui.Col_.text, rgba(theme.FAINT))
+        imgui.set_next_item_open(name in self.folds)
+        is_open = imgui.tree_node_ex(f"{label}###{name}", flags)
+        (self.folds.add if is_open else self.folds.discard)(name)
+        imgui.pop_style_color()
+        self._note(name, "")
+        return is_open
+
+    def menu(
+        self,
+        name: str,
+        label: str,
+        help: str,
+        shown: str,
+        choices: Sequence[str],
+        describe: Callable[[str], tuple[str, str]] = lambda choice: (choice, ""),
+        width: float = 0,
+    ) -> str | None:
+        """The choice that was made. `describe` gives each its title, and its tooltip."""
+        if label:
+            _label(label, help)
+        width = width or imgui.get_content_region_avail().x
+        imgui.set_next_item_width(width)
+        corner, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
+        room, padding = width - imgui.get_frame_height(), imgui.get_style().frame_padding
+        is_open = imgui.begin_combo(f"###{name}", "", imgui.ComboFlags_.height_largest)
+        chosen = None
+        if is_open:
+            for choice in choices:
+                chosen = choice if self._menu_item(f"{name}/{choice}", *describe(choice), shown) else chosen
+            _close_on_escape()
+            imgui.end_combo()
+        else:
+            self._note(name, help)
+        layer.push_clip_rect(corner, (corner.x + room, corner.y + imgui.get_frame_height()), True)
+        layer.add_text(corner + padding, packed(theme.TEXT), drawable(shown))
+        layer.pop_clip_rect()
+        return chosen
+
+    def popup(
+        self,
+        name: str,
+        label: str,
+        help: str,
+        width: float,
+        choices: Sequence[str],
+        title: Callable[[str], str] = str.capitalize,
+    ) -> str | None:
+        """A button that opens a menu. Returns the choice that was made."""
+        if self.button(name, label, help, width):
+            imgui.open_popup(name)
+        if not imgui.begin_popup(name):
+            return None
+        chosen = [each for each in choices if self._menu_item(f"{name}/{each}", title(each), "", "")]
+        _close_on_escape()
+        imgui.end_popup()
+        return chosen[0] if chosen else None
+
+    def _menu_item(self, name: str, title: str, detail: str, shown: str) -> bool:
+        start = imgui.get_cursor_pos()
+        clicked, _ = imgui.selectable(f"###{drawable(name)}", title == shown)
+        self._note(name, detail)
+        imgui.set_cursor_pos(start)
+        text(title)
+        return clicked
+
+    def slider(
+        self, name: str, label: str, help: str, scale: Scale, value: float, shown: str, beside: str = ""
+    ) -> float | None:
+        """The new value, if it was dragged or typed. `beside` is written at the right end."""
+        _label(label, help)
+        imgui.set_next_item_width(-1e-6)
+        if self._typing == name:
+            return self._typed(name, scale, value)
+        low, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
+        high = imgui.ImVec2(low.x + imgui.get_content_region_avail().x, low.y + imgui.get_frame_height())
+        for part in _HIDDEN_WHILE_SLIDING:
+            imgui.push_style_color(imgui.Col_[part], _CLEAR)
+        position = scale.position(value)
+        flags = imgui.SliderFlags_.no_input | imgui.SliderFlags_.no_round_to_format
+        moved, dragged = imgui.slider_float(f"###{name}", position, 0, 1, "", flags)
+        imgui.pop_style_color(len(_HIDDEN_WHILE_SLIDING))
+        self._note(name, f"{help}\n\nRight-click to type a value.")
+        is_under = imgui.is_item_hovered(imgui.HoveredFlags_.allow_when_blocked_by_active_item)
+        if is_under and imgui.is_mouse_clicked(imgui.MouseButton_.right) and not imgui.is_mouse_down(0):
+            self._typing = name
+            imgui.internal.clear_active_id()  # a text box would keep the keyboard
+
+        style, hot = imgui.get_style(), imgui.is_item_hovered() or imgui.is_item_active()
+        layer.add_rect_filled(low, high, packed(theme.HOVER if hot else theme.FIELD), style.frame_rounding)
+        layer.push_clip_rect(low, (low.x + px(3) + position * (high.x - low.x - px(3)), high.y), True)
+        layer.add_rect_filled(low, high, packed(theme.ACCENT, 0.6 if hot else 0.42), style.frame_rounding)
+        layer.pop_clip_rect()
+        layer.add_text(low + style.frame_padding, packed(theme.TEXT), shown)
+        right = high.x - style.frame_padding.x - imgui.calc_text_size(beside).x
+        layer.add_text((right, low.y + style.frame_padding.y), packed(theme.TEXT, 0.7), beside)
+        return scale.value(dragged) if moved and scale.value(dragged) != value else None
+
+    def _typed(self, name: str, scale: Scale, value: float) -> float | None:
+        """Enter or a click elsewhere takes the number, and Esc leaves it. The schema judges its range."""
+        if not imgui.is_any_item_active():
+            imgui.set_keyboard_focus_here()
+        flags = imgui.InputTextFlags_.auto_select_all | imgui.InputTextFlags_.chars_scientific
+        _, typed = imgui.input_double(
+            f"###typed {name}", value if math.isfinite(value) else 0, 0, 0, "%g", flags
+        )
+        if imgui.is_item_edited():
+            self._draft = typed
+        if not imgui.is_item_deactivated():
+            return None
+        self._typing = None
+        if not imgui.is_item_deactivated_after_edit() or imgui.is_key_pressed(imgui.Key.escape):
+            return None
+        return round(self._draft) if scale.whole and math.isfinite(self._draft) else self._draft

@@ -1,0 +1,93 @@
+"""Opens the window, or says why it cannot."""
+
+import sys
+from contextlib import closing
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+import moderngl
+import pyglet
+
+from drapelab.app.errors import MissingPrerequisiteError
+from drapelab.app.render.context import no_opengl
+from drapelab.app.session.comparison import Comparison
+from drapelab.app.window.settings import Settings, read_settings, settings_file, write_settings
+from drapelab.app.window.worker import Worker
+
+if TYPE_CHECKING:
+    from drapelab.app.window.app import App
+
+_SWITCH_INTERVAL = 0.001  # s: the stepping thread needs the GIL only briefly, but must not wait long for it
+_CONFIG = {"major_version": 3, "minor_version": 3, "forward_compatible": True, "double_buffer": True}
+_CONFIG |= {"red_size": 8, "green_size": 8, "blue_size": 8}
+
+
+def _screen_scale(screen: Any) -> float:
+    try:
+        return max(screen.get_scale() or 1.0, 1.0)
+    except NotImplementedError:  # without a display
+        return 1.0
+    except ValueError as error:  # pyglet takes Xft.dpi for a whole number, and fails on "96.0"
+        dpi = round(float(str(error).split("'")[-2]))
+        type(screen).get_dpi = lambda _: dpi
+        return max(dpi / 96, 1.0)
+
+
+def _default_screen() -> Any:
+    try:
+        return pyglet.display.get_display().get_default_screen()
+    except ImportError as error:  # of a system library
+        raise no_opengl(error) from None
+    except Exception as error:  # each platform has its own
+        raise MissingPrerequisiteError(
+            f"There is no display to open a window on ({error}). Run this on a desktop, or with `ssh -X` or "
+            "`xvfb-run`. `drapelab run` and `drapelab render` need no display."
+        ) from None
+
+
+def _create_window(size: tuple[int, int], scale: float | None) -> tuple[Any, moderngl.Context, float]:
+    pyglet.options.shadow_window = pyglet.options.debug_gl = False
+    screen = _default_screen()
+    scale = scale or _screen_scale(screen)
+    factor = 1 if sys.platform == "darwin" else scale  # macOS sizes windows in points
+    width, height = min(int(size[0] * factor), screen.width), min(int(size[1] * factor), screen.height)
+    try:
+        config = pyglet.gl.Config(**_CONFIG)
+        window = pyglet.window.Window(
+            width, height, "Drapelab", resizable=True, file_drops=True, config=config, screen=screen
+        )
+        moderngl.init_context()
+        gl = moderngl.get_context()
+    except Exception as error:  # as above
+        raise no_opengl(error) from None
+    with files("drapelab.assets").joinpath("icon.png").open("rb") as icon:
+        window.set_icon(pyglet.image.load("icon.png", icon))
+    return window, gl, scale
+
+
+def create_app(comparison: Comparison, settings: Settings, scale: float | None = None) -> "App":
+    window, gl, scale = _create_window(settings.size, scale)
+    worker = Worker(comparison)  # compiles while the rest of the window's code is imported
+    try:
+        from drapelab.app.window.app import App  # pyglet's key names need the display
+
+        return App(window, gl, worker, scale, settings)
+    except BaseException:
+        worker.close()
+        raise
+
+
+def open_window(comparison: Comparison) -> None:
+    """Returns when the window is closed."""
+    run, stored = comparison.run, read_settings(settings_file())
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    try:
+        with closing(create_app(comparison, stored or Settings())) as app:
+            app.run()
+            app.remember()
+        if stored:
+            write_settings(stored, settings_file())
+    finally:
+        sys.setswitchinterval(interval)
+        run.engine.release()

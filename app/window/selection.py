@@ -1,0 +1,67 @@
+"""What the pointer does while the scene is being edited: it chooses entries, and pins by the boxful."""
+
+import numpy as np
+
+from drapelab.app.session import commands
+from drapelab.app.view.camera import Viewport
+from drapelab.app.view.frame_view import FrameView
+from drapelab.app.view.picking import pick
+from drapelab.app.window.workspace import Workspace
+
+
+def handle_at(frame_view: FrameView, row: int, point: np.ndarray) -> commands.Handle:
+    for appearance in frame_view.appearances:
+        if row in range(appearance.body.rows.start, appearance.body.rows.stop):
+            vertex = row - appearance.body.first
+            return commands.Handle(appearance.body.name, vertex, int(appearance.roots[vertex]))
+    instance = next(instance for instance in frame_view.environment.instances if instance.part.first == row)
+    anchor = instance.axes @ (point - instance.origin) if instance.is_rigid else np.zeros(3)
+    return commands.Handle(instance.name, anchor=tuple(anchor.tolist()))
+
+
+def _vertex_at(
+    frame_view: FrameView, viewport: Viewport, at: np.ndarray, slack: float
+) -> tuple[int, commands.Handle] | None:
+    hit = pick(frame_view.appearances, frame_view.x, frame_view.environment, viewport, at, slack)
+    return hit and (hit[1], handle_at(frame_view, hit[1], frame_view.x[hit[1]]))
+
+
+def select(
+    workspace: Workspace, frame_view: FrameView, viewport: Viewport, at: np.ndarray, slack: float
+) -> None:
+    found = _vertex_at(frame_view, viewport, at, slack)
+    workspace.selected = found[1].name if found else ""
+
+
+def pin_one(
+    workspace: Workspace,
+    frame_view: FrameView,
+    viewport: Viewport,
+    at: np.ndarray,
+    slack: float,
+    pinned: bool | None,
+) -> None:
+    """None is the other way from how it is."""
+    if found := _vertex_at(frame_view, viewport, at, slack):
+        row, handle = found
+        workspace.worker.send(
+            commands.PinVertices(
+                {handle.name: (handle.root,)}, not frame_view.pinned[row] if pinned is None else pinned
+            )
+        )
+
+
+def pin_box(
+    workspace: Workspace, frame_view: FrameView, viewport: Viewport, corners: np.ndarray, pinned: bool
+) -> None:
+    """Hidden vertices too. If a deformable body is chosen, only its own."""
+    pixels, depths = viewport.project(frame_view.x)
+    inside = ((pixels >= corners.min(axis=0)) & (pixels <= corners.max(axis=0))).all(axis=1) & (depths > 0)
+    bodies = {appearance.body.name: appearance.body.rows for appearance in frame_view.appearances}
+    bodies = {workspace.selected: bodies[workspace.selected]} if workspace.selected in bodies else bodies
+    if found := {
+        name: tuple(np.flatnonzero(inside[rows]).tolist())
+        for name, rows in bodies.items()
+        if inside[rows].any()
+    }:
+        workspace.worker.send(commands.PinVertices(found, pinned))

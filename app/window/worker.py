@@ -1,0 +1,184 @@
+"""Runs a comparison on a worker thread in real time. The window sends commands and reads finished frames."""
+
+import queue
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from drapelab.app.editing.editor import Editor
+from drapelab.app.errors import AbandonedError, UsageError
+from drapelab.app.export.job import ExportJob, ExportRequest
+from drapelab.app.session import commands
+from drapelab.app.session.comparison import Comparison, PublishedFrame
+from drapelab.scenes.runtime.run import Run
+from drapelab.scenes.schema.scene import Scene, data_of
+from drapelab.solver.methods import METHODS, SOLVERS
+
+_CATCH_UP = 0.05  # s of lost time that may be made up; beyond that the scene just runs slow
+_LONG_FRAME = 2.0  # s after which an ordinary frame shows its progress
+_SPEED_WINDOW = 45  # frames over which the real-time factor is taken
+_WARM_UP_VERTICES = 50_000  # a larger model is not worth building for methods that may never be used
+_FRESH_STARTS = commands.Load | commands.UseMethods  # after which the speed so far means nothing
+# They wait for a slow frame to finish.
+_WAITS_FOR_FRAME = (
+    commands.ForBuild | commands.Release | commands.StepForward | commands.EndUndoStep | commands.ShowMessage
+)
+
+_Command = commands.Command | commands.Editing | ExportRequest
+
+
+class _ClosingError(Exception):
+    """Unwinds a worker between two kernels."""
+
+
+class Worker:
+    """Only the worker touches the comparison. Everything public here is for the window's thread."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.published: PublishedFrame | None = None
+        self.speed: float | None = None  # simulated time over wall time
+        self.work: tuple[str, float] | None = ("Starting the compiler", time.monotonic())  # and since when
+        self.failure: BaseException | None = None
+        self.job: ExportJob | None = None  # the latest export
+        self._comparison, self._editor = comparison, Editor(comparison)
+        self.document = self._editor.status()
+        self._inbox: queue.SimpleQueue[_Command | None] = queue.SimpleQueue()
+        self._sent = self._answered = 0
+        self._asked: dict[str, tuple[int, Any]] = {}
+        self._closing = self._is_routine = False  # the latter while an ordinary frame is stepped
+        self._urgent = 0  # the number of the latest command that will not wait
+        self._taken = 0  # and of the latest taken
+        comparison.on_progress, comparison.on_kernel = self._report_progress, self._report
+        self._warmed: tuple[int, threading.Thread | None] = (0, None)
+        self._worker = threading.Thread(target=self._guard, args=(self._work,), name="drapelab-worker")
+        self._worker.start()
+
+    def send(self, command: _Command, expect: dict[str, Any] | None = None) -> None:
+        """`expect` names what the command will change, so that the controls can show it at once."""
+        self._sent += 1
+        if not isinstance(command, _WAITS_FOR_FRAME):
+            self._urgent = self._sent
+        self._asked |= {name: (self._sent, value) for name, value in (expect or {}).items()}
+        self._inbox.put(command)
+
+    def expected(self, name: str, actual: Any) -> Any:
+        """The value that was asked for, until a snapshot has the answer."""
+        serial, value = self._asked.get(name, (0, None))
+        return value if serial > self._answered else actual
+
+    @property
+    def settled(self) -> bool:
+        """Whether the snapshot shows the effect of every command sent."""
+        return self.published is not None and self._answered == self._sent and self.work is None
+
+    def close(self) -> None:
+        self._closing = True
+        self._inbox.put(None)
+        self._worker.join()
+        if warmer := self._warmed[1]:
+            warmer.join()
+        if self.job:
+            self.job.close()
+        self._comparison.close()
+
+    def _guard(self, work: Any, *arguments: object) -> None:
+        try:
+            with suppress(_ClosingError):
+                work(*arguments)
+        except BaseException as error:  # raised again by the window, which would otherwise just stand still
+            self.failure = error
+
+    def _work(self) -> None:
+        comparison, due = self._comparison, time.monotonic()
+        recent: deque[float] = deque(maxlen=_SPEED_WINDOW)
+        self._prepare()
+        while not self._closing:
+            # Commands wait for the next frame, so that a stream of them costs one picture a frame.
+            time.sleep(0 if comparison.paused else min(max(due - time.monotonic(), 0), _CATCH_UP))
+            batch = self._take(block=comparison.paused)
+            self._taken += len(batch)
+            if batch:
+                self.work = "Working", time.monotonic()
+                for command in batch:
+                    self._apply(command)
+                self._prepare()
+            period = 1 / data_of(comparison.run.scene).solver.fps
+            if not comparison.paused and time.monotonic() >= due:
+                self._is_routine = not self._is_solving
+                comparison.step()
+                self._is_routine = False
+                if comparison.paused or not self._is_solving:  # a slow method's progress stays up
+                    self.work = None
+                recent.append(time.monotonic())
+                due = max(due + period, recent[-1] - _CATCH_UP)
+            if comparison.paused or any(isinstance(command, _FRESH_STARTS) for command in batch):
+                recent.clear()
+            self.speed = period * (len(recent) - 1) / (recent[-1] - recent[0]) if len(recent) > 5 else None
+            self.document, self.published = self._editor.status(), comparison.publish(not comparison.paused)
+            self._answered = self._taken
+            self._warm_up()
+
+    def _apply(self, command: _Command) -> None:
+        if not isinstance(command, ExportRequest):
+            self._editor.apply(command)
+            return
+        with self._comparison.reporting_errors(command):
+            if self.job and not self.job.outcome:
+                raise UsageError("Another export is under way. Wait for it, or cancel it.")
+            self.job = ExportJob(self._comparison.recording(), command)
+
+    @property
+    def _is_solving(self) -> bool:
+        return any(SOLVERS[pane.method].converges for pane in self._comparison.panes)
+
+    def _take(self, block: bool) -> list[_Command]:
+        batch = [self._inbox.get()] if block else []
+        while not self._inbox.empty():
+            batch.append(self._inbox.get())
+        if self._closing:
+            raise _ClosingError
+        return [command for command in batch if command is not None]
+
+    def _prepare(self) -> None:
+        if self.published is None or self.published.build != self._comparison.build:
+            self.published = self._comparison.publish()  # something to look at while the kernels compile
+        self._comparison.prepare()
+        self.work = None
+
+    def _report(self, method: str, kernel: str) -> None:
+        self._stop_if_closing(kernel)
+        since = self.work[1] if self.work else time.monotonic()
+        self.work = f"Compiling {method.upper()} for this processor: {kernel}", since
+
+    def _report_progress(self, share: float) -> None:
+        if self._closing or self._urgent > self._taken:
+            raise AbandonedError
+        since = self.work[1] if self.work else time.monotonic() + _LONG_FRAME * self._is_routine
+        self.work = f"Solving {'this frame' if self._is_routine else 'to convergence'}: {share:.0%}", since
+
+    def _stop_if_closing(self, kernel: str) -> None:
+        if self._closing:
+            raise _ClosingError
+
+    def _warm_up(self) -> None:
+        """Once a scene is moving, compile its grab and its other methods, so that they start at once."""
+        (build, warmer), run = self._warmed, self._comparison.run
+        if build == self._comparison.build or self._comparison.paused or (warmer and warmer.is_alive()):
+            return
+        if run.built.model.particle_count <= _WARM_UP_VERTICES:
+            arguments = self._compile_all, run.scene, run.engine.plan.method
+            warmer = threading.Thread(target=self._guard, args=arguments, name="drapelab-warm-up")
+            warmer.start()
+        self._warmed = self._comparison.build, warmer
+
+    def _compile_all(self, scene: Scene, current: str) -> None:
+        run = Run(scene, {"solver.device": "cpu"})
+        run.engine.on_kernel = self._stop_if_closing
+        row = run.built.model.all_bodies[0].first
+        run.engine.set_pinned(row, False)
+        run.engine.grab(row, run.engine.state.x[row, :3])
+        for method in sorted(METHODS, key=lambda name: name != current):
+            run.change({"solver.method": method})
+            run.engine.prepare()
