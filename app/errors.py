@@ -2,12 +2,12 @@
 
 
 class UsageError(ValueError):
-    """A flag's value cannot be used."""
+    """A flag, a file name or a request from the window cannot be used."""
 
 
 class MissingPrerequisiteError(RuntimeError):
-    """The machine lacks something. The message gives the remedy."""
+    """The machine lacks something, such as OpenGL or ffmpeg. The message gives the remedy."""
 
 
 class AbandonedError(Exception):
-    """Gives up slow work, for a newer command. All panes stay where they were."""
+    """A progress callback raises this to stop slow work. All panes stay where they were."""

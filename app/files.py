@@ -1,4 +1,4 @@
-"""Writing a file so that a full disk or a kill never damages the one that it replaces."""
+"""Writes files so that a full disk or a killed process never damages the file that is being replaced."""
 
 import os
 import shutil
@@ -12,14 +12,17 @@ from drapelab.app.errors import UsageError
 
 
 def relative(path: Path, folder: Path) -> str:
-    """With forward slashes. Between two drives there is no such path, so it is whole."""
+    """Returns the path from `folder`, with forward slashes. On another drive it stays absolute."""
     path, folder = Path(path.parent.resolve(), path.name), folder.resolve()
     return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
 
 
 @contextmanager
 def staging_folder(path: Path) -> Iterator[Path]:
-    """An empty folder, whose files move beside `path` only once all are whole. A bad path fails at once."""
+    """Yields an empty folder to write in, and moves its files beside `path` once all are complete.
+
+    A path that cannot be written fails on entry, before any slow work.
+    """
     try:
         if path.is_dir():
             raise UsageError(f"{path}: is a folder; give a file name")
@@ -34,6 +37,7 @@ def staging_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Yields a file to write, which replaces `path` atomically if the block ends without an error."""
     path = path.resolve() if os.path.islink(path) else path  # noqa: PTH114 (pathlib's raises on an overlong name)
     with staging_folder(path) as folder, (folder / path.name).open("wb") as file:
         yield file

@@ -33,7 +33,7 @@ def opengl():
 
 @pytest.fixture(scope="session")
 def gpu(opengl):
-    """The same for compute shaders."""
+    """Does as `opengl`, for compute shaders."""
     from drapelab.solver.gpu.coverage import DeviceError
     from drapelab.solver.gpu.device import current_device
 
@@ -45,7 +45,7 @@ def gpu(opengl):
 
 @pytest.fixture
 def open_window(opengl):
-    """Takes the arguments of `User`."""
+    """Opens windows that are closed after the test. It takes the arguments of `User`."""
     from user import User
 
     users = []
@@ -61,7 +61,7 @@ def open_window(opengl):
 
 @pytest.fixture
 def open_comparison():
-    """A comparison, without a window."""
+    """Opens comparisons, without a window, that are closed after the test."""
     from drapelab.app.session.comparison import Comparison
     from drapelab.scenes.runtime.run import Run
 

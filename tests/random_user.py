@@ -31,14 +31,16 @@ def write_files(folder):
 
 
 class RandomUser:
-    """It does not wait, so its events arrive in mid-frame and mid-compile. It stays in `folder`."""
+    """Sends events without waiting, so they arrive in mid-frame and mid-compile. It stays in `folder`."""
 
     def __init__(self, user, seed, folder, scenes):
         self.user, self.random, self.folder, self.scenes = user, random.Random(seed), folder, scenes
         self.events, self.log, self.used = 0, deque(maxlen=40), set()
-        # A software renderer would spend nearly all of the time on the panes.
+        # A software renderer would spend nearly all of the time on filling pixels.
         draw, turns = user.app.screen.draw_panes, count()
         user.app.screen.draw_panes = lambda *given: next(turns) % 12 or draw(*given)
+        draw_gui, gui_turns = user.app.screen._imgui.draw, count()
+        user.app.screen._imgui.draw = lambda *given: next(gui_turns) % 12 or draw_gui(*given)
 
     def send(self, event, *arguments):
         self.events += 1
@@ -133,7 +135,7 @@ class RandomUser:
         self.send("on_activate")
 
     def check(self):
-        """The app still answers, and the user's file is whole."""
+        """Checks that the app still answers, and that the user's file is whole."""
         from drapelab import load_scene
         from drapelab.app.session import commands
 
@@ -178,7 +180,7 @@ def main(seed, events):
     with tempfile.TemporaryDirectory() as name:
         write_files(folder := Path(name))
         os.chdir(folder)
-        user = User(load_scene("drift"), size=SIZES[-1], always_paints=True)
+        user = User(load_scene("drift"), size=SIZES[-1], realistic=True)
         try:
             (player := RandomUser(user, seed, folder, bundled_names()[:-2])).play(events)
         finally:

@@ -25,7 +25,7 @@ class Holdings(NamedTuple):
 
 
 def holdings(user):
-    """On Linux, once the other methods have compiled and what was dropped has been released."""
+    """Measures the process, on Linux, once background compiles are over and garbage has been released."""
     from pyglet import gl
 
     user.until(lambda: not any(each.name == "drapelab-warm-up" for each in threading.enumerate()))
@@ -41,7 +41,7 @@ def holdings(user):
 
 
 def change_scenes(user, scenes, count):
-    """Each is stepped. It ends on the last of them, so that two calls end alike."""
+    """Opens and steps so many scenes in turn. It ends on the last one, so that two calls end alike."""
     for scene in [*islice(cycle(scenes), count - 1), scenes[-1]]:
         user.app.worker.send(commands.Load(scene))
         user.app.worker.send(commands.Pause(True))
@@ -57,7 +57,7 @@ def main(changes, minutes):
     from drapelab.scenes.schema.scene import bundled_names
     from user import User
 
-    user = User(load_scene("drift"), ["xpbd", "vbd"], size=(900, 600), always_paints=True)
+    user = User(load_scene("drift"), ["xpbd", "vbd"], size=(900, 600), realistic=True)
     try:
         user.click("gpu")
         scenes = bundled_names()[:-2]

@@ -2,11 +2,12 @@
 
 import re
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
-from drapelab.app.cli import main
+from drapelab.app.cli import main, sweep
 from drapelab.app.cli.arguments import COMMANDS
 from drapelab.scenes.schema.scene import bundled_names
 
@@ -18,12 +19,25 @@ EXAMPLES = re.findall(
 )
 
 
+# Each example's own flags are still parsed and checked. These come last, and only make the work smaller.
+SHORTER = {
+    "run": "--frames 4",
+    "render": "--frames 4 --size 320x120",
+    "compare": "--frames 0 --substeps 2",
+    "sweep": "--frames 2",
+    "claim": "",
+}
+
+
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_example_commands_run(example, tmp_path, monkeypatch, request):
     if example.startswith(("render", "compare")):
         request.getfixturevalue("opengl")
     monkeypatch.chdir(tmp_path)
-    assert main(shlex.split(example)) == 0
+    command = example.split()[0]
+    if command == "sweep":  # tests/app/test_sweep.py covers the worker processes
+        monkeypatch.setattr(sweep, "_local", lambda _: nullcontext((sweep.measure, 1)))
+    assert main(shlex.split(f"{example} {SHORTER[command]}")) == 0
     assert [path.name for path in tmp_path.iterdir()] == re.findall(r"--out (\S+)", example)
 
 

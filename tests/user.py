@@ -1,32 +1,43 @@
 """Drives the real window through its events, as a person would. Positions are pixels from the top left."""
 
 import time
-from contextlib import ExitStack
 from unittest import mock
 
 import numpy as np
 
+from drapelab.app.render.quality import FAST
 from drapelab.app.session.comparison import Comparison
+from drapelab.app.view.camera import Rect
 from drapelab.app.window.launch import create_app
 from drapelab.app.window.settings import Settings
 from drapelab.scenes.runtime.run import Run
 
 LEFT, MIDDLE, RIGHT = 1, 2, 4
+THUMBNAIL = Rect(0, 0, 32, 32)
 PATIENCE = 180  # s; only a hang takes this long
 
 
 class User:
-    """Filling pixels is most of a software renderer's time. So, unless `always_paints`, a user paints each
-    state of the simulation once, and whatever is read back as an image."""
+    """Opens the real window, paused, and acts on it.
 
-    def __init__(self, scene, methods=(), size=(1100, 860), scale=1.0, settings=None, always_paints=False):
-        self._always_paints, self._painted = always_paints, None
+    Filling pixels is most of a software renderer's time. So each state is rendered once as a thumbnail,
+    and in full only when it is read back as an image. Other methods are not compiled in the background
+    either. A `realistic` user has neither of these savings.
+    """
+
+    def __init__(self, scene, methods=(), size=(1100, 860), scale=1.0, settings=None, realistic=False):
+        self._realistic, self._rendered = realistic, None
         self.comparison = Comparison(Run(scene, {}), methods)
         self.comparison.paused = True  # so that the test, not the clock, decides how many frames pass
-        self.app = create_app(
-            self.comparison, settings or Settings.model_construct(size=size, folds=["world"]), scale
-        )
-        self.settle()
+        settings = settings or Settings.model_construct(size=size, folds=["world"])
+        self.app = create_app(self.comparison, settings, scale)
+        if not realistic:
+            self.app.worker._warm_up = lambda: None
+        try:
+            self.settle()
+        except BaseException:
+            self.app.close()  # or the worker's thread would keep the process alive
+            raise
 
     @property
     def workspace(self):
@@ -36,32 +47,56 @@ class User:
     def frame_views(self):
         return self.workspace.published.frame_views
 
-    def look(self, paint=False):
-        self.app.window.dispatch_events()
-        self.app.watch_files()
-        with ExitStack() as skipped:
-            if not (paint or self._always_paints or (self.workspace and self.workspace.screenshot_path)):
-                skipped.enter_context(mock.patch.object(self.app.screen, "draw_panes", lambda *_: None))
-                skipped.enter_context(mock.patch.object(self.app.screen._imgui, "draw", lambda *_: None))
-            self.app.draw()
+    def look(self, in_full=False):
+        """Runs one turn of the window's loop."""
+        app, screen = self.app, self.app.screen
+        app.window.dispatch_events()
+        app.watch_files()
+        if in_full or self._realistic or (self.workspace and self.workspace.screenshot_path):
+            app.draw()
+            return
+        screen.draw_panes = screen._imgui.draw = lambda *_: None
+        try:
+            app.draw()
+        finally:
+            del screen.draw_panes, screen._imgui.draw
+
+    def _render_thumbnail(self):
+        screen, panes = self.app.screen, self.workspace.panes
+        small = {
+            id(each): self.workspace.camera.through(THUMBNAIL) for _, each in panes
+        }  # overlays share one
+        with mock.patch.object(screen, "size", THUMBNAIL[2:]):
+            screen.draw_panes([(frame_view, small[id(each)]) for frame_view, each in panes], FAST)
 
     def until(self, condition):
         deadline = time.monotonic() + PATIENCE
         self.look()
         while not condition():
             assert time.monotonic() < deadline, "the window never got there"
-            time.sleep(0.005)
+            time.sleep(0.02)
             self.look()
 
-    def settle(self, paint=False):
-        """Until ImGui has taken its events, and the picture shows every command."""
+    def settle(self):
+        """Waits until ImGui has taken its events, and the window shows the effect of every command."""
+        worker, deadline = self.app.worker, time.monotonic() + PATIENCE
         self.look()
-        self.until(lambda: self.app.worker.settled)
-        self.look(paint or self.app.worker.published is not self._painted)
-        self._painted = self.app.worker.published
+        while True:
+            # Drawing meanwhile would only take the GIL from the worker.
+            while not (worker.settled or worker.failure):
+                assert time.monotonic() < deadline, "the worker never answered"
+                time.sleep(0.002)
+            self.look()
+            if worker.settled:
+                break
+        self.look()
+        if not self._realistic and self.workspace.published is not self._rendered:
+            self._rendered = self.workspace.published
+            self._render_thumbnail()
 
     def image(self):
-        self.settle(paint=True)
+        self.settle()
+        self.look(in_full=True)
         return np.asarray(self.app.screen.image()).astype(int)
 
     def send(self, event, *arguments):
@@ -121,7 +156,7 @@ class User:
         self.press(finish)
 
     def write(self, words):
-        """Into the text box that has the keyboard, and Enter."""
+        """Types into the text box that has the keyboard, and presses Enter."""
         self.settle()
         self.send("on_text", str(words))
         self.settle()

@@ -5,10 +5,9 @@ import tomllib
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from drapelab.app.export.formats import DATA, FILMS
-from drapelab.app.session.commands import MOST_PANES
+from drapelab.app.session.commands import MOST_PANES, RawTable, RawValue
 from drapelab.app.session.recording import is_recording
 from drapelab.app.view.drawing import VIEWS
 from drapelab.scenes.analysis.accuracy import ANSWERS
@@ -56,7 +55,8 @@ def _methods(text: str) -> list[str]:
     return names
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> RawValue:
+    """Parses a value as TOML, or else takes it as a bare word."""
     try:
         return float(text) if text.startswith(".") else tomllib.loads(f"value = {text}")["value"]
     except ValueError:
@@ -70,12 +70,12 @@ def _sides(text: str, example: str) -> tuple[str, str]:
     return key, value
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def _assignment(text: str) -> tuple[str, RawValue]:
     key, value = _sides(text, "KEY=VALUE, such as world.drag=2")
     return key, _value(value)
 
 
-def _variation(text: str) -> tuple[str, list[Any]]:
+def _variation(text: str) -> tuple[str, list[RawValue]]:
     key, values = _sides(text, "KEY=A,B,C, such as solver.substeps=10,20,40")
     listed = _value(f"[{values}]")
     return key, listed if isinstance(listed, list) else [_value(word.strip()) for word in values.split(",")]
@@ -100,7 +100,7 @@ def _file(*suffixes: str) -> Callable[[str], Path]:
 
 
 def _add_scene(parser: argparse.ArgumentParser, optional: bool, tries_all: bool) -> None:
-    add, given = parser.add_argument, dict[str, Any](nargs="?", default=DEFAULT_SCENE) if optional else {}
+    add, given = parser.add_argument, RawTable(nargs="?", default=DEFAULT_SCENE) if optional else {}
     add("scene", metavar="SCENE", help="a bundled scene's name, or a .toml, mesh or .drape file", **given)
     add("--solver", metavar="M", help=argparse.SUPPRESS if tries_all else f"the method: {', '.join(SOLVERS)}")
     add("--substeps", type=_count(1), metavar="N", help="steps in a frame, under every method")
@@ -142,9 +142,8 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
         _add_panes(parser)
     if command in ("run", "render", "sweep"):
         help = f"how many to simulate (default {FRAMES}, or a recording's length)"
-        add(
-            "--frames", type=_count(0), default=FRAMES if command == "sweep" else None, metavar="N", help=help
-        )
+        default = FRAMES if command == "sweep" else None
+        add("--frames", type=_count(0), default=default, metavar="N", help=help)
     if command in ("render", "compare"):
         help = "the answer to measure the error against: one converged frame, or the nearest equilibrium"
         add("--against", choices=ANSWERS, default="frame" if command == "compare" else None, help=help)
@@ -155,36 +154,17 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
         add("--out", type=_file(*DATA), metavar="FILE", help=f"store the frames: {', '.join(DATA)}")
         add("--every", type=_count(1), default=1, metavar="K", help="store frame 0 and each K-th")
     if command == "render":
-        add(
-            "--out",
-            type=_file(".png", *FILMS),
-            metavar="FILE",
-            required=True,
-            help="a .png, a .gif or an .mp4",
-        )
+        help = "a .png, a .gif or an .mp4"
+        add("--out", type=_file(".png", *FILMS), metavar="FILE", required=True, help=help)
         add("--every", type=_count(1), metavar="K", help="a film has frame 0 and each K-th")
-        add("--plain", action="store_true", help="leave out the figures, the names and the legend")
+        add("--plain", action="store_true", help="leave out the numbers, the names and the legend")
         add("--size", type=_size, default=(1280, 720), metavar="WxH", help="in pixels (default 1280x720)")
     if command == "compare":
-        add(
-            "--frames",
-            type=_count(0),
-            metavar="N",
-            help=f"before measuring (default 30, or {FRAMES} against rest)",
-        )
-        add(
-            "--error",
-            type=_millimetres,
-            default=0.1,
-            metavar="MM",
-            help="to find budgets for (default 0.1)",
-        )
-        add(
-            "--out",
-            type=_file(".html"),
-            metavar="REPORT.html",
-            help="a page with pictures, a plot and tables",
-        )
+        help = f"before measuring (default 30, or {FRAMES} against rest)"
+        add("--frames", type=_count(0), metavar="N", help=help)
+        add("--error", type=_millimetres, default=0.1, metavar="MM", help="to find budgets for (default 0.1)")
+        help = "a page with pictures, a plot and tables"
+        add("--out", type=_file(".html"), metavar="REPORT.html", help=help)
     if command == "sweep":
         help = "a key and its values, such as solver.substeps=10,20,40; repeatable"
         add(
@@ -196,13 +176,8 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
             metavar="KEY=A,B,C",
             help=help,
         )
-        add(
-            "--out",
-            type=_file(".csv"),
-            metavar="FILE.csv",
-            required=True,
-            help="a row for each run; resumed if it exists",
-        )
+        help = "a row for each run; resumed if it exists"
+        add("--out", type=_file(".csv"), metavar="FILE.csv", required=True, help=help)
         add("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on, in place of local processes")
     if command in ("run", "compare", "scenes"):
         add("--json", action="store_true", help="print JSON")
@@ -210,7 +185,7 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    """`command` is None for the window."""
+    """Parses and checks the command line. In the result, `command` is None for the window."""
     command = words[0] if words and words[0] in COMMANDS else None
     parser = _parser(command)
     arguments, extra = parser.parse_known_args(words[1:] if command else words)
@@ -226,9 +201,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.error("--overlay needs --compare")
     if command == "render" and arguments.against and arguments.view != "surface":
         parser.error("--against colours the surface; leave out --view")
-    if command == "render" and (
-        arguments.against if arguments.out.suffix.lower() in FILMS else arguments.every
-    ):
-        parser.error("--against is for a picture, and --every for a film")
+    if command == "render":
+        is_film = arguments.out.suffix.lower() in FILMS
+        if arguments.against if is_film else arguments.every:
+            parser.error("--against is for a picture, and --every for a film")
     arguments.command = command
     return arguments

@@ -1,34 +1,37 @@
-"""The commands that need no window: `run` and `render`. Each returns its exit status."""
+"""`drapelab run` and `drapelab render`. The function for each command returns its exit status."""
 
 import json
 import statistics
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from PIL.Image import Image
 from tqdm import tqdm
 
 from drapelab.app.export import formats
 from drapelab.app.files import replacing
 from drapelab.app.session import commands
+from drapelab.app.session.commands import RawTable
 from drapelab.app.session.comparison import Comparison
+from drapelab.app.session.pane import Progress
 from drapelab.scenes.analysis.fabric_tests import readouts_of
 from drapelab.scenes.runtime.run import Run
 
 DIVERGED = 3
 
 
-def warn(message: str) -> None:
-    if message:
+def warn(*messages: str) -> None:
+    """Prints the messages that are not empty to standard error, without breaking a progress bar."""
+    for message in filter(None, messages):
         tqdm.write(f"drapelab: {message}", sys.stderr)
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[float], None]]:
-    """Yields what to tell the share that is done."""
+def progress_bar() -> Iterator[Progress]:
+    """Shows a progress bar, and yields the callback that takes the share done."""
     with tqdm(total=1, bar_format="{l_bar}{bar}| {elapsed}", leave=False, disable=None, delay=0.5) as bar:
 
         def advance(share: float) -> None:
@@ -38,17 +41,23 @@ def progress_bar() -> Iterator[Callable[[float], None]]:
 
 
 def _frames(comparison: Comparison, count: int) -> Iterator[int]:
-    """Step, and yield each frame's number. If one diverges, the comparison is left paused."""
-    for frame in tqdm(range(1, count + 1), unit="frame", leave=False, disable=None, delay=0.5):
-        is_sound = comparison.step()
-        warn(comparison.notice)
-        comparison.notice = ""
-        if not is_sound:
-            return
+    """Advances the comparison with a progress bar, and prints its notices.
+
+    It is left paused if it diverges.
+    """
+    warned = ""
+    for frame in tqdm(
+        comparison.advance(count), total=count, unit="frame", leave=False, disable=None, delay=0.5
+    ):
+        if comparison.notice != warned:
+            warn(warned := comparison.notice)
         yield frame
+    if comparison.notice != warned:
+        warn(comparison.notice)
 
 
-def summary_of(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]:
+def summary_of(run: Run, seconds: list[float], diverged: bool) -> RawTable:
+    """Returns the numbers that `run --json` prints. `seconds` holds each frame's time."""
     engine = run.engine
     strain = engine.edge_strain()
     return {
@@ -66,13 +75,12 @@ def summary_of(run: Run, seconds: list[float], diverged: bool) -> dict[str, Any]
     }
 
 
-def _report(run: Run, summary: dict[str, Any], as_json: bool) -> None:
+def _report(run: Run, summary: RawTable, as_json: bool) -> None:
     readouts = readouts_of(run)
     if as_json:
         keys = "body", "test", "unit", "asked", "delivered", "measured"
-        print(
-            json.dumps(summary | {"tests": [{key: getattr(each, key) for key in keys} for each in readouts]})
-        )
+        tests = [{key: getattr(each, key) for key in keys} for each in readouts]
+        print(json.dumps(summary | {"tests": tests}))
         return
     print(
         "{frames} frames of {vertices:,} vertices under {solver} at {substeps}x{iterations}: "
@@ -87,13 +95,12 @@ def _report(run: Run, summary: dict[str, Any], as_json: bool) -> None:
 
 
 def simulate(comparison: Comparison, frames: int, every: int, out: Path | None, as_json: bool) -> int:
-    """Of several panes, the first is stored and reported."""
+    """Carries out `drapelab run`. Of several panes, the first is stored and reported."""
     seconds: list[float] = []
 
     def stepping() -> Iterator[int]:
         comparison.prepare()
-        for remark in comparison.panes[0].run.remarks():
-            warn(remark)
+        warn(*comparison.panes[0].run.remarks())
         for frame in _frames(comparison, frames):
             seconds.append(comparison.panes[0].step_seconds)
             yield frame
@@ -117,17 +124,26 @@ def save_film(
     return DIVERGED if comparison.paused else 0
 
 
-def save_image(
-    comparison: Comparison, frames: int, against: str | None, size: tuple[int, int], out: Path
-) -> int:
+def last_frame(
+    comparison: Comparison, frames: int, size: tuple[int, int], against: str | None = None
+) -> tuple[Image, bool]:
+    """Steps and renders. Returns the image of the last good frame, and whether the run diverged."""
     from drapelab.app.render.offscreen import OffscreenRenderer  # loads OpenGL, which `run` must not
 
-    with replacing(out) as file, OffscreenRenderer.offscreen(size) as renderer:
-        deque(_frames(comparison, frames - (against == "frame")), maxlen=0)  # the one measured is the last
+    with OffscreenRenderer(size) as renderer:
+        # Measuring against a frame steps the last frame itself.
+        deque(_frames(comparison, frames - 1 if against == "frame" else frames), maxlen=0)
         diverged = comparison.paused
         if against and not diverged:
             comparison.execute(commands.Measure(against))
             warn(comparison.notice)
-        comparison.prepare()
-        renderer.render(comparison.publish()).save(file, "PNG")
+        return renderer.render(comparison), diverged
+
+
+def save_image(
+    comparison: Comparison, frames: int, against: str | None, size: tuple[int, int], out: Path
+) -> int:
+    with replacing(out) as file:
+        image, diverged = last_frame(comparison, frames, size, against)
+        image.save(file, "PNG")
     return DIVERGED if diverged else 0

@@ -1,6 +1,6 @@
 """`drapelab claim`: runs one of the experiments, says whether its claims hold, and plots it."""
 
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from drapelab.app.export import charts
 from drapelab.app.files import replacing
+from drapelab.app.view.colours import TEXT
 from drapelab.scenes.analysis.claims import CLAIMS, Plot
 from drapelab.solver.methods import METHODS
 
@@ -17,29 +18,23 @@ def _figure(plots: list[Plot]) -> Figure:
     for axes, plot in zip(row, plots, strict=True):
         for index, (name, curve) in enumerate(plot.curves.items()):
             known, method = np.isfinite(curve), METHODS.get(name)
-            look = ("o-", method.colour, name.upper()) if method else ("s:", charts.INK, f"XPBD, {name}")
-            width = 3.5 - index if method else 1.5  # thinner on top, so that curves that agree all show
-            axes.plot(
-                np.array(plot.values)[known],
-                np.array(curve)[known],
-                look[0],
-                c=look[1],
-                label=look[2],
-                lw=width,
-                ms=width + 3,
-            )
+            colour, label = (method.colour, name.upper()) if method else (TEXT, f"XPBD, {name}")
+            # Later curves are thinner, so that curves that agree all show.
+            style, width = ("o-", 3.5 - index) if method else ("s:", 1.5)
+            x, y = np.array(plot.values)[known], np.array(curve)[known]
+            axes.plot(x, y, style, c=colour, label=label, lw=width, ms=width + 3)
         axes.set_xticks(plot.values)
         axes.minorticks_off()
         if np.divide(*axes.get_ylim()) > 0.005:  # too few decades to label
             axes.set_yscale("log", base=2)
         axes.yaxis.set_major_formatter("{x:g}")
-    row[0].legend(frameon=False, labelcolor=charts.INK)
+    row[0].legend(frameon=False, labelcolor=TEXT)
     return figure
 
 
 def claim(name: str, out: Path | None) -> int:
-    with ExitStack() as stack:
-        file = stack.enter_context(replacing(out)) if out else None
+    """Carries out `drapelab claim`, and returns its exit status."""
+    with replacing(out) if out else nullcontext() as file:
         plots, verdicts = CLAIMS[name]()
         if file:
             _figure(plots).savefig(file, format="png", dpi=110, metadata={"Software": None})

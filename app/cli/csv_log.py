@@ -1,13 +1,12 @@
-"""A CSV file that grows a row at a time, and can be taken up again after an interruption."""
+"""The sweep's result file."""
 
 import csv
 import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 from drapelab.app.errors import UsageError
 from drapelab.app.files import replacing
@@ -16,8 +15,8 @@ from drapelab.scenes.errors import shown
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def _cell(value: Any) -> Any:
-    """Text stays on one line, and a spreadsheet never takes it for a formula."""
+def _cell(value: object) -> object:
+    """Formats a value so that text stays on one line, and a spreadsheet never takes it for a formula."""
     if isinstance(value, list | dict | bool):
         return json.dumps(value, default=str)
     if not isinstance(value, str):
@@ -27,11 +26,14 @@ def _cell(value: Any) -> Any:
 
 
 class CsvLog:
-    """The first column names each row. Columns that a user adds at the right are kept."""
+    """A CSV file that grows a row at a time, and can be resumed after an interruption.
+
+    The first column names each row. Columns that a user adds at the right are kept.
+    """
 
     def __init__(self, path: Path, columns: list[str]) -> None:
         self._path, self._columns = path, columns
-        wanted = [_cell(column) for column in columns]
+        wanted = [str(_cell(column)) for column in columns]
         rows = self._read() or [wanted]
         self._header = rows.pop(0)
         for number, (found, column) in enumerate(zip_longest(self._header[: len(wanted)], wanted), 1):
@@ -56,7 +58,8 @@ class CsvLog:
             raise UsageError(f"{self._path}: cannot be read: {error.strerror}") from None
 
     @contextmanager
-    def appending(self) -> Iterator[Callable[[dict[str, Any]], None]]:
+    def appending(self) -> Iterator[Callable[[Mapping[str, object]], None]]:
+        """Rewrites the file without any row that was cut short, and yields the function that appends one."""
         whole = io.StringIO()
         csv.writer(whole).writerows([self._header, *self._rows])
         with replacing(self._path) as draft:

@@ -1,4 +1,4 @@
-"""The `drapelab` command."""
+"""Sends the command line to its subcommand, and turns errors into exit statuses."""
 
 import io
 import json
@@ -6,13 +6,13 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any
 
 from drapelab.app.cli import batch
 from drapelab.app.cli.arguments import FRAMES, parse
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
 from drapelab.app.export.formats import FILMS
 from drapelab.app.session import commands
+from drapelab.app.session.commands import RawTable
 from drapelab.app.session.comparison import Comparison
 from drapelab.app.session.recording import is_recording, read_recording
 from drapelab.app.view.mode import Mode
@@ -23,7 +23,8 @@ from drapelab.scenes.schema.scene import Scene, bundled_names, load_scene, repai
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
-def _changes(arguments: Namespace) -> dict[str, Any]:
+def _changes(arguments: Namespace) -> RawTable:
+    """Returns the scene's keys that the flags change."""
     flags = {"method": arguments.solver, "substeps": arguments.substeps, "iterations": arguments.iterations}
     flags["device"] = arguments.device
     changes = {f"solver.{key}": value for key, value in flags.items() if value is not None}
@@ -36,43 +37,37 @@ def _scene(given: Namespace) -> Scene:
     scene = load_scene(given.scene)
     if given.device == "gpu":
         Run(scene, _changes(given)).demand_device()
-    for repairs in repairs_of(scene):
-        batch.warn(repairs)
+    batch.warn(*repairs_of(scene))
     return scene
 
 
 def _comparison(given: Namespace) -> Comparison:
-    """Flags beat a recording's own settings, for all of its length."""
+    """Opens a scene or a recording under the flags.
+
+    They override a recording's settings for its whole length.
+    """
     methods, changes, rewinds = getattr(given, "compare", []), _changes(given), given.command is None
     if is_recording(given.scene):
         recording = read_recording(given.scene)
         comparison = Comparison(Run(recording.written, {}, threads=given.threads), (), given.threads, rewinds)
         comparison.replay(recording)
-        if methods := [changes.pop("solver.method")] if "solver.method" in changes else methods:
+        if "solver.method" in changes:
+            methods = [changes.pop("solver.method")]
+        if methods:
             comparison.execute(commands.UseMethods(tuple(methods)))
         if changes:
             comparison.execute(commands.Set(changes))
         if comparison.timeline.end < recording.frames:
             raise UsageError(f"{given.scene}: --set changes a body's shape, so the gestures no longer fit")
     else:
-        comparison = Comparison(
-            Run(load_scene(given.scene), changes, threads=given.threads), methods, given.threads, rewinds
-        )
+        run = Run(load_scene(given.scene), changes, threads=given.threads)
+        comparison = Comparison(run, methods, given.threads, rewinds)
     for pane in comparison.panes if given.device else ():
         pane.run.demand_device()
-    for repairs in repairs_of(comparison.run.scene):
-        batch.warn(repairs)
-    view, overlay, plain = (
-        getattr(given, "view", "surface"),
-        *(getattr(given, key, False) for key in ("overlay", "plain")),
-    )
-    comparison.mode = Mode(view, overlay=overlay, labels=not plain)
+    batch.warn(*repairs_of(comparison.run.scene))
+    if given.command in (None, "render"):
+        comparison.mode = Mode(given.view, overlay=given.overlay, labels=not getattr(given, "plain", False))
     return comparison
-
-
-def _frame_count(given: Namespace, comparison: Comparison) -> int:
-    usual = comparison.timeline.end if is_recording(given.scene) else FRAMES
-    return usual if given.frames is None else given.frames
 
 
 def _list_scenes(as_json: bool) -> str:
@@ -87,27 +82,20 @@ def _list_scenes(as_json: bool) -> str:
 
 def _dispatch(given: Namespace) -> int:
     match given.command:
-        case "run":
+        case "run" | "render":
             with closing(_comparison(given)) as comparison:
-                return batch.simulate(
-                    comparison, _frame_count(given, comparison), given.every, given.out, given.json
-                )
-        case "render":
-            with closing(_comparison(given)) as comparison:
+                usual = comparison.timeline.end if is_recording(given.scene) else FRAMES
+                frames = usual if given.frames is None else given.frames
+                if given.command == "run":
+                    return batch.simulate(comparison, frames, given.every, given.out, given.json)
                 if given.out.suffix.lower() in FILMS:
-                    return batch.save_film(
-                        comparison, _frame_count(given, comparison), given.every, given.size, given.out
-                    )
-                return batch.save_image(
-                    comparison, _frame_count(given, comparison), given.against, given.size, given.out
-                )
+                    return batch.save_film(comparison, frames, given.every, given.size, given.out)
+                return batch.save_image(comparison, frames, given.against, given.size, given.out)
         case "compare":
             from drapelab.app.cli.report import compare  # its libraries are slow to import
 
-            run, usual = (
-                Run(_scene(given), _changes(given), threads=given.threads),
-                30 if given.against == "frame" else FRAMES,
-            )
+            run = Run(_scene(given), _changes(given), threads=given.threads)
+            usual = 30 if given.against == "frame" else FRAMES
             frames = usual if given.frames is None else given.frames
             return compare(run, given.against, frames, given.error, given.out, given.json)
         case "claim":
@@ -133,6 +121,7 @@ def _dispatch(given: Namespace) -> int:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    """Runs the `drapelab` command, and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

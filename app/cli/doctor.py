@@ -1,4 +1,4 @@
-"""What `drapelab doctor` reports."""
+"""`drapelab doctor`: reports the versions and the hardware that Drapelab finds."""
 
 import os
 import platform

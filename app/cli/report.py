@@ -3,18 +3,19 @@
 import base64
 import io
 import json
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from importlib.resources import files
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 from matplotlib.ticker import LogLocator
 
-from drapelab.app.cli.batch import progress_bar
+from drapelab.app.cli.batch import last_frame, progress_bar
 from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.export import charts
 from drapelab.app.files import replacing
 from drapelab.app.session.comparison import Comparison
+from drapelab.app.view import colours
 from drapelab.scenes.analysis.accuracy import Accuracy, measure_accuracy
 from drapelab.scenes.runtime.run import Run
 from drapelab.solver.methods import METHODS
@@ -29,46 +30,35 @@ def _data_url(kind: str, content: bytes) -> str:
 
 
 def _image(run: Run, frames: int) -> tuple[str, str]:
-    """The methods side by side, and any remark. Without OpenGL the rest of the report still stands."""
-    # Imported here, so that a comparison without a page loads no OpenGL.
-    from drapelab.app.render.offscreen import OffscreenRenderer
-
+    """Returns the methods side by side as a data URL, and any remark. Without OpenGL the URL is empty."""
     try:
-        with (
-            OffscreenRenderer.offscreen(_IMAGE_SIZE) as renderer,
-            closing(Comparison(run, list(METHODS), 1, False)) as panes,
-        ):
-            all(panes.step() for _ in range(frames))
-            panes.prepare()
-            renderer.render(panes.publish()).save(file := io.BytesIO(), "JPEG", quality=90)
-            return _data_url("image/jpeg", file.getvalue()), panes.notice
+        with closing(Comparison(run, list(METHODS), threads=1, rewinds=False)) as comparison:
+            last_frame(comparison, frames, _IMAGE_SIZE)[0].save(file := io.BytesIO(), "JPEG", quality=90)
+            return _data_url("image/jpeg", file.getvalue()), comparison.notice
     except MissingPrerequisiteError as error:
         return "", f"There is no picture. {error}"
 
 
 def _plot(accuracy: Accuracy, against: str, error_mm: float) -> str:
-    """A line for each method through the budgets that nothing cheaper beats."""
+    """Plots error against cost as a data URL, with a line through each method's Pareto front."""
     labels = "Time for a frame, ms", f"Error {_JUDGED[against]}, mm (root mean square)"
     figure, (axes,) = charts.chart((9.5, 4.6), [labels])
     for name, method in METHODS.items():
+        colour = method.colour
         points = sorted(
             (t.ms_per_frame, max(t.rms_error_mm, _FLOOR), f"{t.substeps}×{t.iterations}")
             for t in accuracy.trials
             if t.solver == name and t.rms_error_mm is not None
         )
         best = [point for index, point in enumerate(points) if all(point[1] < p[1] for p in points[:index])]
-        axes.scatter(
-            [p[0] for p in points], [p[1] for p in points], 14, method.colour, alpha=0.4, linewidths=0
-        )
-        axes.plot([p[0] for p in best], [p[1] for p in best], "o-", c=method.colour, ms=5, label=name.upper())
+        axes.scatter([p[0] for p in points], [p[1] for p in points], 14, colour, alpha=0.4, linewidths=0)
+        axes.plot([p[0] for p in best], [p[1] for p in best], "o-", c=colour, ms=5, label=name.upper())
         for cost, error, budget in best[-1:]:
-            axes.annotate(
-                budget, (cost, error), (6, 3), textcoords="offset points", color=method.colour, size=8
-            )
-    axes.axhline(error_mm, color=charts.FAINT, linestyle=":", label=f"{error_mm:g} mm")
+            axes.annotate(budget, (cost, error), (6, 3), textcoords="offset points", color=colour, size=8)
+    axes.axhline(error_mm, color=colours.FAINT, linestyle=":", label=f"{error_mm:g} mm")
     axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
     axes.xaxis.set_minor_formatter("{x:g}")
-    axes.legend(frameon=False, labelcolor=charts.INK, loc="lower left")
+    axes.legend(frameon=False, labelcolor=colours.TEXT, loc="lower left")
     figure.savefig(
         file := io.BytesIO(), format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator"))
     )
@@ -78,38 +68,33 @@ def _plot(accuracy: Accuracy, against: str, error_mm: float) -> str:
 def _page(run: Run, accuracy: Accuracy, against: str, frames: int, error_mm: float) -> str:
     template = files("drapelab.assets").joinpath("report.html").read_text(encoding="utf-8")
     image, remark = _image(run, frames)
-    return (
-        Environment(autoescape=True, undefined=StrictUndefined)
-        .from_string(template)
-        .render(
-            scene=run.scene,
-            methods=METHODS,
-            accuracy=accuracy,
-            against=against,
-            frames=frames,
-            error_mm=error_mm,
-            image=image,
-            plot=_plot(accuracy, against, error_mm),
-            remarks=[text for text in (*accuracy.remarks, remark) if text],
-        )
+    page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
+    return page.render(
+        scene=run.scene,
+        colours=colours,
+        methods=METHODS,
+        accuracy=accuracy,
+        against=against,
+        frames=frames,
+        error_mm=error_mm,
+        image=image,
+        plot=_plot(accuracy, against, error_mm),
+        remarks=[text for text in (*accuracy.remarks, remark) if text],
     )
 
 
 def compare(run: Run, against: str, frames: int, error_mm: float, out: Path | None, as_json: bool) -> int:
-    with ExitStack() as stack:
-        file = stack.enter_context(replacing(out)) if out else None
-        accuracy = measure_accuracy(run, against, frames, stack.enter_context(progress_bar()))
+    """Carries out `drapelab compare`, and returns its exit status."""
+    with replacing(out) if out else nullcontext() as file, progress_bar() as on_progress:
+        accuracy = measure_accuracy(run, against, frames, on_progress)
         if file:
             file.write(_page(run, accuracy, against, frames, error_mm).encode())
     cheapest = {name: accuracy.cheapest(name, error_mm) for name in METHODS}
     if as_json:
         found = {name: trial and trial._asdict() for name, trial in cheapest.items()}
         trials = [trial._asdict() for trial in accuracy.trials]
-        print(
-            json.dumps(
-                {"error_mm": error_mm, "cheapest": found, "trials": trials, "remarks": accuracy.remarks}
-            )
-        )
+        report = {"error_mm": error_mm, "cheapest": found, "trials": trials, "remarks": accuracy.remarks}
+        print(json.dumps(report))
         return 0
     print(f"The cheapest budgets within {error_mm:g} mm of the reference {_JUDGED[against]}:")
     for name in METHODS:

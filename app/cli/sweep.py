@@ -9,57 +9,48 @@ import os
 import queue
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
 from drapelab.app.cli.batch import summary_of
 from drapelab.app.cli.csv_log import CsvLog
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
-from drapelab.scenes.errors import DivergedError, SceneError
+from drapelab.app.session.commands import RawTable, RawValue
+from drapelab.app.session.comparison import Comparison
+from drapelab.scenes.errors import SceneError
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import Scene, data_of, raw_of, read_key, with_keys
 
 MOST_RUNS = 100_000
-_SUMMARY_COLUMNS = (
-    "solver",
-    "substeps",
-    "iterations",
-    "frames",
-    "vertices",
-    "ms_per_frame",
-    "max_strain",
-    "mean_strain",
-    "contacts",
-    "lowest",
-)
+_SETTING_COLUMNS = "solver", "substeps", "iterations", "frames", "vertices"
+_RESULT_COLUMNS = "ms_per_frame", "max_strain", "mean_strain", "contacts", "lowest"
 
-Row = dict[str, Any]
-Runner = Callable[..., Row]
+Row = dict[str, object]
+Runner = Callable[[Scene, RawTable, int], Row]  # takes the arguments of `measure`
 
 
-def measure(scene: Scene, changes: dict[str, Any], frames: int) -> Row:
-    """One run, on a worker."""
+def measure(scene: Scene, changes: RawTable, frames: int) -> Row:
+    """Runs one combination on a worker, and returns its row."""
     try:
         run = Run(scene, changes, threads=1)
     except SceneError as error:
         return {"status": "failed", "message": str(error)}
-    seconds, outcome = [], {"status": "ok", "message": " ".join(run.remarks())}
-    try:
-        for _ in range(frames):
-            run.step()
-            seconds.append(run.engine.step_seconds)
-    except DivergedError as error:
-        outcome = {"status": "diverged", "message": str(error)}
+    remarks = " ".join(run.remarks())
+    with closing(Comparison(run, rewinds=False)) as comparison:
+        seconds = [comparison.panes.main.step_seconds for _ in comparison.advance(frames)]
     lowest = min(float(run.engine.state.x[body.rows, 1].min()) for body in run.built.model.all_bodies)
-    return summary_of(run, seconds, outcome["status"] != "ok") | outcome | {"lowest": lowest}
+    outcome = {"status": "diverged" if comparison.paused else "ok", "message": comparison.notice or remarks}
+    return summary_of(run, seconds, comparison.paused) | outcome | {"lowest": lowest}
 
 
 @contextmanager
 def _local(workers: int) -> Iterator[tuple[Runner, int]]:
-    """Each worker is a pool of its own, so that a process that dies fails only its own run."""
+    """Yields a runner on local processes, and their count.
+
+    Each is a pool of its own, so that a process that dies fails only its own run.
+    """
 
     def fresh() -> Executor:
         return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
@@ -68,10 +59,10 @@ def _local(workers: int) -> Iterator[tuple[Runner, int]]:
     for _ in range(workers):
         idle.put(fresh())
 
-    def run(*job: Any) -> Row:
+    def run(scene: Scene, changes: RawTable, frames: int) -> Row:
         worker = idle.get()
         try:
-            return worker.submit(measure, *job).result()
+            return worker.submit(measure, scene, changes, frames).result()
         except BrokenExecutor:
             worker = fresh()
             raise
@@ -87,6 +78,7 @@ def _local(workers: int) -> Iterator[tuple[Runner, int]]:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[tuple[Runner, int]]:
+    """Yields a runner on a Dask cluster, and the count of its threads."""
     try:
         from distributed import Client
     except ImportError:
@@ -102,7 +94,7 @@ def _cluster(address: str) -> Iterator[tuple[Runner, int]]:
         yield lambda *job: client.submit(measure, *job, pure=False).result(), threads
 
 
-def _combinations(scene: Scene, varied: list[tuple[str, list[Any]]]) -> list[dict[str, Any]]:
+def _combinations(scene: Scene, varied: list[tuple[str, list[RawValue]]]) -> list[RawTable]:
     keys = [key for key, _ in varied]
     for key in keys:
         read_key(scene, key)  # refuses a misspelt one
@@ -121,14 +113,14 @@ def _digest(*parts: object) -> str:
 
 def sweep(
     scene: Scene,
-    changes: dict[str, Any],
-    varied: list[tuple[str, list[Any]]],
+    changes: RawTable,
+    varied: list[tuple[str, list[RawValue]]],
     frames: int,
     out: Path,
     threads: int | None,
     scheduler: str | None,
 ) -> int:
-    """Runs that `out` already has are skipped."""
+    """Carries out `drapelab sweep`, and returns its exit status. Runs that `out` already has are skipped."""
     settled = with_keys(scene, changes)
     setting = _digest(
         raw_of(scene), changes, frames, *(each.file.digest for each in data_of(settled).imported.values())
@@ -136,13 +128,10 @@ def sweep(
     # The letter keeps a spreadsheet from reading a name as a number.
     runs = {f"r{_digest(setting, values)}": values for values in _combinations(settled, varied)}
     keys = [key for key, _ in varied if key != "title"]
-    table = CsvLog(out, ["run", "title", *keys, "status", *_SUMMARY_COLUMNS, "message"])
+    table = CsvLog(out, ["run", "title", *keys, "status", *_SETTING_COLUMNS, *_RESULT_COLUMNS, "message"])
     waiting = {name: values for name, values in runs.items() if name not in table.names}
-    pool = (
-        _cluster(scheduler)
-        if scheduler
-        else _local(min(threads or os.cpu_count() or 1, max(len(waiting), 1)))
-    )
+    processes = min(threads or os.cpu_count() or 1, max(len(waiting), 1))
+    pool = _cluster(scheduler) if scheduler else _local(processes)
     with pool as (run, workers), table.appending() as append:
         feeders = ThreadPoolExecutor(workers)
         jobs = {
@@ -152,11 +141,8 @@ def sweep(
             done = len(runs) - len(waiting)
             for job in tqdm(as_completed(jobs), total=len(runs), initial=done, unit="run", disable=None):
                 error = job.exception()
-                row = (
-                    {"status": "failed", "message": f"{type(error).__name__}: {error}"}
-                    if error
-                    else job.result()
-                )
+                failure: Row = {"status": "failed", "message": f"{type(error).__name__}: {error}"}
+                row = failure if error else job.result()
                 append({"run": jobs[job], "title": settled.title} | runs[jobs[job]] | row)
         finally:
             feeders.shutdown(wait=False, cancel_futures=True)

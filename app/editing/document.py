@@ -4,10 +4,11 @@ import os
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from drapelab.app.errors import UsageError
 from drapelab.app.files import relative, replacing
+from drapelab.app.session.commands import RawTable
 from drapelab.app.session.recording import is_recording
 from drapelab.scenes.schema.saving import as_toml
 from drapelab.scenes.schema.scene import (
@@ -29,6 +30,8 @@ Stamps = dict[Path, tuple[int, int] | None]
 
 
 def stamps_of(paths: Iterable[Path]) -> Stamps:
+    """Returns each file's time of modification and size, or None if it is missing."""
+
     def stamp(path: Path) -> tuple[int, int] | None:
         try:
             return (found := path.stat()).st_mtime_ns, found.st_size
@@ -38,8 +41,8 @@ def stamps_of(paths: Iterable[Path]) -> Stamps:
     return {path: stamp(path) for path in paths}
 
 
-def content(scene: Scene) -> dict[str, Any]:
-    """What counts as an edit. Trying another method or budget does not."""
+def content(scene: Scene) -> RawTable:
+    """Returns the keys whose change counts as an edit. Trying another method or budget does not."""
     raw = {key: value for key, value in raw_of(scene).items() if key not in ("solver", *LISTS)}
     entries = data_of(scene).places.items()
     return raw | {
@@ -48,6 +51,8 @@ def content(scene: Scene) -> dict[str, Any]:
 
 
 class Status(NamedTuple):
+    """What the window needs to know about the document. It never changes, so any thread may read it."""
+
     origin: str
     path: Path | None  # where Save writes
     is_unsaved: bool
@@ -57,6 +62,8 @@ class Status(NamedTuple):
 
 
 class Document:
+    """The file that a scene came from, and the scene's undo history."""
+
     def __init__(self, read: Scene, scene: Scene) -> None:
         self._undone: list[Scene] = []
         self._earlier: deque[Scene] = deque(maxlen=UNDO_STEPS)
@@ -64,7 +71,7 @@ class Document:
         self.adopt(read, scene)
 
     def adopt(self, read: Scene, scene: Scene) -> None:
-        """`scene` is the one just read, after any flags."""
+        """Takes `read` as the file's contents, and `scene`, the same after any flags, as saved."""
         source, text = source_of(read), text_of(read)
         is_file = source not in (BUILT_IN_CODE, *bundled_names())
         self.origin = str(library_of(scene).folder / Path(source).name) if is_file else source
@@ -76,13 +83,19 @@ class Document:
         self.watch(scene)
 
     def watch(self, scene: Scene) -> None:
-        """A file that was watched already keeps its stamp, so that no change is missed."""
+        """Watches the scene's file and meshes.
+
+        A file already watched keeps its stamp, so no change is missed.
+        """
         meshes = [path for entry in data_of(scene).imported.values() for path in entry.file.paths]
         found = stamps_of([*([self.path] if self.path else []), *meshes])
         self.stamps = {path: self.stamps.get(path, stamp) for path, stamp in found.items()}
 
     def note(self, before: Scene, after: Scene, what: object) -> None:
-        """Changes of the same thing are one step, until `seal`."""
+        """Records a change for undo.
+
+        Successive changes of the same `what` are one step, until `end_undo_step`.
+        """
         if content(before) != content(after):
             if what is None or what != self._changing:
                 self._earlier.append(before)
@@ -93,6 +106,7 @@ class Document:
         self._changing = None
 
     def step(self, current: Scene, back: bool) -> Scene | None:
+        """Moves back or forward in the undo history, and returns the scene there, or None at its end."""
         source, sink = (self._earlier, self._undone) if back else (self._undone, self._earlier)
         if not source:
             return None
@@ -101,20 +115,19 @@ class Document:
         return source.pop()
 
     def save(self, scene: Scene, path: Path, overwrite: bool) -> None:
-        """Paths of meshes are written from the new file's folder. One that was written in full stays so."""
+        """Writes the scene, with mesh paths relative to the new file's folder.
+
+        An absolute path stays absolute.
+        """
         if not overwrite and path == self.path and path.exists() and read_text(path, str(path)) != self._text:
             raise UsageError(f"{path} has changes that could not be read. Mend them, or use Save as.")
         raw, library = dict(raw_of(scene)), library_of(scene)
         for name, entry in data_of(scene).imported.items():
             section, index = data_of(scene).places[name]
-            written, stays = (
-                str(entry.mesh),
-                os.path.realpath(path.parent) == os.path.realpath(library.folder),
-            )
-            if not (
-                written.replace("\\", "\\\\") in self._text
-                and (stays or Path(written).expanduser().is_absolute())
-            ):
+            written = str(entry.mesh)
+            is_in_text = written.replace("\\", "\\\\") in self._text
+            same_folder = os.path.realpath(path.parent) == os.path.realpath(library.folder)
+            if not (is_in_text and (same_folder or Path(written).expanduser().is_absolute())):
                 moved = raw[section][index] | {"mesh": relative(library.locate(written), path.parent)}
                 raw[section] = [*raw[section][:index], moved, *raw[section][index + 1 :]]
         text = as_toml(raw, self._text)

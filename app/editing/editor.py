@@ -1,13 +1,13 @@
-"""Stands before a comparison, and carries out the commands that treat its scene as a document."""
+"""Carries out the commands that treat a scene as a document."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from drapelab.app.editing.document import Document, Status, content, stamps_of
 from drapelab.app.errors import UsageError
 from drapelab.app.session import commands, spawning
+from drapelab.app.session.commands import RawTable
 from drapelab.app.session.comparison import Comparison
 from drapelab.scenes.errors import SceneError
 from drapelab.scenes.runtime import arranging
@@ -17,11 +17,13 @@ from drapelab.scenes.schema.scene import Scene, data_of, load_scene, raw_of, rer
 from drapelab.scenes.schema.sections import TOP_KEYS
 from drapelab.solver.methods.pbd import PBD
 
-_DUPLICATE_OFFSET = 0.15  # of the stage's radius: how far a duplicate is from its original
+_DUPLICATE_OFFSET = 0.15  # from the original, in environment radii
 _PLACE_KEYS = ("mesh", "up", "recentre", "scale", "position", "rotation", "colour")
 
 
 class Editor:
+    """Wraps a comparison with undo, saving and arranging. It passes every other command on."""
+
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
 
@@ -30,7 +32,7 @@ class Editor:
 
     @property
     def scene(self) -> Scene:
-        """As it is at the end of the timeline, without the balls that have been thrown."""
+        """The scene as it is at the end of the timeline, without the balls that have been thrown."""
         run, timeline = self.comparison.run, self.comparison.timeline
         if self._cached_scene[0] != (basis := (run.scene, timeline, len(timeline.entries))):
             scene = timeline.final_scene(run.scene)
@@ -39,8 +41,8 @@ class Editor:
             self._cached_scene = basis, scene
         return self._cached_scene[1]
 
-    def _pins(self) -> dict[str, Any]:
-        """Those made while playing, as changes of the scene."""
+    def _pins(self) -> RawTable:
+        """Returns the pins that were made while playing, as changes of the scene's keys."""
         bodies = data_of(self.scene).bodies
         return {
             key: pins
@@ -52,6 +54,7 @@ class Editor:
         return self._document.status(self.scene, arranging.has_live_pins(self.comparison.run))
 
     def apply(self, command: commands.Command | commands.Editing) -> None:
+        """Carries out a command, and records any change of the scene for undo."""
         before = self.scene
         with self.comparison.reporting_errors(command):
             self._execute(command)
@@ -110,16 +113,17 @@ class Editor:
             case _:
                 comparison.execute(command)
 
-    def _set(self, changes: dict[str, Any]) -> None:
+    def _set(self, changes: RawTable) -> None:
         if changes:
             self.comparison.execute(commands.Set(changes))
 
     def _restructure(self, edit: commands.Insert | commands.Remove) -> None:
+        """Adds or removes an entry, and starts the scene again."""
         self.comparison.execute(edit)
         self.comparison.restart([pane.run.scene for pane in self.comparison.panes])
 
     def _pin(self, vertices: dict[str, tuple[int, ...]], pinned: bool) -> None:
-        run, changes = self.comparison.run, dict[str, Any]()
+        run, changes = self.comparison.run, RawTable()
         for name in vertices.keys() & run.built.meshes:
             count = run.built.meshes[name].whole_count
             wanted = run.built.start.pinned[run.built.model.named[name].rows][:count].copy()
@@ -143,7 +147,10 @@ class Editor:
         self._restructure(commands.Insert(section, keys | {"name": fresh}))
 
     def _replace_scene(self, scene: Scene, restart: bool = False) -> None:
-        """Each pane keeps its solver. The motion goes on if only live keys differ."""
+        """Switches to another scene.
+
+        Each pane keeps its solver, and the motion goes on if only live keys differ.
+        """
         comparison, now, new = self.comparison, content(self.scene), content(scene)
         if restart or comparison.timeline.pending or data_of(self.scene).places != data_of(scene).places:
             solvers = [raw_of(pane.run.scene).get("solver", {}) for pane in comparison.panes]
@@ -165,7 +172,7 @@ class Editor:
             raise
 
     def _save(self, path: Path, overwrite: bool) -> None:
-        """New pins go into the scene, which then starts again, so that it is what the file would give."""
+        """Saves the scene with any new pins. They restart it, so that it runs as the file would."""
         plan, pins = self.comparison.run.engine.plan, self._pins()
         has_drifted = plan.method == PBD.name and plan.budget != plan.written_budget
         scene = with_keys(
@@ -177,20 +184,22 @@ class Editor:
         self.comparison.message = f"Saved {path}"
 
     def _reload(self) -> None:
-        """It can be undone, so edits that were not saved are not lost."""
+        """Reads again any file that has changed on disk.
+
+        This can be undone, so unsaved edits are not lost.
+        """
         document, was_unsaved = self._document, self.status().is_unsaved
         old, document.stamps = document.stamps, stamps_of(document.stamps)  # a broken file is reported once
         if not (changed := [path for path in old if old[path] != document.stamps[path]]):
             return
-        before, message = (
-            with_keys(self.scene, self._pins()),
-            f"{changed[0].name} changed on disk, and was read again.",
-        )
+        before = with_keys(self.scene, self._pins())
+        message = f"{changed[0].name} changed on disk, and was read again."
         if document.path in changed:
             self.comparison.reopen(scene := load_scene(str(document.path)))
             document.adopt(scene, self.scene)
             document.note(before, self.scene, None)
-            message += " Undo brings back your own edits." * was_unsaved
+            if was_unsaved:
+                message += " Undo brings back your own edits."
         else:
             self._replace_scene(reread(before), restart=True)
         self.comparison.message = message

@@ -1,4 +1,4 @@
-"""Films, written a picture at a time."""
+"""Writes GIF and MP4 films, one image at a time."""
 
 import shutil
 import subprocess
@@ -12,11 +12,11 @@ from PIL import GifImagePlugin, Image
 
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
 
-GIF_RATE = 30  # pictures a second, unless asked otherwise: players slow down any GIF over 50
+GIF_RATE = 30  # images a second by default: players slow down any GIF over 50
 
 
 def write_gif(images: Iterable[Image.Image], rate: float, path: Path) -> None:
-    """Pillow's own writer keeps every picture in memory."""
+    """Writes a GIF at `rate` images a second. It streams them, as Pillow's own writer keeps all in memory."""
     with path.open("wb") as file:
         for index, image in enumerate(images):
             dotted = image.quantize(palette=image.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=0))
@@ -30,6 +30,7 @@ def write_gif(images: Iterable[Image.Image], rate: float, path: Path) -> None:
 
 
 def find_ffmpeg() -> str:
+    """Returns the path of the system's ffmpeg, or else of the one that imageio-ffmpeg brings."""
     if found := shutil.which("ffmpeg"):
         return found
     try:
@@ -42,6 +43,7 @@ def find_ffmpeg() -> str:
 
 
 def write_mp4(images: Iterable[Image.Image], rate: float, path: Path) -> None:
+    """Pipes the images to ffmpeg, to play at `rate` images a second."""
     first = next(rest := iter(images))
     source = f"-f rawvideo -pix_fmt rgb24 -s {first.width}x{first.height} -r {rate:.6f} -i -"
     # H.264 as every player takes it, which needs even sides.

@@ -9,8 +9,6 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import Image
-
 from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.export import film, sequences
 from drapelab.app.export.gltf import write_glb
@@ -18,10 +16,10 @@ from drapelab.app.export.npz import write_npz
 from drapelab.app.export.source import ExportSource
 from drapelab.app.files import staging_folder
 from drapelab.app.session.comparison import Comparison
+from drapelab.app.session.pane import Progress
 from drapelab.app.view.camera import Camera
 from drapelab.scenes.schema.scene import data_of
 
-Progress = Callable[[float], None]
 Writer = Callable[[ExportSource, Path], Iterator[float]]  # it yields the share done
 
 
@@ -32,6 +30,8 @@ def _write_usd(source: ExportSource, path: Path) -> Iterator[float]:
 
 
 class Format(NamedTuple):
+    """A file format. One without a title is not offered in the window's menu."""
+
     title: str
     write: Writer | None = None  # none for a film
     is_sequence: bool = False
@@ -56,17 +56,21 @@ FILMS = tuple(suffix for suffix, each in FORMATS.items() if not each.write)
 
 
 def first_file(path: Path) -> Path:
+    """Returns the first file that an export to `path` writes, which for a sequence has a number."""
     return sequences.numbered(path, 0) if FORMATS[path.suffix.lower()].is_sequence else path
 
 
 def overwritten(path: Path) -> Path:
-    """A file that an export to `path` would replace, if there is any."""
+    """Returns a file that an export to `path` would replace, or else the first that it would write."""
     first = first_file(path)
-    pattern = glob.escape(first.name).replace("_0000.", "_[0-9][0-9][0-9][0-9].") if first != path else None
-    return min(path.parent.glob(pattern), default=first) if pattern and os.path.isdir(path.parent) else first  # noqa: PTH112
+    if first == path or not os.path.isdir(path.parent):  # noqa: PTH112 (pathlib's raises on an overlong name)
+        return first
+    pattern = glob.escape(first.name).replace("_0000.", "_[0-9][0-9][0-9][0-9].")
+    return min(path.parent.glob(pattern), default=first)
 
 
 def _stored(stepping: Iterator[int], every: int) -> Iterator[int]:
+    """Yields 0, and then each `every`-th frame as the stepping reaches it."""
     yield 0
     yield from (frame for frame in stepping if frame % every == 0)
 
@@ -79,7 +83,10 @@ def write_data(
     on_writing: Progress,
     pane: int = 0,
 ) -> None:
-    """`stepping` advances the comparison, and yields the count of frames so far."""
+    """Writes one pane's bodies at every `every`-th frame.
+
+    `stepping` advances the comparison, and yields the count of frames so far.
+    """
     kind = FORMATS[path.suffix.lower()]
     if kind.write is _write_usd and importlib.util.find_spec("pxr") is None:
         raise MissingPrerequisiteError('USD needs its library; run: pip install "drapelab[usd]"')
@@ -91,12 +98,11 @@ def write_data(
         for share in kind.write(source, folder / path.name):
             on_writing(share)
     # The end of a longer sequence that this one replaces would play on after it.
-    for stale in (
-        takewhile(Path.exists, (sequences.numbered(path, at) for at in count(len(source.times))))
-        if replaces
-        else ()
-    ):
-        stale.unlink()
+    if replaces:
+        for stale in takewhile(
+            Path.exists, (sequences.numbered(path, at) for at in count(len(source.times)))
+        ):
+            stale.unlink()
 
 
 def write_film(
@@ -107,15 +113,11 @@ def write_film(
     size: tuple[int, int],
     camera: Camera | None = None,
 ) -> None:
+    """Renders all the panes into a film. `stepping` is as for `write_data`."""
     from drapelab.app.render.offscreen import OffscreenRenderer  # loads OpenGL, which `run` must not
 
     fps, is_gif = data_of(comparison.run.scene).solver.fps, path.suffix.lower() == ".gif"
     stride = every or (max(round(fps / film.GIF_RATE), 1) if is_gif else 1)
-    with staging_folder(path) as folder, OffscreenRenderer.offscreen(size) as renderer:
-
-        def images() -> Iterator[Image.Image]:
-            for _ in _stored(stepping, stride):
-                comparison.prepare()
-                yield renderer.render(comparison.publish(), camera)
-
-        (film.write_gif if is_gif else film.write_mp4)(images(), fps / stride, folder / path.name)
+    with staging_folder(path) as folder, OffscreenRenderer(size) as renderer:
+        images = (renderer.render(comparison, camera) for _ in _stored(stepping, stride))
+        (film.write_gif if is_gif else film.write_mp4)(images, fps / stride, folder / path.name)

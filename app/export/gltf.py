@@ -1,4 +1,4 @@
-"""An animated GLB. A deformable body has a morph target for each frame, and a solid has keyframes."""
+"""Writes an animated GLB. A deformable body has a morph target for each frame, and a solid has keyframes."""
 
 import json
 import shutil
@@ -6,13 +6,14 @@ import struct
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from drapelab.app.errors import UsageError
 from drapelab.app.export.parts import Part, parts_of
 from drapelab.app.export.source import ExportSource
+from drapelab.app.session.commands import RawTable
 from drapelab.app.view.appearance import creased, vertex_normals
 from drapelab.solver.model.rigid import quaternions_of
 
@@ -22,12 +23,15 @@ _FLOAT, _UNSIGNED, _LINES, _TRIANGLES, _VERTICES, _INDICES = 5126, 5125, 1, 4, 3
 
 
 class _GltfBuilder:
+    """Collects a glTF's JSON in memory, and its binary buffer in a file."""
+
     def __init__(self, binary: IO[bytes], times: list[float]) -> None:
-        self.json: dict[str, Any] = {"asset": {"version": "2.0", "generator": "Drapelab"}, "scene": 0}
-        self.binary, self.animation = binary, dict[str, list[Any]](channels=[], samplers=[])
+        self.json: RawTable = {"asset": {"version": "2.0", "generator": "Drapelab"}, "scene": 0}
+        self.binary, self.animation = binary, dict[str, list[RawTable]](channels=[], samplers=[])
         self.times = self.accessor(np.subtract(times, times[0]))
 
-    def add(self, kind: str, entry: dict[str, Any]) -> int:
+    def add(self, kind: str, entry: RawTable) -> int:
+        """Appends an entry to one of the top-level lists, and returns its index."""
         self.json.setdefault(kind, []).append(entry)
         return len(self.json[kind]) - 1
 
@@ -53,8 +57,11 @@ class _GltfBuilder:
             "accessors", entry | {"min": rows.min(axis=0).tolist(), "max": rows.max(axis=0).tolist()}
         )
 
+    def attributes(self, arrays: dict[str, np.ndarray]) -> dict[str, int]:
+        return {name: self.accessor(values, target=_VERTICES) for name, values in arrays.items()}
+
     def weights(self, frames: int) -> int:
-        """Frame k has all of target k − 1, and frame 0 has none."""
+        """Stores the morph weights: frame k has all of target k − 1, and frame 0 has none."""
         if frames <= _DENSE_FRAMES:
             return self.accessor(np.eye(frames, frames - 1, -1).ravel())
         ones = np.arange(1, frames) * frames - 1
@@ -75,7 +82,7 @@ class _GltfBuilder:
 
 
 def _material(document: _GltfBuilder, part: Part) -> int:
-    surface: dict[str, Any] = {"metallicFactor": 0, "roughnessFactor": 0.8}
+    surface: RawTable = {"metallicFactor": 0, "roughnessFactor": 0.8}
     if png := part.png():
         image = document.add("images", {"bufferView": document.view(png), "mimeType": "image/png"})
         surface["baseColorTexture"] = {"index": document.add("textures", {"source": image})}
@@ -84,6 +91,13 @@ def _material(document: _GltfBuilder, part: Part) -> int:
     return document.add(
         "materials", {"name": part.name, "pbrMetallicRoughness": surface, "doubleSided": True}
     )
+
+
+def _primitive(
+    document: _GltfBuilder, part: Part, arrays: dict[str, np.ndarray], cells: np.ndarray
+) -> RawTable:
+    attributes, indices = document.attributes(arrays), document.accessor(cells.ravel(), target=_INDICES)
+    return {"attributes": attributes, "indices": indices, "material": _material(document, part)}
 
 
 def _normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
@@ -95,17 +109,13 @@ def _add_solid(document: _GltfBuilder, part: Part) -> int:
     assert part.local is not None
     vertices, triangles = creased(part.local, part.cells, smooth=False)
     shape = {"POSITION": part.local[vertices], "NORMAL": _normals(part.local[vertices], triangles)}
-    primitive = {
-        "attributes": {name: document.accessor(values, target=_VERTICES) for name, values in shape.items()},
-        "indices": document.accessor(triangles.ravel(), target=_INDICES),
-        "material": _material(document, part),
-    }
+    primitive = _primitive(document, part, shape, triangles)
     present = np.flatnonzero(part.presence)
-    poses: Any = np.array([part.frame(at) for at in np.clip(range(len(part.presence)), *present[[0, -1]])])
+    poses = np.array([part.frame(at) for at in np.clip(range(len(part.presence)), *present[[0, -1]])])
     turns = quaternions_of(poses[:, 1:] - poses[:, :1])
-    turns[1:] *= np.cumprod(np.where(np.sum(turns[1:] * turns[:-1], axis=1) < 0, -1, 1))[
-        :, None
-    ]  # the short way
+    # q and −q are the same rotation. Keep neighbours on one side, so that players interpolate the short way.
+    flips = np.where(np.sum(turns[1:] * turns[:-1], axis=1) < 0, -1, 1)
+    turns[1:] *= np.cumprod(flips)[:, None]
     pose = {"translation": poses[:, 0], "rotation": turns}
     mesh = document.add("meshes", {"name": part.name, "primitives": [primitive]})
     node = document.add(
@@ -118,30 +128,22 @@ def _add_solid(document: _GltfBuilder, part: Part) -> int:
 
 
 def _add_deformable(document: _GltfBuilder, part: Part) -> Iterator[int]:
-    """Yields each frame as it is stored."""
-    copies, uv, cells = part.finish.unwelded(part.cells) if part.finish else (slice(None), None, part.cells)
+    """Adds a body with its morph targets, and yields each frame's number as it is stored."""
+    copies, uv, cells = part.texture.unwelded(part.cells) if part.texture else (slice(None), None, part.cells)
     present, frames = np.flatnonzero(part.presence), len(part.presence)
 
     def shape(frame: int) -> dict[str, np.ndarray]:
-        points: Any = part.points(int(np.clip(frame, *present[[0, -1]])))
+        points = part.points(int(np.clip(frame, *present[[0, -1]])))
+        assert points is not None
         normals = {} if part.is_lines else {"NORMAL": _normals(points, part.cells)[copies]}
         return {"POSITION": points[copies]} | normals
 
     base, targets = shape(0), []
     fixed = base if uv is None else base | {"TEXCOORD_0": uv * (1, -1) + (0, 1)}
-    primitive = {
-        "attributes": {name: document.accessor(values, target=_VERTICES) for name, values in fixed.items()},
-        "indices": document.accessor(cells.ravel(), target=_INDICES),
-        "mode": _LINES if part.is_lines else _TRIANGLES,
-        "material": _material(document, part),
-    }
+    primitive = _primitive(document, part, fixed, cells) | {"mode": _LINES if part.is_lines else _TRIANGLES}
     for frame in range(1, frames):
-        targets.append(
-            {
-                name: document.accessor(now - base[name], target=_VERTICES)
-                for name, now in shape(frame).items()
-            }
-        )
+        shifts = {name: now - base[name] for name, now in shape(frame).items()}
+        targets.append(document.attributes(shifts))
         yield frame
     mesh = {"name": part.name, "primitives": [primitive | ({"targets": targets} if targets else {})]}
     node = document.add("nodes", {"name": part.name, "mesh": document.add("meshes", mesh)})
@@ -155,16 +157,13 @@ def write_glb(source: ExportSource, path: Path) -> Iterator[float]:
         document = _GltfBuilder(binary, source.times)
         for node, part in enumerate(parts):
             if part.local is None:
-                yield from (
-                    (node + frame / len(source.times)) / len(parts)
-                    for frame in _add_deformable(document, part)
-                )
+                for frame in _add_deformable(document, part):
+                    yield (node + frame / len(source.times)) / len(parts)
             else:
                 _add_solid(document, part)
             if not part.presence.all():  # the format has no visibility, so an absent body has no size
-                document.animate(
-                    node, "scale", document.accessor(np.outer(part.presence, np.ones(3))), "STEP"
-                )
+                scales = np.outer(part.presence, np.ones(3))
+                document.animate(node, "scale", document.accessor(scales), "STEP")
         document.add("scenes", {"nodes": list(range(len(parts)))})
         document.add("buffers", {"byteLength": (size := binary.tell())})
         if document.animation["channels"]:

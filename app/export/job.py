@@ -1,4 +1,4 @@
-"""An export from the window. A process of its own replays the timeline, so the window stays free."""
+"""Exports from the window. A process of its own replays the timeline, so that the window stays free."""
 
 import os
 import pickle
@@ -18,12 +18,14 @@ from drapelab.app.view.camera import Camera
 from drapelab.app.view.mode import Mode
 from drapelab.scenes.runtime.run import Run
 
-_STEPPING = 0.8  # of the progress, where the writing comes after it
+_STEPPING = 0.8  # the share of the progress bar for stepping, where writing follows it
 _PATIENCE = 5  # s for a process to clear up after itself
 _SHARE, _PROBLEM = "drapelab-share ", "drapelab-problem "
 
 
 class ExportRequest(NamedTuple):
+    """What the window asks to export. The mode, the camera and the size in pixels are for films."""
+
     path: Path
     frames: int
     pane: int  # whose bodies are written; a film has all
@@ -33,7 +35,7 @@ class ExportRequest(NamedTuple):
 
 
 class ExportJob:
-    """Closing the process's input stops it, so it also stops if the window is killed."""
+    """An export in a child process. Closing that process's input stops it, so it ends with the window."""
 
     def __init__(self, recording: Recording, request: ExportRequest) -> None:
         self.path, self.share = request.path, 0.0
@@ -45,6 +47,7 @@ class ExportJob:
         self._watcher.start()
 
     def _watch(self, request: bytes) -> None:
+        """Sends the request to the process, and reads its progress until it ends."""
         problem = last = ""
         with suppress(OSError, ValueError), self._process as process:
             process.stdin.write(request)
@@ -75,6 +78,7 @@ class ExportJob:
 
 
 def _export(recording: Recording, request: ExportRequest, stopped: threading.Event) -> None:
+    """Runs in the child process, and prints its progress for `ExportJob._watch`."""
     is_film = request.path.suffix.lower() in formats.FILMS
 
     def check(*_: object) -> None:
@@ -86,12 +90,14 @@ def _export(recording: Recording, request: ExportRequest, stopped: threading.Eve
         print(f"{_SHARE}{share}", flush=True)
 
     def stepping() -> Iterator[int]:
-        for frame in range(1, request.frames + 1):
+        for frame in comparison.advance(request.frames):
             report(frame / request.frames * (1 if is_film else _STEPPING))
-            if not comparison.step():
-                print(f"{_PROBLEM}It ends early: {comparison.notice}", flush=True)
-                return
             yield frame
+        if comparison.paused:
+            print(f"{_PROBLEM}It ends early: {comparison.notice}", flush=True)
+
+    def report_writing(share: float) -> None:
+        report(_STEPPING + (1 - _STEPPING) * share)
 
     with closing(Comparison(Run(recording.written, {}), rewinds=False)) as comparison:
         comparison.on_progress = comparison.on_kernel = check
@@ -100,20 +106,12 @@ def _export(recording: Recording, request: ExportRequest, stopped: threading.Eve
         if is_film:
             formats.write_film(comparison, stepping(), None, request.path, request.size, request.camera)
         else:
-            formats.write_data(
-                comparison,
-                stepping(),
-                1,
-                request.path,
-                lambda share: report(_STEPPING + (1 - _STEPPING) * share),
-                request.pane,
-            )
+            formats.write_data(comparison, stepping(), 1, request.path, report_writing, request.pane)
 
 
 def _main() -> int:
-    recording, request = pickle.load(
-        sys.stdin.buffer
-    )  # from the window that started this process, not from a file
+    # The pickle comes from the window that started this process, never from a file.
+    recording, request = pickle.load(sys.stdin.buffer)
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     stopped = threading.Event()
 

@@ -1,4 +1,4 @@
-"""The project's own result file. docs/exporting.md lists its arrays."""
+"""Writes a run as NumPy arrays. docs/exporting.md lists them."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,7 +19,7 @@ def _store(archive: ZipFile, name: str, array: ArrayLike) -> None:
 
 
 def _stream(archive: ZipFile, name: str, shape: tuple[int, ...], frames: Iterable[np.ndarray | None]) -> None:
-    """A frame without the body is NaN."""
+    """Writes one array a frame at a time. A frame without the body is NaN."""
     with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
         np.lib.format.write_array_header_1_0(entry, {"descr": "<f8", "fortran_order": False, "shape": shape})
         for frame in frames:
@@ -35,17 +35,13 @@ def _write_track(archive: ZipFile, source: ExportSource, track: Track) -> None:
     _store(archive, f"{name}/mass", track.mass)
     if mesh is None:
         rows = (source.rows(track, frame) for frame in frames)
-        _stream(
-            archive,
-            f"{name}/orientation",
-            (len(frames), 4),
-            (x if x is None else quaternions_of(x[1:] - x[0]) for x in rows),
-        )
+        turns = (x if x is None else quaternions_of(x[1:] - x[0]) for x in rows)
+        _stream(archive, f"{name}/orientation", (len(frames), 4), turns)
         return
-    _store(
-        archive,
-        *((f"{name}/edges", mesh.cells) if mesh.section == "rope" else (f"{name}/triangles", mesh.triangles)),
-    )
+    if mesh.section == "rope":
+        _store(archive, f"{name}/edges", mesh.cells)
+    else:
+        _store(archive, f"{name}/triangles", mesh.triangles)
     if mesh.section == "soft":
         _store(archive, f"{name}/tets", mesh.cells)
     for key, array in mesh.rider._asdict().items() if mesh.rider else ():

@@ -1,4 +1,4 @@
-"""A take's bodies as other programs want them: triangles or lines, with a colour or a texture."""
+"""A run's bodies as other programs want them: triangles or lines, with a colour or a texture."""
 
 import io
 from functools import cached_property, lru_cache
@@ -27,15 +27,18 @@ def _solid(shape: Collider) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Part:
-    """A solid has fixed `local` points, which its frame carries."""
+    """One exported object.
+
+    A solid has fixed `local` points that its pose carries; for others `local` is None.
+    """
 
     def __init__(self, source: ExportSource, track: Track) -> None:
         self._source, self.track, self.name = source, track, track.name
         self.local: np.ndarray | None = None
-        self.finish: Texture | None = None
+        self.texture: Texture | None = None
         if mesh := track.mesh:
             self.cells = mesh.cells if mesh.section == "rope" else (mesh.rider or mesh).triangles
-            self.finish = mesh.finish
+            self.texture = mesh.finish
         else:
             assert track.shape
             self.local, self.cells = _solid(track.shape)
@@ -45,10 +48,14 @@ class Part:
         return self.cells.shape[1] == 2
 
     def frame(self, frame: int) -> np.ndarray | None:
-        """A solid's origin, and the tips of its axes. None while it is not in the scene."""
+        """Returns the track's rows at a frame: for a solid, its origin and its axes' tips.
+
+        None if it is absent.
+        """
         return self._source.rows(self.track, frame)
 
     def points(self, frame: int) -> np.ndarray | None:
+        """Returns the (n, 3) vertices in the world at a frame, or None if the body is absent."""
         if (rows := self.frame(frame)) is None:
             return None
         if self.local is not None:
@@ -58,15 +65,16 @@ class Part:
 
     @cached_property
     def presence(self) -> np.ndarray:
-        """(frames,) bool"""
+        """Whether the body is in the scene at each frame, (frames,) bool."""
         return np.array(
             [self._source.vertex_count(self.track, at) > 0 for at in range(len(self._source.times))]
         )
 
     def png(self) -> bytes | None:
-        if self.finish is None or self.finish.image is None:
+        """Returns its texture as a PNG file, or None."""
+        if self.texture is None or self.texture.image is None:
             return None
-        Image.fromarray(self.finish.image).save(file := io.BytesIO(), "PNG")
+        Image.fromarray(self.texture.image).save(file := io.BytesIO(), "PNG")
         return file.getvalue()
 
 

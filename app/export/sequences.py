@@ -1,4 +1,4 @@
-"""A file for each frame, with all the bodies in it: OBJ, PLY, and VTK with its strain."""
+"""Writes a file for each frame, with all the bodies in it: OBJ, PLY, and VTK with its strain."""
 
 import json
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ _VTK_CELLS = {2: "line", 3: "triangle", 4: "tetra"}
 
 
 def numbered(path: Path, frame: int) -> Path:
+    """Returns the name of one frame's file, such as NAME_0007.obj."""
     suffix = ".vtu" if path.suffix.lower() == ".pvd" else path.suffix
     return path.with_name(f"{path.stem}_{frame:04}{suffix}")
 
@@ -32,7 +33,10 @@ def _word(name: str) -> str:
 
 
 def _write_materials(parts: list[Part], path: Path) -> str:
-    """Returns the file's name. It has no spaces, as OBJ has no quotes, and spares a model's own."""
+    """Writes the MTL file, and returns its name.
+
+    That has no spaces, since OBJ has no quotes, and ends in "_frames" so as not to replace a model's own.
+    """
     stem, text = f"{_word(path.stem)}_frames", ""
     for index, part in enumerate(parts):
         png = part.png()
@@ -49,7 +53,7 @@ def _write_materials(parts: list[Part], path: Path) -> str:
 def write_obj(source: ExportSource, path: Path) -> Iterator[float]:
     parts = parts_of(source, colliders=False)
     materials = _write_materials(parts, path)
-    unwelded = {part: part.finish.unwelded(part.cells)[1:] for part in parts if part.finish}
+    unwelded = {part: part.texture.unwelded(part.cells)[1:] for part in parts if part.texture}
     for frame in range(len(source.times)):
         text, first, first_uv = [f"mtllib {materials}\n"], 1, 1
         for part, points in _present(parts, frame):
@@ -71,7 +75,7 @@ def write_obj(source: ExportSource, path: Path) -> Iterator[float]:
 
 
 def _stacked(meshes: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """All the points, and the cells into them by their count of corners."""
+    """Joins several meshes. Returns all the points, and the cells grouped by their count of corners."""
     starts = np.cumsum([0, *(len(points) for points, _ in meshes)])
     shifted = [cells + start for (_, cells), start in zip(meshes, starts, strict=False)]
     kinds = sorted({cells.shape[1] for cells in shifted})
@@ -96,9 +100,10 @@ def write_ply(source: ExportSource, path: Path) -> Iterator[float]:
             *(f"property float {axis}" for axis in "xyz"),
             *(f"property uchar {channel}" for channel in ("red", "green", "blue")),
             f"element face {len(faces)}\nproperty list uchar int vertex_indices",
-            *[f"element edge {len(edges)}\nproperty int vertex1\nproperty int vertex2"] * bool(len(edges)),
-            "end_header\n",
         ]
+        if len(edges):
+            header.append(f"element edge {len(edges)}\nproperty int vertex1\nproperty int vertex2")
+        header.append("end_header\n")
         numbered(path, frame).write_bytes(
             "\n".join(header).encode() + vertices.tobytes() + faces.tobytes() + edges.tobytes()
         )
@@ -106,13 +111,13 @@ def write_ply(source: ExportSource, path: Path) -> Iterator[float]:
 
 
 def _strain(rest: np.ndarray, edges: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The mean over the edges at each vertex, as in the window."""
+    """Returns the mean strain of the edges at each vertex, as the window shows it."""
     strains = np.abs(topology.measures(points, edges) / topology.measures(rest, edges) - 1)
     return np.bincount(edges.ravel(), np.repeat(strains, 2)) / np.bincount(edges.ravel())
 
 
 def _write_index(source: ExportSource, path: Path) -> None:
-    """ParaView opens it as one animation, with the right times."""
+    """Writes the list of files and times that ParaView opens as one animation."""
     files = [(numbered(path, frame).name, time) for frame, time in enumerate(source.times)]
     if path.suffix.lower() == ".vtk":
         series = {
@@ -125,13 +130,12 @@ def _write_index(source: ExportSource, path: Path) -> None:
     collection = ElementTree.SubElement(root, "Collection")
     for name, time in files:
         ElementTree.SubElement(collection, "DataSet", timestep=repr(time), file=name)
-    ElementTree.ElementTree(root).write(
-        path if path.suffix.lower() == ".pvd" else path.with_suffix(".pvd"), "utf-8"
-    )
+    index = path if path.suffix.lower() == ".pvd" else path.with_suffix(".pvd")
+    ElementTree.ElementTree(root).write(index, "utf-8")
 
 
 def write_vtk(source: ExportSource, path: Path) -> Iterator[float]:
-    """With the mesh that is simulated: a solid's tets, and not the surface that rides on them."""
+    """Writes the mesh that is simulated: a solid's tets, and not the surface embedded in them."""
     import meshio  # slow to import
 
     parts = parts_of(source, colliders=False)

@@ -1,4 +1,4 @@
-"""The frames of a run, kept in a scratch file until a writer reads them back body by body."""
+"""Stores the frames of a run for the writers."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -20,7 +20,10 @@ _ROW_BYTES = 24
 
 @dataclass(eq=False)
 class Track:
-    """A body or a collider, as it last was. A solid's rows are its origin and its axes' tips."""
+    """One body or collider through the run, with its final mesh.
+
+    A solid's rows are its origin and its axes' tips.
+    """
 
     name: str
     mass: np.ndarray  # empty for a collider
@@ -39,14 +42,12 @@ def _tracks_of(run: Run) -> Iterator[tuple[Track, slice]]:
         shape, is_rigid = model.solid_shape(index), index < len(model.rigids)
         if is_rigid or (shape.visible and not isinstance(shape, Plane | Span)):
             mass = model.named[name].mass if is_rigid else np.zeros(0)
-            yield (
-                Track(name, mass, solid_colour(name, shape, is_rigid), shape=shape),
-                slice(first, first + ColliderRows.FRAME),
-            )
+            track = Track(name, mass, solid_colour(name, shape, is_rigid), shape=shape)
+            yield track, slice(first, first + ColliderRows.FRAME)
 
 
 class _Segment(NamedTuple):
-    """Frames in which no body tears, comes or goes."""
+    """A range of frames in which no body tears, comes or goes, so that the rows keep their layout."""
 
     first: int
     offset: int  # rows before it in the file
@@ -55,6 +56,8 @@ class _Segment(NamedTuple):
 
 
 class ExportSource:
+    """The frames of a run, kept in a scratch file so that a writer can read them back body by body."""
+
     def __init__(self, scratch: IO[bytes]) -> None:
         self.times: list[float] = []
         self.tracks: dict[str, Track] = {}
@@ -64,7 +67,7 @@ class ExportSource:
         self._present: dict[str, Track] = {}
 
     def _lay_out(self, run: Run) -> None:
-        """A body that takes the name of one that has gone is told apart by a number."""
+        """Starts a segment for a new model. A body that takes the name of one that has gone gets a number."""
         earlier, places, self._present, self._model = self._present, {}, {}, run.built.model
         for track, rows in _tracks_of(run):
             name = track.name
@@ -90,23 +93,26 @@ class ExportSource:
         return self._segments[bisect_right(self._segments, frame, key=lambda each: each.first) - 1]
 
     def vertex_count(self, track: Track, frame: int) -> int:
+        """Returns how many rows a track has at a frame, which is 0 while it is not in the scene."""
         rows = self._segment(frame).places.get(track, slice(0, 0))
         return rows.stop - rows.start
 
     def rows(self, track: Track, frame: int) -> np.ndarray | None:
-        """(V, 3), or None while it is not in the scene. Until it splits off, a vertex is at its parent."""
+        """Returns a track's (V, 3) positions at a frame, or None while it is not in the scene.
+
+        V is the final count. Until a tear splits a vertex off, it is where its parent is.
+        """
         segment, size = self._segment(frame), self.vertex_count(track, frame)
         if not size:
             return None
-        self._scratch.seek(
-            _ROW_BYTES
-            * (segment.offset + (frame - segment.first) * segment.size + segment.places[track].start)
-        )
+        row = segment.offset + (frame - segment.first) * segment.size + segment.places[track].start
+        self._scratch.seek(_ROW_BYTES * row)
         rows = np.frombuffer(self._scratch.read(_ROW_BYTES * size)).reshape(-1, 3)
         return rows[track.mesh.ancestors(size)] if track.mesh and size < len(track.mesh.local) else rows
 
 
 def _descends(mesh: Mesh | None, earlier: Mesh | None) -> bool:
+    """Returns whether a mesh is the earlier one, perhaps torn further."""
     if mesh is None or earlier is None:
         return mesh is earlier
     same_tears = np.array_equal(mesh.parents[: len(earlier.parents)], earlier.parents)

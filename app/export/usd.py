@@ -1,8 +1,7 @@
-"""A USD stage, with a time sample for each frame."""
+"""Writes a USD stage, with a time sample for each frame."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pxr import Gf, Sdf, Tf, Usd, UsdGeom, UsdShade, Vt
@@ -13,19 +12,17 @@ from drapelab.app.export.source import ExportSource
 _FLUSHED_BYTES = 8 << 20  # a binary stage lets go of the samples that it has saved
 
 
-def _vectors(values: np.ndarray) -> Any:
+def _vectors(values: np.ndarray) -> Vt.Vec3fArray:
     return Vt.Vec3fArray.FromNumpy(values.astype(np.float32))
 
 
-def _integers(values: np.ndarray) -> Any:
+def _integers(values: np.ndarray) -> Vt.IntArray:
     return Vt.IntArray.FromNumpy(values.astype(np.int32).ravel())
 
 
-def _bind_texture(stage: Any, prim: Any, image: str) -> None:
-    types, material = (
-        Sdf.ValueTypeNames,
-        UsdShade.Material.Define(stage, prim.GetPath().AppendChild("material")),
-    )
+def _bind_texture(stage: Usd.Stage, prim: UsdGeom.PointBased, image: str) -> None:
+    types = Sdf.ValueTypeNames
+    material = UsdShade.Material.Define(stage, prim.GetPath().AppendChild("material"))
     kinds = "UsdPrimvarReader_float2", "UsdUVTexture", "UsdPreviewSurface"
     reader, texture, surface = shaders = [
         UsdShade.Shader.Define(stage, material.GetPath().AppendChild(kind)) for kind in kinds
@@ -42,7 +39,8 @@ def _bind_texture(stage: Any, prim: Any, image: str) -> None:
     UsdShade.MaterialBindingAPI.Apply(prim.GetPrim()).Bind(material)
 
 
-def _define(stage: Any, part: Part, path: Path, index: int) -> Any:
+def _define(stage: Usd.Stage, part: Part, path: Path, index: int) -> UsdGeom.PointBased:
+    """Creates a part's prim, with all that does not change from frame to frame."""
     where = f"/Scene/{Tf.MakeValidIdentifier(part.name)}"
     while stage.GetPrimAtPath(where):
         where += f"_{index}"
@@ -61,9 +59,9 @@ def _define(stage: Any, part: Part, path: Path, index: int) -> Any:
         prim.CreateDoubleSidedAttr(True)
     prim.GetPrim().SetDisplayName(part.name)
     prim.CreateDisplayColorAttr(_vectors(part.track.colour[None] ** 2.2))
-    if part.finish:
+    if part.texture:
         uv = UsdGeom.PrimvarsAPI(prim).CreatePrimvar("st", Sdf.ValueTypeNames.TexCoord2fArray, "faceVarying")
-        uv.Set(Vt.Vec2fArray.FromNumpy(part.finish.uv.reshape(-1, 2).astype(np.float32)))
+        uv.Set(Vt.Vec2fArray.FromNumpy(part.texture.uv.reshape(-1, 2).astype(np.float32)))
     if png := part.png():
         path.with_name(image := f"{path.stem}_texture{index}.png").write_bytes(png)
         _bind_texture(stage, prim, image)
@@ -74,12 +72,12 @@ def _define(stage: Any, part: Part, path: Path, index: int) -> Any:
 
 
 def _runs(links: np.ndarray) -> list[np.ndarray]:
-    """A torn rope's unbroken lengths."""
+    """Splits a rope's links into its unbroken lengths."""
     return np.split(links, np.flatnonzero(links[1:, 0] != links[:-1, 1]) + 1)
 
 
-def _sample(prim: Any, part: Part, frame: int) -> int:
-    """Returns the bytes that it added."""
+def _sample(prim: UsdGeom.PointBased, part: Part, frame: int) -> int:
+    """Sets a prim's points or pose at a frame, and returns about how many bytes that added."""
     present = part.presence
     if not present.all() and (frame == 0 or present[frame] != present[frame - 1]):
         prim.GetVisibilityAttr().Set("inherited" if present[frame] else "invisible", frame)

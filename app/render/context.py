@@ -1,4 +1,4 @@
-"""OpenGL contexts, and what to do when there is none."""
+"""Creates OpenGL contexts and loads shader programs."""
 
 import sys
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from drapelab.app.errors import MissingPrerequisiteError
 
 
 def no_opengl(cause: Exception) -> MissingPrerequisiteError:
+    """Returns the error for a machine without OpenGL 3.3, with the remedy for its platform."""
     remedy = "Update the graphics driver."
     if sys.platform == "linux":
         remedy = (
@@ -23,7 +24,7 @@ def no_opengl(cause: Exception) -> MissingPrerequisiteError:
 
 
 def offscreen_context() -> moderngl.Context:
-    """Needs no display."""
+    """Creates a context that needs no display."""
     backend = {"backend": "egl"} if sys.platform == "linux" else {}
     try:
         return moderngl.create_context(require=330, standalone=True, **backend)
@@ -41,7 +42,7 @@ def await_drawing() -> None:
 
 
 def load_program(gl: moderngl.Context, vertex: str, fragment: str, **constants: int) -> moderngl.Program:
-    """From files in shaders/. They see the constants by including "constants"."""
+    """Compiles a program from two files in shaders/. They get the constants by including "constants"."""
     sources = {file.name: file for file in files("drapelab.shaders").iterdir()}
     gl.includes.update({name: sources[name].read_text("utf-8") for name in sources if name.endswith(".glsl")})
     gl.includes["constants"] = "".join(f"#define {name} {value}\n" for name, value in constants.items())
@@ -49,7 +50,7 @@ def load_program(gl: moderngl.Context, vertex: str, fragment: str, **constants: 
 
 
 def set_uniforms(program: moderngl.Program, values: Mapping[str, object]) -> None:
-    """Those that the program uses. Matrices are given as numpy writes them, row by row."""
+    """Sets those of the uniforms that the program uses. Matrices are given row by row, as numpy has them."""
     for name, value in values.items():
         if (uniform := program.get(name, None)) is None:
             continue

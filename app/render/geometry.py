@@ -1,4 +1,4 @@
-"""A picture's shapes on the GPU: an indexed draw for each surface, and an instanced one for each template."""
+"""A drawing's shapes on the GPU: an indexed draw for each surface, an instanced one for each template."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,6 +21,8 @@ _CLIP_DISTANCE = 0x3000  # GL_CLIP_DISTANCE0
 
 
 class Shading(NamedTuple):
+    """The material uniforms of lit.frag."""
+
     check: float = 0.0
     sheen: float = 0.0
     gloss: float = 0.0
@@ -40,7 +42,7 @@ _SHADINGS = {
 
 
 class Shape:
-    """Fixed vertices and triangles, and a buffer that is rewritten for each picture."""
+    """One draw call: fixed vertices and triangles, and a buffer that is rewritten for each pane."""
 
     def __init__(
         self, gl: moderngl.Context, shader: str, shading: Shading, fixed: np.ndarray, triangles: np.ndarray
@@ -53,10 +55,11 @@ class Shape:
         self.texture: moderngl.Texture | None = None
 
     def write(self, rows: np.ndarray | DeviceArray) -> None:
+        """Uploads the vertices of a surface, or the instances of a template."""
         if rows.nbytes > self._changing.size:
             self._changing.orphan(rows.nbytes)
         if isinstance(rows, DeviceArray):
-            if rows.device is self._gl.extra:  # the one that shares this context's buffers
+            if rows.device is self._gl.extra:  # the solver's context shares this one's buffers
                 self._gl.copy_buffer(self._changing, self._gl.external_buffer(rows.buffer.glo, rows.nbytes))
                 return
             rows = rows.read()
@@ -83,6 +86,7 @@ class Shape:
 
 
 def _collider_row(instance: ColliderInstance, environment: Environment) -> np.ndarray:
+    """Returns a collider's instance attributes, in the layout of `_COLLIDER`."""
     collider = instance.collider
     origin, core = instance.origin, collider.core
     if isinstance(collider, Plane):  # drawn as a disc, where it passes the scene
@@ -90,13 +94,15 @@ def _collider_row(instance: ColliderInstance, environment: Environment) -> np.nd
         origin, core = environment.disc_centre(instance) - instance.axes[1] * depth, (radius, depth, radius)
     colour = solid_colour(instance.name, collider, instance.is_rigid)
     spins = collider.shape in ("sphere", "capsule") if instance.is_rigid else any(collider.angular_velocity)
-    checks = spins * 0.5 / (core[0] + collider.convex_radius)
+    checks = 0.5 / (core[0] + collider.convex_radius) if spins else 0.0  # a pattern shows that it turns
     return np.concatenate(
         [origin, instance.axes.ravel(), core, [collider.convex_radius, checks], colour], dtype=np.float32
     )
 
 
 class Geometry:
+    """Keeps the shapes' buffers from frame to frame."""
+
     def __init__(self, gl: moderngl.Context) -> None:
         self._gl = gl
         self._capsules, self._colliders = (
@@ -113,6 +119,7 @@ class Geometry:
         return texture
 
     def load(self, drawing: Drawing, environment: Environment) -> Iterator[Shape]:
+        """Uploads a pane's drawing and colliders, and yields the shapes to draw."""
         for render_mesh, vertices in drawing.surfaces:
             if render_mesh not in self._surfaces:
                 shading = _SHADINGS[render_mesh.section]
@@ -136,7 +143,7 @@ class Geometry:
                 yield shape
 
     def forget_unused(self) -> None:
-        """Drop the surfaces that no picture has had since the last call."""
+        """Drops the surfaces that no pane has drawn since the last call."""
         self._surfaces = {
             render_mesh: shape for render_mesh, shape in self._surfaces.items() if render_mesh in self._used
         }

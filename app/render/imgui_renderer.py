@@ -14,7 +14,7 @@ def _upload(buffer: moderngl.Buffer, address: int, size: int) -> None:
 
 
 class _Layer:
-    """One of ImGui's draw lists, kept so that it can be painted again."""
+    """One of ImGui's draw lists on the GPU, kept so that it can be drawn again."""
 
     def __init__(self, gl: moderngl.Context, program: moderngl.Program) -> None:
         self._vertices, self._indices = gl.buffer(reserve=4, dynamic=True), gl.buffer(reserve=4, dynamic=True)
@@ -35,6 +35,8 @@ class _Layer:
 
 
 class ImguiRenderer:
+    """A rendering backend for Dear ImGui that can draw its last frame again without laying it out."""
+
     def __init__(self, gl: moderngl.Context) -> None:
         self._gl, self._program = gl, load_program(gl, "gui.vert", "gui.frag")
         self._layers: list[_Layer] = []
@@ -42,7 +44,7 @@ class ImguiRenderer:
         imgui.get_io().backend_flags |= imgui.BackendFlags_.renderer_has_textures
 
     def _update(self, atlas: imgui.ImTextureData) -> None:
-        """Fonts are rasterised as glyphs are first used."""
+        """Uploads a font atlas, which ImGui fills as glyphs are first used."""
         status = imgui.ImTextureStatus
         if atlas.status in (status.want_create, status.want_updates):
             if atlas.status == status.want_create:
@@ -57,7 +59,7 @@ class ImguiRenderer:
             atlas.set_status(status.destroyed)
 
     def end_frame(self, height: int) -> None:
-        """End ImGui's frame, and keep what it drew."""
+        """Ends ImGui's frame, and uploads its draw lists."""
         imgui.render()
         for atlas in imgui.get_platform_io().textures:
             self._update(atlas)

@@ -1,9 +1,7 @@
-"""Pictures of a comparison, made without a display."""
+"""Renders a comparison to images, without a display."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack
 
-import moderngl
 from PIL import Image
 
 from drapelab.app.errors import UsageError
@@ -11,34 +9,30 @@ from drapelab.app.render.context import offscreen_context
 from drapelab.app.render.overlays import draw_overlays
 from drapelab.app.render.quality import FINE
 from drapelab.app.render.screen import Screen, arrange
-from drapelab.app.session.comparison import PublishedFrame
+from drapelab.app.session.comparison import Comparison
 from drapelab.app.view.camera import Camera, Rect
 
-_TEXT_SIZE_AT = 1280, 720  # the size of picture at which text is as large as in the window
+_TEXT_SIZE_AT = 1280, 720  # the size of image at which text is as large as in the window
 
 
-class OffscreenRenderer:
-    def __init__(self, gl: moderngl.Context, size: tuple[int, int]) -> None:
+class OffscreenRenderer(ExitStack):
+    """Renders images of one size in pixels. It owns an OpenGL context, so use it in a `with` block."""
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        super().__init__()
+        gl = offscreen_context()
+        self.callback(gl.release)
         if max(size) > (limit := gl.info["GL_MAX_RENDERBUFFER_SIZE"]):
+            self.close()
             raise UsageError(f"--size: this graphics driver draws at most {limit} pixels a side")
         scale = max(min(side / usual for side, usual in zip(size, _TEXT_SIZE_AT, strict=True)), 1.0)
         self._screen, self._size = Screen(gl, gl.framebuffer(gl.renderbuffer(size)), scale), size
+        self.callback(self._screen.close)
 
-    @staticmethod
-    @contextmanager
-    def offscreen(size: tuple[int, int]) -> Iterator["OffscreenRenderer"]:
-        gl = offscreen_context()
-        try:
-            with closing(OffscreenRenderer(gl, size)) as renderer:
-                yield renderer
-        finally:
-            gl.release()
-
-    def close(self) -> None:
-        self._screen.close()
-
-    def render(self, published: PublishedFrame, camera: Camera | None = None) -> Image.Image:
-        screen, size = self._screen, self._size
+    def render(self, comparison: Comparison, camera: Camera | None = None) -> Image.Image:
+        """Returns an image of the current frame, from the scene's own camera unless another is given."""
+        comparison.prepare()
+        screen, size, published = self._screen, self._size, comparison.publish()
         for last in (False, True):  # ImGui sizes its windows in one frame and shows them in the next
             screen.begin(size, 1.0)
             panes = arrange(

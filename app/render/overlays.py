@@ -1,13 +1,13 @@
-"""What is written over the panes: method and figures, the bodies' names, the hand and the legend."""
+"""Draws what lies over the panes: each method's numbers, the bodies' names, the grab and the legend."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from imgui_bundle import imgui
 
-from drapelab.app.render import theme
 from drapelab.app.render.text import floating, strong, text
 from drapelab.app.render.theme import packed, px
+from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect, Viewport
 from drapelab.app.view.drawing import Legend
 from drapelab.app.view.frame_view import FrameView
@@ -20,19 +20,20 @@ _MOST_NAMES = 12
 
 
 def window_rect() -> Rect:
+    """Returns the rectangle of the current ImGui window."""
     corner, size = imgui.get_window_pos(), imgui.get_window_size()
     return Rect(int(corner.x), int(corner.y), int(size.x), int(size.y))
 
 
 def _outline(readout: Readout, colour: str) -> None:
-    """The shadow of a draped disc, between the plate and the flat disc."""
+    """Draws a drape test's shadow, between the circles of the plate and the flat disc."""
     assert readout.outline is not None
     radius, layer = px(52), imgui.get_window_draw_list()
     centre = np.add(tuple(imgui.get_cursor_screen_pos()), radius + px(2))
     points = (centre + radius * readout.outline).tolist()
-    layer.add_circle(centre.tolist(), radius, packed(theme.FAINT, 0.6))
+    layer.add_circle(centre.tolist(), radius, packed(colours.FAINT, 0.6))
     layer.add_concave_poly_filled(points, packed(colour, 0.85))
-    layer.add_circle_filled(centre.tolist(), radius * readout.plate, packed(theme.HOVER))
+    layer.add_circle_filled(centre.tolist(), radius * readout.plate, packed(colours.HOVER))
     imgui.dummy((2 * radius + px(4),) * 2)
 
 
@@ -47,9 +48,10 @@ def _readout(readout: Readout, colour: str, wrap: float) -> None:
 
 
 def _card(frame_view: FrameView, rect: Rect, top: float, brief: bool) -> float:
-    """Returns where the next one would start."""
+    """Draws a pane's method, budget and numbers. Returns the height at which a next card would start."""
     wrap = max(rect.width - px(28), px(60))
-    with floating(f"card {frame_view.label}", (rect.x + px(8) * brief, top), (0, 0), opacity=0.7 * brief):
+    indent, opacity = (px(8), 0.7) if brief else (0.0, 0.0)
+    with floating(f"card {frame_view.label}", (rect.x + indent, top), (0, 0), opacity):
         imgui.push_clip_rect(rect[:2], (rect.x + rect.width, rect.y + rect.height), True)
         strong(frame_view.label, frame_view.colour, 22)
         sweeps = "converged" if SOLVERS[frame_view.method].converges else frame_view.budget.iterations
@@ -61,11 +63,11 @@ def _card(frame_view: FrameView, rect: Rect, top: float, brief: bool) -> float:
         text(f"{frame_view.budget.substeps} × {sweeps}{cost}")
         mean, largest = (f"{100 * share:.{2 if share < 0.1 else 0}f}" for share in frame_view.strain[::-1])
         if frame_view.appearances:
-            text(f"Strain {mean} % mean, {largest} % at most", theme.FAINT, wrap)
+            text(f"Strain {mean} % mean, {largest} % at most", colours.FAINT, wrap)
         if frame_view.contacts and not brief:
-            count = f"{frame_view.contacts:,} contact" + "s" * (frame_view.contacts > 1)
-            share = f", {frame_view.contact_ms:.1f} ms of the frame" * (frame_view.device == "cpu")
-            text(count + share, theme.FAINT, wrap)
+            count = f"{frame_view.contacts:,} contact" + ("s" if frame_view.contacts > 1 else "")
+            share = f", {frame_view.contact_ms:.1f} ms of the frame" if frame_view.device == "cpu" else ""
+            text(count + share, colours.FAINT, wrap)
         if frame_view.grab_force:
             text(f"Pull {with_prefix(frame_view.grab_force, 'N')}")
         if frame_view.analysis.line:
@@ -73,7 +75,7 @@ def _card(frame_view: FrameView, rect: Rect, top: float, brief: bool) -> float:
         for readout in frame_view.readouts:
             _readout(readout._replace(outline=None) if brief else readout, frame_view.colour, wrap)
         if frame_view.remark:
-            text(frame_view.remark, theme.WARNING, wrap=wrap)
+            text(frame_view.remark, colours.WARNING, wrap=wrap)
         imgui.pop_clip_rect()
         return imgui.get_cursor_screen_pos().y + px(8)
 
@@ -83,14 +85,14 @@ def _grab_marker(layer: imgui.ImDrawList, frame_view: FrameView, viewport: Viewp
         _, target, point = frame_view.grab
         pixels, depths = viewport.project(np.array([point, target]))
         if (depths > 0).all():
-            (held, hand), colour = pixels.tolist(), packed(frame_view.colour)
-            layer.add_line(held, hand, colour, px(2))
-            layer.add_circle_filled(held, px(4), packed(theme.TEXT))
-            layer.add_circle(hand, px(9), colour, thickness=px(2))
+            (held, goal), colour = pixels.tolist(), packed(frame_view.colour)
+            layer.add_line(held, goal, colour, px(2))
+            layer.add_circle_filled(held, px(4), packed(colours.TEXT))
+            layer.add_circle(goal, px(9), colour, thickness=px(2))
 
 
 def _names(layer: imgui.ImDrawList, frame_view: FrameView, viewport: Viewport) -> None:
-    """Above each body, leaving out any that would cover another body or an earlier name."""
+    """Writes each body's name above it, unless that would cover another body or an earlier name."""
     bodies = [viewport.project(points) for points in frame_view.outlines]
     taken = [(points.min(axis=0), points.max(axis=0)) for points, _ in bodies]
     for appearance, (points, depths) in zip(frame_view.appearances, bodies, strict=True):
@@ -99,38 +101,40 @@ def _names(layer: imgui.ImDrawList, frame_view: FrameView, viewport: Viewport) -
         covers = any((corner < high).all() and (low < corner + size).all() for low, high in taken)
         if not covers and (depths > 0).all():
             taken.append((corner, corner + size))
-            layer.add_text(corner.tolist(), packed(theme.TEXT, 0.85), appearance.body.name)
+            layer.add_text(corner.tolist(), packed(colours.TEXT, 0.85), appearance.body.name)
 
 
 def _legend(layer: imgui.ImDrawList, legend: Legend, rect: Rect, toolbar_height: float) -> None:
     width, left = min(px(220), rect.width - px(48)), rect.x + px(28)
     top = rect.y + rect.height - toolbar_height - px(38)
-    layer.add_text((left, top - px(21)), packed(theme.TEXT), legend.title)
+    layer.add_text((left, top - px(21)), packed(colours.TEXT), legend.title)
     edges = np.linspace(left, left + width, len(legend.swatches) + 1).round().tolist()
     for start, end, swatch in zip(edges, edges[1:], legend.swatches, strict=False):
         layer.add_rect_filled((start, top), (end, top + px(10)), packed(swatch))
     for at, tick in zip(np.linspace(left, left + width, len(legend.ticks)), legend.ticks, strict=True):
         layer.add_text(
-            (round(at - imgui.calc_text_size(tick).x / 2), top + px(12)), packed(theme.FAINT), tick
+            (round(at - imgui.calc_text_size(tick).x / 2), top + px(12)), packed(colours.FAINT), tick
         )
 
 
 def draw_stroke(start: np.ndarray, end: np.ndarray) -> None:
+    """Draws the line of a cut, between two pixels."""
     layer = imgui.get_background_draw_list()
-    layer.add_line(start.tolist(), end.tolist(), packed(theme.TEXT), px(2))
-    layer.add_circle_filled(start.tolist(), px(4), packed(theme.TEXT))
+    layer.add_line(start.tolist(), end.tolist(), packed(colours.TEXT), px(2))
+    layer.add_circle_filled(start.tolist(), px(4), packed(colours.TEXT))
 
 
 def draw_box(start: np.ndarray, end: np.ndarray) -> None:
+    """Draws a selection box, between two pixels."""
     layer, (low, high) = imgui.get_background_draw_list(), np.sort([start, end], axis=0).tolist()
-    layer.add_rect_filled(low, high, packed(theme.ACCENT, 0.2))
-    layer.add_rect(low, high, packed(theme.ACCENT))
+    layer.add_rect_filled(low, high, packed(colours.ACCENT, 0.2))
+    layer.add_rect(low, high, packed(colours.ACCENT))
 
 
 def draw_overlays(
     panes: Sequence[tuple[FrameView, Viewport]], toolbar_height: float = 0.0, focus: int | None = None
 ) -> None:
-    """`lift` is the height in pixels that the toolbar takes from the lowest panes."""
+    """Draws every pane's overlays, clear of a toolbar that covers `toolbar_height` pixels at the bottom."""
     layer, overlaid = imgui.get_background_draw_list(), len(panes) > 1 and panes[0][1] is panes[1][1]
     bottom, top = (
         max(viewport.rect.y + viewport.rect.height for _, viewport in panes),
@@ -146,7 +150,7 @@ def draw_overlays(
         if frame_view.drawing.legend and not (overlaid and index):
             _legend(layer, frame_view.drawing.legend, rect, toolbar_height if y + height == bottom else 0.0)
         if len(panes) > 1 and not overlaid:
-            layer.add_rect((x, y), (x + width, y + height), packed(theme.PANEL), thickness=px(2))
+            layer.add_rect((x, y), (x + width, y + height), packed(colours.PANEL), thickness=px(2))
             layer.add_rect_filled(
                 (x + 1, y), (x + width - 1, y + px(6 if index == focus else 3)), packed(frame_view.colour)
             )

@@ -1,9 +1,11 @@
-"""How much a picture may cost."""
+"""The two levels of rendering quality."""
 
 from typing import NamedTuple
 
 
 class Quality(NamedTuple):
+    """The sizes of the shadow and ground maps in texels, and the samples that each pixel takes."""
+
     samples: int  # of multisampling; with none, edges are smoothed afterwards
     shadow_size: int
     shadow_taps: int

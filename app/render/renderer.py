@@ -1,4 +1,4 @@
-"""Draws the panes."""
+"""Draws the panes: shadows, bodies, colliders and the ground."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,12 +17,13 @@ from drapelab.solver.gpu.device import is_software
 
 
 def _rule_spacing(radius: float) -> float:
-    """A round length, m, that rules the ground a few times across the scene."""
+    """Returns a round spacing in m for the ground's grid, so that a few lines cross the scene."""
     decade = 10 ** np.floor(np.log10(radius / 3))
     return float(max(step * decade for step in (1, 2, 5) if step * decade <= radius / 2.99))
 
 
 def _ground(environment: Environment, viewport: Viewport) -> dict[str, object]:
+    """Returns the uniforms of backdrop.frag."""
     x, y, width, height = viewport.rect
     origin, across, up = map(viewport.ray, np.array([(x, y + height), (x + width, y + height), (x, y)]))
     visible = environment.ground is not None and viewport.eye[1] > environment.ground
@@ -35,7 +36,7 @@ def _ground(environment: Environment, viewport: Viewport) -> dict[str, object]:
 
 
 def _occupied(frame_view: FrameView, viewport: Viewport) -> Rect:
-    """The part of a pane that the bodies and the colliders take up."""
+    """Returns the part of a pane that the bodies and the colliders cover. Only that needs smoothing."""
     ends = [rows[:, :6].reshape(-1, 3) for rows in frame_view.drawing.capsules.get("round", [])]
     pixels, depths = viewport.project(
         np.concatenate([frame_view.body_points(), frame_view.environment.outline(whole=True), *ends])
@@ -54,7 +55,7 @@ def _occupied(frame_view: FrameView, viewport: Viewport) -> Rect:
 
 
 class _Canvas:
-    """Where the panes are drawn before they reach the screen."""
+    """The framebuffer that the panes are drawn in, before anti-aliasing."""
 
     def __init__(self, gl: moderngl.Context, size: tuple[int, int], samples: int) -> None:
         self.texture = gl.texture(size, 4)
@@ -68,6 +69,8 @@ class _Canvas:
 
 
 class Renderer:
+    """Draws frame views into a framebuffer, at one level of quality."""
+
     def __init__(self, gl: moderngl.Context, quality: Quality) -> None:
         self._gl, self.quality = gl, quality
         self._samples = min(quality.samples, gl.max_samples)
@@ -152,7 +155,7 @@ class Renderer:
 
     @contextmanager
     def _seen_through(self) -> Iterator[None]:
-        """Set back a little, so that it hides behind a surface that it agrees with."""
+        """Blends what is drawn inside the block, set back a little so that a coincident surface hides it."""
         gl, canvas = self._gl, self._canvas.drawn
         gl.enable_only(moderngl.DEPTH_TEST | moderngl.BLEND)
         gl.blend_func = moderngl.SRC_ALPHA, moderngl.ONE_MINUS_SRC_ALPHA, moderngl.ZERO, moderngl.ONE

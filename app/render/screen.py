@@ -1,4 +1,4 @@
-"""A framebuffer with panes on it and ImGui over them. The window and `drapelab render` share it."""
+"""Composes the panes and Dear ImGui in one framebuffer, for the window and for offscreen images."""
 
 from collections.abc import Sequence
 
@@ -12,18 +12,18 @@ from drapelab.app.render.overlays import CARD_HEIGHT
 from drapelab.app.render.quality import Quality
 from drapelab.app.render.renderer import Renderer
 from drapelab.app.session.comparison import PublishedFrame
+from drapelab.app.view import colours
 from drapelab.app.view.camera import Camera, Rect, Viewport, split
 from drapelab.app.view.colours import from_hex
-from drapelab.app.view.frame_view import FrameView
-from drapelab.app.view.overlay import merged
+from drapelab.app.view.frame_view import FrameView, merged
 
-_BACKGROUND = (*from_hex(theme.PANEL).tolist(), 1.0)  # also behind the panel, which draws none of its own
+_BACKGROUND = (*from_hex(colours.PANEL).tolist(), 1.0)  # also behind the panel, which draws none of its own
 
 
 def arrange(
     published: PublishedFrame, camera: Camera, area: Rect, toolbar_height: float
 ) -> list[tuple[FrameView, Viewport]]:
-    """`lift` is the height in pixels that a toolbar covers at the bottom of the area."""
+    """Gives each pane its viewport. `toolbar_height` is the pixels covered at the bottom of the area."""
     card = theme.px(CARD_HEIGHT)
     if published.mode.overlay:
         viewport = camera.through(area, (card / 2, toolbar_height))
@@ -38,6 +38,8 @@ def arrange(
 
 
 class Screen:
+    """A framebuffer with its ImGui context. A frame is `begin`, `draw_panes`, any widgets, and `finish`."""
+
     def __init__(self, gl: moderngl.Context, target: moderngl.Framebuffer, scale: float) -> None:
         self._gl, self._target, self.size = gl, target, (1, 1)
         gl.gc_mode = "context_gc"  # objects may be dropped on any thread, and are released in `finish`
@@ -54,7 +56,7 @@ class Screen:
         imgui.destroy_context(self._context)
 
     def begin(self, size: tuple[int, int], seconds: float) -> None:
-        """`seconds` have passed since the frame before."""
+        """Starts a frame, `seconds` after the one before."""
         io, self.size = imgui.get_io(), size
         io.display_size, io.delta_time = imgui.ImVec2(*size), max(seconds, 1e-4)
         imgui.new_frame()
@@ -66,6 +68,7 @@ class Screen:
         self._target.clear(*_BACKGROUND)
 
     def draw_panes(self, panes: Sequence[tuple[FrameView, Viewport]], quality: Quality) -> None:
+        """Draws the panes. Panes that share one viewport are overlaid."""
         if self._renderer is None or self._renderer.quality != quality:
             self._renderer = Renderer(self._gl, quality)
         if len(panes) > 1 and panes[0][1] is panes[1][1]:
@@ -73,16 +76,18 @@ class Screen:
         self._renderer.draw(self._target, self.size, _BACKGROUND, panes)
 
     def refresh(self, panes: Sequence[tuple[FrameView, Viewport]], quality: Quality) -> None:
-        """A whole frame with new panes, under the controls as they were last drawn."""
+        """Draws a whole frame with new panes, under the controls as they were last drawn."""
         self._clear()
         self.draw_panes(panes, quality)
         self._imgui.draw(self._target, self.size)
 
     def finish(self) -> None:
+        """Ends the frame, and draws ImGui's output over the panes."""
         self._imgui.end_frame(self.size[1])
         self._imgui.draw(self._target, self.size)
         self._gl.gc()
 
     def image(self) -> Image.Image:
+        """Reads the framebuffer back."""
         pixels = self._target.read((0, 0, *self.size))
         return Image.frombytes("RGB", self.size, pixels).transpose(Image.Transpose.FLIP_TOP_BOTTOM)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import moderngl
 import numpy as np
@@ -28,31 +28,38 @@ def _depth_target(gl: moderngl.Context, size: int) -> moderngl.Framebuffer:
 
 
 class _Lighting(NamedTuple):
-    uniforms: dict[str, Any]
-    ground_maps: (
-        tuple[np.ndarray, np.ndarray] | None
-    )  # from the world to the ground's, and from that to the key's
+    """The key light's uniforms, and the 4×4 matrices into the maps."""
+
+    uniforms: dict[str, object]
+    to_shadow: np.ndarray  # from the world to the key light's map
+    ground_maps: tuple[np.ndarray, np.ndarray] | None  # world to the ground's map, and that to the key's
 
 
 @lru_cache(maxsize=8)
 def _lighting(middle: tuple[float, ...], width: float, yaw: float, ground: float | None) -> _Lighting:
+    """Places the maps to cover `width` metres about `middle`, with the light at a fixed angle to `yaw`."""
     centre, to_light = np.array(middle), direction(yaw - 55, 52)
     to_shadow = placement(look_along(-to_light) * [[1], [1], [-0.5]] / width, centre)
     to_shadow[:3, 3] += 0.5
-    uniforms = {"to_light": to_light, "to_shadow": to_shadow, "shadow_width": width}
+    uniforms: dict[str, object] = {"to_light": to_light, "to_shadow": to_shadow, "shadow_width": width}
     if ground is None:
-        return _Lighting(uniforms, None)
+        return _Lighting(uniforms, to_shadow, None)
     under, span = centre - to_light * (centre[1] - ground) / to_light[1] / 2, 1.7 * width
     corner = np.array([under[0] - span / 2, ground, under[2] - span / 2])
     from_below = placement(np.eye(3)[[0, 2, 1]] / span, corner)
     map_to_shadow = to_shadow @ np.linalg.inv(from_below)
     from_below[2, 3] += 1e-3  # keeps what lies on the ground in front of the near plane
-    return _Lighting(
-        uniforms | {"light_map_place": np.array([corner[0], corner[2], span])}, (from_below, map_to_shadow)
-    )
+    uniforms["light_map_place"] = np.array([corner[0], corner[2], span])
+    return _Lighting(uniforms, to_shadow, (from_below, map_to_shadow))
 
 
 class Shadows:
+    """Renders three maps for each pane: depth from the key light, heights from below, and the ground's light.
+
+    Soft ground shadows are computed in that last small map and not for each pixel, which keeps software
+    renderers usable.
+    """
+
     def __init__(self, gl: moderngl.Context, quality: Quality, settle: Callable[[], None]) -> None:
         self._gl, self._settle = gl, settle
         self._programs = {name: load_program(gl, f"{name}.vert", "depth.frag") for name in VERTEX_SHADERS}
@@ -66,12 +73,15 @@ class Shadows:
         self._light_ground = gl.vertex_array(program, [])
 
     def cast(self, shapes: Sequence[Shape], environment: Environment, x: np.ndarray) -> dict[str, object]:
-        """Render and bind the maps for bodies at `x`. Returns the uniforms that read them."""
+        """Renders and binds the maps for bodies that the points `x` bound.
+
+        Returns the uniforms that read them.
+        """
         offsets = x - environment.centre
         reach = math.sqrt(np.einsum("nx,nx->n", offsets, offsets).max()) / environment.radius
         width = 2.3 * environment.radius * _GROWTH ** math.ceil(math.log(min(max(1.05, reach), 6), _GROWTH))
         light = _lighting(tuple(environment.centre), width, environment.camera.yaw, environment.ground)
-        self._render_depth(self._key, shapes, light.uniforms["to_shadow"], environment)
+        self._render_depth(self._key, shapes, light.to_shadow, environment)
         self._key.depth_attachment.use(_SHADOW_UNIT)
         if light.ground_maps:
             self._shade_ground(shapes, environment, *light.ground_maps)

@@ -1,4 +1,4 @@
-"""The meshes that are drawn many times over. A vertex is a corner of the unit core, and a normal."""
+"""The meshes that are drawn by instancing: capsules and the colliders' shapes."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,14 @@ import numpy as np
 
 
 class Template(NamedTuple):
+    """A rounded shape. A vertex is a point of the unit core and a normal, which the shader scales apart."""
+
     vertices: np.ndarray  # (n, 6) float32
     triangles: np.ndarray  # (T, 3) int32
 
 
 def _lathe(corners: np.ndarray, normals: np.ndarray) -> Template:
-    """From (rings, sides, 3) arrays that run from the bottom up."""
+    """Joins (rings, sides, 3) arrays, from the bottom up, into a closed band of triangles."""
     rings, sides = corners.shape[:2]
     grid = np.arange(rings * sides).reshape(rings, sides)
     turned = np.roll(grid, -1, axis=1)
@@ -21,7 +23,7 @@ def _lathe(corners: np.ndarray, normals: np.ndarray) -> Template:
 
 
 def _directions(longitudes: np.ndarray, steps: int) -> np.ndarray:
-    """Over a sphere, with the equator twice: once for each half."""
+    """Returns (rings, sides, 3) unit vectors over a sphere. The equator comes twice, once for each half."""
     half = np.linspace(0, np.pi / 2, steps + 1)
     latitude, longitude = np.meshgrid(np.concatenate([-half[::-1], half]), longitudes, indexing="ij")
     flat = np.cos(latitude)
@@ -29,13 +31,14 @@ def _directions(longitudes: np.ndarray, steps: int) -> np.ndarray:
 
 
 def _halves(normals: np.ndarray) -> np.ndarray:
-    """Corners at y = −1 for the lower half, and 1 for the upper."""
+    """Returns core points at y = −1 for the lower half of the normals, and at y = 1 for the upper half."""
     corners = np.zeros_like(normals)
     corners[..., 1] = np.repeat([-1, 1], len(normals) // 2)[:, None]
     return corners
 
 
 def _capped(corners: np.ndarray, normals: np.ndarray) -> Template:
+    """Lathes a shape, and closes its top and bottom with flat caps."""
     rings = np.clip(np.arange(-1, len(corners) + 1), 0, len(corners) - 1)
     corners = corners[rings]
     corners[[0, -1]] *= (0, 1, 0)
@@ -43,7 +46,7 @@ def _capped(corners: np.ndarray, normals: np.ndarray) -> Template:
 
 
 def capsule(sides: int, steps: int) -> Template:
-    """`steps` rings make each cap; none leaves an open tube."""
+    """Makes a capsule with `steps` rings in each cap. With none, it is an open tube."""
     normals = _directions(np.arange(sides) * 2 * np.pi / sides, steps)
     return _lathe(_halves(normals), normals)
 

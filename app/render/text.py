@@ -7,15 +7,16 @@ from imgui_bundle import imgui
 
 from drapelab.app.render import theme
 from drapelab.app.render.theme import rgba
+from drapelab.app.view import colours
 
 
 def drawable(words: str) -> str:
-    """A file's name may have bytes that are no characters."""
+    """Replaces what UTF-8 cannot encode, such as the stray bytes of a file's name."""
     return words.encode(errors="replace").decode()
 
 
-def text(words: str, colour: str = theme.TEXT, wrap: float | None = None) -> None:
-    """`wrap` is a width in pixels, or 0 for the window's."""
+def text(words: str, colour: str = colours.TEXT, wrap: float | None = None) -> None:
+    """Draws text. `wrap` is the width to wrap at in pixels, or 0 for the window's width."""
     imgui.push_style_color(imgui.Col_.text, rgba(colour))
     imgui.push_text_wrap_pos(-1 if wrap is None else wrap and imgui.get_cursor_pos_x() + wrap)
     imgui.text_unformatted(drawable(words))
@@ -23,17 +24,30 @@ def text(words: str, colour: str = theme.TEXT, wrap: float | None = None) -> Non
     imgui.pop_style_color()
 
 
-def strong(words: str, colour: str = theme.TEXT, size: float = theme.FONT_SIZE) -> None:
+def strong(words: str, colour: str = colours.TEXT, size: float = theme.FONT_SIZE) -> None:
+    """Draws bold text."""
     imgui.push_font(theme.bold(), size)
     text(words, colour)
     imgui.pop_font()
 
 
 @contextmanager
+def docked(name: str, area: tuple[float, float, float, float], scrolls: bool = False) -> Iterator[None]:
+    """Opens an ImGui window without a frame or a background that fills an area: x, y, width and height."""
+    flags = imgui.WindowFlags_
+    bare = flags.no_title_bar | flags.no_resize | flags.no_move | flags.no_background
+    imgui.set_next_window_pos(area[:2])
+    imgui.set_next_window_size(area[2:])
+    imgui.begin(name, flags=bare if scrolls else bare | flags.no_decoration | flags.no_focus_on_appearing)
+    yield
+    imgui.end()
+
+
+@contextmanager
 def floating(
     name: str, at: tuple[float, float], pivot: tuple[float, float], opacity: float = 0.0, inputs: bool = False
 ) -> Iterator[None]:
-    """A window that fits its contents, with the point `pivot` (from 0 to 1) of it at `at`."""
+    """Opens an ImGui window that fits its contents, with its point `pivot` (0 to 1) at the pixel `at`."""
     flags = imgui.WindowFlags_
     chosen = flags.no_decoration | flags.always_auto_resize | flags.no_move | flags.no_focus_on_appearing
     imgui.set_next_window_pos(at, pivot=pivot)

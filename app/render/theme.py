@@ -1,14 +1,12 @@
-"""Fonts, colours and spacing. Lengths in this package are points, which `px` turns into pixels."""
+"""Dear ImGui's fonts, colours and spacing. Lengths in the panels are points, which `px` turns into pixels."""
 
 from importlib.resources import files
 
 import numpy as np
 from imgui_bundle import imgui
 
-from drapelab.app.view.colours import from_hex
+from drapelab.app.view.colours import ACCENT, FAINT, FIELD, HOVER, PANEL, TEXT, from_hex
 
-TEXT, FAINT, ACCENT, WARNING = "#e6e9ef", "#98a1b3", "#7f96c9", "#ffc46b"
-PANEL, FIELD, HOVER = "#171a21", "#262b36", "#323948"
 FONT_SIZE = 16
 
 _COLOURS = {
@@ -29,10 +27,12 @@ def rgba(colour: str | np.ndarray, alpha: float = 1.0) -> imgui.ImVec4:
 
 
 def packed(colour: str | np.ndarray, alpha: float = 1.0) -> int:
+    """Returns a colour as the 32-bit integer that ImGui's draw lists take."""
     return imgui.get_color_u32(rgba(colour, alpha))
 
 
 def px(points: float) -> float:
+    """Converts points to pixels, by the display's scale."""
     return points * imgui.get_style().font_scale_dpi
 
 
@@ -41,7 +41,7 @@ def bold() -> imgui.ImFont:
 
 
 def apply(scale: float) -> None:
-    """To the current ImGui context."""
+    """Loads the fonts and the style into the current ImGui context."""
     io, style = imgui.get_io(), imgui.get_style()
     io.set_ini_filename("")
     folder = files("imgui_bundle") / "assets" / "fonts"

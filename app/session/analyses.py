@@ -1,11 +1,9 @@
-"""What the reference has found out about the panes, for as long as it holds."""
-
-from collections.abc import Callable
+"""Measures the panes against the reference method, and keeps each result for as long as it is valid."""
 
 import numpy as np
 
 from drapelab.app.session import commands
-from drapelab.app.session.pane import Pane
+from drapelab.app.session.pane import Pane, Progress
 from drapelab.app.session.panes import Panes
 from drapelab.app.view.drawing import ScalarField
 from drapelab.app.view.frame_view import AnalysisResult
@@ -20,14 +18,15 @@ ERROR_DECADES = (-4, 2)  # mm, the same in every pane and scene
 _TRACED_DECADES = 6
 _TITLES = {"frame": "Error of this frame", "rest": "From equilibrium"}
 
-Progress = Callable[[float], None]
-
 
 def _part(on_progress: Progress, index: int, count: int) -> Progress:
+    """Returns the progress callback for one of `count` equal parts of some work."""
     return lambda share: on_progress((index + share) / count)
 
 
 class Analyses:
+    """The reference's answers and the microscope's iterates, one of each for each pane."""
+
     def __init__(self, panes: Panes) -> None:
         self._panes = panes
         self.forget()
@@ -37,7 +36,10 @@ class Analyses:
         self._dissections: list[Dissection] = []
 
     def note(self, edit: commands.Edit | None) -> None:
-        """An edit, or else a step. An equilibrium outlasts steps and changes of budget."""
+        """Forgets what an edit, or a step if None, makes stale.
+
+        An equilibrium survives steps and budget changes.
+        """
         answers = self._answers
         self.forget()
         is_budget = isinstance(edit, commands.Set) and all(key.startswith("solver.") for key in edit.changes)
@@ -46,26 +48,30 @@ class Analyses:
 
     @property
     def against(self) -> str | None:
+        """What the error on show is measured against: "frame", "rest" or None."""
         return self._answers[0].against if self._answers else None
 
     def solve(self, against: str, on_progress: Progress) -> list[Answer]:
+        """Returns the reference's answer for each pane. It changes no pane."""
         return [
             accuracy.answer_for(pane.run, against, _part(on_progress, index, len(self._panes)))
             for index, pane in enumerate(self._panes)
         ]
 
     def show(self, answers: list[Answer]) -> None:
+        """Keeps the answers for display, unless a pane's bodies have changed since they were found."""
         fit = all(answer.fits(pane.run) for answer, pane in zip(answers, self._panes, strict=False))
         self._answers = answers if fit else []
 
     def dissect(self, on_progress: Progress) -> None:
+        """Computes the iterates of each pane's next substep, unless they are known already."""
         self._dissections = self._dissections or [
             dissect(pane.run, _part(on_progress, index, len(self._panes)))
             for index, pane in enumerate(self._panes)
         ]
 
     def cheapest(self, error_mm: float, on_progress: Progress) -> tuple[dict[str, int], str]:
-        """The keys that give each pane's method its cheapest budget within an error, and a sentence."""
+        """Returns the keys that give each method its cheapest budget within an error, and a summary."""
         methods = list(dict.fromkeys(p.method for p in self._panes if p.method in METHODS)) or list(METHODS)
         found = accuracy.frame_errors(self._panes.main.run, methods, on_progress)
         changes, verdicts = {}, []
@@ -77,7 +83,7 @@ class Analyses:
         return changes, f"Within {error_mm:g} mm over this frame: {'; '.join(verdicts)}."
 
     def results(self, mode: Mode) -> list[AnalysisResult]:
-        """For each pane. What they would all remark, only the first does."""
+        """Returns each pane's result. A remark that the first pane makes is not repeated on the others."""
         first, *rest = self._results(mode)
         return [first, *(each._replace(remark="") if each.remark == first.remark else each for each in rest)]
 

@@ -1,6 +1,6 @@
-"""Applies commands to the panes, and keeps their timeline. It has no window and no clock."""
+"""Applies commands to the panes and keeps their timeline. It has no window and no clock."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from drapelab.app.errors import AbandonedError, UsageError
 from drapelab.app.session import commands, spawning
 from drapelab.app.session.analyses import Analyses
-from drapelab.app.session.equal_time import refit
+from drapelab.app.session.pane import OnKernel, Progress, label_and_colour, refit
 from drapelab.app.session.panes import Panes, method_of
 from drapelab.app.session.recording import Recording, is_recording, read_recording, write_recording
 from drapelab.app.session.timeline import MOST_EDITS, Extent, Timeline
@@ -23,7 +23,7 @@ from drapelab.scenes.schema.scene import BUILT_IN_CODE, Scene, data_of, load_sce
 from drapelab.solver.gpu.coverage import DeviceError
 from drapelab.solver.methods import SOLVERS
 
-# They leave a notice up.
+# These commands do not clear the notice or the message.
 _KEEPS_MESSAGES = (
     commands.ForBuild
     | commands.Grab
@@ -36,16 +36,16 @@ _KEEPS_MESSAGES = (
 
 @dataclass(frozen=True, eq=False)
 class PublishedFrame:
-    """A finished frame. Nothing in it changes afterwards."""
+    """A finished frame of all the panes, for the window to draw. Nothing in it changes afterwards."""
 
     scene: Scene
     written: Scene
-    opened: int  # a count of the scenes
-    build: int  # and of their starts, each perhaps with other meshes
+    opened: int  # how many scenes have been opened
+    build: int  # how many times one has been built, each time perhaps with other meshes
     environment: Environment
     frame_views: list[FrameView]
     mode: Mode
-    against: str | None  # the answer on show
+    against: str | None  # what the error on show is measured against
     extent: Extent
     paused: bool
     notice: str
@@ -53,16 +53,20 @@ class PublishedFrame:
 
 
 class Comparison:
-    """Without `rewinds`, no frame is kept."""
+    """One scene under one to four methods, with its timeline.
+
+    The window and the command line both drive it. Without `rewinds`, no past frame is kept, which saves
+    memory in a batch run.
+    """
 
     def __init__(
         self, run: Run, methods: Sequence[str] = (), threads: int | None = None, rewinds: bool = True
     ) -> None:
         self.mode, self.paused, self.opened, self.build = Mode(), False, 0, 0
-        self.on_progress: Callable[[float], None] = lambda _: None  # it may raise AbandonedError
-        self.on_kernel: Callable[[str, str], None] | None = None  # told the method, and each kernel's name
+        self.on_progress: Progress = lambda _: None  # it may raise AbandonedError
+        self.on_kernel: OnKernel | None = None
         self.notice = ""  # why the latest command failed, or the run stopped
-        self.message = ""  # or what came of it
+        self.message = ""  # the result of the latest command, if it has one to report
         self._pool = ThreadPoolExecutor(threads or commands.MOST_PANES, "drapelab-pane")
         self._first, self._rewinds = run.written, rewinds
         self._start(run, methods)
@@ -73,6 +77,7 @@ class Comparison:
 
     @property
     def run(self) -> Run:
+        """The run of the main pane."""
         return self.panes.main.run
 
     @property
@@ -91,12 +96,15 @@ class Comparison:
         self._new_timeline(is_fresh)
 
     def _new_timeline(self, is_fresh: bool) -> None:
-        """A recording can be made only of one that begins where its scenes do."""
+        """Starts an empty timeline.
+
+        It can be saved as a recording only if `is_fresh`, at the scene's start.
+        """
         self.timeline, self.analyses = Timeline(self.frame, self._rewinds), Analyses(self.panes)
         self._starting_scenes = [pane.run.scene for pane in self.panes] if is_fresh else None
 
     def replay(self, recording: Recording) -> None:
-        """From its start."""
+        """Goes to the start of a recording. Stepping then replays its edits."""
         run = Run(recording.written, {}, recording.scenes[0], self.run.threads)
         self.panes = Panes(run)
         self.panes.restore([run.moment()._replace(scene=scene) for scene in recording.scenes])
@@ -106,6 +114,7 @@ class Comparison:
         self._replay_due()
 
     def recording(self) -> Recording:
+        """Returns the timeline so far as a recording."""
         if self._starting_scenes is None:
             raise UsageError("This run does not begin where its scene does. Reset it (R) to record it.")
         return Recording(
@@ -131,19 +140,22 @@ class Comparison:
         )
 
     def reopen(self, scene: Scene) -> None:
-        """The same file, changed. If it now names another method, a single pane takes that."""
+        """Opens a changed version of the same file. If it names another method, a single pane takes that."""
         takes_its_method = len(self.panes) == 1 and method_of(scene) != method_of(self.run.written)
         self._open(scene, [] if takes_its_method else [pane.method for pane in self.panes])
 
     def restart(self, scenes: Sequence[Scene]) -> None:
-        """With one for each pane."""
+        """Starts again, with one scene for each pane."""
         for pane, scene in zip(self.panes, scenes, strict=True):
             pane.run.restart(scene)
         self._rebuilt()
 
     @contextmanager
     def reporting_errors(self, command: object) -> Iterator[None]:
-        """A command that is refused changes nothing, and leaves a notice."""
+        """Turns a refusal of the command inside the block into a notice.
+
+        A refused command changes nothing.
+        """
         if not isinstance(command, _KEEPS_MESSAGES):
             self.notice = self.message = ""
         try:
@@ -154,11 +166,12 @@ class Comparison:
             self.message = "Stopped."
 
     def apply(self, command: commands.Command) -> None:
+        """Carries out a command, and reports a refusal in `notice`."""
         with self.reporting_errors(command):
             self.execute(command)
 
     def execute(self, command: commands.Command) -> None:
-        """As `apply`, but a refusal is raised."""
+        """Carries out a command, and raises its error if it is refused."""
         match command:
             case commands.ForBuild(build, gesture):
                 if build == self.build:
@@ -176,12 +189,12 @@ class Comparison:
                 self.message = f"Saved {path}"
             case commands.Pause(paused):
                 self._pause(paused)
-            case commands.StepForward():
+            case commands.Step(forward=True):
                 self.paused = True
                 self.step()
-            case commands.StepBack() if not self.timeline.has(self.frame - 1):
+            case commands.Step() if not self.timeline.has(self.frame - 1):
                 self.paused, self.notice = True, "No earlier frame is kept."
-            case commands.StepBack():
+            case commands.Step():
                 self._seek(self.frame - 1)
             case commands.Seek(frame):
                 self._seek(frame)
@@ -206,8 +219,8 @@ class Comparison:
         self.paused, self.mode = paused, self.mode._replace(iteration=self.mode.iteration if paused else None)
 
     def _perform(self, edit: commands.Edit) -> bool:
-        """Returns whether the motion goes on."""
-        self._prepare_panes()  # which may touch the state, so a replay must do it at the same points
+        """Applies an edit to the panes. Returns whether the motion goes on, rather than starting again."""
+        self._prepare_panes()  # this may touch the state, so a replay does it at the same points
         starts = self.run.starts
         self.panes.perform(edit)
         self.analyses.note(edit)
@@ -216,16 +229,18 @@ class Comparison:
         return self.run.starts == starts
 
     def _edit(self, edit: commands.Edit) -> None:
+        """Applies a new edit, and records it on the timeline."""
         takes_over = isinstance(edit, commands.Gesture) and self.frame < self.timeline.end
         if not self._perform(edit):
             return
         self.timeline.record(self.frame, edit)
         if takes_over and self.run.engine.host_state.grab and not isinstance(edit, commands.Grab):
-            self._edit(commands.Release())  # the one that was to come has gone
+            self._edit(commands.Release())  # the recorded release has just been dropped
         if len(self.timeline.entries) >= MOST_EDITS:
             self._new_timeline(is_fresh=False)
 
     def _replay_due(self) -> None:
+        """Applies the recorded edits that belong to the current frame."""
         for edit in self.timeline.due(self.frame):
             try:
                 if not self._perform(edit):
@@ -241,7 +256,7 @@ class Comparison:
         self.analyses.forget()
 
     def _reset(self) -> None:
-        """With the latest settings and bodies, even after a rewind."""
+        """Starts again with the latest settings and bodies, even after a rewind."""
         if self.timeline.final_scene(self.run.scene) is not self.run.scene:
             for pane in self.panes:
                 pane.run.restart(self.timeline.final_scene(pane.run.scene))
@@ -266,14 +281,17 @@ class Comparison:
             pane.prepare(self.on_kernel)
 
     def prepare(self) -> None:
-        """Compile what the settings need, and fill the microscope if it is open."""
+        """Compiles what the settings need, and computes the microscope's iterates if it is open."""
         self._prepare_panes()
         if self.mode.iteration is not None:
             with suppress(AbandonedError):
                 self.analyses.dissect(self.on_progress)
 
     def step(self) -> bool:
-        """Advance every pane one frame. If one diverges, all stay where they were, paused."""
+        """Advances every pane one frame, and returns whether it did.
+
+        If one diverges, all stay where they were and the comparison pauses.
+        """
         self._prepare_panes()
         frame, moments = self.frame, self.panes.moments()
         try:
@@ -292,16 +310,33 @@ class Comparison:
                     self._edit(commands.Set(changes, index))
         return True
 
+    def advance(self, frames: int) -> Iterator[int]:
+        """Steps up to so many frames, and yields the count after each. It stops early if a pane diverges."""
+        for done in range(1, frames + 1):
+            if not self.step():
+                return
+            yield done
+
     def publish(self, is_playing: bool = False) -> PublishedFrame:
-        """While playing, some figures may be a few frames old."""
-        run, methods = self.run, [method_of(pane.run.scene) for pane in self.panes]
-        frame_views = [
-            pane.frame_view(self.mode, self.environment, methods, index, analysis, is_playing)
-            for index, (pane, analysis) in enumerate(
-                zip(self.panes, self.analyses.results(self.mode), strict=True)
-            )
-        ]
-        told = self.analyses.against, self.timeline.extent(self.frame), self.paused, self.notice, self.message
+        """Returns the current frame for drawing. While playing, costly numbers may be a few frames old."""
+        methods = [method_of(pane.run.scene) for pane in self.panes]
+        results = self.analyses.results(self.mode)
         return PublishedFrame(
-            run.scene, run.written, self.opened, self.build, self.environment, frame_views, self.mode, *told
+            scene=self.run.scene,
+            written=self.run.written,
+            opened=self.opened,
+            build=self.build,
+            environment=self.environment,
+            frame_views=[
+                pane.frame_view(
+                    self.mode, self.environment, label_and_colour(methods, at), results[at], is_playing
+                )
+                for at, pane in enumerate(self.panes)
+            ],
+            mode=self.mode,
+            against=self.analyses.against,
+            extent=self.timeline.extent(self.frame),
+            paused=self.paused,
+            notice=self.notice,
+            message=self.message,
         )

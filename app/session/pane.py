@@ -1,5 +1,6 @@
-"""One method's run of the scene: steps it, times it and takes pictures of it."""
+"""One method's run of the scene."""
 
+import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -24,18 +25,23 @@ from drapelab.app.view.mode import Mode
 from drapelab.scenes.analysis.fabric_tests import readouts_of
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import data_of
+from drapelab.scenes.schema.sections import MOST_SUBSTEPS
 from drapelab.solver.diagnostics.forces import grab_force
 from drapelab.solver.engine import Engine
 from drapelab.solver.methods import SOLVERS
 from drapelab.solver.model.model import Model
 from drapelab.solver.terms.grab import held_point
 
+Progress = Callable[[float], None]  # is told the share of some work that is done, from 0 to 1
+OnKernel = Callable[[str, str], None]  # is told the method and the kernel before each compile
 _SMOOTHING = 0.08  # share of the newest frame in the step time shown
-_REPEAT_COLOURS = ("#ee7fd2", "#efe063", "#ff7468")  # of panes whose method an earlier one has
+_REPEAT_COLOURS = ("#ee7fd2", "#efe063", "#ff7468")  # for a pane whose method an earlier pane has
+_SAMPLE = 9  # frames to take the median of, so that a compile or a busy core does not count
+_SLACK = 1.08  # a time within this factor is left alone
 
 
-def _label_and_colour(methods: Sequence[str], index: int) -> tuple[str, str]:
-    """A pane's label and colour."""
+def label_and_colour(methods: Sequence[str], index: int) -> tuple[str, str]:
+    """Returns a pane's label and colour. A second pane of one method gets a number and another colour."""
     method, repeats = methods[index], [at for at, each in enumerate(methods) if each in methods[:at]]
     if index not in repeats:
         return method.upper(), SOLVERS[method].colour
@@ -43,6 +49,8 @@ def _label_and_colour(methods: Sequence[str], index: int) -> tuple[str, str]:
 
 
 class Pane:
+    """Steps one run, times it, and makes the frame views that show it."""
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.step_seconds = 0.0  # of the solver alone, in the latest frame
@@ -50,7 +58,7 @@ class Pane:
         self.recent_ms: deque[float] = deque(maxlen=30)  # of frames at the current budget
         self._timed = run.engine.plan.budget, run.engine.device
         self._contact_ms, self._readings = 0.0, Readings()
-        self._compiled_model: Model | None = None  # once its kernels have been compiled
+        self._compiled_model: Model | None = None  # the latest model whose kernels are compiled
         self._prepared: object = None
         self._contacts = np.zeros((0, 3))
         self._appearances: tuple[object, list[Appearance], dict[int, RenderMesh]] = None, [], {}
@@ -63,11 +71,11 @@ class Pane:
         built = self.run.built
         return Environment(data_of(self.run.scene).camera, built.model, built.start.x)
 
-    def prepare(self, on_kernel: Callable[[str, str], None] | None) -> None:
-        """Compile whatever the current settings need."""
+    def prepare(self, on_kernel: OnKernel | None) -> None:
+        """Compiles whatever the current settings need."""
         self.run.attempt(partial(self._prepare, on_kernel))
 
-    def _prepare(self, on_kernel: Callable[[str, str], None] | None, engine: Engine) -> None:
+    def _prepare(self, on_kernel: OnKernel | None, engine: Engine) -> None:
         engine.on_kernel = partial(on_kernel, self.method) if on_kernel else None
         try:
             if (step := engine.prepare()) is not self._prepared:
@@ -77,6 +85,7 @@ class Pane:
         self._compiled_model, self._prepared = engine.model, step
 
     def row_of(self, handle: Handle) -> int | None:
+        """Returns the row of the state that a handle names in this pane, or None if it has gone."""
         model, mesh = self.run.built.model, self.run.built.meshes.get(handle.name)
         if handle.name in model.collider_names:
             return model.collider_rows[model.collider_names.index(handle.name)].first
@@ -85,14 +94,15 @@ class Pane:
         has_copy = mesh and handle.vertex < len(mesh.local) and mesh.roots[handle.vertex] == handle.root
         return model.named[handle.name].first + (handle.vertex if has_copy else handle.root)
 
-    def step(self, on_progress: Callable[[float], None], plots: Sequence[str], is_playing: bool) -> None:
+    def step(self, on_progress: Progress, plots: Sequence[str], is_playing: bool) -> None:
+        """Advances one frame, updates the timings, and reads the quantities in `plots`."""
         self.run.engine.keep_targets("residual" in plots)
         self.run.engine.on_progress = on_progress
         started = time.thread_time()  # panes share cores, so wall time would blame each for the others
-        engine = self.run.engine  # a tear makes another
+        engine = self.run.engine  # kept, because a tear replaces the run's engine
         self.run.step()
         self.step_seconds = engine.step_seconds
-        self._compiled_model = self.run.built.model  # a tear makes a new one, of the same kernels
+        self._compiled_model = self.run.built.model  # a tear makes a new model, which needs no new kernels
         spent = 1e3 * (time.thread_time() - started if engine.device == "cpu" else engine.step_seconds)
         if self._timed != (budget := (engine.plan.budget, engine.device)):
             self._timed = budget
@@ -108,22 +118,18 @@ class Pane:
         self,
         mode: Mode,
         environment: Environment,
-        methods: Sequence[str],
-        index: int,
+        label: tuple[str, str],
         analysis: AnalysisResult,
-        is_playing: bool = False,
+        is_playing: bool,
     ) -> FrameView:
-        return self.run.attempt(
-            lambda _: self._frame_view(
-                mode, environment, _label_and_colour(methods, index), analysis, is_playing
-            )
-        )
+        """Returns what this pane shows now. `label` is its name and its colour."""
+        return self.run.attempt(lambda _: self._frame_view(mode, environment, label, analysis, is_playing))
 
     def _frame_view(
         self,
         mode: Mode,
         environment: Environment,
-        label_and_colour: tuple[str, str],
+        label: tuple[str, str],
         analysis: AnalysisResult,
         is_playing: bool,
     ) -> FrameView:
@@ -135,10 +141,8 @@ class Pane:
             engine.fetch()
         state, frame = engine.host_state, engine.resident
         if frame:
-            x, outlines = (
-                frame.known_positions(len(state.x)),
-                [np.array([*product(*box.T)]) for box in frame.boxes],
-            )
+            x = frame.known_positions(len(state.x))
+            outlines = [np.array([*product(*box.T)]) for box in frame.boxes]
         else:
             x = state.x[:, :3].copy() if analysis.x is None else analysis.x
             outlines = [x[appearance.body.rows] for appearance in appearances]
@@ -146,7 +150,7 @@ class Pane:
             self._contacts = np.zeros((0, 3))
         elif mode.contacts or not is_playing or state.frame % STRIDE == 0:  # else only their count is shown
             self._contacts = engine.contact_points()
-        contacts = self._contacts
+        contacts, grab = self._contacts, state.grab
         drawing = draw_bodies(mode.view, engine, appearances, x, analysis.field)
         if analysis.ghost is not None:
             drawing.add_ghost(appearances, analysis.ghost)
@@ -158,7 +162,7 @@ class Pane:
             )
         remarks = [*(self.run.remarks() if engine.model is self._compiled_model else ()), analysis.remark]
         return FrameView(
-            *label_and_colour,
+            *label,
             scene=self.run.scene,
             method=self.method,
             device=engine.device,
@@ -173,9 +177,7 @@ class Pane:
             read_positions=frame.positions if frame else lambda: x,
             outlines=outlines,
             pinned=state.pinned.copy(),
-            grab=(state.grab.particle, state.grab.target, held_point(engine.model, x, state.grab))
-            if state.grab
-            else None,
+            grab=(grab.particle, grab.target, held_point(engine.model, x, grab)) if grab else None,
             grab_force=float(np.linalg.norm(grab_force(engine))),
             appearances=appearances,
             environment=environment.at(engine.model, x),
@@ -184,3 +186,14 @@ class Pane:
             analysis=analysis,
             readouts=readouts_of(self.run),
         )
+
+
+def refit(pane: Pane, target_ms: float) -> dict[str, int]:
+    """Returns the change of substeps that brings a pane's frame time nearer the target, if one is needed."""
+    if SOLVERS[pane.method].converges or len(pane.recent_ms) < _SAMPLE:
+        return {}
+    substeps = pane.run.engine.plan.budget.substeps
+    ratio = target_ms / max(statistics.median(list(pane.recent_ms)[-_SAMPLE:]), 1e-3)
+    wanted = min(max(round(substeps * min(ratio, 4)), 1), MOST_SUBSTEPS)
+    is_near = wanted == substeps or 1 / _SLACK < ratio < _SLACK
+    return {} if is_near else {f"solver.{pane.method}.substeps": wanted}

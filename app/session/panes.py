@@ -1,13 +1,13 @@
-"""One scene under one or more methods, with one clock and one hand. A single pane is the case n = 1."""
+"""The panes of a comparison, which step together and take the same edits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor, wait
-from typing import Any
 
 import numpy as np
 
 from drapelab.app.session import commands
-from drapelab.app.session.pane import Pane
+from drapelab.app.session.commands import RawTable
+from drapelab.app.session.pane import Pane, Progress
 from drapelab.scenes.errors import SceneError
 from drapelab.scenes.runtime.run import Moment, Run
 from drapelab.scenes.schema.scene import Scene, data_of, with_keys
@@ -19,38 +19,46 @@ def method_of(scene: Scene) -> str:
 
 
 class Panes(list[Pane]):
-    """The run that it is given always has one of the panes."""
+    """One pane for each method.
+
+    `main` always holds the run that was given, which the caller may still use.
+    """
 
     def __init__(self, run: Run) -> None:
         self.main = Pane(run)
         super().__init__([self.main])
 
     def moments(self) -> list[Moment]:
+        """Returns each pane's current state, for `restore`."""
         return [pane.run.moment() for pane in self]
 
     def restore(self, moments: Sequence[Moment]) -> None:
-        """A pane for each. One that already has the method keeps its plots and its compiled plan."""
+        """Makes one pane for each moment.
+
+        A pane that already has the method keeps its plots and its kernels.
+        """
         methods = [method_of(moment.scene) for moment in moments]
         if methods != [pane.method for pane in self]:
             idle = sorted(self, key=lambda pane: pane is not self.main)
             matches: list[Pane | None] = []
             for method in methods:
-                matches.append(match := next((pane for pane in idle if pane.method == method), None))
+                match = next((pane for pane in idle if pane.method == method), None)
+                matches.append(match)
                 idle = [pane for pane in idle if pane is not match]
             if self.main in idle:
-                self.main = matches[matches.index(None) if None in matches else 0] = Pane(self.main.run)
+                index = matches.index(None) if None in matches else 0
+                self.main = matches[index] = Pane(self.main.run)
             self[:] = [
                 match or Pane(self.main.run.twin(at)) for match, at in zip(matches, moments, strict=True)
             ]
         for pane, moment in zip(self, moments, strict=True):
             pane.run.restore(moment)
 
-    def step(
-        self, pool: Executor, on_progress: Callable[[float], None], plots: Sequence[str], is_playing: bool
-    ) -> None:
+    def step(self, pool: Executor, on_progress: Progress, plots: Sequence[str], is_playing: bool) -> None:
+        """Advances every pane one frame, each on a thread of the pool if there are several."""
         for team in (pane.run.engine.team for pane in self):
             if team:
-                team.is_wanted = len(self) == 1  # else the panes have the cores
+                team.is_wanted = len(self) == 1  # several panes need the cores for themselves
         if len(self) == 1:
             self.main.step(on_progress, plots, is_playing)
             return
@@ -60,7 +68,7 @@ class Panes(list[Pane]):
             step.result()
 
     def perform(self, edit: commands.Edit) -> None:
-        """One that is refused raises SceneError, and changes nothing."""
+        """Applies an edit to every pane. A refused edit raises SceneError, and changes nothing."""
         engines = [pane.run.engine for pane in self]
         match edit:
             case commands.Set(changes, index):
@@ -87,10 +95,10 @@ class Panes(list[Pane]):
                 self._cut(*map(np.array, (eye, first, last)))
 
     def _reference_first(self) -> list[Pane]:
-        """So that a change is refused before any pane has taken it."""
+        """Puts the reference first, so that it refuses an edit before any other pane has taken it."""
         return sorted(self, key=lambda pane: not SOLVERS[pane.method].converges)
 
-    def _set(self, changes: dict[str, Any], index: int | None) -> None:
+    def _set(self, changes: RawTable, index: int | None) -> None:
         own = None if index is None else self[min(index, len(self) - 1)]
         if own and not all(key.startswith("solver.") for key in changes):
             raise SceneError("Panes differ only in their solver's settings.")
@@ -112,7 +120,7 @@ class Panes(list[Pane]):
         self.restore(moments)
 
     def _rows(self, handle: commands.Handle) -> list[int]:
-        """In each pane; none if it is no longer there."""
+        """Returns a handle's row in each pane, or nothing if its body has gone."""
         return [row for pane in self if (row := pane.row_of(handle)) is not None]
 
     def _cut(self, eye: np.ndarray, first: np.ndarray, last: np.ndarray) -> None:
@@ -125,5 +133,5 @@ class Panes(list[Pane]):
         names = [name for name in data_of(self.main.run.scene).bodies if self.main.run.can_cut(name)]
         if not sum(pane.run.cut(names, eye, normal, within) for pane in self):
             raise SceneError(
-                "Nothing was cut. The blade parts ropes, and cloth that is not a grid of springs."
+                "Nothing was cut. Cutting works on ropes, and on cloth that is not a grid of springs."
             )

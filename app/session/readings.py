@@ -14,6 +14,8 @@ STRIDE = 8  # frames between two costly readings, while a scene plays
 
 
 class Quantity(NamedTuple):
+    """Something that can be plotted against time, with its unit and its tooltip."""
+
     unit: str
     help: str
     read: Callable[[Gauges], float]
@@ -44,24 +46,27 @@ QUANTITIES = {
     "step time": Quantity("ms", "Wall time of a frame.", lambda gauges: 1e3 * gauges.engine.step_seconds),
     "pin force": Quantity("N", "The total on the pins.", Gauges.pin_force, is_costly=True),
     "grab force": Quantity(
-        "N", "The hand's pull.", lambda gauges: float(np.linalg.norm(grab_force(gauges.engine)))
+        "N",
+        "The force with which the grab pulls.",
+        lambda gauges: float(np.linalg.norm(grab_force(gauges.engine))),
     ),
 }
 
 
 def due(names: Sequence[str], frame: int) -> list[str]:
-    """Those to read at a frame of a scene that is playing."""
+    """Returns the quantities to read at a frame of a playing scene. Costly ones are read every few frames."""
     return [name for name in names if frame % STRIDE == 0 or not QUANTITIES[name].is_costly]
 
 
 class Readings:
-    """Only what is on show is read, since some readings cost as much as a frame."""
+    """A pane's history of the plotted quantities. Only those on show are read, since some cost a frame."""
 
     def __init__(self) -> None:
-        self._rows = np.zeros((0, 1 + len(QUANTITIES)))  # never changed in place, since pictures share it
+        self._rows = np.zeros((0, 1 + len(QUANTITIES)))  # never written in place: frame views share it
         self._gauges: Gauges | None = None
 
     def take(self, engine: Engine, names: Sequence[str]) -> None:
+        """Appends the named quantities at the engine's current time."""
         if self._gauges is None or self._gauges.engine is not engine:
             self._gauges = Gauges(engine)
         self._forget_after(engine.host_state.time - 0.5 / engine.plan.budget.fps)
@@ -72,6 +77,6 @@ class Readings:
         self._rows = self._rows[: np.searchsorted(self._rows[:, 0], time, "right")]
 
     def until(self, time: float) -> dict[str, np.ndarray]:
-        """By name, with "time". What lies ahead of a rewind or a reset is forgotten."""
+        """Returns each quantity's history by name, and "time". Readings after that time are forgotten."""
         self._forget_after(time)
         return dict(zip(("time", *QUANTITIES), self._rows.T, strict=True))

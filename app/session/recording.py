@@ -1,14 +1,15 @@
-"""A run as a file: its scenes and its edits, in JSON. docs/recordings.md describes it for users."""
+"""Reads and writes recordings: a run's scenes and edits, in JSON. docs/recordings.md gives the format."""
 
 import dataclasses
 import json
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from drapelab.app.files import relative, replacing
 from drapelab.app.session import commands
+from drapelab.app.session.commands import RawTable
 from drapelab.app.session.timeline import MOST_EDITS, Entry
 from drapelab.scenes.errors import MeshError, SceneError, shown, unknown
 from drapelab.scenes.mesh.library import Library
@@ -18,7 +19,7 @@ from drapelab.solver.model.parameters import Parameters
 FORMAT = 1
 SUFFIX = ".drape"
 _KIND = "drapelab recording"
-_EDITS: dict[str, Any] = {
+_EDITS: RawTable = {
     "set": commands.Set,
     "methods": commands.UseMethods,
     "grab": commands.Grab,
@@ -30,26 +31,31 @@ _EDITS: dict[str, Any] = {
 }
 _NAMES = {kind: name for name, kind in _EDITS.items()}
 
+Checked = TypeVar("Checked")
 Frame = Annotated[int, Field(ge=0, le=10**9, strict=True)]
 
 
 class Recording(NamedTuple):
-    written: Scene  # PBD takes its k at this one's budget
+    """All that is needed to replay a run: its scenes at the start, its edits and its length."""
+
+    written: Scene  # the scene as it was opened, at whose budget PBD takes its stiffness k
     scenes: list[Scene]  # of each pane at the start; they differ only in `solver`
     entries: list[Entry]
     frames: int
 
 
 class _Stored(Parameters):
+    """The keys of a recording's file."""
+
     kind: str
     format: Annotated[int, Field(ge=1, strict=True)]
     frames: Frame
     folder: str = "."
     meshes: dict[str, str] = Field(default_factory=dict)
-    written: dict[str, Any]
-    scene: dict[str, Any]
-    panes: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=commands.MOST_PANES)]
-    edits: Annotated[list[tuple[Frame, str, dict[str, Any]]], Field(max_length=MOST_EDITS)]
+    written: RawTable
+    scene: RawTable
+    panes: Annotated[list[RawTable], Field(min_length=1, max_length=commands.MOST_PANES)]
+    edits: Annotated[list[tuple[Frame, str, RawTable]], Field(max_length=MOST_EDITS)]
 
 
 def is_recording(source: str) -> bool:
@@ -64,6 +70,7 @@ def _mesh_names(recording: Recording) -> set[str]:
 
 
 def _library(stored: _Stored, source: str) -> Library:
+    """Opens the recording's mesh files, and refuses any that has changed since it was made."""
     library = Library(Path(source).expanduser().parent / stored.folder)
     for name, digest in stored.meshes.items():
         try:
@@ -95,7 +102,7 @@ def _damaged(source: str, where: object, problem: str) -> SceneError:
     return SceneError(f"{source}: the recording is damaged at {where}: {problem}")
 
 
-def _checked(adapter: TypeAdapter[Any], value: object, source: str, *place: object) -> Any:
+def _checked(adapter: TypeAdapter[Checked], value: object, source: str, *place: object) -> Checked:
     try:
         return adapter.validate_python(value)
     except ValidationError as failure:
@@ -105,9 +112,7 @@ def _checked(adapter: TypeAdapter[Any], value: object, source: str, *place: obje
 
 def _entries(stored: _Stored, source: str) -> list[Entry]:
     strict = ConfigDict(extra="forbid", allow_inf_nan=False)
-    adapters: dict[str, Any] = {
-        name: TypeAdapter(kind | None, config=strict) for name, kind in _EDITS.items()
-    }
+    adapters = {name: TypeAdapter[commands.Edit](kind | None, config=strict) for name, kind in _EDITS.items()}
     entries: list[Entry] = []
     for index, (frame, name, fields) in enumerate(stored.edits):
         if name not in _EDITS:
@@ -119,6 +124,7 @@ def _entries(stored: _Stored, source: str) -> list[Entry]:
 
 
 def read_recording(source: str) -> Recording:
+    """Reads a recording, or raises a SceneError that says where it is damaged."""
     text = read_text(Path(source).expanduser(), source)
     try:
         found = json.loads(text)

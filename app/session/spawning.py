@@ -1,12 +1,11 @@
-"""The bodies that the window can add, sized to the scene: dropped from above, or thrown."""
+"""Makes the entries that the window adds to a scene, sized to fit it."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from drapelab.app.session.commands import Insert
+from drapelab.app.session.commands import Insert, RawTable
 from drapelab.app.view.environment import Environment
 from drapelab.scenes.errors import MeshError, SceneError
 from drapelab.scenes.runtime.run import Run
@@ -17,10 +16,11 @@ from drapelab.scenes.schema.sections import TOP_KEYS
 from drapelab.scenes.schema.validation import plain
 from drapelab.solver.model.model import Model
 
-MOST_THROWN = 12  # at a time; the oldest makes way
-_FLIGHT = 0.35  # s to the middle of a stage of 1 m
+MOST_THROWN = 12  # balls at a time; the oldest is removed
+_THROWN = "#e8b04a"
+_FLIGHT = 0.35  # s that a thrown ball flies, in an environment of radius 1 m
 
-Entry = tuple[str, dict[str, Any]]
+Entry = tuple[str, RawTable]
 
 
 def _solid(size: float, mass: float) -> dict[str, float]:
@@ -28,7 +28,7 @@ def _solid(size: float, mass: float) -> dict[str, float]:
     return {"density": density, "young": 400 * density * size, "damping": 0.001}
 
 
-# Each takes a size, m, and a mass, kg.
+# Each takes a size in m and a mass in kg, and gives a section and its keys.
 BODY_KINDS: dict[str, Callable[[float, float], Entry]] = {
     "ball": lambda size, mass: (
         "rigid",
@@ -59,8 +59,8 @@ BODY_KINDS: dict[str, Callable[[float, float], Entry]] = {
 }
 
 
-# Each takes a size, m.
-COLLIDER_KINDS: dict[str, Callable[[float], dict[str, Any]]] = {
+# Each takes a size in m, and gives a collider's keys.
+COLLIDER_KINDS: dict[str, Callable[[float], RawTable]] = {
     "floor": lambda size: {"shape": "plane"},
     "sphere collider": lambda size: {"shape": "sphere", "radius": size / 2},
     "box collider": lambda size: {"shape": "box", "size": size},
@@ -75,7 +75,7 @@ def _typical_mass(model: Model) -> float:
 
 
 def dropped(kind: str, run: Run, environment: Environment) -> Insert:
-    """Over the middle of the stage, clear of everything."""
+    """Returns the edit that adds a body above the middle of the scene, clear of everything."""
     model, x, size = run.built.model, run.engine.state.x, 0.2 * environment.radius
     points = np.vstack(
         [environment.centre, environment.at(model, x).outline(), *(x[body.rows, :3] for body in model.bodies)]
@@ -87,7 +87,10 @@ def dropped(kind: str, run: Run, environment: Environment) -> Insert:
 
 
 def thrown(run: Run, environment: Environment, start: np.ndarray, target: np.ndarray) -> Insert:
-    """On the arc that passes through the target, but for the air."""
+    """Returns the edit that adds a ball whose arc passes through the target.
+
+    It allows for drag, but not air.
+    """
     model, flight = run.built.model, _FLIGHT * environment.radius**0.5
     section, keys = BODY_KINDS["ball"](0.14 * environment.radius, _typical_mass(model))
     drag = max(model.world.drag, 1e-3)
@@ -97,13 +100,13 @@ def thrown(run: Run, environment: Environment, start: np.ndarray, target: np.nda
         "name": free_name(run.scene, "thrown"),
         "position": start,
         "velocity": velocity,
-        "colour": "#e8b04a",
+        "colour": _THROWN,
     }
     return Insert(section, plain(keys))
 
 
 def thrown_names(scene: Scene, written: Scene) -> list[str]:
-    """The oldest first."""
+    """Returns the names of the balls that have been thrown, the oldest first."""
     return [
         name
         for name in data_of(scene).rigids
@@ -112,13 +115,17 @@ def thrown_names(scene: Scene, written: Scene) -> list[str]:
 
 
 def thrown_to_clear(scene: Scene, written: Scene) -> list[str]:
-    """The thrown balls that a reset clears: all, but that a scene needs a body."""
+    """Returns the thrown balls that a reset removes: all, unless the scene would be left without a body."""
     names = thrown_names(scene, written)
-    return names[len(names) == len(data_of(scene).bodies | data_of(scene).rigids) :]
+    has_other_bodies = len(names) < len(data_of(scene).bodies | data_of(scene).rigids)
+    return names if has_other_bodies else names[1:]
 
 
 def created(kind: str, run: Run, environment: Environment) -> Insert:
-    """A collider stands on the ground, or else under the bodies."""
+    """Returns the edit that adds a body or a collider.
+
+    A collider stands on the ground, or under the bodies.
+    """
     if kind in BODY_KINDS:
         drop = dropped(kind, run, environment)
         return Insert(drop.section, drop.keys | {"position": _rounded(drop.keys["position"], environment)})
@@ -128,11 +135,8 @@ def created(kind: str, run: Run, environment: Environment) -> Insert:
     base = lowest - 1.2 * size if environment.ground is None or kind == "floor" else environment.ground
     height = 0.0 if kind == "floor" else keys.get("tube_radius", size / 2)
     position = _rounded([environment.centre[0], base + height, environment.centre[2]], environment)
-    return Insert(
-        "collider",
-        keys
-        | {"name": free_name(run.scene, keys["shape"] if kind != "floor" else kind), "position": position},
-    )
+    name = free_name(run.scene, kind if kind == "floor" else keys["shape"])
+    return Insert("collider", keys | {"name": name, "position": position})
 
 
 def _rounded(position: list[float], environment: Environment) -> list[float]:
@@ -140,25 +144,21 @@ def _rounded(position: list[float], environment: Environment) -> list[float]:
 
 
 def imported(path: Path, run: Run, environment: Environment) -> Insert:
-    """A solid is a collider on the ground, for what is already there to fall on. Cloth drops from above.
+    """Returns the edit that adds a mesh file.
 
+    A closed mesh becomes a collider on the ground, for the bodies to fall on, and any other drops from above.
     One that was modelled to fit a mesh of the scene keeps that fit.
     """
     library = library_of(run.scene)
-    library.forget(
-        written := str(path.absolute()),
-        unless_in=[each.file for each in data_of(run.scene).imported.values()],
-    )
+    written, in_use = str(path.absolute()), [each.file for each in data_of(run.scene).imported.values()]
+    library.forget(written, unless_in=in_use)
     try:
         file = library.open(written)
     except MeshError as error:
         raise SceneError(f"{path}: {error}") from None
     section = "soft" if file.has_tets else "collider" if file.is_solid else "cloth"
-    position = (
-        dropped("cloth", run, environment).keys["position"]
-        if section != "collider"
-        else [environment.centre[0], environment.ground or 0.0, environment.centre[2]]
-    )
+    on_ground = [environment.centre[0], environment.ground or 0.0, environment.centre[2]]
+    position = on_ground if section == "collider" else dropped("cloth", run, environment).keys["position"]
     places = (beside(written, file, entry) for entry in data_of(run.scene).imported.values())
     place = next(filter(None, places), None)
     place = place or fitted(written, file, environment.radius) | {"position": _rounded(position, environment)}

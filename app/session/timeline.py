@@ -1,4 +1,4 @@
-"""The edits of a run by frame, and the recent frames themselves, so that it can be rewound and replayed."""
+"""The edits of a run by frame, and its recent states, so that it can be rewound and replayed."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -21,16 +21,19 @@ Entry = tuple[int, commands.Edit]  # applied when that many frames have passed
 
 
 class Extent(NamedTuple):
-    """What the bar draws, in frames."""
+    """What the timeline's bar draws, in frames."""
 
     first: int
     end: int
-    kept: tuple[int, int]  # about the current frame; the first is kept besides
+    kept: tuple[int, int]  # the range that can be rewound to; the first frame always can
     gestures: tuple[tuple[int, int], ...]
 
 
 def _surviving_part(later: commands.Edit, edit: commands.Edit) -> commands.Edit | None:
-    """What is left of a later edit when one is made before it. A setting holds; a hand takes over."""
+    """Returns what is left of a later edit when a new one is made before it, after a rewind.
+
+    A new setting overrides later changes of the same key, and a new gesture drops everything later.
+    """
     match edit, later:
         case commands.UseMethods(), commands.UseMethods():
             return None
@@ -41,30 +44,38 @@ def _surviving_part(later: commands.Edit, edit: commands.Edit) -> commands.Edit 
 
 
 class Timeline:
-    """Every edit up to the current frame has been applied. Any after it are still to be replayed."""
+    """The edits and the kept frames of one run.
+
+    Edits up to the current frame have been applied. Those after it are still to be replayed.
+    """
 
     def __init__(self, first: int, rewinds: bool = True) -> None:
         self.first = self.end = first
         self.entries: list[Entry] = []
         self._applied, self._rewinds = 0, rewinds
-        self._kept: dict[int, tuple[list[Moment], int]] = {}  # each just before its step, and its bytes
+        self._kept: dict[int, tuple[list[Moment], int]] = {}  # the panes before each step, and bytes
         self._bytes = 0
         self._gestures: list[tuple[int, int]] = []
 
     def load(self, entries: list[Entry], end: int) -> None:
+        """Takes a recording's edits, all still to be replayed."""
         self.entries, self.end = list(entries), end
         for frame, edit in entries:
             if isinstance(edit, commands.Gesture):
                 self._mark(frame)
 
     def _mark(self, frame: int) -> None:
+        """Notes a gesture for the bar, joining it to the one before if that is close."""
         while self._gestures and self._gestures[-1][0] > frame:
             self._gestures.pop()
         goes_on = self._gestures and frame - self._gestures[-1][1] <= _ONE_GESTURE
         self._gestures.append((self._gestures.pop()[0] if goes_on else frame, frame))
 
     def record(self, frame: int, edit: commands.Edit) -> None:
-        """The frames that were kept from here on are no longer what will happen."""
+        """Adds an edit at the current frame.
+
+        The frames kept from here on are dropped, since they are now wrong.
+        """
         later = [
             (at, left) for at, old in self.entries[self._applied :] if (left := _surviving_part(old, edit))
         ]
@@ -77,7 +88,7 @@ class Timeline:
             self._mark(frame)
 
     def due(self, frame: int) -> Iterator[commands.Edit]:
-        """The edits to replay on reaching a frame."""
+        """Yields the edits to replay on reaching a frame."""
         self.end = max(self.end, frame)
         while self._applied < len(self.entries) and self.entries[self._applied][0] <= frame:
             self._applied += 1
@@ -88,7 +99,7 @@ class Timeline:
         return [edit for _, edit in self.entries[self._applied :]]
 
     def final_scene(self, scene: Scene) -> Scene:
-        """As the edits that are still to be replayed will leave it, but for the solver."""
+        """Returns the scene as the pending edits will leave it, apart from its solver settings."""
         changes: dict[str, object] = {}
         for edit in [*self.pending, None]:
             if isinstance(edit, commands.Set):  # a drag makes hundreds, so they are checked together
@@ -115,7 +126,10 @@ class Timeline:
         self._kept, self._bytes = {}, 0
 
     def keep(self, frame: int, moments: list[Moment]) -> None:
-        """Past the limits, the frames furthest from this one make way. The first always stays."""
+        """Stores a frame for rewinding.
+
+        Past the limits, the furthest from it are dropped, but never the first.
+        """
         if not self._rewinds:
             return
         self._drop(frame)
@@ -133,6 +147,7 @@ class Timeline:
         return frame in self._kept
 
     def seek(self, frame: int) -> list[Moment]:
+        """Moves to the nearest kept frame, and returns each pane's state there."""
         nearest = frame if self.has(frame) else min(self._kept, key=lambda at: abs(at - frame))
         self._applied = bisect_right(self.entries, nearest, key=lambda entry: entry[0])
         return self._kept[nearest][0]

@@ -1,4 +1,4 @@
-"""What stays the same about a body's looks from frame to frame."""
+"""What stays the same about a body's looks from frame to frame: its render mesh, its colour and its sizes."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,13 +18,16 @@ from drapelab.solver.simd.cache import compiled
 PALETTE = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
 COLLIDER_COLOUR = "#8d939e"
 _CREASE = np.cos(np.radians(40))
-_FLAT = 0.1  # a sheet's depth over its width
+_FLAT = 0.1  # a sheet counts as flat if its depth over its width is less than this
 _MOST_CHECKS = 14  # repeats of the pattern along a finely meshed cloth
 _STEEL_DENSITY = 7800.0  # kg/m³: weights are drawn as steel balls
 
 
 def solid_colour(name: str, shape: Collider, is_rigid: bool) -> np.ndarray:
-    """A rigid body's goes by its name, so that it keeps it when others come and go."""
+    """Returns the colour of a collider or a rigid body.
+
+    A rigid body's default follows from its name, so that it stays the same when others come and go.
+    """
     return colours.from_hex(
         shape.colour or (PALETTE[sum(name.encode()) % len(PALETTE)] if is_rigid else COLLIDER_COLOUR)
     )
@@ -34,14 +37,8 @@ def body_colour(index: int, entry: Deformable) -> np.ndarray:
     return colours.from_hex(entry.colour or PALETTE[index % len(PALETTE)])
 
 
-def _face_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
-    """(3, triangles), as long as twice the area."""
-    a, b, c = (np.take(points, corner, axis=0).T for corner in triangles.T)
-    return np.cross(b - a, c - a, axis=0)
-
-
 def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.sqrt((vectors * vectors).sum(axis=0)) + 1e-30)
+    return vectors / (np.sqrt(np.einsum("nx,nx->n", vectors, vectors))[:, None] + 1e-30)
 
 
 @compiled
@@ -57,41 +54,44 @@ def _sum_normals(points: np.ndarray, triangles: np.ndarray, normals: np.ndarray)
 
 
 def vertex_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """Returns (n, 3) unit normals, weighted by the areas of the triangles around each vertex."""
     normals = np.zeros(points.shape)
     _sum_normals(np.require(points, float, ("C", "W")), np.require(triangles, np.int64, ("C", "W")), normals)
-    return normals / (np.sqrt(np.einsum("nx,nx->n", normals, normals))[:, None] + 1e-30)
+    return _unit(normals)
 
 
 @dataclass(frozen=True, eq=False)
 class RenderMesh:
-    """Triangles to draw. Its vertices repeat along sharp edges, and again along a texture's seams."""
+    """The triangles that draw a body. Its vertices repeat along sharp edges and along a texture's seams."""
 
     section: str
-    rows: np.ndarray  # (n,) of the state, or (n, 4) that `weights` blends
+    rows: np.ndarray  # (n,) rows of the state, or (n, 4) rows that `weights` blends
     triangles: np.ndarray  # (T, 3) into `rows`
-    pattern: np.ndarray  # (m, 3) float32 rest position in repeats of the check, or place in the image
+    pattern: np.ndarray  # (m, 3) float32: the rest position in repeats of the check, or the UV
     weights: np.ndarray | None = None
-    seams: tuple[np.ndarray, np.ndarray] | None = None  # (m,) into `rows`, and (T, 3) into those
+    seams: tuple[np.ndarray, np.ndarray] | None = None  # for a texture: (m,) into `rows`, (T, 3) into those
     image: np.ndarray | None = None
 
     @property
     def drawn(self) -> np.ndarray:
+        """The (T, 3) index buffer, into the vertices as they are after splitting at seams."""
         return (self.seams[1] if self.seams else self.triangles).astype(np.int32)
 
     def gather(self, values: np.ndarray) -> np.ndarray:
-        """From the rows of the state."""
+        """Returns a value for each vertex, given one for each row of the state."""
         picked = np.take(values, self.rows, axis=0)
         return picked if self.weights is None else np.einsum("nc,ncx->nx", self.weights, picked)
 
     @staticmethod
     def loose(rows: np.ndarray) -> "RenderMesh":
-        """Separate flat triangles, one for every three rows."""
+        """Makes a mesh of separate flat triangles, one for every three rows."""
         return RenderMesh(
             "soft", rows, np.arange(len(rows)).reshape(-1, 3), np.zeros((len(rows), 3), np.float32)
         )
 
     @staticmethod
     def of(mesh: Mesh, first: int, look: str = "", textured: bool = True) -> "RenderMesh":
+        """Makes the render mesh of a body whose rows start at `first`. `look` overrides its shading."""
         rider = mesh.rider
         local, triangles = (
             (rider.carry(mesh.local), rider.triangles) if rider else (mesh.local, mesh.triangles)
@@ -109,8 +109,12 @@ class RenderMesh:
 
 
 def creased(local: np.ndarray, triangles: np.ndarray, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices, repeated at sharp edges, and the triangles into them."""
-    faces = _unit(_face_normals(local, triangles)).T
+    """Splits the vertices on sharp edges, unless `smooth`.
+
+    Returns each new vertex's source, and the triangles.
+    """
+    a, b, c = local[triangles.T]
+    faces = _unit(np.cross(b - a, c - a))
     agreement = np.einsum("tcx,tx->tc", vertex_normals(local, triangles)[triangles], faces)
     sharp = np.zeros(len(local), bool)
     sharp[triangles[agreement < _CREASE]] = not smooth
@@ -120,6 +124,7 @@ def creased(local: np.ndarray, triangles: np.ndarray, smooth: bool) -> tuple[np.
 
 
 def _checks(mesh: Mesh, local: np.ndarray, vertices: np.ndarray) -> np.ndarray:
+    """Returns the vertices' coordinates in the check pattern, which makes stretch visible."""
     extent = np.ptp(local, axis=0)
     checks = np.clip(np.sqrt(mesh.whole_count) / 3.5, 4, _MOST_CHECKS) if mesh.section == "cloth" else 3
     repeat = np.sqrt(np.sort(extent)[1:].prod()) / checks
@@ -130,14 +135,20 @@ def _checks(mesh: Mesh, local: np.ndarray, vertices: np.ndarray) -> np.ndarray:
 
 
 def _is_cord(mesh: Mesh, edges: np.ndarray) -> np.ndarray:
-    """A net is knotted in diamonds, so the edges along a row of a sheet or a ring of a tube are not drawn."""
+    """Marks the edges that a net draws.
+
+    A net is knotted in diamonds, so the edges along a row of a sheet or a ring of a tube are left out.
+    """
     spans = np.abs(np.subtract(*mesh.local[edges.T]))
     across = spans[:, 1] if spans[:, 1].any() else spans[:, 2]
     return across > 1e-9 * spans.max()
 
 
 def _look(mesh: Mesh, entry: Deformable) -> str:
-    """A check is projected flat, so on a garment it would run in rings."""
+    """Returns the shading that overrides a body's usual one, or "".
+
+    A garment is plain, because the check is projected flat and would run round it in rings.
+    """
     if getattr(entry, "model", "") == "rubber":
         return "rubber"
     extent = np.ptp(mesh.local, axis=0)
@@ -148,6 +159,8 @@ def _look(mesh: Mesh, entry: Deformable) -> str:
 
 
 class Appearance:
+    """How one deformable body is drawn. A rope has no render mesh, and is drawn as capsules."""
+
     def __init__(
         self, body: DeformableBody, mesh: Mesh, entry: Deformable, index: int, scene_size: float
     ) -> None:
@@ -167,6 +180,7 @@ class Appearance:
 
     @cached_property
     def ghost(self) -> RenderMesh:
+        """The same mesh, drawn translucent, to show the reference's answer."""
         assert self.render_mesh
         return replace(self.render_mesh, section="ghost", image=None)
 
@@ -176,12 +190,9 @@ class Appearance:
 
     @property
     def overhang(self) -> float:
-        """Metres that anything drawn may reach past the vertices."""
-        return float(
-            self.weight_radii.max(
-                initial=max(self.pin_radius, self.spacing * (1 if self._has_rider else 1 / 3))
-            )
-        )
+        """The distance in m that anything drawn may reach past the vertices."""
+        surface = self.spacing if self._has_rider else self.spacing / 3
+        return float(self.weight_radii.max(initial=max(self.pin_radius, surface)))
 
     @property
     def pin_radius(self) -> float:
@@ -189,7 +200,7 @@ class Appearance:
 
 
 def collider_meshes_of(model: Model) -> dict[int, RenderMesh]:
-    """The skins of the mesh colliders, by their index."""
+    """Returns the render meshes of the triangle colliders, by the collider's index."""
     collider_meshes = {}
     for index, (part, collider) in enumerate(zip(model.collider_rows, model.colliders, strict=True)):
         if len(part.triangles):
@@ -200,7 +211,7 @@ def collider_meshes_of(model: Model) -> dict[int, RenderMesh]:
 
 
 def appearance_key(run: Run) -> list[object]:
-    """Equal for as long as the figures and the shells stay the same."""
+    """Returns a value that stays equal for as long as the appearances and the colliders' meshes do."""
     entries, model = data_of(run.scene).bodies.values(), run.built.model
     styles = [(entry.colour, getattr(entry, "look", "")) for entry in entries]
     return [model, styles, [collider.colour for collider in model.colliders]]

@@ -1,4 +1,4 @@
-"""An orbiting camera, and the rectangles of the screen that look through it."""
+"""The orbiting camera, and the viewports that look through it."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,12 +8,12 @@ import numpy as np
 
 from drapelab.app.view.environment import Environment
 
-_STANDOFF = 4.2  # distance over the radius of what is framed: a mild, portrait-like perspective
+_STANDOFF = 4.2  # the camera's distance over the radius that it frames, for a mild perspective
 _MARGIN = 1.14
 
 
 class Rect(NamedTuple):
-    """Pixels from the top left."""
+    """A rectangle of the screen, in pixels from the top left."""
 
     x: int
     y: int
@@ -25,20 +25,23 @@ class Rect(NamedTuple):
 
 
 def look_along(forward: np.ndarray) -> np.ndarray:
-    """Right, up and backward, as rows."""
+    """Returns the (3, 3) axes of a camera that looks along `forward`: right, up and backward, as rows."""
     right = np.cross(forward, [0.0, 1.0, 0.0])
     right /= np.linalg.norm(right)
     return np.array([right, np.cross(right, forward), -forward])
 
 
 def direction(yaw: float, pitch: float) -> np.ndarray:
-    """Degrees round from +z, and above the horizon."""
+    """Returns the unit vector that is `yaw` degrees round from +z and `pitch` degrees above the horizon."""
     yaw, pitch = np.radians([yaw, pitch])
     return np.array([np.sin(yaw) * np.cos(pitch), np.sin(pitch), np.cos(yaw) * np.cos(pitch)])
 
 
 class Camera:
-    """`spread` holds the tangents of the half angles, across and up, that any pane must show."""
+    """A camera that orbits a target, shared by all panes.
+
+    `spread` holds the tangents of the horizontal and vertical half angles that every pane must show.
+    """
 
     def __init__(self, environment: Environment) -> None:
         self.yaw, self.pitch = environment.camera.yaw, environment.camera.pitch
@@ -49,6 +52,7 @@ class Camera:
             self.distance, self.spread = _STANDOFF * environment.camera.radius, np.full(2, 1 / _STANDOFF)
 
     def frame(self, points: np.ndarray) -> None:
+        """Sets the target and the distance so that the (n, 3) points fill the view."""
         axes = self.axes
         seen = points @ axes.T
         self.target = (seen.min(axis=0) + seen.max(axis=0)) / 2 @ axes
@@ -76,11 +80,14 @@ class Camera:
         self.distance = float(np.clip(self.distance * factor, 0.05 * self.size, 100 * self.size))
 
     def pixel_size(self, width: float, height: float) -> float:
-        """Metres at a distance of one metre, in a pane of that many pixels."""
+        """Returns the metres that a pixel covers at a depth of 1 m, in a pane of that many pixels."""
         return float(2 * (self.spread / (max(width, 1), max(height, 1))).max())
 
     def through(self, rect: Rect, inset: tuple[float, float] = (0, 0)) -> "Viewport":
-        """The scene fits between the overlays that take `inset` pixels at the top and the bottom."""
+        """Returns the viewport for a rectangle.
+
+        The scene is fitted between the overlays, which take `inset` pixels at the top and the bottom.
+        """
         top, bottom = (min(side, rect.height / 4) for side in inset)
         centre = np.array([rect.x + rect.width / 2, rect.y + (top + rect.height - bottom) / 2])
         pixel_size = self.pixel_size(rect.width, rect.height - top - bottom)
@@ -89,7 +96,7 @@ class Camera:
 
 @dataclass(frozen=True)
 class Viewport:
-    """The camera as one pane sees it."""
+    """The camera's projection into one rectangle of the screen."""
 
     rect: Rect
     centre: np.ndarray  # the pixel that the camera points at
@@ -99,12 +106,15 @@ class Viewport:
     distance: float
 
     def ray(self, pixel: np.ndarray) -> np.ndarray:
-        """Scaled to advance one metre in depth."""
+        """Returns the direction from the eye through a pixel, scaled to advance 1 m in depth."""
         across, down = (pixel - self.centre) * self.pixel_size
         return np.array([across, -down, -1.0]) @ self.axes
 
     def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Pixels, and depths in m. A point behind the eye has a negative depth and no meaningful pixel."""
+        """Returns the pixels (..., 2) and the depths in m of some points.
+
+        A point behind the eye has a negative depth and no meaningful pixel.
+        """
         seen = (points - self.eye) @ self.axes.T
         depth = -seen[..., 2]
         scale = self.pixel_size * np.maximum(depth, 1e-9)[..., None]
@@ -112,6 +122,7 @@ class Viewport:
 
     @property
     def view_projection(self) -> np.ndarray:
+        """The 4×4 matrix from the world to OpenGL's clip space."""
         near, far = 0.02 * self.distance, 200 * self.distance
         size = np.maximum(self.rect[2:], 1)
         across, up = 2 / (self.pixel_size * size)
@@ -128,14 +139,14 @@ class Viewport:
 
 
 def placement(axes: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """The 4×4 matrix that measures a point from `origin` along the rows of `axes`."""
+    """Returns the 4×4 matrix from the world to the frame that has this origin and these axes, as rows."""
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = axes, -axes @ origin
     return matrix
 
 
 def split(area: Rect, count: int, camera: Camera, inset: tuple[float, float]) -> list[Rect]:
-    """Panes side by side, or stacked if that shows the scene clearly larger."""
+    """Divides an area into panes side by side, or stacked if that shows the scene clearly larger."""
     beside = camera.pixel_size(area.width / count, area.height - sum(inset))
     stacked = camera.pixel_size(area.width, area.height / count - inset[0] / 2)
     if stacked < 0.75 * beside:

@@ -1,4 +1,4 @@
-"""The ways to look at a body. Each turns positions into shapes for the renderer, with no OpenGL."""
+"""Turns positions into surfaces and capsules for the renderer, in each of the views that `--view` names."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -25,8 +25,10 @@ _PIN, _STEEL = colours.from_hex("#ffd166"), colours.from_hex("#aab2c0")
 
 
 class Surface(NamedTuple):
+    """A render mesh with its vertices in one frame, on the host or on the GPU."""
+
     render_mesh: RenderMesh
-    vertices: "np.ndarray | DeviceArray"  # (n, 9) float32 position, normal and paint
+    vertices: "np.ndarray | DeviceArray"  # (n, 9) float32 position, normal and colour
 
     @property
     def array(self) -> np.ndarray:
@@ -34,13 +36,15 @@ class Surface(NamedTuple):
 
 
 class Legend(NamedTuple):
+    """The colour bar of a view whose colours show data."""
+
     title: str
     swatches: np.ndarray  # (n, 3), left to right
     ticks: tuple[str, ...]  # evenly spaced; none when the swatches are classes
 
 
 class ScalarField(NamedTuple):
-    """A quantity to colour the bodies by, on a logarithmic scale."""
+    """A quantity to colour the bodies by, on a logarithmic scale between two powers of ten."""
 
     title: str
     values: np.ndarray  # for each row of the state
@@ -49,7 +53,10 @@ class ScalarField(NamedTuple):
 
 @dataclass
 class Drawing:
-    """Capsules are rows of start, end, radius and paint, listed by the mesh that draws them."""
+    """The shapes of one pane in one frame.
+
+    Capsules are (n, 10) rows of start, end, radius and colour, listed by the template that draws them.
+    """
 
     surfaces: list[Surface] = field(default_factory=list)
     capsules: dict[str, list[np.ndarray]] = field(default_factory=dict)
@@ -79,7 +86,7 @@ class Drawing:
                 self.add_surface(render_mesh, x, colours.from_hex(colliders[index].colour or COLLIDER_COLOUR))
 
     def add_links(self, model: Model, x: np.ndarray, size: float) -> None:
-        """Spans, a cord for each distance joint, and a stud for any other joint of a rigid body."""
+        """Adds the spans, a cord for each distance joint, and a stud for any other joint of a rigid body."""
         for span, (start, end) in zip(
             model.spans().values(), model.span_ends()[:, 0].reshape(-1, 2), strict=True
         ):
@@ -96,6 +103,7 @@ class Drawing:
                 self.add_capsules("round", at, at, 0.008 * size, _STEEL)
 
     def add_ghost(self, appearances: list[Appearance], x: np.ndarray) -> None:
+        """Adds a translucent copy of the bodies at `x`."""
         colour = colours.from_hex(Reference.colour)
         for appearance in appearances:
             if appearance.render_mesh:
@@ -108,7 +116,10 @@ class Drawing:
         self.add_capsules("mark", points, points, 0.2 * spacing, _CONTACT)
 
     def add_body(self, appearance: Appearance, x: np.ndarray, colour: np.ndarray) -> None:
-        """`paint` has a colour for each row of the state, or is one colour broadcast over them."""
+        """Adds a body as a surface, a net or a rope.
+
+        `colour` is (n, 3), for each row of the state. It may be a single colour broadcast to that shape.
+        """
         if appearance.cords is not None:
             start, end = appearance.cords.T
             self.add_capsules("cord", x[start], x[end], 0.7 * appearance.rope_radius, colour[end])
@@ -169,15 +180,12 @@ def _colour_field(drawing: Drawing, appearances: list[Appearance], x: np.ndarray
 
 
 def _strain(drawing: Drawing, engine: Engine, appearances: list[Appearance], x: np.ndarray) -> None:
-    _colour_field(
-        drawing,
-        appearances,
-        x,
-        ScalarField("Edge strain, %", 100 * engine.strain.at_particles(engine.state.x), STRAIN_DECADES),
-    )
+    percent = 100 * engine.strain.at_particles(engine.state.x)
+    _colour_field(drawing, appearances, x, ScalarField("Edge strain, %", percent, STRAIN_DECADES))
 
 
 def _colour_classes(drawing: Drawing, engine: Engine, appearances: list[Appearance], x: np.ndarray) -> None:
+    """Draws the graph colouring that the method sweeps by, with each element shrunk about its centre."""
     classes = [engine.method.colour_classes(appearance.body) for appearance in appearances]
     palette = colours.distinct(max(numbers.max() for _, numbers in classes) + 1)
     for appearance, (rows, numbers) in zip(appearances, classes, strict=True):
@@ -195,6 +203,8 @@ def _colour_classes(drawing: Drawing, engine: Engine, appearances: list[Appearan
 
 
 class View(NamedTuple):
+    """One way to draw the bodies, and its tooltip."""
+
     draw: Callable[[Drawing, Engine, list[Appearance], np.ndarray], None]
     help: str
 
@@ -209,7 +219,7 @@ VIEWS = {
 
 
 def needs_rows(view: str, appearances: list[Appearance]) -> bool:
-    """Whether a frame on the GPU must be read back to be drawn."""
+    """Returns whether a frame on the GPU must be read back to be drawn in this view."""
     render_meshes = (appearance.render_mesh for appearance in appearances if appearance.render_mesh)
     is_plain = view == "surface" and all(appearance.cords is None for appearance in appearances)
     return not is_plain or any(len(render_mesh.pattern) > MOST_ROWS for render_mesh in render_meshes)
@@ -218,7 +228,7 @@ def needs_rows(view: str, appearances: list[Appearance]) -> bool:
 def draw_bodies(
     view: str, engine: Engine, appearances: list[Appearance], x: np.ndarray, field: ScalarField | None
 ) -> Drawing:
-    """The bodies, their pins and their weights. A field takes the place of the surface's own colours."""
+    """Draws the bodies, their pins and their weights. In the surface view, `field` replaces their colours."""
     drawing = Drawing()
     if appearances and field and view == "surface":
         _colour_field(drawing, appearances, x, field)

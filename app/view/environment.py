@@ -1,4 +1,4 @@
-"""The setting of a scene: the ground, the other colliders, and the space worth looking at."""
+"""The surroundings to draw: the ground, the colliders and the bounds to frame."""
 
 import copy
 import itertools
@@ -12,13 +12,13 @@ from drapelab.solver.model.model import ColliderRows, Model
 from drapelab.solver.model.rigid import RigidBody
 from drapelab.solver.simd.algebra import Vec
 
-PLANE_RADIUS = 2  # of the disc that stands for a tilted plane, over the stage's radius
+PLANE_RADIUS = 2  # of the disc that is drawn for a tilted plane, in environment radii
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _TOWARDS_EYE = np.linspace(0, 1, 400)[:, None] ** 2  # shares of a line of sight, densest at its far end
 
 
 class ColliderInstance(NamedTuple):
-    """A visible collider or rigid body, where it now is."""
+    """A visible collider or rigid body, at its pose in one frame."""
 
     name: str
     collider: Collider
@@ -32,11 +32,12 @@ class ColliderInstance(NamedTuple):
         return isinstance(self.part, RigidBody)
 
     def distances(self, points: np.ndarray) -> np.ndarray:
-        """For a collider with a field."""
+        """Returns the signed distances in m of (n, 3) points. The collider must have a distance field."""
         local = Vec.of((points - self.origin) @ self.axes.T)
         return self.collider.distance(local, self.collider.core)[0] - self.collider.convex_radius
 
     def outline(self) -> np.ndarray:
+        """Returns (k, 3) points that bound it."""
         collider = self.collider
         local = (
             _CORNERS * np.add(collider.core, collider.convex_radius)
@@ -47,7 +48,10 @@ class ColliderInstance(NamedTuple):
 
 
 class Environment:
-    """The highest level plane is the ground."""
+    """The ground, the colliders and rigid bodies, and the sphere (`centre`, `radius`) that holds the action.
+
+    `ground` is the height in m of the highest fixed, level plane, or None if there is none.
+    """
 
     def __init__(self, camera: CameraSection, model: Model, x: np.ndarray) -> None:
         self.camera = camera
@@ -65,7 +69,7 @@ class Environment:
         points = np.concatenate([rest, self.outline()])
         if self.ground is not None:
             points[:, 1] = np.maximum(points[:, 1], self.ground)
-            if centre[1] - self.ground < 8 * size:  # near enough that the bodies' fall belongs in the picture
+            if centre[1] - self.ground < 8 * size:  # near enough that the bodies' fall should be in view
                 points = np.concatenate([points, points * [1, 0, 1] + [0, self.ground, 0]])
         self.framing_points = points
         if camera.target is not None and camera.radius is not None:
@@ -77,13 +81,11 @@ class Environment:
 
     def _place(self, model: Model, x: np.ndarray) -> None:
         self.instances: list[ColliderInstance] = []
-        rigids: list[tuple[str, Collider, ColliderRows | RigidBody]] = [
-            (rigid.name, rigid.shape, rigid) for rigid in model.rigids
-        ]
-        for name, collider, part in [
+        solids: list[tuple[str, Collider, ColliderRows | RigidBody]] = [
             *zip(model.collider_names, model.colliders, model.collider_rows, strict=True),
-            *rigids,
-        ]:
+            *((rigid.name, rigid.shape, rigid) for rigid in model.rigids),
+        ]
+        for name, collider, part in solids:
             origin = x[part.first, :3]
             axes = x[part.first + 1 : part.first + ColliderRows.FRAME, :3] - origin
             level = isinstance(collider, Plane) and not collider.moves and axes[1, 1] > 1 - 1e-9
@@ -94,7 +96,7 @@ class Environment:
         )
 
     def at(self, model: Model, x: np.ndarray) -> "Environment":
-        """A copy with the colliders where `x` has them."""
+        """Returns a copy with the colliders at the poses that the rows `x` give them."""
         moved = copy.copy(self)
         moved._place(model, x)
         return moved
@@ -104,16 +106,20 @@ class Environment:
         return [instance for instance in self.instances if not isinstance(instance.collider, Plane)]
 
     def outline(self, whole: bool = False, rigid: bool = False) -> np.ndarray:
-        """Points that span the solids: all of them, or only as far as they matter to the bodies."""
+        """Returns (k, 3) points that bound the solids, or with `rigid` only the rigid bodies.
+
+        Unless `whole`, the points are clipped to the neighbourhood of the bodies.
+        """
         instances = [instance for instance in self.solids if instance.is_rigid or not rigid]
         points = np.concatenate([np.zeros((0, 3)), *(instance.outline() for instance in instances)])
         return points if whole else np.clip(points, *self._limits)
 
     def disc_centre(self, plane: ColliderInstance) -> np.ndarray:
+        """Returns the point of a plane that is nearest to the centre, where its disc is drawn."""
         return self.centre - plane.axes[1] * ((self.centre - plane.origin) @ plane.axes[1])
 
     def clear_of_solids(self, eye: np.ndarray, point: np.ndarray) -> np.ndarray:
-        """The point, brought towards the eye until it is outside the colliders."""
+        """Moves a grab's target towards the eye until it is outside the colliders."""
         samples = point + (eye - point) * _TOWARDS_EYE
         inside = np.zeros(len(samples), bool)
         for instance in self.instances:

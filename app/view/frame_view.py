@@ -1,14 +1,16 @@
-"""What a pane shows of one frame. Nothing changes it afterwards, so any thread may read it."""
+"""What one pane shows of one frame."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from drapelab.app.view.appearance import Appearance
-from drapelab.app.view.drawing import Drawing, ScalarField
+from drapelab.app.view.colours import from_hex
+from drapelab.app.view.drawing import Drawing, ScalarField, Surface
 from drapelab.app.view.environment import Environment
 from drapelab.scenes.analysis.fabric_tests import Readout
 from drapelab.scenes.schema.scene import Scene
@@ -17,7 +19,7 @@ from drapelab.solver.methods.base import Budget
 
 
 class AnalysisResult(NamedTuple):
-    """What a study adds to a picture."""
+    """What a measurement of the error, or the microscope, adds to a frame view."""
 
     x: np.ndarray | None = None  # positions to show in place of the state's
     field: ScalarField | None = None
@@ -29,6 +31,8 @@ class AnalysisResult(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FrameView:
+    """Everything needed to draw one pane at one frame. It never changes, so any thread may read it."""
+
     label: str
     colour: str
     scene: Scene  # with this pane's own settings
@@ -39,11 +43,11 @@ class FrameView:
     time: float
     step_ms: float | None  # None until a frame has been stepped
     contacts: int
-    contact_ms: float  # of `step_ms`
+    contact_ms: float  # the part of `step_ms` that contact took
     strain: Strain
     remark: str
     read_positions: Callable[[], np.ndarray]
-    outlines: list[np.ndarray]  # points that span each figure
+    outlines: list[np.ndarray]  # for each deformable body, (k, 3) points that bound it
     pinned: np.ndarray  # (n,) bool
     grab: tuple[int, np.ndarray, np.ndarray] | None  # the row held, where it is pulled to, and the point held
     grab_force: float  # N; zero on a collider
@@ -53,16 +57,46 @@ class FrameView:
     readings: dict[str, np.ndarray]
     analysis: AnalysisResult
     readouts: list[Readout]
-    others: tuple["FrameView", ...] = ()  # that are overlaid on it
+    others: tuple["FrameView", ...] = ()  # the panes that are overlaid on this one
 
     @cached_property
     def x(self) -> np.ndarray:
-        """(n, 3) m. From a GPU, they are read back only now."""
+        """The positions of all rows, (n, 3) m. From a GPU, they are read back on first use."""
         return self.read_positions()
 
     def body_points(self) -> np.ndarray:
-        """The vertices, and the corners of the rigid bodies as far as they are on the stage."""
+        """Returns (k, 3) points that bound all the bodies, for framing and for shadows."""
         rows = [points for each in (self, *self.others) for points in each.outlines]
         if self.analysis.ghost is not None:
             rows += [self.analysis.ghost[each.body.rows] for each in self.appearances]
         return np.concatenate([self.environment.outline(rigid=True), *rows])
+
+
+def merged(frame_views: Sequence[FrameView]) -> FrameView:
+    """Returns one frame view with every pane's bodies, each in its pane's colour.
+
+    Colours that show data, such as strain, are kept.
+    """
+    first = frame_views[0]
+    drawing, environment = Drawing(legend=first.drawing.legend, textured=False), copy.copy(first.environment)
+    environment.instances = [instance for instance in environment.instances if not instance.is_rigid]
+    for frame_view in frame_views:
+        colour = None if drawing.legend else from_hex(frame_view.colour)
+        for surface in frame_view.drawing.surfaces:
+            render_mesh, vertices = surface.render_mesh, surface.array
+            if render_mesh.section != "collider" and colour is not None:
+                vertices = vertices.copy()
+                vertices[:, 6:9] = colour
+            if render_mesh.section != "collider" or frame_view is first:
+                drawing.surfaces.append(Surface(render_mesh, vertices))
+        for mesh, parts in frame_view.drawing.capsules.items():
+            for rows in parts:
+                drawing.add_capsules(
+                    mesh, rows[:, :3], rows[:, 3:6], rows[:, 6], rows[:, 7:] if colour is None else colour
+                )
+        environment.instances += [
+            instance._replace(collider=instance.collider.model_copy(update={"colour": frame_view.colour}))
+            for instance in frame_view.environment.instances
+            if instance.is_rigid
+        ]
+    return replace(first, drawing=drawing, environment=environment, others=tuple(frame_views[1:]))

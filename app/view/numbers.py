@@ -6,7 +6,7 @@ _PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
 
 
 def plain(value: float) -> str:
-    """Three digits, with a short exponent where it needs one."""
+    """Formats a number to three digits, with a short exponent where it needs one."""
     if math.isinf(value):
         return "∞"
     if 1000 <= value < 10_000:
@@ -16,7 +16,7 @@ def plain(value: float) -> str:
 
 
 def with_prefix(value: float, unit: str) -> str:
-    """Such as "2.3 µN·m"."""
+    """Formats a quantity with an SI prefix, such as "2.3 µN·m"."""
     rounded = float(f"{value:.3g}")
     thousands = min(max(math.floor(math.log10(rounded) / 3), -3), 4) if rounded else 0
     return f"{plain(rounded / 1000.0**thousands)} {_PREFIXES[thousands]}{unit}"

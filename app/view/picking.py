@@ -1,10 +1,10 @@
-"""Which vertex, rigid body or collider is under the pointer."""
+"""Finds the vertex, rigid body or collider that is under the pointer."""
 
 import numpy as np
 
-from drapelab.app.view.appearance import Appearance
 from drapelab.app.view.camera import Viewport
 from drapelab.app.view.environment import PLANE_RADIUS, ColliderInstance, Environment
+from drapelab.app.view.frame_view import FrameView
 from drapelab.solver.model.colliders import Plane
 from drapelab.solver.model.model import ColliderRows
 
@@ -16,7 +16,10 @@ def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _on_triangles(triangles: np.ndarray, offsets: np.ndarray, depths: np.ndarray) -> list[Hit]:
-    """`offsets` run from the pointer to each vertex on the screen."""
+    """Returns a hit on the nearest corner of each triangle under the pointer.
+
+    `offsets` holds the (n, 2) pixels from the pointer to each vertex.
+    """
     corners = offsets[triangles]
     weights = _cross(corners[:, [1, 2, 0]], corners[:, [2, 0, 1]])
     inside = ((weights > 0).all(axis=1) | (weights < 0).all(axis=1)) & (depths[triangles] > 0).all(axis=1)
@@ -26,7 +29,7 @@ def _on_triangles(triangles: np.ndarray, offsets: np.ndarray, depths: np.ndarray
 
 
 def _near_edges(edges: np.ndarray, offsets: np.ndarray, depths: np.ndarray, reach: np.ndarray) -> list[Hit]:
-    """The nearer end of the edge that passes closest, if that is within its reach in pixels."""
+    """Returns a hit on the nearer end of the closest edge, if that passes within `reach` pixels."""
     start, span = offsets[edges[:, 0]], offsets[edges[:, 1]] - offsets[edges[:, 0]]
     along = np.clip(-(start * span).sum(axis=1) / ((span * span).sum(axis=1) + 1e-12), 0, 1)
     ends = np.where(along < 0.5, *edges.T)
@@ -39,7 +42,10 @@ def _near_edges(edges: np.ndarray, offsets: np.ndarray, depths: np.ndarray, reac
 def _depth_of(
     instance: ColliderInstance, environment: Environment, eye: np.ndarray, ray: np.ndarray, spread: float
 ) -> float | None:
-    """Where a ray meets a field, by sphere tracing. It may miss a rigid body by `spread` radians."""
+    """Returns the depth in m at which a ray meets a collider's distance field, by sphere tracing.
+
+    The ray may miss a rigid body by `spread` radians, so that small ones are easy to take.
+    """
     if isinstance(instance.collider, Plane):
         slope = float(ray @ instance.axes[1])
         depth = float((instance.origin - eye) @ instance.axes[1]) / slope if slope else -1.0
@@ -48,7 +54,7 @@ def _depth_of(
             < PLANE_RADIUS * environment.radius
         )
         return depth if depth > 0 and on_disc else None
-    depth, spread = 0.0, spread * instance.is_rigid
+    depth, spread = 0.0, spread if instance.is_rigid else 0.0
     nearest = max((instance.origin - eye) @ ray / (ray @ ray), 0)
     bound = np.linalg.norm(instance.collider.core) + instance.collider.convex_radius + spread * nearest
     if np.linalg.norm(eye + ray * nearest - instance.origin) > bound:
@@ -56,30 +62,25 @@ def _depth_of(
     for _ in range(60):
         distance = float(instance.distances((eye + ray * depth)[None])[0])
         if distance < 1e-3 * environment.radius + spread * depth:
-            return depth or None  # not from inside
+            return depth or None  # a ray that starts inside hits nothing
         if (depth := depth + distance / float(np.linalg.norm(ray))) > 1e3 * environment.radius:
             break
     return None
 
 
 def pick(
-    appearances: list[Appearance],
-    x: np.ndarray,
-    environment: Environment,
-    viewport: Viewport,
-    pointer: np.ndarray,
-    slack: float,
-    ground: bool = False,
+    frame_view: FrameView, viewport: Viewport, pointer: np.ndarray, slack: float, ground: bool = False
 ) -> Hit | None:
-    """The depth and the row of the vertex nearest to what the pointer is on, or within `slack` pixels of.
+    """Returns the depth and the row of the vertex under the pointer, or within `slack` pixels of it.
 
-    For a collider or a rigid body, it is the row of its origin. The ground counts only if asked for.
+    For a collider or a rigid body, the row is that of its origin. The ground is hit only if `ground` is set.
     """
+    x, environment = frame_view.x, frame_view.environment
     pixels, depths = viewport.project(x)
     offsets = pixels - pointer
     direct: list[Hit] = []
     near: list[Hit] = []
-    for appearance in appearances:
+    for appearance in frame_view.appearances:
         radii = np.full(len(x), 0.0 if appearance.render_mesh else appearance.rope_radius)
         radii[appearance.body.first + appearance.weighted] = appearance.weight_radii
         reach = slack + radii / (viewport.pixel_size * np.maximum(depths, 1e-9))
@@ -98,5 +99,5 @@ def pick(
                 instance, environment, viewport.eye, viewport.ray(pointer), slack * viewport.pixel_size / 2
             )
         ):
-            hits.append((depth + behind * (not instance.is_rigid), instance.part.first))
+            hits.append((depth if instance.is_rigid else depth + behind, instance.part.first))
     return min(hits, default=None)

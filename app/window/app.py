@@ -1,15 +1,14 @@
-"""The app's window: it routes events to the panel or the scene, and draws the newest frame."""
+"""The window's main loop: it routes events to the panels or the scene, and draws the newest frame."""
 
-import operator
 import time
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import moderngl
 import numpy as np
 from imgui_bundle import imgui
 from pyglet.event import EVENT_HANDLED
-from pyglet.window import mouse
+from pyglet.window import Window, mouse
 
 from drapelab.app.editing.document import stamps_of
 from drapelab.app.errors import UsageError
@@ -22,11 +21,10 @@ from drapelab.app.session import commands
 from drapelab.app.session.comparison import PublishedFrame
 from drapelab.app.session.readings import QUANTITIES
 from drapelab.app.view.camera import Rect
-from drapelab.app.window.controls import KEYS, REPEATING, Pointer, action_for
+from drapelab.app.window.controls import KEYS, REPEATING, Pointer, action_for, forward_key
 from drapelab.app.window.gui import microscope, panel, plots, toolbar
 from drapelab.app.window.gui.dialogs import Dialogs
 from drapelab.app.window.gui.gizmo import Gizmo
-from drapelab.app.window.gui.keyboard import forward_key
 from drapelab.app.window.gui.widgets import Widgets
 from drapelab.app.window.settings import Settings
 from drapelab.app.window.shared_context import SharedContext
@@ -35,32 +33,32 @@ from drapelab.app.window.workspace import Workspace
 from drapelab.scenes.mesh.reading import is_mesh_file, parts_of
 from drapelab.solver.gpu.device import is_software
 
-_FRAME = 1 / 60  # s: the shortest time between two pictures, where vsync does not set it
-_WAITING_FRAME = 0.3  # s between pictures while only the compiler is busy, so that it has the processor
+_FRAME = 1 / 60  # s: the shortest time between two drawings, where vsync does not set it
+_WAITING_FRAME = 0.3  # s between drawings while only the compiler is busy, to leave it the processor
 _CONTROLS_FRAME = 0.125  # s between two drawings of the controls, while a scene runs untouched
 _LINGER = 1.0  # s of drawing after the last event, for tooltips to appear
-_SETTLING = 2  # ImGui sizes a window or a plot from the drawing before
+_SETTLING = 2  # drawings until a layout is final: ImGui sizes things from the drawing before
 _WATCH = 0.4  # s between two looks at the scene's files
 _REPEAT_AFTER = 0.35  # s that a step key is held before it repeats
 _BUTTONS = {mouse.LEFT: 0, mouse.RIGHT: 1, mouse.MIDDLE: 2}
 
 
 class App:
-    """The `on_` methods are pyglet's event handlers."""
+    """The desktop application. The `on_` methods are pyglet's event handlers."""
 
     def __init__(
-        self, window: Any, gl: moderngl.Context, worker: Worker, scale: float, settings: Settings
+        self, window: Window, gl: moderngl.Context, worker: Worker, scale: float, settings: Settings
     ) -> None:
         self.window, self.worker, self.scale, self._settings = window, worker, scale, settings
         self.screen, self.widgets = Screen(gl, gl.screen, scale), Widgets(settings.folds)
         self._software = is_software(gl)
-        self.workspace: Workspace | None = None  # from the first snapshot on
+        self.workspace: Workspace | None = None  # made when the first frame is published
         self._pointer: Pointer | None = None
         self._drawn = self._touched = self._watched = time.monotonic()
-        self._shown: PublishedFrame | None = None  # in the panes, which may be ahead of the desk
+        self._shown: PublishedFrame | None = None  # what the panes show, which may be ahead of the workspace
         self._held: tuple[int, float] | None = None  # a repeating key, and since when
         self._panels: list[Rect] = []  # as last drawn
-        self._unsettled = 0  # drawings until the layout of a paused picture is final
+        self._unsettled = 0  # drawings left until the layout of a paused frame is final
         self._shared_context = SharedContext(window, gl)
         window.push_handlers(self)
 
@@ -74,7 +72,10 @@ class App:
             time.sleep(max(started + _FRAME - time.monotonic(), 0))
 
     def update(self, now: float) -> bool:
-        """Draw whatever is due. The controls cost more than the panes, so untouched they are drawn less."""
+        """Draws whatever is due, and returns whether it drew.
+
+        The controls cost more than the panes, so they are drawn less often while nobody touches them.
+        """
         workspace, published, waited = self.workspace, self.worker.published, now - self._drawn
         is_behind = published is not (workspace and workspace.published)
         is_busy = self.worker.work is not None or (workspace is not None and self.dialogs.is_exporting)
@@ -101,12 +102,14 @@ class App:
         return True
 
     def watch_files(self) -> None:
+        """Asks for a reload if one of the scene's files has changed on disk."""
         if time.monotonic() - self._watched > _WATCH:
             self._watched, known = time.monotonic(), self.worker.document.stamps
             if stamps_of(known) != known:
                 self.worker.send(commands.Reload())
 
     def remember(self) -> None:
+        """Copies the window's size and layout into the settings."""
         self._settings.resize(self.window.get_size(), self.scale)
         if workspace := self.workspace:
             self._settings.panels, self._settings.plots = workspace.show_panels, workspace.mode.plots
@@ -127,6 +130,7 @@ class App:
         return workspace
 
     def draw(self) -> None:
+        """Draws the panes and all the controls, which also acts on what the user did to them."""
         if self.worker.failure:
             raise self.worker.failure
         width, height = size = self.window.get_framebuffer_size()
@@ -166,7 +170,7 @@ class App:
             self.worker.send(commands.ShowMessage(False, str(error)))
 
     def _draw_panes(self, workspace: Workspace, width: int, height: int) -> Rect:
-        """And the strip under them. Returns their area."""
+        """Draws the panes, and the plots or the microscope under them. Returns the panes' area."""
         if self._held and self._drawn - self._held[1] > _REPEAT_AFTER and self.worker.settled:
             KEYS[self._held[0]](workspace)
         left, mode = min(int(px(panel.WIDTH)), width) if workspace.show_panels else 0, workspace.mode
@@ -174,7 +178,7 @@ class App:
         below = 0 if workspace.editing else min(below, height // 2)
         area, toolbar_height = (
             Rect(left, 0, width - left, height - below),
-            px(toolbar.HEIGHT) * workspace.show_panels,
+            px(toolbar.HEIGHT) if workspace.show_panels else 0.0,
         )
         workspace.panes = arrange(workspace.published, workspace.camera, area, toolbar_height)
         if self._pointer:
@@ -191,10 +195,7 @@ class App:
     def _draw_controls(self, workspace: Workspace, area: Rect, height: int) -> None:
         if workspace.stroke is not None and (workspace.cutting or workspace.editing):
             (draw_box if workspace.editing else draw_stroke)(workspace.stroke, workspace.pointer)
-        if (
-            self._gizmo.draw(*workspace.panes[min(workspace.focus, len(workspace.panes) - 1)])
-            and self._pointer
-        ):
+        if self._gizmo.draw(*workspace.pane(workspace.focus)) and self._pointer:
             self._pointer.release()  # the press was on a handle
         if workspace.show_panels:
             self._panel.draw(height)
@@ -209,7 +210,7 @@ class App:
             workspace.end_undo_step()
 
     def _point(self, x: float, y: float) -> np.ndarray:
-        """Tell ImGui where the pointer is, and return that in pixels from the top left."""
+        """Tells ImGui where the pointer is, and returns that in pixels from the top left."""
         self._touched = time.monotonic()
         height = max(self.window.get_size()[1], 1)
         at = np.array([x, height - y]) * self.window.get_framebuffer_size()[1] / height
@@ -217,7 +218,10 @@ class App:
         return at
 
     def _on_panels(self, at: np.ndarray) -> bool:
-        """By position, because ImGui's own answer is a frame old when a move and a click arrive together."""
+        """Returns whether a pixel is on a panel.
+
+        ImGui's own answer is a frame old when a move and a click arrive together.
+        """
         if imgui.is_popup_open("", imgui.PopupFlags_.any_popup):
             return True
         return any(rect.holds(at) for rect in self._panels)
@@ -272,7 +276,7 @@ class App:
         imgui.get_io().add_input_characters_utf8(characters)
 
     def on_file_drop(self, x: float, y: float, paths: list[str]) -> None:
-        """While editing, meshes join the scene. Otherwise the first file is opened."""
+        """Adds dropped meshes to the scene while it is being edited. Otherwise it opens the first file."""
         self._touched = time.monotonic()
         if self.workspace and self.workspace.editing and all(map(is_mesh_file, paths)):
             for path in dict.fromkeys(parts_of(Path(path))[0] for path in paths):
@@ -282,16 +286,18 @@ class App:
 
     def on_close(self) -> bool:
         self._touched = time.monotonic()
-        (self.dialogs.before_quitting if self.workspace else operator.call)(
-            lambda: setattr(self.window, "has_exit", True)
-        )
+        leave = partial(setattr, self.window, "has_exit", True)
+        if self.workspace:
+            self.dialogs.before_quitting(leave)
+        else:
+            leave()
         return EVENT_HANDLED
 
     def on_activate(self) -> None:
         imgui.get_io().add_focus_event(True)
 
     def on_deactivate(self) -> None:
-        """The releases will go to another window."""
+        """Ends any drag or held key, since its release will go to another window."""
         imgui.get_io().add_focus_event(False)
         self._held = None
         if self._pointer:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from imgui_bundle import imgui
 from pyglet.window import key, mouse
 
 from drapelab.app.session import commands
@@ -18,19 +19,42 @@ from drapelab.solver.methods import SOLVERS
 
 _SLACK = 9  # points by which a click may miss a body
 _ORBIT = 0.3  # degrees a point
-_ZOOM, _REACH = 0.9, 1.03  # distance of the camera, and of the hand, after a notch of the wheel
-_STEEP = 45  # degrees of pitch
+_ZOOM, _REACH = 0.9, 1.03  # factors on the camera's and the grab's distance, for a notch of the wheel
+_STEEP = 45  # degrees of pitch past which a grab moves in the screen's plane
 REPEATING = (key.PERIOD, key.COMMA)
+# The keys that ImGui's text boxes need.
+_IMGUI_KEYS = {
+    key.LEFT: imgui.Key.left_arrow,
+    key.RIGHT: imgui.Key.right_arrow,
+    key.HOME: imgui.Key.home,
+    key.END: imgui.Key.end,
+    key.DELETE: imgui.Key.delete,
+    key.BACKSPACE: imgui.Key.backspace,
+    key.ENTER: imgui.Key.enter,
+    key.NUM_ENTER: imgui.Key.keypad_enter,
+    key.ESCAPE: imgui.Key.escape,
+    **{getattr(key, letter.upper()): imgui.Key[letter] for letter in "acvxz"},
+    **dict.fromkeys((key.LCTRL, key.RCTRL), imgui.Key.mod_ctrl),
+    **dict.fromkeys((key.LSHIFT, key.RSHIFT), imgui.Key.mod_shift),
+    **dict.fromkeys((key.LCOMMAND, key.RCOMMAND), imgui.Key.mod_super),
+}
+
+
+def forward_key(symbol: int, down: bool) -> None:
+    if symbol in _IMGUI_KEYS:
+        imgui.get_io().add_key_event(_IMGUI_KEYS[symbol], down)
 
 
 @dataclass
 class _ActiveGrab:
+    """The grab that the pointer is dragging."""
+
     build: int
     handle: commands.Handle
     pane: int
     solid: bool  # whether it is a collider
     offset: np.ndarray  # pixels from the pointer to the vertex, kept so that a click alone moves nothing
-    anchor: np.ndarray  # a point of the plane that the hand moves in
+    anchor: np.ndarray  # a point of the plane that the target moves in
     sent: tuple[float, ...] = ()
 
 
@@ -43,7 +67,7 @@ def _escape(workspace: Workspace) -> None:
     workspace.set_mode(iteration=None)  # any command also stops slow work
 
 
-def _take_tool(workspace: Workspace, tool: str) -> None:
+def _use_tool(workspace: Workspace, tool: str) -> None:
     workspace.tool = tool
 
 
@@ -89,9 +113,9 @@ _EDITING_KEYS: dict[int, Callable[[Workspace], None]] = {
     },
     key.DELETE: Workspace.delete,
     key.BACKSPACE: Workspace.delete,
-    **{key._1 + index: partial(_take_tool, tool=tool) for index, tool in enumerate(TOOLS)},
+    **{key._1 + index: partial(_use_tool, tool=tool) for index, tool in enumerate(TOOLS)},
 }
-# With Ctrl or Cmd, and with Shift or without.
+# The keys that go with Ctrl or Cmd, by their symbol and whether Shift is held.
 _SHORTCUTS: dict[tuple[int, bool], Callable[[Workspace], None]] = {
     (key.O, False): lambda workspace: workspace.ask("open"),
     (key.S, False): lambda workspace: workspace.ask("save"),
@@ -105,13 +129,17 @@ _SHORTCUTS: dict[tuple[int, bool], Callable[[Workspace], None]] = {
 
 
 def action_for(workspace: Workspace, symbol: int, modifiers: int) -> Callable[[Workspace], None] | None:
+    """Returns what a key does in the current mode, or None."""
     if modifiers & (key.MOD_CTRL | key.MOD_COMMAND):
         return _SHORTCUTS.get((symbol, bool(modifiers & key.MOD_SHIFT)))
     return None if modifiers & key.MOD_ALT else (_EDITING_KEYS if workspace.editing else KEYS).get(symbol)
 
 
 class Pointer:
-    """A drag belongs to the button and the pane that began it."""
+    """Turns the mouse into grabs, cuts, selections and camera moves.
+
+    A drag belongs to the button and the pane that began it.
+    """
 
     def __init__(self, workspace: Workspace, scale: float) -> None:
         self._workspace, self._scale = workspace, scale
@@ -134,7 +162,7 @@ class Pointer:
         workspace.focus = (
             workspace.focus if workspace.focus in under else under[0]
         )  # overlaid panes are all under it
-        frame_view, viewport = workspace.panes[min(workspace.focus, len(workspace.panes) - 1)]
+        frame_view, viewport = workspace.pane(workspace.focus)
         self._at, self._button = at, button
         if button != mouse.LEFT or modifiers & key.MOD_SHIFT:
             self._drag = partial(self._pan, viewport)
@@ -146,15 +174,7 @@ class Pointer:
             self._cut_viewport, workspace.stroke, workspace.pointer = viewport, at, at
             return
         ground = bool(modifiers & key.MOD_ALT)
-        depth, row = pick(
-            frame_view.appearances,
-            frame_view.x,
-            frame_view.environment,
-            viewport,
-            at,
-            _SLACK * self._scale,
-            ground,
-        ) or (0, -1)
+        depth, row = pick(frame_view, viewport, at, _SLACK * self._scale, ground) or (0, -1)
         instance = next(
             (instance for instance in frame_view.environment.instances if instance.part.first == row), None
         )
@@ -170,22 +190,17 @@ class Pointer:
         )
         handle = selection.handle_at(frame_view, row, point)
         if pinning:
-            workspace.worker.send(commands.ForBuild(workspace.published.build, commands.TogglePin(handle)))
+            workspace.send(commands.ForBuild(workspace.published.build, commands.TogglePin(handle)))
         else:
-            self._hold = _ActiveGrab(
-                workspace.published.build,
-                handle,
-                workspace.focus,
-                solid,
-                viewport.project(point)[0] - at,
-                point,
-            )
+            offset = viewport.project(point)[0] - at
+            self._hold = _ActiveGrab(workspace.published.build, handle, workspace.focus, solid, offset, point)
             workspace.show_hint = False
 
     def _orbit(self, moved: np.ndarray) -> None:
         self._workspace.camera.orbit(moved * _ORBIT / self._scale)
 
     def _arrange(self, frame_view: FrameView, viewport: Viewport, start: np.ndarray, toggling: bool) -> None:
+        """Begins a drag while editing. A click selects or pins one vertex; a drag orbits or pins a box."""
         workspace, slack = self._workspace, _SLACK * self._scale
         pinned = {"pin": True, "unpin": False}.get(workspace.tool)
 
@@ -199,7 +214,10 @@ class Pointer:
                 selection.select(workspace, frame_view, viewport, start, slack)
 
         self._finish, workspace.pointer = finish, start
-        self._drag, workspace.stroke = (self._orbit, None) if pinned is None else (None, start)
+        if pinned is None:
+            self._drag = self._orbit
+        else:
+            workspace.stroke = start
 
     def move(self, at: np.ndarray) -> None:
         moved, self._at, self._workspace.pointer = at - self._at, at, at
@@ -207,10 +225,10 @@ class Pointer:
             self._drag(moved)
 
     def release(self, button: int | None = None) -> None:
-        """Of any button, if none is given."""
+        """Ends the drag that a button began. Without a button, it cancels any drag."""
         if button in (None, self._button):
             if self._hold:
-                self._workspace.worker.send(commands.Release())
+                self._workspace.send(commands.Release())
             if self._finish and button is not None:
                 self._finish()
             self._finish_cut(button is not None)
@@ -226,7 +244,7 @@ class Pointer:
             and (start != self._at).any()
         ):
             rays = self._cut_viewport.eye, self._cut_viewport.ray(start), self._cut_viewport.ray(self._at)
-            workspace.worker.send(commands.Cut(*(tuple(ray.tolist()) for ray in rays)))
+            workspace.send(commands.Cut(*(tuple(ray.tolist()) for ray in rays)))
         self._cut_viewport = workspace.stroke = None
 
     def scroll(self, notches: float) -> None:
@@ -242,13 +260,15 @@ class Pointer:
         )
 
     def pull(self) -> None:
-        """Move the hand to the pointer. Once a frame is enough, however often the mouse reports."""
+        """Moves the grab's target to the pointer. Once a frame is enough, however often the mouse reports."""
         if (hold := self._hold) is None:
             return
         workspace = self._workspace
-        frame_view, viewport = workspace.panes[min(hold.pane, len(workspace.panes) - 1)]
-        # An upright plane, unless seen from above: a leaning one would lift a hem into its table.
-        facing = viewport.axes[2] * (1, abs(workspace.camera.pitch) > _STEEP, 1)
+        frame_view, viewport = workspace.pane(hold.pane)
+        # The target moves in an upright plane, unless seen from above: a leaning one would
+        # drag a hem into its table.
+        is_steep = abs(workspace.camera.pitch) > _STEEP
+        facing = viewport.axes[2] * (1, 1 if is_steep else 0, 1)
         ray = viewport.ray(self._at + hold.offset)
         depth = (viewport.eye - hold.anchor) @ facing / max(-ray @ facing, 0.1)
         point = viewport.eye + ray * depth
@@ -257,4 +277,4 @@ class Pointer:
         )
         if target != hold.sent:
             hold.sent = target
-            workspace.worker.send(commands.ForBuild(hold.build, commands.Grab(hold.handle, target)))
+            workspace.send(commands.ForBuild(hold.build, commands.Grab(hold.handle, target)))

@@ -3,7 +3,7 @@
 import sys
 from contextlib import closing
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import moderngl
 import pyglet
@@ -22,7 +22,7 @@ _CONFIG = {"major_version": 3, "minor_version": 3, "forward_compatible": True, "
 _CONFIG |= {"red_size": 8, "green_size": 8, "blue_size": 8}
 
 
-def _screen_scale(screen: Any) -> float:
+def _screen_scale(screen: "pyglet.display.Screen") -> float:
     try:
         return max(screen.get_scale() or 1.0, 1.0)
     except NotImplementedError:  # without a display
@@ -33,7 +33,7 @@ def _screen_scale(screen: Any) -> float:
         return max(dpi / 96, 1.0)
 
 
-def _default_screen() -> Any:
+def _default_screen() -> "pyglet.display.Screen":
     try:
         return pyglet.display.get_display().get_default_screen()
     except ImportError as error:  # of a system library
@@ -45,7 +45,9 @@ def _default_screen() -> Any:
         ) from None
 
 
-def _create_window(size: tuple[int, int], scale: float | None) -> tuple[Any, moderngl.Context, float]:
+def _create_window(
+    size: tuple[int, int], scale: float | None
+) -> tuple["pyglet.window.Window", moderngl.Context, float]:
     pyglet.options.shadow_window = pyglet.options.debug_gl = False
     screen = _default_screen()
     scale = scale or _screen_scale(screen)
@@ -66,6 +68,10 @@ def _create_window(size: tuple[int, int], scale: float | None) -> tuple[Any, mod
 
 
 def create_app(comparison: Comparison, settings: Settings, scale: float | None = None) -> "App":
+    """Creates the window and starts its worker.
+
+    `scale` is pixels for each point, by default the display's.
+    """
     window, gl, scale = _create_window(settings.size, scale)
     worker = Worker(comparison)  # compiles while the rest of the window's code is imported
     try:
@@ -78,7 +84,7 @@ def create_app(comparison: Comparison, settings: Settings, scale: float | None =
 
 
 def open_window(comparison: Comparison) -> None:
-    """Returns when the window is closed."""
+    """Shows a comparison with the stored settings, and returns when the window is closed."""
     run, stored = comparison.run, read_settings(settings_file())
     interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL)

@@ -1,4 +1,4 @@
-"""What the pointer does while the scene is being edited: it chooses entries, and pins by the boxful."""
+"""Turns clicks into handles, selections and pins."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from drapelab.app.window.workspace import Workspace
 
 
 def handle_at(frame_view: FrameView, row: int, point: np.ndarray) -> commands.Handle:
+    """Returns the handle of a row of the state. On a rigid body, it is anchored at `point`."""
     for appearance in frame_view.appearances:
         if row in range(appearance.body.rows.start, appearance.body.rows.stop):
             vertex = row - appearance.body.first
@@ -22,13 +23,14 @@ def handle_at(frame_view: FrameView, row: int, point: np.ndarray) -> commands.Ha
 def _vertex_at(
     frame_view: FrameView, viewport: Viewport, at: np.ndarray, slack: float
 ) -> tuple[int, commands.Handle] | None:
-    hit = pick(frame_view.appearances, frame_view.x, frame_view.environment, viewport, at, slack)
+    hit = pick(frame_view, viewport, at, slack)
     return hit and (hit[1], handle_at(frame_view, hit[1], frame_view.x[hit[1]]))
 
 
 def select(
     workspace: Workspace, frame_view: FrameView, viewport: Viewport, at: np.ndarray, slack: float
 ) -> None:
+    """Selects the entry under a pixel, or nothing."""
     found = _vertex_at(frame_view, viewport, at, slack)
     workspace.selected = found[1].name if found else ""
 
@@ -41,27 +43,24 @@ def pin_one(
     slack: float,
     pinned: bool | None,
 ) -> None:
-    """None is the other way from how it is."""
+    """Pins or unpins the vertex under a pixel. If `pinned` is None, it toggles."""
     if found := _vertex_at(frame_view, viewport, at, slack):
         row, handle = found
-        workspace.worker.send(
-            commands.PinVertices(
-                {handle.name: (handle.root,)}, not frame_view.pinned[row] if pinned is None else pinned
-            )
-        )
+        pinned = not frame_view.pinned[row] if pinned is None else pinned
+        workspace.send(commands.PinVertices({handle.name: (handle.root,)}, pinned))
 
 
 def pin_box(
     workspace: Workspace, frame_view: FrameView, viewport: Viewport, corners: np.ndarray, pinned: bool
 ) -> None:
-    """Hidden vertices too. If a deformable body is chosen, only its own."""
+    """Pins or unpins the vertices in a box of the screen, hidden ones too.
+
+    If a deformable body is selected, only its vertices are affected.
+    """
     pixels, depths = viewport.project(frame_view.x)
     inside = ((pixels >= corners.min(axis=0)) & (pixels <= corners.max(axis=0))).all(axis=1) & (depths > 0)
     bodies = {appearance.body.name: appearance.body.rows for appearance in frame_view.appearances}
     bodies = {workspace.selected: bodies[workspace.selected]} if workspace.selected in bodies else bodies
-    if found := {
-        name: tuple(np.flatnonzero(inside[rows]).tolist())
-        for name, rows in bodies.items()
-        if inside[rows].any()
-    }:
-        workspace.worker.send(commands.PinVertices(found, pinned))
+    found = {name: tuple(np.flatnonzero(inside[rows]).tolist()) for name, rows in bodies.items()}
+    if any(found.values()):
+        workspace.send(commands.PinVertices({name: rows for name, rows in found.items() if rows}, pinned))

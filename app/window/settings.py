@@ -19,7 +19,7 @@ Side = Annotated[int, Field(ge=_LEAST, le=_MOST)]
 
 
 class Settings(BaseModel):
-    """Keys that this version does not know are kept."""
+    """The contents of settings.json. Keys that this version does not know are kept."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -27,15 +27,16 @@ class Settings(BaseModel):
     recent: list[str] = []
     size: tuple[Side, Side] = 1280, 760  # points
     panels: bool = True
-    fine: bool | None = None  # at first, by the renderer
+    fine: bool | None = None  # None chooses fine rendering unless the renderer is software
     plots: tuple[str, ...] = ()
-    folds: list[str] = []  # the panel's that are open
+    folds: list[str] = []  # the panel's sections that are open
 
     def resize(self, pixels: tuple[int, int], scale: float) -> None:
         width, height = (min(max(round(side / scale), _LEAST), _MOST) for side in pixels)
         self.size = width, height
 
     def remember(self, path: str) -> None:
+        """Puts a path first among the recent files."""
         if path.isprintable():
             self.recent = [path, *(each for each in self.recent if each != path)][:MOST_RECENT]
 
@@ -45,7 +46,7 @@ def settings_file() -> Path:
 
 
 def read_settings(path: Path) -> Settings | None:
-    """None if the file is there but cannot be used. It is then left as it is."""
+    """Reads the settings. Returns None if the file cannot be used, so that it is not overwritten."""
     try:
         settings = Settings.model_validate_json(path.read_text(encoding="utf-8-sig"))
         problem = "is from a newer Drapelab" if settings.format > FORMAT else ""

@@ -1,7 +1,6 @@
 """Lends the solver a context that shares the window's buffers, so that a frame need not leave the GPU."""
 
 from contextlib import ExitStack, suppress
-from typing import Any
 
 import moderngl
 import pyglet
@@ -10,14 +9,14 @@ from drapelab.solver.gpu.device import VERSION, lending
 
 
 class SharedContext(ExitStack):
-    """Without it the solver has a context of its own, and what is drawn passes through the host."""
+    """Owns the shared context. Without one, the solver has its own and frames pass through the host."""
 
-    def __init__(self, window: Any, gl: moderngl.Context) -> None:
+    def __init__(self, window: "pyglet.window.Window", gl: moderngl.Context) -> None:
         super().__init__()
         self._window, self._gl, self._has_begun = window, gl, False
 
     def begin(self) -> None:
-        """On the window's thread."""
+        """Creates the context on the first call, if the driver can. It must run on the window's thread."""
         if self._has_begun:
             return
         self._has_begun, backend = True, {"backend": "egl"} if pyglet.options.headless else {}

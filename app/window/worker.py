@@ -1,11 +1,13 @@
-"""Runs a comparison on a worker thread in real time. The window sends commands and reads finished frames."""
+"""Steps a comparison in real time on a thread of its own, so that the window never waits."""
 
 import queue
 import threading
 import time
 from collections import deque
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import TypeVar, cast
 
 from drapelab.app.editing.editor import Editor
 from drapelab.app.errors import AbandonedError, UsageError
@@ -21,56 +23,66 @@ _LONG_FRAME = 2.0  # s after which an ordinary frame shows its progress
 _SPEED_WINDOW = 45  # frames over which the real-time factor is taken
 _WARM_UP_VERTICES = 50_000  # a larger model is not worth building for methods that may never be used
 _FRESH_STARTS = commands.Load | commands.UseMethods  # after which the speed so far means nothing
-# They wait for a slow frame to finish.
+# These commands wait for a slow frame to finish. Any other abandons it.
 _WAITS_FOR_FRAME = (
-    commands.ForBuild | commands.Release | commands.StepForward | commands.EndUndoStep | commands.ShowMessage
+    commands.ForBuild | commands.Release | commands.Step | commands.EndUndoStep | commands.ShowMessage
 )
 
+Value = TypeVar("Value")
 _Command = commands.Command | commands.Editing | ExportRequest
 
 
 class _ClosingError(Exception):
-    """Unwinds a worker between two kernels."""
+    """Stops a worker thread between two kernels."""
 
 
 class Worker:
-    """Only the worker touches the comparison. Everything public here is for the window's thread."""
+    """The window's link to the comparison: it sends commands, and reads the frames that are published.
+
+    Only the worker thread touches the comparison. Everything public here is for the window's thread.
+    """
 
     def __init__(self, comparison: Comparison) -> None:
         self.published: PublishedFrame | None = None
         self.speed: float | None = None  # simulated time over wall time
-        self.work: tuple[str, float] | None = ("Starting the compiler", time.monotonic())  # and since when
+        self.work: tuple[str, float] | None = (
+            "Starting the compiler",
+            time.monotonic(),
+        )  # what it is busy with, and since when
         self.failure: BaseException | None = None
         self.job: ExportJob | None = None  # the latest export
         self._comparison, self._editor = comparison, Editor(comparison)
         self.document = self._editor.status()
         self._inbox: queue.SimpleQueue[_Command | None] = queue.SimpleQueue()
         self._sent = self._answered = 0
-        self._asked: dict[str, tuple[int, Any]] = {}
-        self._closing = self._is_routine = False  # the latter while an ordinary frame is stepped
+        self._asked: dict[str, tuple[int, object]] = {}
+        self._closing = self._is_routine = False  # routine means that an ordinary frame is being stepped
         self._urgent = 0  # the number of the latest command that will not wait
-        self._taken = 0  # and of the latest taken
+        self._taken = 0  # the number of the latest command taken from the inbox
         comparison.on_progress, comparison.on_kernel = self._report_progress, self._report
         self._warmed: tuple[int, threading.Thread | None] = (0, None)
         self._worker = threading.Thread(target=self._guard, args=(self._work,), name="drapelab-worker")
         self._worker.start()
 
-    def send(self, command: _Command, expect: dict[str, Any] | None = None) -> None:
-        """`expect` names what the command will change, so that the controls can show it at once."""
+    def send(self, command: _Command, expect: Mapping[str, object] | None = None) -> None:
+        """Queues a command.
+
+        `expect` names the values that it will change, so that controls can show them at once.
+        """
         self._sent += 1
         if not isinstance(command, _WAITS_FOR_FRAME):
             self._urgent = self._sent
         self._asked |= {name: (self._sent, value) for name, value in (expect or {}).items()}
         self._inbox.put(command)
 
-    def expected(self, name: str, actual: Any) -> Any:
-        """The value that was asked for, until a snapshot has the answer."""
+    def expected(self, name: str, actual: Value) -> Value:
+        """Returns the value that a queued command asked for, or `actual` once that has been answered."""
         serial, value = self._asked.get(name, (0, None))
-        return value if serial > self._answered else actual
+        return cast(Value, value) if serial > self._answered else actual
 
     @property
     def settled(self) -> bool:
-        """Whether the snapshot shows the effect of every command sent."""
+        """Whether the published frame shows the effect of every command sent."""
         return self.published is not None and self._answered == self._sent and self.work is None
 
     def close(self) -> None:
@@ -83,19 +95,21 @@ class Worker:
             self.job.close()
         self._comparison.close()
 
-    def _guard(self, work: Any, *arguments: object) -> None:
+    def _guard(self, work: Callable[[], None]) -> None:
+        """Runs a thread's work, and keeps any failure for the window to raise."""
         try:
             with suppress(_ClosingError):
-                work(*arguments)
+                work()
         except BaseException as error:  # raised again by the window, which would otherwise just stand still
             self.failure = error
 
     def _work(self) -> None:
+        """The worker's loop: it applies the queued commands, steps if a frame is due, and publishes."""
         comparison, due = self._comparison, time.monotonic()
         recent: deque[float] = deque(maxlen=_SPEED_WINDOW)
         self._prepare()
         while not self._closing:
-            # Commands wait for the next frame, so that a stream of them costs one picture a frame.
+            # Commands wait for the next frame, so that a stream of them is published once a frame.
             time.sleep(0 if comparison.paused else min(max(due - time.monotonic(), 0), _CATCH_UP))
             batch = self._take(block=comparison.paused)
             self._taken += len(batch)
@@ -155,7 +169,7 @@ class Worker:
     def _report_progress(self, share: float) -> None:
         if self._closing or self._urgent > self._taken:
             raise AbandonedError
-        since = self.work[1] if self.work else time.monotonic() + _LONG_FRAME * self._is_routine
+        since = self.work[1] if self.work else time.monotonic() + (_LONG_FRAME if self._is_routine else 0.0)
         self.work = f"Solving {'this frame' if self._is_routine else 'to convergence'}: {share:.0%}", since
 
     def _stop_if_closing(self, kernel: str) -> None:
@@ -163,13 +177,13 @@ class Worker:
             raise _ClosingError
 
     def _warm_up(self) -> None:
-        """Once a scene is moving, compile its grab and its other methods, so that they start at once."""
+        """Once a scene is moving, compiles its grab and its other methods, so that they start at once."""
         (build, warmer), run = self._warmed, self._comparison.run
         if build == self._comparison.build or self._comparison.paused or (warmer and warmer.is_alive()):
             return
         if run.built.model.particle_count <= _WARM_UP_VERTICES:
-            arguments = self._compile_all, run.scene, run.engine.plan.method
-            warmer = threading.Thread(target=self._guard, args=arguments, name="drapelab-warm-up")
+            work = partial(self._compile_all, run.scene, run.engine.plan.method)
+            warmer = threading.Thread(target=self._guard, args=(work,), name="drapelab-warm-up")
             warmer.start()
         self._warmed = self._comparison.build, warmer
 

@@ -1,12 +1,12 @@
-"""What the keys, the pointer and the panel all act on: the session, the camera, and what is on show."""
+"""The state of the user interface, and the actions that the keys and the panels share."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from drapelab.app.session import commands
+from drapelab.app.session.commands import RawTable, RawValue
 from drapelab.app.session.comparison import PublishedFrame
 from drapelab.app.view.camera import Camera, Viewport
 from drapelab.app.view.frame_view import FrameView
@@ -17,7 +17,7 @@ from drapelab.app.window.worker import Worker
 from drapelab.scenes.schema.scene import bundled_names, data_of, read_key
 from drapelab.solver.methods import METHODS
 
-_THROWN_FROM = 0.3  # of the way from the eye; any nearer, a ball would fill the view
+_THROWN_FROM = 0.3  # of the way from the eye to the target; any nearer, a ball would fill the view
 TOOLS = {
     "move": "Drag the arrows.",
     "rotate": "Drag the rings.",
@@ -28,24 +28,25 @@ TOOLS = {
 
 
 class Workspace:
+    """What the keys, the pointer and the panels act on: the worker, the camera, the selection and the tools.
+
+    Its properties give the value that was last asked for, even before the worker has answered.
+    """
+
     def __init__(self, worker: Worker, published: PublishedFrame, settings: Settings, fine: bool) -> None:
-        self.worker, self.published = worker, published
+        self.worker, self.send, self.published = worker, worker.send, published
         self.camera = Camera(published.environment)
         self.panes: list[tuple[FrameView, Viewport]] = []  # as last drawn
-        self.settings, self.show_panels, self.show_help, self.show_hint = (
-            settings,
-            settings.panels,
-            False,
-            True,
-        )
+        self.settings, self.show_panels = settings, settings.panels
+        self.show_help, self.show_hint = False, True
         self.fine = fine if settings.fine is None else settings.fine
-        self.editing, self.tool, self.selected = False, "move", ""  # an entry's name
-        self.screenshot_path: Path | None = None  # where the next picture is to be saved
+        self.editing, self.tool, self.selected = False, "move", ""  # `selected` is an entry's name
+        self.screenshot_path: Path | None = None  # where to save the next drawing
         self._is_changing = False  # whether a step of the undo history is open
         self._plotted: tuple[str, ...] = ("energy", "strain", "residual")
         self.cutting = False  # whether a drag cuts
         self.pointer = np.full(2, -1.0)  # pixels
-        self.stroke: np.ndarray | None = None  # where the cut being drawn began
+        self.stroke: np.ndarray | None = None  # the pixel where the cut or the box being drawn began
         self._focus, self.sought_frame = 0, -1  # a pane, and the frame last asked for
         self._compared = self.methods if len(self.methods) > 1 else tuple(METHODS)[: commands.MOST_PANES]
         self._opened, self._origin = [self.scene], ""
@@ -53,6 +54,7 @@ class Workspace:
         self.guard: Callable[[Callable[[], None]], None] = lambda action: action()  # asks about unsaved edits
 
     def update(self, published: PublishedFrame) -> None:
+        """Takes a newly published frame. A new scene resets the camera, and a new entry is selected."""
         places, earlier = data_of(published.scene).places, data_of(self.published.scene).places
         if published.opened != self.published.opened:
             self.camera, self.editing, self.selected = Camera(published.environment), False, ""
@@ -65,32 +67,40 @@ class Workspace:
                 self._opened.append(origin)
         self.published = published
 
-    def get(self, key: str) -> Any:
-        """As the chosen pane has it."""
+    def pane(self, index: int) -> tuple[FrameView, Viewport]:
+        """Returns a pane as it was last drawn, or the last one if it has been closed since."""
+        return self.panes[min(index, len(self.panes) - 1)]
+
+    def get(self, key: str) -> RawValue:
+        """Returns the value of a dotted key of the scene, as the selected pane has it."""
         frame_views = self.published.frame_views
         scene = frame_views[min(self.focus, len(frame_views) - 1)].scene
         return self.worker.expected(f"{self.focus}:{key}", read_key(scene, key))
 
-    def set(self, changes: dict[str, Any]) -> None:
-        """The device and a method's own settings go to the chosen pane, and the rest to all."""
+    def set(self, changes: RawTable) -> None:
+        """Changes keys.
+
+        The device and a method's own settings go to the selected pane, and the rest to all.
+        """
         own = "solver.device", f"solver.{self.method}."
         is_own = all(key.startswith(own) for key in changes) and len(self.methods) > 1
         panes = [self.focus] if is_own else range(len(self.methods))
         expect = {f"{pane}:{key}": value for pane in panes for key, value in changes.items()}
         self.change(commands.Set(changes, self.focus if is_own else None), expect)
 
-    def change(self, command: commands.Set | commands.Place, expect: dict[str, Any] | None = None) -> None:
+    def change(self, command: commands.Set | commands.Place, expect: RawTable | None = None) -> None:
+        """Sends a change that may be one of many in a drag, which are undone together."""
         self._is_changing = True
-        self.worker.send(command, expect)
+        self.send(command, expect)
 
     def end_undo_step(self) -> None:
-        """Once a drag is over, the next change is undone on its own."""
+        """Marks the end of a drag, so that the next change is undone separately."""
         if self._is_changing:
             self._is_changing = False
-            self.worker.send(commands.EndUndoStep())
+            self.send(commands.EndUndoStep())
 
     def undo(self, back: bool) -> None:
-        self.worker.send(commands.Undo(back))
+        self.send(commands.Undo(back))
 
     def toggle_editing(self) -> None:
         if self.editing:
@@ -98,15 +108,15 @@ class Workspace:
             return
         self.editing, self.show_panels, self.cutting = True, True, False
         self.set_mode(iteration=None)
-        self.worker.send(commands.BeginEditing(), expect={"paused": True})
+        self.send(commands.BeginEditing(), expect={"paused": True})
 
     def duplicate(self) -> None:
         if self.editing and self.selected:
-            self.worker.send(commands.Duplicate(self.selected))
+            self.send(commands.Duplicate(self.selected))
 
     def delete(self) -> None:
         if self.editing and self.selected in data_of(self.published.scene).places:
-            self.worker.send(commands.Delete(self.selected))
+            self.send(commands.Delete(self.selected))
 
     def request_screenshot(self, path: Path) -> None:
         self.screenshot_path = path
@@ -120,7 +130,8 @@ class Workspace:
         return list(dict.fromkeys([*bundled_names(), *self._opened, self.scene]))
 
     def load(self, scene: str) -> None:
-        self.guard(lambda: self.worker.send(commands.Load(scene), expect={"scene": scene}))
+        """Opens a scene, after asking about any unsaved edits."""
+        self.guard(lambda: self.send(commands.Load(scene), expect={"scene": scene}))
 
     def cycle_scene(self, step: int) -> None:
         self.load(self.scenes[(self.scenes.index(self.scene) + step) % len(self.scenes)])
@@ -133,7 +144,7 @@ class Workspace:
 
     @property
     def focus(self) -> int:
-        """The pane whose settings the panel shows."""
+        """The index of the selected pane, whose settings the panel shows."""
         return min(self._focus, len(self.methods) - 1)
 
     @focus.setter
@@ -145,33 +156,33 @@ class Workspace:
         return self.methods[self.focus]
 
     def _arrange(self, panes: Sequence[tuple[str, int]], focus: int) -> None:
-        """Each has a method, and the pane that it goes on from."""
+        """Replaces the panes. Each is given as its method and the pane that it continues from."""
         methods, sources = (tuple(part) for part in zip(*panes, strict=True))
         self._focus = focus
         if len(methods) > 1:
             self._compared = methods
         elif self.mode.equal_ms:
             self.set_mode(equal_ms=None)
-        self.worker.send(commands.UseMethods(methods, sources), expect={"methods": methods})
+        self.send(commands.UseMethods(methods, sources), expect={"methods": methods})
 
     def _others(self) -> list[tuple[str, int]]:
         return [(method, pane) for pane, method in enumerate(self.methods) if pane != self.focus]
 
     def use_only(self, method: str) -> None:
+        """Goes to a single pane with this method, keeping that method's own state if it has a pane."""
         has_own = method != self.method and method in self.methods
         self._arrange([(method, self.methods.index(method) if has_own else self.focus)], 0)
 
     def change_method(self, method: str) -> None:
-        self._arrange(
-            [*self._others()[: self.focus], (method, self.focus), *self._others()[self.focus :]], self.focus
-        )
+        """Changes the method of the selected pane."""
+        panes = self._others()
+        panes.insert(self.focus, (method, self.focus))
+        self._arrange(panes, self.focus)
 
     def add_pane(self) -> None:
-        """With a budget of its own, since a twin that shares everything shows nothing."""
-        panes, key = (
-            [(method, pane) for pane, method in enumerate(self.methods)],
-            f"solver.{self.method}.substeps",
-        )
+        """Adds a copy of the selected pane, with a budget of its own so that the two can differ."""
+        panes = [(method, pane) for pane, method in enumerate(self.methods)]
+        key = f"solver.{self.method}.substeps"
         substeps = self.get(key) or self.get("solver.substeps")
         self._arrange([*panes, (self.method, self.focus)], len(panes))
         self.set({key: substeps})
@@ -181,6 +192,7 @@ class Workspace:
             self._arrange(others, self.focus)
 
     def toggle_comparison(self) -> None:
+        """Switches between the selected pane alone and the methods that were last compared."""
         if len(self.methods) > 1:
             self.use_only(self.method)
             return
@@ -197,35 +209,34 @@ class Workspace:
 
     def toggle_pause(self) -> None:
         self.editing = False
-        self.worker.send(commands.Pause(not self.paused), expect={"paused": not self.paused})
+        self.send(commands.Pause(not self.paused), expect={"paused": not self.paused})
 
     def step(self, forward: bool) -> None:
-        """A frame, or under the microscope an iteration."""
+        """Steps one frame, or one iteration while the microscope is open."""
         if (iteration := self.mode.iteration) is not None:
             self.set_mode(iteration=min(max(iteration + (1 if forward else -1), 0), self.last_iteration))
         else:
-            self.worker.send(
-                commands.StepForward() if forward else commands.StepBack(), expect={"paused": True}
-            )
+            self.send(commands.Step(forward), expect={"paused": True})
 
     def seek(self, frame: int) -> None:
         self.sought_frame = frame
-        self.worker.send(commands.Seek(frame), expect={"paused": True})
+        self.send(commands.Seek(frame), expect={"paused": True})
 
     def rewind(self) -> None:
         self.seek(self.published.extent.first)
 
     def reset(self) -> None:
-        self.worker.send(commands.Reset())
+        self.send(commands.Reset())
 
     @property
     def mode(self) -> Mode:
         return Mode(*(self.worker.expected(*field) for field in self.published.mode._asdict().items()))
 
-    def set_mode(self, **changes: Any) -> None:
-        self.worker.send(commands.SetMode(changes), expect=changes)
+    def set_mode(self, **changes: object) -> None:
+        self.send(commands.SetMode(changes), expect=changes)
 
     def toggle(self, name: str) -> None:
+        """Flips a boolean field of the mode."""
         self.set_mode(**{name: not getattr(self.mode, name)})
 
     def show_plots(self, names: tuple[str, ...]) -> None:
@@ -236,31 +247,30 @@ class Workspace:
         self.show_plots(() if self.mode.plots else self._plotted)
 
     def measure(self, against: str) -> None:
-        self.worker.send(commands.Measure(None if against == self.published.against else against))
+        """Shows the error against an answer, or hides it if it is on show."""
+        self.send(commands.Measure(None if against == self.published.against else against))
 
     def toggle_microscope(self) -> None:
-        self.set_mode(
-            **({"iteration": 1, "view": "surface"} if self.mode.iteration is None else {"iteration": None})
-        )
+        if self.mode.iteration is None:
+            self.set_mode(iteration=1, view="surface")
+        else:
+            self.set_mode(iteration=None)
 
     @property
     def last_iteration(self) -> int:
-        return max(
-            (len(p.analysis.curve[1]) - 1 for p in self.published.frame_views if p.analysis.curve), default=1
-        )
+        curves = [each.analysis.curve for each in self.published.frame_views]
+        return max((len(curve[1]) - 1 for curve in curves if curve), default=1)
 
     def throw(self) -> None:
-        """A ball, at what the pointer is on, or else at the middle of the view."""
+        """Throws a ball at what the pointer is on, or else at the middle of the view."""
         target = self.camera.target
         for frame_view, viewport in (pane for pane in self.panes if pane[1].rect.holds(self.pointer)):
-            hit = pick(
-                frame_view.appearances, frame_view.x, frame_view.environment, viewport, self.pointer, 0.0
-            )
+            hit = pick(frame_view, viewport, self.pointer, 0.0)
             target = viewport.eye + viewport.ray(self.pointer) * (hit[0] if hit else viewport.distance)
         start = self.camera.eye + (target - self.camera.eye) * _THROWN_FROM
-        self.worker.send(commands.Throw(tuple(start.tolist()), tuple(target.tolist())))
+        self.send(commands.Throw(tuple(start.tolist()), tuple(target.tolist())))
 
     def frame_scene(self) -> None:
-        """Take in the bodies, wherever they now are, and the colliders."""
+        """Points the camera at the bodies, wherever they now are, and the colliders."""
         bodies = [frame_view.body_points() for frame_view in self.published.frame_views]
         self.camera.frame(np.concatenate([*bodies, self.published.frame_views[0].environment.outline()]))

@@ -31,22 +31,20 @@ THUMBNAIL = 288, 192
 def thumbnail(name):
     with (
         closing(Comparison(Run(load_scene(name), {}), rewinds=False)) as comparison,
-        OffscreenRenderer.offscreen((864, 576)) as renderer,
+        OffscreenRenderer((864, 576)) as renderer,
     ):
         comparison.mode = comparison.mode._replace(labels=False)
         for _ in range(FRAMES.get(name, 120)):
             comparison.step()
-        renderer.render(comparison.publish()).resize(THUMBNAIL).save(
-            HERE / "scenes" / f"{name}.jpg", quality=85
-        )
+        renderer.render(comparison).resize(THUMBNAIL).save(HERE / "scenes" / f"{name}.jpg", quality=85)
 
 
 def animation():
-    """The tablecloth falls, and one hand lifts its hem in every pane."""
+    """The tablecloth falls, and one grab lifts its hem in every pane."""
     run, images, hem = Run(load_scene("tablecloth"), {}), [], None
     with (
         closing(Comparison(run, list(METHODS), rewinds=False)) as comparison,
-        OffscreenRenderer.offscreen((1200, 440)) as renderer,
+        OffscreenRenderer((1200, 440)) as renderer,
     ):
         for frame in range(252):
             x = comparison.run.engine.state.x[comparison.run.built.model.bodies[0].rows, :3]
@@ -60,7 +58,7 @@ def animation():
                 comparison.execute(commands.Release())
             comparison.step()
             if frame % 4 == 0:
-                images.append(renderer.render(comparison.publish()))
+                images.append(renderer.render(comparison))
     path = HERE / "compare.webp"
     images[0].save(path, save_all=True, append_images=images[1:], duration=67, loop=0, quality=45)
 

@@ -1,4 +1,4 @@
-"""Commands, without a window: panes, equal time, and the reference's studies."""
+"""Commands, without a window: panes, equal time, and measurements against the reference."""
 
 import numpy as np
 import pytest
@@ -113,7 +113,7 @@ def test_an_equilibrium_outlasts_a_change_of_budget_but_not_of_material(open_com
 @pytest.mark.parametrize(
     "command", [commands.Measure("frame"), commands.Measure("rest"), commands.FindBudgets(1)]
 )
-def test_a_study_can_be_stopped_or_refused_and_changes_nothing(open_comparison, command):
+def test_an_analysis_can_be_stopped_or_refused_and_changes_nothing(open_comparison, command):
     def stop(share):
         raise AbandonedError
 

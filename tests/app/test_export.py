@@ -250,7 +250,7 @@ def test_a_missing_extra_is_named_before_any_work(export, monkeypatch, capsys):
 
 
 def read_film(path):
-    """Its pictures and its length in seconds."""
+    """Returns a film's images and its length in seconds."""
     if path.suffix == ".gif":
         frames = [
             (np.asarray(each.convert("RGB")), each.info["duration"])

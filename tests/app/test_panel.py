@@ -30,8 +30,9 @@ def test_a_compliance_slider_softens_the_cloth_without_a_reset(open_app, method)
     assert user.frame_views[0].frame == 30
 
     user.step(120)
-    # A sheet hung by one edge extends by σ g L² / 2Y at small strain, and StVK stiffens beyond.
-    assert 0.5 < (hem - user.frame_views[0].x[CORNER, 1]) / (0.15 * 9.81 / 2 / stretch) < 1
+    # A sheet hung by one edge extends by σ g L² / 2Y at small strain, and StVK at this load by 0.7 of that.
+    extension = hem - user.frame_views[0].x[CORNER, 1]
+    assert extension / (0.15 * 9.81 / 2 / stretch) == pytest.approx(0.7, abs=0.05)
     lowest = [np.flatnonzero(red(in_pane(user, image)).any(axis=1))[-1] for image in (before, user.image())]
     assert lowest[1] - lowest[0] > 40
 

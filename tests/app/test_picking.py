@@ -22,18 +22,16 @@ def view(**keys):
     pane = Pane(Run(Scene(**{"camera": {"yaw": 0, "pitch": 0}} | keys), {}))
     environment = pane.environment()
     return (
-        pane.frame_view(Mode(), environment, [pane.method], 0, AnalysisResult()),
+        pane.frame_view(Mode(), environment, ("XPBD", "#ffffff"), AnalysisResult(), False),
         environment,
         Camera(environment).through(Rect(50, 20, 600, 400), (40, 10)),
     )
 
 
 def click(point, offset=(0, 0), **keys):
-    frame_view, environment, viewport = view(**keys)
+    frame_view, _, viewport = view(**keys)
     hit = pick(
-        frame_view.appearances,
-        frame_view.x,
-        environment,
+        frame_view,
         viewport,
         viewport.project(np.array(point))[0] + offset,
         slack=8,

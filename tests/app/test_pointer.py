@@ -23,7 +23,7 @@ def test_dragging_a_particle_pulls_it_to_the_pointer(open_app, method):
     user.step(60)
     assert user.frame_views[0].grab[0] == CORNER
     assert_allclose(user.pixel_of(CORNER), end, atol=4)
-    assert 0.05 < user.frame_views[0].grab_force < 5  # the sheet weighs 1.5 N
+    assert 0.45 < user.frame_views[0].grab_force < 0.9  # it lifts about half of the sheet's 1.5 N
     assert red_around(user.image(), end)
 
     user.let_go(end)
@@ -40,7 +40,7 @@ def test_a_click_grabs_what_is_under_it_at_double_scale(open_app):
     assert user.frame_views[0].grab[0] == 80
 
 
-def test_the_wheel_moves_the_hand_in_depth_and_otherwise_zooms(user):
+def test_the_wheel_moves_the_grab_in_depth_and_otherwise_zooms(user):
     at, distance = user.pixel_of(CORNER), user.workspace.camera.distance
     user.hold(at)
     user.mouse("scroll", at, 0, 3)
@@ -51,7 +51,7 @@ def test_the_wheel_moves_the_hand_in_depth_and_otherwise_zooms(user):
     assert user.workspace.camera.distance < 0.8 * distance
 
 
-def test_the_hand_stays_above_the_floor(user):
+def test_the_grab_stays_above_the_floor(user):
     user.hold(user.pixel_of(CORNER))
     user.move((user.pixel_of(CORNER)[0], 850))
     assert 0 <= user.frame_views[0].grab[1][1] < 0.02

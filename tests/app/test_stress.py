@@ -30,7 +30,7 @@ def shut(user):
 def test_a_random_user_breaks_nothing(open_window, tmp_path, monkeypatch):
     random_user.write_files(tmp_path)
     monkeypatch.chdir(tmp_path)
-    user = open_window(load_scene("drift"), size=random_user.SIZES[-1], always_paints=True)
+    user = open_window(load_scene("drift"), size=random_user.SIZES[-1], realistic=True)
     player = random_user.RandomUser(user, 1, tmp_path, ["drift", "chain", "basketball"])
     player.play(600)
     assert len(player.used) > 25
@@ -83,18 +83,22 @@ def test_a_frame_that_would_take_minutes_gives_way_to_a_key(open_window, monkeyp
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_scene_changes_leave_nothing_behind(open_window, gpu):
-    user = open_window(load_scene("drift"), ["xpbd", "vbd"], size=(640, 480))
+    user = open_window(load_scene("drift"), ["xpbd", "vbd"], size=(400, 300))
     user.app.worker.send(commands.Set({"solver.device": "gpu"}))
     scenes = ["basketball", "chain", "drift"]
     first, second = soak.change_scenes(user, scenes, 6), soak.change_scenes(user, scenes, 12)
     assert (second.threads, second.files) == (first.threads, first.files)
-    assert second.gl_objects < first.gl_objects + 12  # under one for each change
+    assert second.gl_objects <= first.gl_objects
     assert second.megabytes < first.megabytes + 30
 
 
 def test_two_instances_fill_one_empty_cache_and_a_third_uses_it(tmp_path):
+    (scene := tmp_path / "link.toml").write_text(
+        "[[rope]]\npoints = [[0, 0, 0], [1, 0, 0]]\npins = [{ vertices = [0] }]"
+    )
+
     def start():
-        command = [sys.executable, "-m", "drapelab", "run", "squashed", "--frames", "3", "--json"]
+        command = [sys.executable, "-m", "drapelab", "run", scene, "--frames", "3", "--json"]
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
         return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE)
 
@@ -106,5 +110,5 @@ def test_two_instances_fill_one_empty_cache_and_a_third_uses_it(tmp_path):
 
     together = [result_of(process) for process in [start(), start()]]
     written = cached()
-    assert together == [result_of(start())] * 2
+    assert together == [result_of(start())] * 2 != [0, 0]
     assert cached() == written != {}

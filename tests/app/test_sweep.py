@@ -4,12 +4,13 @@ import csv
 import multiprocessing
 import threading
 import time
+from contextlib import nullcontext
 
 import pytest
-from distributed import LocalCluster
 
 from drapelab import Simulation, load_scene
 from drapelab.app.cli import main
+from drapelab.app.cli.sweep import measure
 
 SCENE = """
 title = "=HYPERLINK(1)"
@@ -35,6 +36,12 @@ def out(tmp_path):
     return tmp_path / "out.csv"
 
 
+@pytest.fixture
+def in_process(monkeypatch):
+    """Saves starting a process, for a test that is not about the workers."""
+    monkeypatch.setattr("drapelab.app.cli.sweep._local", lambda _: nullcontext((measure, 1)))
+
+
 def rows(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
@@ -53,11 +60,12 @@ def test_each_combination_is_a_row_and_text_stays_text(sweep, out):
     assert {(row["title"], row["status"]) for row in rows(out)} == {("'=HYPERLINK(1)", "ok")}
 
 
-def test_a_diverged_or_refused_run_is_a_row(sweep, out):
+def test_a_diverged_or_refused_run_is_a_row(sweep, out, in_process):
     limp = "--set", "sheet.material.stretch=1e-6", "--substeps", "1"
     assert sweep(*limp, "--vary", "world.gravity=[0,0,0],[0,-2e4,0],[0,1]") == 0
     found = {row["world.gravity"]: row for row in rows(out)}
     assert [row["status"] for row in found.values()] == ["ok", "diverged", "failed"]
+    assert "Raise the substeps" in found["[0, -20000.0, 0]"]["message"]
     assert "too few values" in found["[0, 1]"]["message"]
 
 
@@ -72,7 +80,9 @@ def test_a_worker_that_dies_fails_one_run(sweep, out):
     assert [row["status"] for row in rows(out)] == ["failed", "ok"]
 
 
-def test_it_resumes_after_a_row_was_cut_short_and_a_spreadsheet_saved_the_file(sweep, out, capsys):
+def test_it_resumes_after_a_row_was_cut_short_and_a_spreadsheet_saved_the_file(
+    sweep, out, capsys, in_process
+):
     sweep("--vary", "world.drag=1,2,3")
     first = rows(out)
     out.write_bytes(b"\xef\xbb\xbf" + out.read_bytes().replace(b"\r\n", b"\n")[:-40])
@@ -102,6 +112,8 @@ def test_a_refusal_leaves_the_file_alone(sweep, out, capsys, content, words, mes
 
 
 def test_a_dask_cluster_gives_the_same_rows(sweep, out):
+    from distributed import LocalCluster  # slow to import
+
     with LocalCluster(
         n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
     ) as cluster:

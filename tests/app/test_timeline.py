@@ -1,6 +1,7 @@
 """Rewinding, replaying, and recordings."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,7 @@ def positions(comparison):
 
 
 def play(comparison, script, frames):
-    """The positions at each frame."""
+    """Steps, with the script's commands at their frames, and returns the positions at each frame."""
     seen = []
     for _ in range(frames):
         for command in script.get(comparison.frame, ()):
@@ -67,10 +68,11 @@ def assert_same(frames, others):
         assert_array_equal(frame, other)
 
 
-@pytest.fixture
-def played(open_comparison):
-    comparison = open_comparison(SCENE, list(METHODS))
-    return comparison, play(comparison, SCRIPT, FRAMES)
+@pytest.fixture(scope="module")
+def played():
+    """The script, played once. A test may rewind it, if it plays on to the end again."""
+    with closing(Comparison(Run(SCENE, {}), list(METHODS))) as comparison:
+        yield comparison, play(comparison, SCRIPT, FRAMES)
 
 
 @pytest.mark.parametrize("start", [0, 3, 15, 30])
@@ -107,7 +109,7 @@ def test_the_same_gestures_replay_under_another_method_and_material(open_compari
     assert_same(play(comparison, {}, 12), play(fresh, PULL, 12))
 
 
-def test_a_new_gesture_takes_over_and_the_replayed_hand_lets_go(open_comparison):
+def test_a_new_gesture_takes_over_and_the_replayed_grab_lets_go(open_comparison):
     comparison = open_comparison(SCENE)
     play(comparison, PULL | {10: [commands.Add("ball")]}, 12)
     comparison.execute(commands.Seek(5))
@@ -123,7 +125,7 @@ def test_rewind_keeps_within_its_memory_and_can_always_go_to_the_start(open_comp
     monkeypatch.setattr(timeline, "REWIND_BYTES", 5 * comparison.run.moment().nbytes)
     first = play(comparison, {}, 10)
     for _ in range(9):
-        comparison.apply(commands.StepBack())
+        comparison.apply(commands.Step(forward=False))
     assert (comparison.frame, comparison.notice) == (7, "No earlier frame is kept.")
     comparison.execute(commands.Seek(0))
     assert_same(play(comparison, {}, 10), first)

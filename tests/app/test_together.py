@@ -91,7 +91,7 @@ def _switch(user, what):
 
 @pytest.mark.parametrize("what", ["method", "panes", "device", "scene"])
 @pytest.mark.parametrize("is_compiling", [False, True], ids=["mid-grab", "mid-compile"])
-def test_a_switch_in_mid_grab_keeps_the_hand_or_drops_it_cleanly(
+def test_a_switch_in_mid_drag_keeps_the_grab_or_drops_it_cleanly(
     open_window, gpu, monkeypatch, what, is_compiling
 ):
     user = open_window(

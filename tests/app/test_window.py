@@ -36,13 +36,13 @@ def test_contacts_are_counted_timed_and_drawn(open_app):
 
 def test_switching_method_keeps_the_motion(open_app):
     scene = hanging(world={"gravity": [0, -9.81, 4]})
-    user, twin = open_app(scene), Simulation(scene)
+    user, alone = open_app(scene), Simulation(scene)
     for number, (name, method) in enumerate(METHODS.items(), 1):
         user.press(f"_{number}")
         user.step(5)
-        twin.solver = name
-        twin.step(5)
-        assert_array_equal(user.frame_views[0].body_points(), twin.body("sheet").positions)
+        alone.solver = name
+        alone.step(5)
+        assert_array_equal(user.frame_views[0].body_points(), alone.body("sheet").positions)
         assert shows(in_pane(user, user.image()), method.colour)
 
 
@@ -63,7 +63,7 @@ def test_the_window_draws_and_says_what_is_compiling(user, monkeypatch):
     assert user.frame_views[0].method == "vbd"
 
 
-def test_comparing_puts_every_method_under_one_hand(user):
+def test_comparing_puts_every_method_under_one_grab(user):
     user.step(3)
     user.press("C")
     assert [frame_view.method for frame_view in user.frame_views] == list(METHODS)
@@ -127,7 +127,7 @@ def test_a_diverging_run_pauses_on_its_last_good_frame_and_can_go_on(user):
 
 @pytest.mark.parametrize("scene", ["drift", "jelly", "chain"])
 def test_every_view_draws_differently_under_every_method(open_app, scene):
-    user = open_app(load_scene(scene), list(METHODS))
+    user = open_app(load_scene(scene), list(METHODS), size=(900, 560))
     user.step(5)
     seen = []
     for view in VIEWS:

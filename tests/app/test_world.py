@@ -75,7 +75,7 @@ def test_b_throws_balls_at_the_pointer_until_a_reset(open_app, monkeypatch):
     assert names(user) == [["sheet"]]
 
 
-def test_the_blade_cuts_only_along_its_stroke_and_a_step_back_mends_it(open_app):
+def test_a_cut_goes_only_along_its_stroke_and_a_step_back_mends_it(open_app):
     user = open_app(list(METHODS), cloth=[SHEET])
     user.step(2)
     user.press("K")
@@ -97,12 +97,11 @@ def test_the_panel_adds_each_kind_of_body_and_removes_one_that_is_held(open_app)
     for kind in spawning.BODY_KINDS:
         user.click("add")
         user.click(f"add/{kind}")
-        user.step(8)
+        user.step(2)
     assert set(names(user)[0]) == {"sheet", *spawning.BODY_KINDS}
-    user.app.worker.send(
-        commands.Grab(commands.Handle(user.workspace.published.build, "sheet", 99, 99), (0, 1, 1))
-    )
+    user.app.worker.send(commands.Grab(commands.Handle("sheet", 99, 99), (0, 1, 1)))
     user.step(2)
+    assert user.frame_views[0].grab[0] == 99
     user.click("remove")
     user.step(2)
     assert set(names(user)[0]) == set(spawning.BODY_KINDS)

@@ -42,7 +42,7 @@ def plot(found, path):
     from drapelab.solver.methods import METHODS
 
     figure, (axes,) = charts.chart((8, 4.4), [("Time for a frame, ms", "Error of the settled tip's drop, %")])
-    peers = iter(("#e6a0a0", "#c9b8f0", charts.INK))
+    peers = iter(("#e6a0a0", "#c9b8f0", charts.TEXT))
     for who, points in found.items():
         times, errors = np.transpose(list(points.values())) * [[1], [100]]
         look = (
@@ -55,7 +55,7 @@ def plot(found, path):
             axes.annotate(str(substeps), at, (5, 4), textcoords="offset points", color=look["c"], size=8)
     axes.axhline(100 * TOLERANCE, color=charts.FAINT, linestyle=":")
     axes.yaxis.set_major_formatter("{x:g}")
-    axes.legend(frameon=False, labelcolor=charts.INK, title="Numbers are substeps").get_title().set_color(
+    axes.legend(frameon=False, labelcolor=charts.TEXT, title="Numbers are substeps").get_title().set_color(
         charts.FAINT
     )
     figure.savefig(path, dpi=110, metadata={"Software": None})

@@ -1,35 +1,78 @@
-"""The part of the panel that belongs to one body: which it is, its material and its resolution."""
+"""The part of the panel that belongs to one body: its mesh file, its material and its resolution."""
 
 import numpy as np
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
+from drapelab.app.render.text import text
 from drapelab.app.render.theme import px
 from drapelab.app.session import commands
 from drapelab.app.session.spawning import BODY_KINDS
-from drapelab.app.view.numbers import plain
+from drapelab.app.view import colours
+from drapelab.app.view.numbers import plain, with_prefix
 from drapelab.app.window.gui import widgets
 from drapelab.app.window.gui.fields import Fields, is_stiffness
-from drapelab.app.window.gui.mesh_panel import MeshPanel
 from drapelab.app.window.gui.scale import Scale
+from drapelab.scenes.mesh.library import FromFile
 from drapelab.scenes.schema.bodies import Cloth, Deformable, Rope, Slender, Soft
 from drapelab.scenes.schema.presets import PRESETS
 from drapelab.scenes.schema.scene import data_of
 from drapelab.scenes.schema.sections import SceneData
 
-_FIRST = ("poisson", "damping", "friction")  # after the compliances; the rest are folded away
+_FIRST = ("poisson", "damping", "friction")  # shown after the compliances; the rest are folded away
 _RESOLUTIONS = {"cloth": (4, 200), "soft": (2, 48), "rope": (2, 400)}  # along the longest side
 _FIRST_TEAR = 0.3
 _GRAVITY = Scale(-15, 15)
+_USES = {"cloth": "cloth", "soft": "a soft body", "collider": "a collider"}
+_LEAST, _MOST = 0.05, 10  # m: the slider's ends
+
+
+class MeshPanel:
+    """Draws an imported mesh's scale, its up axis and what it is used as."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields, self._widgets, self._workspace = fields, fields.widgets, fields.workspace
+        self._factor: float | None = None  # while its slider is held
+
+    def draw(self, name: str) -> None:
+        data = data_of(self._workspace.published.scene)
+        if (entry := data.imported.get(name)) is None:
+            return
+        section, help = data.places[name][0], "A soft body needs tets, or a closed surface."
+        chosen = self._widgets.menu(
+            "use as", "Use as", help, _USES[section], list(_USES), lambda use: (_USES[use], "")
+        )
+        if chosen and chosen != section:
+            self._workspace.send(commands.ChangeSection(name, chosen))
+        self._scale(name, entry)
+        self._fields.edit(f"{name}.up", FromFile.model_fields["up"])
+        if entry.file.notes:
+            text(f"Repairs: {', '.join(entry.file.notes)}.", colours.FAINT, wrap=0)
+
+    def _scale(self, name: str, entry: FromFile) -> None:
+        """Draws the scale. A change rebuilds the scene, so it is sent only when the slider is let go."""
+        scale = np.array(self._workspace.get(f"{name}.scale")) * np.ones(3)
+        longest = float(np.ptp(entry.file.points, axis=0).max())
+        factor = self._factor or float(scale.max())
+        travel = Scale(_LEAST / longest, _MOST / longest, log=True)
+        help = "Metres in one of the file's units, and so its longest side. It starts the scene again."
+        shown = f"× {plain(factor)}", with_prefix(factor * longest, "m")
+        moved = self._widgets.slider("mesh scale", "Scale", help, travel, factor, *shown)
+        self._factor = moved if moved and 0 < moved < np.inf else self._factor
+        if self._factor and not imgui.is_item_active():
+            wanted, self._factor = (scale / scale.max() * self._factor).tolist(), None
+            self._workspace.set({f"{name}.scale": wanted[0] if len(set(wanted)) == 1 else wanted})
 
 
 def _counts(body: Deformable) -> tuple[int, ...]:
+    """Returns the counts that make a body's resolution."""
     if isinstance(body, Cloth | Soft):
         return body.grid
     return (body.vertex_count - 1,)
 
 
 def _why_fixed(name: str, data: SceneData) -> str:
+    """Returns why a body's resolution cannot be changed, or "" if it can."""
     body = data.bodies[name]
     if body.count_key in ("mesh", "vertices") or getattr(body, "shape", None) in ("tet", "octahedron"):
         return "This body's mesh is not generated from a resolution."
@@ -44,9 +87,11 @@ def _why_fixed(name: str, data: SceneData) -> str:
 
 
 class BodyPanel:
+    """Chooses a body, adds and removes bodies, and edits the chosen one's keys."""
+
     def __init__(self, fields: Fields) -> None:
         self._fields, self._widgets, self._workspace = fields, fields.widgets, fields.workspace
-        self._chosen, self._mesh = "", MeshPanel(fields)
+        self._chosen, self.mesh = "", MeshPanel(fields)
         self._resolution: int | None = None  # while its slider is held
 
     def draw(self) -> None:
@@ -58,17 +103,17 @@ class BodyPanel:
         self.settings(name)
 
     def settings(self, name: str) -> None:
+        """Draws the controls of one body."""
         data = data_of(self._workspace.published.scene)
-        self._mesh.draw(name)
+        self.mesh.draw(name)
         if isinstance(body := (data.bodies | data.rigids)[name], Deformable):
             self._material(name, body)
             return
-        for key in ("mass", "friction", "restitution"):
-            self._fields.edit(f"{name}.{key}", type(body).model_fields[key])
+        self._fields.edit_all(name, type(body), "mass", "friction", "restitution")
         self._own_gravity(name)
 
     def _choice(self, name: str, names: list[str]) -> None:
-        send, side = self._workspace.worker.send, px(28)
+        send, side = self._workspace.send, px(28)
         room = imgui.get_content_region_avail().x - 2 * (side + imgui.get_style().item_spacing.x)
         help = "The body that the controls below belong to."
         self._chosen = self._widgets.menu("body", "", help, name, names, width=room) or self._chosen
@@ -99,8 +144,7 @@ class BodyPanel:
             *(key for key in _FIRST if key in infos),
         ]
         widgets.caption("compliance", "stiffness")
-        for key in first:
-            self._fields.edit(f"{name}.material.{key}", infos[key])
+        self._fields.edit_all(f"{name}.material", type(material), *first)
         if getattr(body, "inflate", None):
             self._fields.edit(f"{name}.inflate", own["inflate"])
         self._resolution_slider(name, body)
@@ -149,7 +193,7 @@ class BodyPanel:
             self._workspace.set({f"{name}.material.preset": chosen})
 
     def _resolution_slider(self, name: str, body: Deformable) -> None:
-        """Building takes time and starts the scene again, so it waits until the slider is let go."""
+        """Draws the resolution. A change rebuilds the scene, so it is sent only when the slider is let go."""
         first = data_of(self._workspace.published.written).bodies.get(name, body)
         written = np.array(_counts(first if type(first) is type(body) else body))
 
@@ -158,9 +202,8 @@ class BodyPanel:
             return np.maximum(np.rint(written * float(longest) / written.max()), least).astype(int).tolist()
 
         reason, held = _why_fixed(name, data_of(self._workspace.published.scene)), self._resolution
-        shown = " × ".join(
-            map(str, (counts(held) if held else _counts(body))[: 1 if getattr(body, "mesh", None) else 3])
-        )
+        sides = counts(held) if held else _counts(body)
+        shown = " × ".join(map(str, sides[:1] if getattr(body, "mesh", None) else sides))
         help = (
             reason or "A finer mesh costs time, and needs more substeps. Changing it starts the scene again."
         )

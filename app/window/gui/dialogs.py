@@ -10,11 +10,11 @@ from drapelab.app.errors import MissingPrerequisiteError
 from drapelab.app.export.film import find_ffmpeg
 from drapelab.app.export.formats import FILMS, FORMATS, overwritten
 from drapelab.app.export.job import ExportJob, ExportRequest
-from drapelab.app.render import theme
 from drapelab.app.render.overlays import window_rect
 from drapelab.app.render.text import floating, strong, text
 from drapelab.app.render.theme import px
 from drapelab.app.session import commands, recording
+from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect
 from drapelab.app.view.numbers import plain
 from drapelab.app.window.gui.file_dialog import FileDialog, Request
@@ -29,10 +29,12 @@ _OFFERED = [suffix for suffix, each in FORMATS.items() if each.title]
 
 
 class Dialogs:
+    """Opens and draws the dialogs, and shows the progress of an export."""
+
     def __init__(self, widgets: Widgets, workspace: Workspace) -> None:
         self._widgets, self._workspace, self._files = widgets, workspace, FileDialog(widgets)
         workspace.ask, workspace.guard = self.open, self.guard
-        self._pending: Callable[[], None] | None = None  # what would lose edits, while the user is asked
+        self._pending: Callable[[], None] | None = None  # the action that waits for "Save your edits?"
         self._after_saving: Callable[[], None] | None = None
         self._format, self._seconds = _OFFERED[0], _LEAST_SECONDS
         self._labels = True
@@ -48,7 +50,7 @@ class Dialogs:
         return self._workspace.worker.job is not self._reported
 
     def guard(self, action: Callable[[], None]) -> None:
-        """Do it, once any unsaved edits are saved or given up."""
+        """Runs an action, once any unsaved edits have been saved or given up."""
         if self._workspace.worker.document.is_unsaved:
             self._files.close()
             self._pending = action
@@ -56,17 +58,19 @@ class Dialogs:
             action()
 
     def before_quitting(self, action: Callable[[], None]) -> None:
+        """Does as `guard`, but first warns once about an export that is under way."""
         if (job := self._workspace.worker.job) and not job.outcome and job is not self._warned_of:
             self._warned_of = job
-            self._workspace.worker.send(
+            self._workspace.send(
                 commands.ShowMessage(False, "An export is under way. Close the window again to cancel it.")
             )
         else:
             self.guard(action)
 
     def open(self, name: str) -> None:
+        """Opens a dialog by its name. "save" needs none if the scene has a file."""
         workspace, status = self._workspace, self._workspace.worker.document
-        send, stem = workspace.worker.send, Path(status.origin).stem
+        send, stem = workspace.send, Path(status.origin).stem
         if name == "save" and status.path:
             send(commands.Save(status.path))
             return
@@ -110,6 +114,7 @@ class Dialogs:
         )
 
     def _export_options(self) -> str:
+        """Draws the export's own controls, and returns the chosen suffix."""
         widgets = self._widgets
 
         def describe(suffix: str) -> tuple[str, str]:
@@ -125,13 +130,13 @@ class Dialogs:
         )
         self._seconds = wanted if wanted is not None and 0 <= wanted <= _MOST_SECONDS else self._seconds
         if self._format in FILMS:
-            help = "The method, its figures and the bodies' names, written on the film."
+            help = "The method, its numbers and the bodies' names, written on the film."
             self._labels ^= widgets.checkbox("labels", "Labels", help, self._labels)
         if self._format == ".mp4":
             try:
                 find_ffmpeg()
             except MissingPrerequisiteError as error:
-                text(str(error), theme.WARNING, wrap=0)
+                text(str(error), colours.WARNING, wrap=0)
         return self._format
 
     def _export(self, path: Path) -> None:
@@ -140,21 +145,19 @@ class Dialogs:
         first, last = workspace.panes[0][1].rect, workspace.panes[-1][1].rect
         size = max(last.x + last.width - first.x, 64), max(last.y + last.height - first.y, 64)
         mode, camera = workspace.mode._replace(labels=self._labels), copy.deepcopy(workspace.camera)
-        workspace.worker.send(ExportRequest(path, frames, workspace.focus, mode, camera, size))
+        workspace.send(ExportRequest(path, frames, workspace.focus, mode, camera, size))
 
     def _question(self, action: Callable[[], None]) -> None:
         with modal("unsaved", px(420)) as close:
             strong("Save your edits?", size=20)
             text(
                 f"{self._workspace.published.scene.title} has changes that are not in a file.",
-                theme.FAINT,
+                colours.FAINT,
                 wrap=0,
             )
             answer = "cancel" if imgui.is_key_pressed(imgui.Key.escape) else None
             for name in ("save", "discard", "cancel"):
-                if self._widgets.button(
-                    f"unsaved/{name}", name.capitalize(), "", px(90), theme.ACCENT if name == "save" else None
-                ):
+                if self._widgets.button(f"unsaved/{name}", name.capitalize(), "", px(90), on=name == "save"):
                     answer = name
                 imgui.same_line()
             if answer:
@@ -178,7 +181,7 @@ class Dialogs:
             return window_rect()
 
     def draw(self, area: Rect) -> list[Rect]:
-        """Returns the places that take clicks, besides any that is modal."""
+        """Draws what is open. Returns the rectangles that take clicks, besides any modal dialog."""
         worker = self._workspace.worker
         if self._pending:
             self._question(self._pending)

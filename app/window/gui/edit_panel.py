@@ -1,19 +1,16 @@
-"""The panel while the scene is being edited: the tools, the outliner, and the chosen entry's place."""
-
-from typing import Any
+"""The panel while the scene is being edited."""
 
 import numpy as np
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
-from drapelab.app.render import theme
 from drapelab.app.render.text import text
 from drapelab.app.render.theme import px
 from drapelab.app.session import commands
 from drapelab.app.session.spawning import BODY_KINDS, COLLIDER_KINDS
+from drapelab.app.view import colours
 from drapelab.app.window.gui.body_panel import BodyPanel
 from drapelab.app.window.gui.fields import Fields
-from drapelab.app.window.gui.mesh_panel import MeshPanel
 from drapelab.app.window.gui.widgets import disabled, heading, share_of_row
 from drapelab.app.window.workspace import TOOLS
 from drapelab.scenes.schema.scene import data_of
@@ -30,15 +27,15 @@ _ICONS = {
 _MOST_ROWS = 8
 
 _PLACE = {"position": "Metres along x, y and z.", "rotation": "Degrees about x, then y, then z."}
-_SIZES = dict.fromkeys(
-    ("size", "radius", "tube_radius", "height"), "Metres."
-)  # of a collider or a rigid body
+_SIZES = dict.fromkeys(("size", "radius", "tube_radius", "height"), "Metres.")  # of colliders and rigids
 
 
 class EditPanel:
+    """Draws the tools, the list of entries, and the selected entry's placement and settings."""
+
     def __init__(self, fields: Fields, bodies: BodyPanel) -> None:
         self._fields, self._widgets, self._workspace = fields, fields.widgets, fields.workspace
-        self._bodies, self._mesh = bodies, MeshPanel(fields)
+        self._bodies = bodies
         self._draft: tuple[str, list[float]] | None = None  # a key that is being dragged or typed
 
     def draw(self) -> None:
@@ -46,21 +43,20 @@ class EditPanel:
         self._outliner()
         data, name = data_of(self._workspace.published.scene), self._workspace.selected
         if name not in data.places:
-            text("Click a body or a collider to move, turn or scale it.", theme.FAINT, wrap=0)
+            text("Click a body or a collider to move, turn or scale it.", colours.FAINT, wrap=0)
             return
         section, index = data.places[name]
         entry = getattr(data, section)[index]
         heading(name)
         if section == "joint" or getattr(entry, "shape", "") == "span":
-            text("It goes where its ends go.", theme.FAINT)
+            text("It goes where its ends go.", colours.FAINT)
             return
         for key, help in (_PLACE | ({} if name in data.bodies else _SIZES)).items():
             if hasattr(entry, key):
                 self._vector(name, key, help, np.ravel(getattr(entry, key)).tolist())
         if section == "collider":
-            self._mesh.draw(name)
-            for key in ("friction", "restitution"):
-                self._fields.edit(f"{name}.{key}", type(entry).model_fields[key])
+            self._bodies.mesh.draw(name)
+            self._fields.edit_all(name, type(entry), "friction", "restitution")
             return
         if name in data.bodies:
             self._pins(name)
@@ -70,10 +66,8 @@ class EditPanel:
         workspace, width = self._workspace, share_of_row(len(TOOLS), -imgui.get_style().item_spacing.x)
         heading("Tools")
         for number, (tool, help) in enumerate(TOOLS.items(), 1):
-            highlight = theme.ACCENT if workspace.tool == tool else None
-            if self._widgets.button(
-                f"tool/{tool}", tool.capitalize(), f"{help} Key {number}.", width, highlight
-            ):
+            on = workspace.tool == tool
+            if self._widgets.button(f"tool/{tool}", tool.capitalize(), f"{help} Key {number}.", width, on):
                 workspace.tool = tool
             imgui.same_line()
         imgui.new_line()
@@ -100,59 +94,39 @@ class EditPanel:
             width,
             [*BODY_KINDS, *COLLIDER_KINDS, _FROM_FILE],
         )
-        if kind:
-            workspace.ask("import") if kind == _FROM_FILE else workspace.worker.send(commands.Create(kind))
-        buttons: list[tuple[str, str, str, bool, Any]] = [
-            (
-                "duplicate",
-                icons.ICON_FA_CLONE,
-                "Duplicate the chosen one (Ctrl+D).",
-                workspace.selected in places,
-                workspace.duplicate,
-            ),
-            (
-                "delete",
-                icons.ICON_FA_TRASH_CAN,
-                "Delete it, with its joints (Delete).",
-                workspace.selected in places,
-                workspace.delete,
-            ),
-            (
-                "undo",
-                icons.ICON_FA_ROTATE_LEFT,
-                "Undo (Ctrl+Z).",
-                status.can_undo,
-                lambda: workspace.undo(back=True),
-            ),
-            (
-                "redo",
-                icons.ICON_FA_ROTATE_RIGHT,
-                "Redo (Ctrl+Y).",
-                status.can_redo,
-                lambda: workspace.undo(back=False),
-            ),
-        ]
-        for name, icon, help, can, action in buttons:
+        if kind == _FROM_FILE:
+            workspace.ask("import")
+        elif kind:
+            workspace.send(commands.Create(kind))
+
+        def pressed(name: str, icon: str, help: str, enabled: bool) -> bool:
             imgui.same_line()
-            with disabled(not can):
-                if widgets.button(name, icon, help, width):
-                    action()
+            with disabled(not enabled):
+                return widgets.button(name, icon, help, width)
+
+        has_selection = workspace.selected in places
+        if pressed("duplicate", icons.ICON_FA_CLONE, "Duplicate the selected one (Ctrl+D).", has_selection):
+            workspace.duplicate()
+        if pressed("delete", icons.ICON_FA_TRASH_CAN, "Delete it, with its joints (Delete).", has_selection):
+            workspace.delete()
+        if pressed("undo", icons.ICON_FA_ROTATE_LEFT, "Undo (Ctrl+Z).", status.can_undo):
+            workspace.undo(back=True)
+        if pressed("redo", icons.ICON_FA_ROTATE_RIGHT, "Redo (Ctrl+Y).", status.can_redo):
+            workspace.undo(back=False)
 
     def _vector(self, name: str, key: str, help: str, value: list[float]) -> None:
-        """The scene is built again for each change, so it takes them only as fast as it can."""
+        """Draws a vector of an entry.
+
+        Each change rebuilds the scene, so one is sent only when the last is done.
+        """
         workspace, pattern = self._workspace, "%.1f°" if key == "rotation" else "%.3f"
         shown = self._draft[1] if self._draft and self._draft[0] == key else value
         speed = 0.5 if key == "rotation" else 0.003 * workspace.published.environment.radius
-        if changed := self._widgets.vector(
-            key, key.replace("_", " ").capitalize(), help, shown, speed, pattern
-        ):
-            self._draft = (
-                key,
-                [
-                    old if np.isclose(old, new, 1e-6, 0) else round(new, 5)
-                    for old, new in zip(shown, changed, strict=True)
-                ],
-            )
+        label = key.replace("_", " ").capitalize()
+        if changed := self._widgets.vector(key, label, help, shown, speed, pattern):
+            # ImGui works in float32, so a number that the user did not move keeps its exact value.
+            pairs = zip(shown, changed, strict=True)
+            self._draft = key, [old if np.isclose(old, new, 1e-6, 0) else round(new, 5) for old, new in pairs]
         if self._draft and self._draft[0] == key and not imgui.get_io().want_text_input:
             is_held = imgui.is_any_item_active()
             if (workspace.worker.settled or not is_held) and self._draft[1] != value:
@@ -166,8 +140,8 @@ class EditPanel:
         body = next(appearance.body for appearance in frame_view.appearances if appearance.body.name == name)
         count = int(frame_view.pinned[body.rows].sum())
         imgui.align_text_to_frame_padding()
-        text(f"{count:,} of {len(body.rest):,} vertices pinned", theme.FAINT)
+        text(f"{count:,} of {len(body.rest):,} vertices pinned", colours.FAINT)
         if count:
             imgui.same_line(imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - px(84))
             if self._widgets.button("unpin all", "Unpin all", "Free every vertex of this body.", px(84)):
-                self._workspace.worker.send(commands.PinVertices({name: tuple(range(len(body.rest)))}, False))
+                self._workspace.send(commands.PinVertices({name: tuple(range(len(body.rest)))}, False))

@@ -1,10 +1,10 @@
-"""Controls for a scene's keys, made from the descriptions that the schema has of them."""
+"""Controls for a scene's keys, made from the units, ranges and descriptions in the schema."""
 
 import math
 import typing
 from dataclasses import dataclass
-from typing import Any
 
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from drapelab.app.view.numbers import plain, with_prefix
@@ -27,11 +27,20 @@ _SHORT_LABELS = {
 }
 
 
-def _extra(info: FieldInfo) -> dict[str, Any]:
-    return typing.cast(dict[str, Any], info.json_schema_extra)
+class _Hints(typing.TypedDict):
+    """What a `quantity` field of the schema says about its control."""
+
+    unit: str
+    slider: tuple[float, float]
+    log: bool
+
+
+def _extra(info: FieldInfo) -> _Hints:
+    return typing.cast(_Hints, info.json_schema_extra)
 
 
 def scale_of(info: FieldInfo) -> Scale:
+    """Returns the slider's scale for a field of the schema."""
     extra = _extra(info)
     takes_zero = any(getattr(bound, "ge", None) == 0 for bound in info.metadata)
     low, high = extra["slider"]
@@ -48,7 +57,7 @@ def _inverse(value: float) -> float:
 
 @dataclass(frozen=True)
 class _Compliance(Scale):
-    """A stiffness's slider, turned round: it takes and gives 1/stiffness."""
+    """A stiffness's scale, reversed: it takes and gives the compliance, 1/stiffness."""
 
     def position(self, value: float) -> float:
         return 1 - super().position(_inverse(value))
@@ -63,17 +72,20 @@ def _label(key: str) -> str:
 
 
 class Fields:
+    """Draws the right control for a key of the scene, and sends its changes."""
+
     def __init__(self, widgets: Widgets, workspace: Workspace) -> None:
         self.widgets, self.workspace = widgets, workspace
 
     def number(self, key: str, info: FieldInfo, value: float) -> float | None:
-        """A slider that leaves it to the caller what to set."""
+        """Draws a slider, and returns any new value for the caller to set."""
         shown = f"{plain(value)} {_extra(info)['unit'].removeprefix('1')}"
         return self.widgets.slider(key, _label(key), str(info.description), scale_of(info), value, shown)
 
     def edit(self, key: str, info: FieldInfo) -> None:
+        """Draws the control for a dotted key, and sets the key when it is changed."""
         value, help = self.workspace.get(key), str(info.description)
-        if value is None:  # switched off, and the snapshot has yet to show it
+        if value is None:  # it was just switched off, and the published frame does not show that yet
             return
         changed: object
         if isinstance(value, bool):
@@ -87,15 +99,15 @@ class Fields:
         if changed is not None:
             self.workspace.set({key: changed})
 
+    def edit_all(self, table: str, schema: type[BaseModel], *keys: str) -> None:
+        """Draws the controls for some keys of a table, or for all of them if none is named."""
+        for key in keys or schema.model_fields:
+            self.edit(f"{table}.{key}", schema.model_fields[key])
+
     def _compliance(self, key: str, info: FieldInfo, stiffness: float) -> float | None:
         unit, compliance = _extra(info)["unit"], _inverse(stiffness)
-        changed = self.widgets.slider(
-            key,
-            _label(key),
-            f"Compliance, with its inverse, the stiffness, beside it. Right is softer. {info.description}",
-            _Compliance(**vars(scale_of(info))),
-            compliance,
-            f"{plain(compliance)} {_COMPLIANCE_UNITS[unit]}",
-            with_prefix(stiffness, unit) if 0 <= stiffness < math.inf else "",
-        )
+        help = f"Compliance, with its inverse, the stiffness, beside it. Right is softer. {info.description}"
+        scale, shown = _Compliance(**vars(scale_of(info))), f"{plain(compliance)} {_COMPLIANCE_UNITS[unit]}"
+        beside = with_prefix(stiffness, unit) if 0 <= stiffness < math.inf else ""
+        changed = self.widgets.slider(key, _label(key), help, scale, compliance, shown, beside)
         return None if changed is None else float(f"{_inverse(changed):.12g}")

@@ -8,24 +8,28 @@ from pathlib import Path
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
-from drapelab.app.render import theme
 from drapelab.app.render.text import strong, text
 from drapelab.app.render.theme import px
+from drapelab.app.view import colours
 from drapelab.app.window.gui.widgets import Widgets, modal
 
 
 @dataclass(frozen=True)
 class Request:
+    """What a file dialog asks for, and what to do with the path."""
+
     title: str
     suffixes: tuple[str, ...]  # a name without one of them gets the first
     then: Callable[[Path], None]
-    name: str | None = None  # to suggest, if the file is to be written
+    name: str | None = None  # the name to suggest for writing; None to open a file
     hint: str = ""
     options: Callable[[], str] | None = None  # draws more controls, and gives the suffix that they choose
     first_file: Callable[[Path], Path] = Path  # what a name would overwrite
 
 
 class FileDialog:
+    """A modal list of a folder's files, with a box for a name."""
+
     def __init__(self, widgets: Widgets) -> None:
         self._widgets, self.folder = widgets, Path.cwd()
         self._request: Request | None = None
@@ -64,7 +68,7 @@ class FileDialog:
         ]
 
     def _listing(self, request: Request) -> bool:
-        """Whether a file was chosen by a double click."""
+        """Draws the folder's entries. Returns whether a file was chosen, by a second click on it."""
         height = min(px(260), imgui.get_io().display_size.y * 0.4)
         index = self._widgets.listing("files", self._rows, height)
         clicked = None if index is None else self._entries[index]
@@ -76,6 +80,7 @@ class FileDialog:
         return False
 
     def _submit(self, request: Request, suffix: str) -> Path | None:
+        """Returns the path that was typed, or None if it is a folder or needs a warning first."""
         path = self.folder / os.path.expanduser(self._name.strip().strip("\"'"))  # noqa: PTH111
         if os.path.isdir(path):  # noqa: PTH112 (pathlib's raises on an overlong name)
             self._name, self._wants_focus = request.name or "", True
@@ -104,7 +109,7 @@ class FileDialog:
                 imgui.FocusedFlags_.child_windows | imgui.FocusedFlags_.no_popup_hierarchy
             )
             strong(request.title, size=20)
-            text(str(self.folder), theme.FAINT, wrap=0)
+            text(str(self.folder), colours.FAINT, wrap=0)
             chosen = self._listing(request)
             if self._wants_focus:
                 imgui.set_keyboard_focus_here()
@@ -112,9 +117,11 @@ class FileDialog:
             self._wants_focus = False
             suffix = request.options() if request.options else request.suffixes[0]
             if self._warning or request.hint:
-                text(self._warning or request.hint, theme.WARNING if self._warning else theme.FAINT, wrap=0)
+                text(
+                    self._warning or request.hint, colours.WARNING if self._warning else colours.FAINT, wrap=0
+                )
             chosen |= entered | self._widgets.button(
-                "choose", "Open" if request.name is None else "Save", "", px(90), theme.ACCENT
+                "choose", "Open" if request.name is None else "Save", "", px(90), on=True
             )
             imgui.same_line()
             cancelled = self._widgets.button("cancel", "Cancel", "", px(90))

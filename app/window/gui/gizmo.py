@@ -1,17 +1,18 @@
-"""The handles that move, turn and scale the chosen entry."""
-
-from typing import Any
+"""The handles that move, turn and scale the selected entry."""
 
 import numpy as np
 from imgui_bundle import imguizmo
 
 from drapelab.app.render.theme import px
 from drapelab.app.session import commands
+from drapelab.app.session.commands import RawTable
 from drapelab.app.view.camera import Viewport, placement
 from drapelab.app.view.frame_view import FrameView
 from drapelab.app.window.workspace import Workspace
 from drapelab.scenes.runtime.arranging import keys_after
+from drapelab.scenes.schema.bodies import Deformable
 from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.model.colliders import Collider
 from drapelab.solver.model.parameters import rotation_matrix
 
 _GUIZMO = imguizmo.im_guizmo
@@ -23,12 +24,15 @@ _OPERATIONS = {
 _LENGTH = 95  # points
 
 
-def _to_imguizmo(matrix: np.ndarray) -> Any:
+def _to_imguizmo(matrix: np.ndarray) -> imguizmo.im_guizmo.Matrix16:
     return _GUIZMO.Matrix16(matrix.T.ravel().tolist())
 
 
-def _pivot(frame_view: FrameView, name: str, entry: Any) -> np.ndarray:
-    """The middle of a mesh, whose own origin may be anywhere, unless it is set to stand on its position."""
+def _pivot(frame_view: FrameView, name: str, entry: Deformable | Collider) -> np.ndarray:
+    """Returns the point to turn and scale about.
+
+    That is the middle of a mesh, whose own origin may be anywhere, unless it is recentred on its position.
+    """
     rows = [appearance.body.rows for appearance in frame_view.appearances if appearance.body.name == name]
     points = [frame_view.x[each] for each in rows]
     points += [
@@ -42,14 +46,18 @@ def _pivot(frame_view: FrameView, name: str, entry: Any) -> np.ndarray:
 
 
 class Gizmo:
+    """Draws ImGuizmo's handles, and turns their drags into `Place` commands."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._matrix = np.eye(4)
-        self._began: tuple[Any, np.ndarray] | None = None  # the entry and its pivot, as a drag found them
-        self._sent: dict[str, Any] = {}
+        self._began: tuple[Deformable | Collider, np.ndarray] | None = (
+            None  # the entry and its pivot, as a drag found them
+        )
+        self._sent: RawTable = {}
 
     def draw(self, frame_view: FrameView, viewport: Viewport) -> bool:
-        """Returns whether a handle is being dragged."""
+        """Draws the handles, and returns whether one is being dragged."""
         workspace, data = self._workspace, data_of(frame_view.scene)
         entry = (data.bodies | data.rigids | data.colliders).get(workspace.selected)
         shape = getattr(entry, "shape", None)
@@ -61,10 +69,8 @@ class Gizmo:
             self._began = None
             return False
         if self._began is None and workspace.worker.settled:
-            self._matrix[:3, :3], self._matrix[:3, 3] = (
-                rotation_matrix(entry.rotation),
-                _pivot(frame_view, workspace.selected, entry),
-            )
+            self._matrix[:3, :3] = rotation_matrix(entry.rotation)
+            self._matrix[:3, 3] = _pivot(frame_view, workspace.selected, entry)
         pivot = self._matrix[:3, 3].copy()
         self._manipulate(viewport)
         if is_using := _GUIZMO.is_using():

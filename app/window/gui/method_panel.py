@@ -1,12 +1,12 @@
-"""The part of the panel that belongs to the solver: the panes, the method, its budget and its error."""
+"""The part of the panel that belongs to the solver."""
 
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
-from drapelab.app.render import theme
 from drapelab.app.render.text import text
 from drapelab.app.render.theme import px
 from drapelab.app.session import commands
+from drapelab.app.view import colours
 from drapelab.app.view.numbers import plain
 from drapelab.app.window.gui.fields import Fields
 from drapelab.app.window.gui.scale import Scale
@@ -33,6 +33,8 @@ def _budget_keys(method: str) -> tuple[str, ...]:
 
 
 class MethodPanel:
+    """Draws the method, the panes, the budget, the device and the measurements of error."""
+
     def __init__(self, fields: Fields) -> None:
         self._fields, self._widgets, self._workspace = fields, fields.widgets, fields.workspace
         self._error_mm = 0.1
@@ -44,14 +46,13 @@ class MethodPanel:
         if len(workspace.methods) > 1:
             self._panes()
         else:
-            text(SOLVERS[workspace.method].summary, theme.FAINT, wrap=0)
+            text(SOLVERS[workspace.method].summary, colours.FAINT, wrap=0)
         self._budget()
         self._device()
-        options = SOLVERS[workspace.method].Options.model_fields
+        options = SOLVERS[workspace.method].Options
         owner = "The reference" if SOLVERS[workspace.method].converges else workspace.method.upper()
-        if options and self._widgets.fold("options", f"{owner}'s options"):
-            for option, info in options.items():
-                self._fields.edit(f"solver.{workspace.method}.{option}", info)
+        if options.model_fields and self._widgets.fold("options", f"{owner}'s options"):
+            self._fields.edit_all(f"solver.{workspace.method}", options)
         if self._widgets.fold("accuracy", "Error against the converged answer"):
             self._accuracy()
 
@@ -59,18 +60,14 @@ class MethodPanel:
         workspace, widgets = self._workspace, self._widgets
         width, comparing = share_of_row(len(SOLVERS), px(_COMPARE_WIDTH)), len(workspace.methods) > 1
         for number, (name, method) in enumerate(SOLVERS.items(), 1):
-            help = method.summary + (" For the chosen pane." if comparing else f" Key {number}.")
+            help = method.summary + (" For the selected pane." if comparing else f" Key {number}.")
             if widgets.button(
-                f"method/{name}",
-                _short(name),
-                help,
-                width,
-                method.colour if name == workspace.method else None,
+                f"method/{name}", _short(name), help, width, name == workspace.method, method.colour
             ):
                 workspace.change_method(name)
             imgui.same_line()
-        help = "The methods side by side, under one hand. Each pane costs a core. Key C."
-        if widgets.button("compare", "Compare", help, px(_COMPARE_WIDTH), theme.TEXT if comparing else None):
+        help = "The methods side by side, all pulled by one drag. Each pane costs a core. Key C."
+        if widgets.button("compare", "Compare", help, px(_COMPARE_WIDTH), comparing, colours.TEXT):
             workspace.toggle_comparison()
 
     def _panes(self) -> None:
@@ -80,26 +77,20 @@ class MethodPanel:
             self._workspace.published.frame_views,
         )
         imgui.align_text_to_frame_padding()
-        text("Pane", theme.FAINT)
+        text("Pane", colours.FAINT)
         imgui.same_line()
         width = share_of_row(len(frame_views), 2 * px(_ICON_WIDTH) + imgui.get_style().item_spacing.x)
         for index, frame_view in enumerate(frame_views):
-            help, highlight = "Choose this pane, to change its method and settings.", index == workspace.focus
-            if widgets.button(
-                f"pane/{index}",
-                _short(frame_view.label),
-                help,
-                width,
-                frame_view.colour if highlight else None,
-            ):
+            help, on = "Select this pane, to change its method and settings.", index == workspace.focus
+            if widgets.button(f"pane/{index}", _short(frame_view.label), help, width, on, frame_view.colour):
                 workspace.focus = index
             imgui.same_line()
         with disabled(len(workspace.methods) == commands.MOST_PANES):
-            help = "Add a copy of the chosen pane, to give other settings. There can be four."
+            help = "Add a copy of the selected pane, to give other settings. There can be four."
             if widgets.button("add pane", icons.ICON_FA_PLUS, help, px(_ICON_WIDTH)):
                 workspace.add_pane()
         imgui.same_line()
-        if widgets.button("close pane", icons.ICON_FA_XMARK, "Close the chosen pane.", px(_ICON_WIDTH)):
+        if widgets.button("close pane", icons.ICON_FA_XMARK, "Close the selected pane.", px(_ICON_WIDTH)):
             workspace.close_pane()
         if widgets.checkbox(
             "overlay", "Overlay", "All panes in one view, in their colours (O).", workspace.mode.overlay
@@ -144,7 +135,7 @@ class MethodPanel:
         workspace, on_gpu = self._workspace, self._workspace.get("solver.device") == "gpu"
         if not workspace.mode.equal_ms:
             imgui.same_line(0, px(14))
-        help = "Step in compute shaders, for large meshes. With several panes, this is for the chosen one."
+        help = "Step in compute shaders, for large meshes. With several panes, this is for the selected one."
         if self._widgets.checkbox("gpu", "On the GPU", help, on_gpu):
             workspace.set({"solver.device": "cpu" if on_gpu else "gpu"})
 
@@ -157,18 +148,18 @@ class MethodPanel:
         beyond = data_of(workspace.published.scene).beyond_reference
         with disabled(bool(beyond)):
             for against, (label, help) in _MEASURES.items():
-                highlight = theme.ACCENT if workspace.published.against == against else None
-                if widgets.button(f"measure/{against}", label, help, width, highlight):
+                on = workspace.published.against == against
+                if widgets.button(f"measure/{against}", label, help, width, on):
                     workspace.measure(against)
                 imgui.same_line()
         help, is_open = (
             "Scrub through the iterations of one substep (M).",
             workspace.mode.iteration is not None,
         )
-        if widgets.button("microscope", "Microscope", help, width, theme.ACCENT if is_open else None):
+        if widgets.button("microscope", "Microscope", help, width, on=is_open):
             workspace.toggle_microscope()
         if beyond:
-            text(f"The reference does not cover {beyond}.", theme.FAINT, wrap=0)
+            text(f"The reference does not cover {beyond}.", colours.FAINT, wrap=0)
             return
         help = "The root mean square error of one frame that is good enough."
         wanted = widgets.slider(
@@ -177,4 +168,4 @@ class MethodPanel:
         self._error_mm = wanted if wanted and 0 < wanted < 1e9 else self._error_mm
         help = "Try 16 budgets of each method on this frame, and use the cheapest. It can take minutes."
         if widgets.button("cheapest", "Find the cheapest budget", help, imgui.get_content_region_avail().x):
-            workspace.worker.send(commands.FindBudgets(self._error_mm))
+            workspace.send(commands.FindBudgets(self._error_mm))

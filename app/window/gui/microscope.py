@@ -3,9 +3,9 @@
 import numpy as np
 from imgui_bundle import imgui, implot
 
-from drapelab.app.render import theme
-from drapelab.app.render.text import strong, text
+from drapelab.app.render.text import docked, strong, text
 from drapelab.app.render.theme import px, rgba
+from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect
 from drapelab.app.window.gui import plots
 from drapelab.app.window.gui.scale import Scale
@@ -29,9 +29,7 @@ def _controls(widgets: Widgets, workspace: Workspace, iteration: int, traced: st
     if moved is not None:
         workspace.set_mode(iteration=int(np.clip(moved, 0, workspace.last_iteration)))
     for name, help in _TRACES.items():
-        if widgets.button(
-            f"traces/{name}", name.capitalize(), help, px(92), theme.ACCENT if name == traced else None
-        ):
+        if widgets.button(f"traces/{name}", name.capitalize(), help, px(92), on=name == traced):
             workspace.set_mode(traces=name)
         imgui.same_line()
     if widgets.button(
@@ -39,31 +37,32 @@ def _controls(widgets: Widgets, workspace: Workspace, iteration: int, traced: st
     ):
         workspace.toggle_microscope()
     text(
-        "The iterations go on past the budget. A dot marks where each pane really stops.", theme.FAINT, wrap=0
+        "The iterations go on past the budget. A dot marks where each pane really stops.",
+        colours.FAINT,
+        wrap=0,
     )
 
 
 def _curves(workspace: Workspace, iteration: int, traced: str) -> None:
-    first = int(traced == "correction")  # the first guess has none
+    first = int(traced == "correction")  # the first guess has no correction
     curves = [
         (each, each.analysis.curve[1][first:])
         for each in workspace.published.frame_views
         if each.analysis.curve
     ]
-    text(f"{traced.capitalize()} by iteration, mm, root mean square", theme.FAINT)
+    text(f"{traced.capitalize()} by iteration, mm, root mean square", colours.FAINT)
     if not any(len(curve) for _, curve in curves) or not implot.begin_plot(
         "##convergence", (-1, -1), plots.FLAGS
     ):
         return
     implot.setup_axes("", "", implot.AxisFlags_.auto_fit)
     plots.fit_decades(np.concatenate([curve for _, curve in curves]))
-    implot.plot_inf_lines("now", np.array([float(iteration)]), spec=implot.Spec(line_color=rgba(theme.FAINT)))
+    implot.plot_inf_lines(
+        "now", np.array([float(iteration)]), spec=implot.Spec(line_color=rgba(colours.FAINT))
+    )
     for frame_view, curve in curves:
-        colour, steps, curve = (
-            rgba(frame_view.colour),
-            np.arange(len(curve)) + float(first),
-            np.maximum(curve, plots.LEAST),
-        )
+        colour, curve = rgba(frame_view.colour), np.maximum(curve, plots.LEAST)
+        steps = np.arange(len(curve)) + float(first)
         implot.plot_line(
             frame_view.label, steps, curve, spec=implot.Spec(line_color=colour, line_weight=px(1.5))
         )
@@ -81,7 +80,7 @@ def _curves(workspace: Workspace, iteration: int, traced: str) -> None:
 def draw_microscope(widgets: Widgets, workspace: Workspace, area: Rect) -> None:
     curve = workspace.published.frame_views[0].analysis.curve
     iteration, traced = workspace.mode.iteration or 0, curve[0] if curve else workspace.mode.traces
-    with plots.strip("microscope", area):
+    with docked("microscope", area):
         imgui.begin_child("controls", (px(_CONTROLS_WIDTH), 0))
         _controls(widgets, workspace, iteration, traced)
         imgui.end_child()

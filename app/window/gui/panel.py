@@ -1,14 +1,14 @@
-"""The side panel: the scene, the method and its budget, the material and the world."""
+"""The side panel."""
 
 from functools import cache
 
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
-from drapelab.app.render import theme
-from drapelab.app.render.text import strong, text
+from drapelab.app.render.text import docked, strong, text
 from drapelab.app.render.theme import px
 from drapelab.app.session.readings import QUANTITIES
+from drapelab.app.view import colours
 from drapelab.app.window.gui.body_panel import BodyPanel
 from drapelab.app.window.gui.edit_panel import EditPanel
 from drapelab.app.window.gui.fields import Fields
@@ -38,6 +38,8 @@ def _describe(scene: str) -> tuple[str, str]:
 
 
 class Panel:
+    """Draws the scene's menu, then the method, body and world sections, or the editor's while editing."""
+
     def __init__(self, widgets: Widgets, workspace: Workspace) -> None:
         self._widgets, self._workspace, self._fields = widgets, workspace, Fields(widgets, workspace)
         self._method = MethodPanel(self._fields)
@@ -45,21 +47,17 @@ class Panel:
         self._editing = EditPanel(self._fields, self._bodies)
 
     def draw(self, height: int) -> None:
-        imgui.set_next_window_pos((0, 0))
-        imgui.set_next_window_size((px(WIDTH), height))
-        flags = imgui.WindowFlags_
-        imgui.begin("panel", flags=flags.no_title_bar | flags.no_resize | flags.no_move | flags.no_background)
-        self._scene()
-        if self._workspace.editing:
-            self._editing.draw()
-        else:
+        with docked("panel", (0, 0, px(WIDTH), height), scrolls=True):
+            self._scene()
+            if self._workspace.editing:
+                self._editing.draw()
+                return
             self._method.draw()
             self._bodies.draw()
             self._world.draw()
             if self._widgets.fold("plots", "Plots (G) and rendering"):
                 self._plots()
                 self._rendering()
-        imgui.end()
 
     def _scene(self) -> None:
         workspace, scene = self._workspace, self._workspace.published.scene
@@ -68,33 +66,25 @@ class Panel:
         imgui.same_line(
             imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - side - 2 * (wide + gap)
         )
-        choices, help = (
-            [*_FILE_MENU, *workspace.settings.recent],
-            "Open, save and export. A file can also be dropped on the window.",
-        )
+        choices = [*_FILE_MENU, *workspace.settings.recent]
+        help = "Open, save and export. A file can also be dropped on the window."
         if chosen := self._widgets.popup(
             "file", "File", help, wide, choices, lambda each: _FILE_MENU.get(each, each)
         ):
             (workspace.ask if chosen in _FILE_MENU else workspace.load)(chosen)
         imgui.same_line()
         help = "Add, move and pin things, as they are at the start (T)."
-        if self._widgets.button("edit", "Edit", help, wide, theme.ACCENT if workspace.editing else None):
+        if self._widgets.button("edit", "Edit", help, wide, on=workspace.editing):
             workspace.toggle_editing()
         imgui.same_line()
         if self._widgets.button("help", icons.ICON_FA_QUESTION, "The controls (F1).", side):
             workspace.show_help = not workspace.show_help
+        title = f"{scene.title} *" if workspace.worker.document.is_unsaved else scene.title
         help = "The scene. [ and ] go to the previous and the next."
-        if chosen := self._widgets.menu(
-            "scene",
-            "",
-            help,
-            scene.title + " *" * workspace.worker.document.is_unsaved,
-            workspace.scenes,
-            _describe,
-        ):
+        if chosen := self._widgets.menu("scene", "", help, title, workspace.scenes, _describe):
             workspace.load(chosen)
         if scene.description and not workspace.editing:
-            text(scene.description, theme.FAINT, wrap=0)
+            text(scene.description, colours.FAINT, wrap=0)
 
     def _plots(self) -> None:
         shown, start = self._workspace.mode.plots, imgui.get_cursor_pos_x()

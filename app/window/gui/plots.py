@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 from imgui_bundle import imgui, implot
 
-from drapelab.app.render import theme
-from drapelab.app.render.text import text
+from drapelab.app.render.text import docked, text
 from drapelab.app.render.theme import px, rgba
 from drapelab.app.session.readings import QUANTITIES
+from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect
 from drapelab.app.view.frame_view import FrameView
 
@@ -21,11 +21,12 @@ _LEAST_SPAN = 1e-3  # of the values: the ticks have six digits, and would all re
 
 
 def height_for(names: Sequence[str]) -> int:
+    """Returns the height in pixels of the strip for these plots."""
     return int(px(HEIGHT)) * -(-len(names) // _ACROSS)
 
 
 def fit_decades(values: np.ndarray) -> None:
-    """ImPlot pads a fit linearly, which takes a log axis below zero."""
+    """Sets a logarithmic y axis of whole decades. ImPlot's own fit pads linearly, and so goes below zero."""
     decades = np.log10(np.maximum([values.min(), values.max()], LEAST))
     implot.setup_axis_scale(implot.ImAxis_.y1, implot.Scale_.log10)
     low, high = 10 ** np.floor(decades + np.array([0, 1]))
@@ -33,6 +34,7 @@ def fit_decades(values: np.ndarray) -> None:
 
 
 def _level_if_settled(values: np.ndarray) -> None:
+    """Widens the y axis around a nearly constant curve, so that its ticks differ."""
     if np.ptp(values) < (span := _LEAST_SPAN * abs(middle := values.mean())):
         implot.setup_axis_limits(implot.ImAxis_.y1, middle - span, middle + span, implot.Cond_.always)
 
@@ -42,7 +44,7 @@ def _plot(name: str, frame_views: Sequence[FrameView], size: tuple[float, float]
     known = {p.colour: (p.readings, np.isfinite(p.readings[name])) for p in frame_views}
     imgui.begin_group()
     empty = not any(finite.any() for _, finite in known.values())
-    text(f"{name.capitalize()}, {quantity.unit}" + (": none to show" if empty else ""), theme.FAINT)
+    text(f"{name.capitalize()}, {quantity.unit}" + (": none to show" if empty else ""), colours.FAINT)
     if implot.begin_plot(f"##{name}", size, FLAGS):
         is_log, fit = quantity.log and not empty, implot.AxisFlags_.auto_fit
         implot.setup_axes("", "", fit, 0 if is_log else fit)
@@ -58,19 +60,8 @@ def _plot(name: str, frame_views: Sequence[FrameView], size: tuple[float, float]
 
 
 @contextmanager
-def strip(name: str, area: Rect) -> Iterator[None]:
-    flags = imgui.WindowFlags_
-    imgui.set_next_window_pos(area[:2])
-    imgui.set_next_window_size(area[2:])
-    imgui.begin(
-        name, flags=flags.no_decoration | flags.no_move | flags.no_background | flags.no_focus_on_appearing
-    )
-    yield
-    imgui.end()
-
-
-@contextmanager
 def small_print() -> Iterator[None]:
+    """Uses a small font and tight padding for the plots inside the block."""
     imgui.push_font(None, 13)
     implot.push_style_var(implot.StyleVar_.fit_padding, imgui.ImVec2(0, 0.12))
     implot.push_style_var(implot.StyleVar_.plot_padding, imgui.ImVec2(px(6), px(4)))
@@ -80,7 +71,7 @@ def small_print() -> Iterator[None]:
 
 
 def draw_plots(names: Sequence[str], frame_views: Sequence[FrameView], area: Rect) -> None:
-    with strip("plots", area), small_print():
+    with docked("plots", area), small_print():
         gap, room = imgui.get_style().item_spacing, imgui.get_content_region_avail()
         across, rows = min(len(names), _ACROSS), -(-len(names) // _ACROSS)
         width = max((room.x + gap.x) / across - gap.x, 1)

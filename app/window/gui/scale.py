@@ -1,4 +1,4 @@
-"""How a slider's travel maps to values, and how values are written."""
+"""Maps a slider's travel to values."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ _ZERO_TRAVEL = 0.04  # the part of such a slider that means zero
 
 @dataclass(frozen=True)
 class Scale:
+    """The range of a slider, linear or logarithmic. With `whole`, its values are integers."""
+
     low: float
     high: float
     log: bool = False
@@ -24,7 +26,7 @@ class Scale:
         return _ZERO_TRAVEL if self.zero else 0.0
 
     def position(self, value: float) -> float:
-        """From 0 to 1. A value past an end sits at that end."""
+        """Returns where a value sits, from 0 to 1. A value past an end sits at that end."""
         if not self.log:
             return min(max((value - self.low) / (self.high - self.low), 0.0), 1.0)
         if value < self._least:
@@ -33,7 +35,7 @@ class Scale:
         return self._start + (1 - self._start) * min(share, 1.0)
 
     def value(self, position: float) -> float:
-        """Rounded as a person would type it."""
+        """Returns the value at a position, rounded as a person would type it."""
         if not self.log:
             exact = self.low + position * (self.high - self.low)
             return (

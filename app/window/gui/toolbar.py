@@ -1,4 +1,4 @@
-"""The bar under the panes, with the clock and the views, and the messages that appear above it."""
+"""The bar under the panes, with the timeline, the clock and the views, and the messages above it."""
 
 import time
 
@@ -6,24 +6,23 @@ import numpy as np
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
-from drapelab.app.render import theme
 from drapelab.app.render.overlays import window_rect
 from drapelab.app.render.text import floating, strong, text
-from drapelab.app.render.theme import px
+from drapelab.app.render.theme import packed, px
+from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect
 from drapelab.app.view.drawing import VIEWS
-from drapelab.app.window.gui.timeline_bar import draw_timeline
 from drapelab.app.window.gui.widgets import Widgets, tooltip
 from drapelab.app.window.workspace import TOOLS, Workspace
 from drapelab.solver.methods import METHODS, SOLVERS
 
 HEIGHT = 82
 _FULL_WIDTH = 900  # in less room, the views go into a menu
-_PATIENCE = 0.3  # s of work that passes without a word
+_PATIENCE = 0.3  # s of work before it is mentioned
 _HINT = "Drag a body to pull it, or the background to look around.   1, 2, 3 switch the method.   C compares."
 _COMPARING = "Drag a body, and every pane follows.   Click a pane to change its method.   C goes back to one."
 CONTROLS = (
-    ("Drag a body", "Pull it; the wheel then moves the hand in depth"),
+    ("Drag a body", "Pull it; the wheel then moves the grab in depth"),
     ("Drag a collider", "Move it; with Alt, the ground too"),
     ("Drag elsewhere", "Orbit"),
     ("Right, middle or Shift drag", "Pan"),
@@ -50,10 +49,56 @@ CONTROLS = (
     ("Tab", "Hide the panels"),
     ("F1", "This help"),
 )
+_TIMELINE_HELP = (
+    "Drag to rewind, as far as the lit part goes. Yellow marks are your gestures. Playing on repeats them, "
+    "under any method or material that you choose meanwhile."
+)
+
+
+def _track(widgets: Widgets, workspace: Workspace, width: float) -> None:
+    extent, corner, layer = (
+        workspace.published.extent,
+        imgui.get_cursor_screen_pos(),
+        imgui.get_window_draw_list(),
+    )
+    frames, margin, middle = max(extent.end - extent.first, 1), px(7), corner.y + imgui.get_frame_height() / 2
+
+    def at(frame: float) -> float:
+        return corner.x + margin + (width - 2 * margin) * (frame - extent.first) / frames
+
+    if widgets.area("timeline", _TIMELINE_HELP, width):
+        share = (imgui.get_mouse_pos().x - at(extent.first)) / (width - 2 * margin)
+        wanted = extent.first + round(min(max(share, 0), 1) * frames)
+        if wanted != workspace.sought_frame or imgui.is_item_activated():
+            workspace.seek(wanted)
+    for (start, end), colour, half in (
+        ((extent.first, extent.first + frames), packed(colours.HOVER), px(3)),
+        (extent.kept, packed(colours.ACCENT, 0.7), px(3)),
+        *((gesture, packed(colours.WARNING), px(1.5)) for gesture in extent.gestures),
+    ):
+        layer.add_rect_filled(
+            (at(start) - half, middle - half), (at(end) + half, middle + half), colour, half
+        )
+    layer.add_circle_filled(
+        (at(workspace.published.frame_views[0].frame), middle), px(6), packed(colours.TEXT)
+    )
+
+
+def _draw_timeline(widgets: Widgets, workspace: Workspace, width: float) -> None:
+    """Draws the toolbar's upper row: the run so far, with its gestures, to scrub through or save."""
+    side, gap = px(32), imgui.get_style().item_spacing.x
+    help = "Back to the first frame, keeping your gestures to play again (Home)."
+    if widgets.button("rewind", icons.ICON_FA_BACKWARD_FAST, help, side):
+        workspace.rewind()
+    imgui.same_line()
+    _track(widgets, workspace, max(width - 2 * (side + gap), side))
+    imgui.same_line()
+    if widgets.button("record", icons.ICON_FA_FLOPPY_DISK, "Save this run as a recording.", side):
+        workspace.ask("recording")
 
 
 def draw_toolbar(widgets: Widgets, workspace: Workspace, area: Rect) -> Rect:
-    """Returns the place that it took."""
+    """Draws the toolbar at the bottom of an area, and returns its rectangle."""
     at = area.x + area.width / 2, area.y + area.height - px(8)
     with floating("toolbar", at, (0.5, 1), opacity=1.0, inputs=True):
         top = imgui.get_cursor_pos()
@@ -92,15 +137,11 @@ def draw_toolbar(widgets: Widgets, workspace: Workspace, area: Rect) -> Rect:
         _views(widgets, workspace, area.width < px(_FULL_WIDTH))
         imgui.same_line(0, px(14))
         help = "Mark where things touch, even behind a surface (X)."
-        if widgets.button(
-            "contacts", "Contacts", help, highlight=theme.ACCENT if workspace.mode.contacts else None
-        ):
+        if widgets.button("contacts", "Contacts", help, on=workspace.mode.contacts):
             workspace.toggle("contacts")
         imgui.same_line(0, px(14))
         help = "Cut cloth and ropes by dragging a line across them (K)."
-        if widgets.button(
-            "cut", icons.ICON_FA_SCISSORS, help, px(32), theme.ACCENT if workspace.cutting else None
-        ):
+        if widgets.button("cut", icons.ICON_FA_SCISSORS, help, px(32), on=workspace.cutting):
             workspace.cutting = not workspace.cutting
         imgui.same_line()
         if widgets.button(
@@ -110,20 +151,15 @@ def draw_toolbar(widgets: Widgets, workspace: Workspace, area: Rect) -> Rect:
             workspace.throw()
         width = imgui.get_item_rect_max().x - imgui.get_window_pos().x - top.x
         imgui.set_cursor_pos(top)
-        draw_timeline(widgets, workspace, width)
+        _draw_timeline(widgets, workspace, width)
         return window_rect()
 
 
 def draw_play_button(widgets: Widgets, workspace: Workspace, area: Rect) -> Rect:
-    """All that the toolbar has while the scene is being edited."""
+    """Draws the one button that replaces the toolbar while editing, and returns its rectangle."""
     with floating("play", (area.x + area.width / 2, area.y + area.height - px(24)), (0.5, 1), inputs=True):
-        if widgets.button(
-            "play",
-            f"{icons.ICON_FA_PLAY}  Play",
-            "Stop editing, and run the scene (Space).",
-            px(110),
-            theme.ACCENT,
-        ):
+        help = "Stop editing, and run the scene (Space)."
+        if widgets.button("play", f"{icons.ICON_FA_PLAY}  Play", help, px(110), on=True):
             workspace.toggle_pause()
         return window_rect()
 
@@ -131,22 +167,15 @@ def draw_play_button(widgets: Widgets, workspace: Workspace, area: Rect) -> Rect
 def _views(widgets: Widgets, workspace: Workspace, narrow: bool) -> None:
     shown = workspace.mode.view
     if narrow:
+        help, label = VIEWS[shown].help, shown.capitalize()
         chosen = widgets.menu(
-            "view",
-            "",
-            VIEWS[shown].help,
-            shown.capitalize(),
-            list(VIEWS),
-            lambda name: (name.capitalize(), ""),
-            px(110),
+            "view", "", help, label, list(VIEWS), lambda name: (name.capitalize(), ""), px(110)
         )
         if chosen:
             workspace.set_mode(view=chosen)
         return
     for name, view in VIEWS.items():
-        if widgets.button(
-            f"view/{name}", name.capitalize(), view.help, highlight=theme.ACCENT if name == shown else None
-        ):
+        if widgets.button(f"view/{name}", name.capitalize(), view.help, on=name == shown):
             workspace.set_mode(view=name)
         imgui.same_line()
 
@@ -154,20 +183,21 @@ def _views(widgets: Widgets, workspace: Workspace, narrow: bool) -> None:
 def _speed(workspace: Workspace) -> None:
     speed = workspace.worker.speed
     if workspace.paused or speed is None:
-        text("paused" if workspace.paused else "", theme.FAINT)
+        text("paused" if workspace.paused else "", colours.FAINT)
         return
-    text(f"{1 if speed > 0.97 else speed:.2f}× real time", theme.FAINT if speed > 0.9 else theme.WARNING)
+    text(f"{1 if speed > 0.97 else speed:.2f}× real time", colours.FAINT if speed > 0.9 else colours.WARNING)
     tooltip(
         "A scene too heavy for real time slows down and keeps its time step. Lower the budget or resolution."
     )
 
 
 def hint_for(workspace: Workspace) -> str:
+    """Returns the line of advice for the current tool and state, or ""."""
     has_legend = workspace.published.frame_views[0].drawing.legend is not None
     if workspace.editing:
         return f"{TOOLS[workspace.tool]}   Space plays it."
     if workspace.cutting:
-        return "Drag a line across cloth or a rope to cut it.   K or Esc puts the blade away."
+        return "Drag a line across cloth or a rope to cut it.   K or Esc stops cutting."
     if (
         workspace.paused
         and workspace.published.frame_views[0].frame < workspace.published.extent.end
@@ -181,7 +211,7 @@ def hint_for(workspace: Workspace) -> str:
 def draw_message(
     area: Rect, work: tuple[str, float] | None, notice: str = "", message: str = "", hint: str = ""
 ) -> None:
-    """The most pressing of them."""
+    """Draws the most pressing of these: the work under way, a notice, a message or a hint."""
     working = work is not None and time.monotonic() - work[1] > _PATIENCE
     if not (working or notice or message or hint):
         return
@@ -191,19 +221,13 @@ def draw_message(
         if work and working:
             text(f"{work[0]} ...", wrap=room)
             if work[0].startswith("Compiling"):
-                text(
-                    "This happens once, for up to half a minute. The result is kept for next time.",
-                    theme.FAINT,
-                    wrap=room,
-                )
+                note = "This happens once, for up to half a minute. The result is kept for next time."
+                text(note, colours.FAINT, wrap=room)
             elif work[0].startswith("Solving"):
-                text("Esc, or any change, stops it.", theme.FAINT, wrap=room)
+                text("Esc, or any change, stops it.", colours.FAINT, wrap=room)
         else:
-            text(
-                notice or message or hint,
-                theme.WARNING if notice else theme.TEXT if message else theme.FAINT,
-                wrap=room,
-            )
+            colour = colours.WARNING if notice else colours.TEXT if message else colours.FAINT
+            text(notice or message or hint, colour, wrap=room)
 
 
 def draw_help(area: Rect) -> None:
@@ -212,4 +236,4 @@ def draw_help(area: Rect) -> None:
         for keys, action in CONTROLS:
             text(keys)
             imgui.same_line(px(210))
-            text(action, theme.FAINT)
+            text(action, colours.FAINT)

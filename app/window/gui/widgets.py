@@ -1,4 +1,4 @@
-"""The panel's building blocks. Text is never used as a format or as an ImGui label, so it stays text."""
+"""The panels' controls. A user's text is never a format or an ImGui label, so any text is safe."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from imgui_bundle import imgui
 
-from drapelab.app.render import theme
 from drapelab.app.render.text import drawable, strong, text
 from drapelab.app.render.theme import packed, px, rgba
+from drapelab.app.view import colours
 from drapelab.app.window.gui.scale import Scale
 
 LABEL_WIDTH = 84
@@ -24,18 +24,18 @@ _HIDDEN_WHILE_SLIDING = (
 
 def heading(words: str) -> None:
     imgui.dummy((0, px(4)))
-    strong(words.upper(), theme.FAINT, 12)
+    strong(words.upper(), colours.FAINT, 12)
 
 
 def caption(left: str, right: str) -> None:
-    """Column headings for the sliders below."""
+    """Draws two column headings for the sliders below."""
     imgui.push_font(None, 13)
     style = imgui.get_style()
     end = imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - style.frame_padding.x
     imgui.set_cursor_pos_x(style.window_padding.x + px(LABEL_WIDTH) + style.frame_padding.x)
-    text(left, theme.FAINT)
+    text(left, colours.FAINT)
     imgui.same_line(end - imgui.calc_text_size(right).x)
-    text(right, theme.FAINT)
+    text(right, colours.FAINT)
     imgui.pop_font()
     imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() - px(3))
 
@@ -55,7 +55,7 @@ def disabled(condition: bool) -> Iterator[None]:
 
 @contextmanager
 def modal(name: str, width: float) -> Iterator[Callable[[], None]]:
-    """Shown for as long as it is drawn. Call what it yields in its last frame."""
+    """Shows a modal dialog for as long as it is drawn. Call the function that it yields in its last frame."""
     size, flags = imgui.get_io().display_size, imgui.WindowFlags_
     if not imgui.is_popup_open(name):
         imgui.open_popup(name)
@@ -68,7 +68,7 @@ def modal(name: str, width: float) -> Iterator[Callable[[], None]]:
 
 
 def share_of_row(count: int, reserved: float) -> float:
-    """The width of each of so many buttons, with `reserved` pixels after the last one's gap."""
+    """Returns the width of each of `count` buttons in a row, leaving `reserved` pixels after the last gap."""
     return (imgui.get_content_region_avail().x - reserved) / count - imgui.get_style().item_spacing.x
 
 
@@ -79,16 +79,19 @@ def _close_on_escape() -> None:
 
 def _label(words: str, help: str) -> None:
     imgui.align_text_to_frame_padding()
-    text(words, theme.FAINT)
+    text(words, colours.FAINT)
     tooltip(help)
     imgui.same_line(imgui.get_style().window_padding.x + px(LABEL_WIDTH))
 
 
 class Widgets:
-    """Each control has a name. `places` has the screen rectangle of those on show, for tests to aim at."""
+    """Draws controls, each under a name.
+
+    `places` has the rectangles of those on show, for tests to aim at.
+    """
 
     def __init__(self, folds: Sequence[str] = ()) -> None:
-        self.folds = set(folds)  # those that are open
+        self.folds = set(folds)  # the names of the sections that are open
         self.places: dict[str, tuple[float, float, float, float]] = {}
         self._typing: str | None = None
         self._draft = 0.0
@@ -100,40 +103,40 @@ class Widgets:
             tooltip(help)
 
     def button(
-        self, name: str, label: str, help: str, width: float = 0, highlight: str | None = None
+        self,
+        name: str,
+        label: str,
+        help: str,
+        width: float = 0,
+        on: bool = False,
+        colour: str = colours.ACCENT,
     ) -> bool:
-        """`lit` is the colour of a button that is switched on."""
-        colours = (
-            {
-                "button": highlight,
-                "button_hovered": highlight,
-                "button_active": highlight,
-                "text": theme.PANEL,
-            }
-            if highlight
-            else {}
-        )
-        for part, colour in colours.items():
-            imgui.push_style_color(imgui.Col_[part], rgba(colour))
+        """Returns whether it was pressed. A button that is `on` is filled with `colour`."""
+        fills = {"button": colour, "button_hovered": colour, "button_active": colour, "text": colours.PANEL}
+        for part, fill in fills.items() if on else ():
+            imgui.push_style_color(imgui.Col_[part], rgba(fill))
         pressed = imgui.button(f"{label}###{name}", (width, 0))
-        imgui.pop_style_color(len(colours))
+        imgui.pop_style_color(len(fills) if on else 0)
         self._note(name, help)
         return pressed
 
     def checkbox(self, name: str, label: str, help: str, value: bool) -> bool:
-        """Whether it was clicked."""
+        """Returns whether it was clicked."""
         clicked, _ = imgui.checkbox(f"{label}###{name}", value)
         self._note(name, help)
         return clicked
 
     def area(self, name: str, help: str, width: float) -> bool:
-        """A row to draw in. Returns whether it is being pressed."""
+        """Reserves a row to draw in, and returns whether it is being pressed."""
         imgui.invisible_button(name, (width, imgui.get_frame_height()))
         self._note(name, help)
         return imgui.is_item_active()
 
     def listing(self, name: str, rows: Sequence[tuple[str, str, bool]], height: float) -> int | None:
-        """Each row has a name, its words and whether it is chosen. Returns the one that was clicked."""
+        """Draws a scrolling list, and returns the index of a row that was clicked.
+
+        Each row is its name, its text and whether it is selected.
+        """
         imgui.begin_child(name, (0, height), imgui.ChildFlags_.frame_style)
         clipper, clicked = imgui.ListClipper(), None
         clipper.begin(len(rows))
@@ -146,6 +149,7 @@ class Widgets:
     def vector(
         self, name: str, label: str, help: str, value: list[float], speed: float, pattern: str
     ) -> list[float] | None:
+        """Draws one or three numbers to drag, and returns them if they changed."""
         _label(label, help)
         imgui.set_next_item_width(-1e-6)
         if len(value) == 1:
@@ -159,16 +163,16 @@ class Widgets:
     def _row(self, index: int, name: str, words: str, chosen: bool) -> bool:
         corner = imgui.get_cursor_screen_pos()
         imgui.push_id(index)
-        imgui.push_style_color(imgui.Col_.header, rgba(theme.ACCENT, 0.42))
+        imgui.push_style_color(imgui.Col_.header, rgba(colours.ACCENT, 0.42))
         clicked, _ = imgui.selectable("##row", chosen, imgui.SelectableFlags_.no_auto_close_popups)
         imgui.pop_style_color()
         imgui.pop_id()
-        imgui.get_window_draw_list().add_text(corner, packed(theme.TEXT), drawable(words))
+        imgui.get_window_draw_list().add_text(corner, packed(colours.TEXT), drawable(words))
         self._note(name, "")
         return clicked
 
     def line(self, name: str, value: str, hint: str) -> tuple[bool, str]:
-        """A text box: whether Enter was pressed in it, and its text."""
+        """Draws a text box. Returns whether Enter was pressed in it, and its text."""
         imgui.set_next_item_width(-1e-6)
         flags = imgui.InputTextFlags_.enter_returns_true | imgui.InputTextFlags_.auto_select_all
         entered, typed = imgui.input_text_with_hint(f"###{name}", hint, drawable(value), flags)
@@ -176,9 +180,9 @@ class Widgets:
         return entered, value if typed == drawable(value) else typed
 
     def fold(self, name: str, label: str) -> bool:
-        """Whether the part under it is open."""
+        """Draws the heading of a collapsible section, and returns whether it is open."""
         flags = imgui.TreeNodeFlags_.no_tree_push_on_open | imgui.TreeNodeFlags_.span_avail_width
-        imgui.push_style_color(imgui.Col_.text, rgba(theme.FAINT))
+        imgui.push_style_color(imgui.Col_.text, rgba(colours.FAINT))
         imgui.set_next_item_open(name in self.folds)
         is_open = imgui.tree_node_ex(f"{label}###{name}", flags)
         (self.folds.add if is_open else self.folds.discard)(name)
@@ -196,7 +200,10 @@ class Widgets:
         describe: Callable[[str], tuple[str, str]] = lambda choice: (choice, ""),
         width: float = 0,
     ) -> str | None:
-        """The choice that was made. `describe` gives each its title, and its tooltip."""
+        """Draws a drop-down menu, and returns any choice made.
+
+        `describe` gives a choice's title and tooltip.
+        """
         if label:
             _label(label, help)
         width = width or imgui.get_content_region_avail().x
@@ -213,7 +220,7 @@ class Widgets:
         else:
             self._note(name, help)
         layer.push_clip_rect(corner, (corner.x + room, corner.y + imgui.get_frame_height()), True)
-        layer.add_text(corner + padding, packed(theme.TEXT), drawable(shown))
+        layer.add_text(corner + padding, packed(colours.TEXT), drawable(shown))
         layer.pop_clip_rect()
         return chosen
 
@@ -226,7 +233,7 @@ class Widgets:
         choices: Sequence[str],
         title: Callable[[str], str] = str.capitalize,
     ) -> str | None:
-        """A button that opens a menu. Returns the choice that was made."""
+        """Draws a button that opens a menu, and returns any choice made."""
         if self.button(name, label, help, width):
             imgui.open_popup(name)
         if not imgui.begin_popup(name):
@@ -247,7 +254,10 @@ class Widgets:
     def slider(
         self, name: str, label: str, help: str, scale: Scale, value: float, shown: str, beside: str = ""
     ) -> float | None:
-        """The new value, if it was dragged or typed. `beside` is written at the right end."""
+        """Draws a slider, and returns any value that was dragged or typed.
+
+        `beside` is written at its right end.
+        """
         _label(label, help)
         imgui.set_next_item_width(-1e-6)
         if self._typing == name:
@@ -267,17 +277,19 @@ class Widgets:
             imgui.internal.clear_active_id()  # a text box would keep the keyboard
 
         style, hot = imgui.get_style(), imgui.is_item_hovered() or imgui.is_item_active()
-        layer.add_rect_filled(low, high, packed(theme.HOVER if hot else theme.FIELD), style.frame_rounding)
+        layer.add_rect_filled(
+            low, high, packed(colours.HOVER if hot else colours.FIELD), style.frame_rounding
+        )
         layer.push_clip_rect(low, (low.x + px(3) + position * (high.x - low.x - px(3)), high.y), True)
-        layer.add_rect_filled(low, high, packed(theme.ACCENT, 0.6 if hot else 0.42), style.frame_rounding)
+        layer.add_rect_filled(low, high, packed(colours.ACCENT, 0.6 if hot else 0.42), style.frame_rounding)
         layer.pop_clip_rect()
-        layer.add_text(low + style.frame_padding, packed(theme.TEXT), shown)
+        layer.add_text(low + style.frame_padding, packed(colours.TEXT), shown)
         right = high.x - style.frame_padding.x - imgui.calc_text_size(beside).x
-        layer.add_text((right, low.y + style.frame_padding.y), packed(theme.TEXT, 0.7), beside)
+        layer.add_text((right, low.y + style.frame_padding.y), packed(colours.TEXT, 0.7), beside)
         return scale.value(dragged) if moved and scale.value(dragged) != value else None
 
     def _typed(self, name: str, scale: Scale, value: float) -> float | None:
-        """Enter or a click elsewhere takes the number, and Esc leaves it. The schema judges its range."""
+        """Draws a slider as a text box. Enter or a click elsewhere takes the number, and Esc cancels."""
         if not imgui.is_any_item_active():
             imgui.set_keyboard_focus_here()
         flags = imgui.InputTextFlags_.auto_select_all | imgui.InputTextFlags_.chars_scientific

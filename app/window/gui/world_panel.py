@@ -1,4 +1,4 @@
-"""The part of the panel that belongs to no one body: gravity, the air, the colliders and the joints."""
+"""The part of the panel that belongs to no one body."""
 
 import math
 
@@ -17,9 +17,11 @@ _GRAVITY, _WIND, _HEADING = Scale(0, 30), Scale(0, 30), Scale(-180, 180)
 
 
 class WorldPanel:
+    """Draws gravity, the air, the colliders and the joints."""
+
     def __init__(self, fields: Fields) -> None:
         self._fields, self._widgets, self._workspace = fields, fields.widgets, fields.workspace
-        self._downwind = np.array([1.0, 0.0, 0.0])  # kept through a calm
+        self._downwind = np.array([1.0, 0.0, 0.0])  # kept while the wind's speed is zero
         self._joint = ""
 
     def draw(self) -> None:
@@ -32,8 +34,7 @@ class WorldPanel:
         if colliders and self._widgets.fold("colliders", "Colliders"):
             for name, collider in colliders.items():
                 text(name)
-                for key in ("friction", "restitution"):
-                    self._fields.edit(f"{name}.{key}", type(collider).model_fields[key])
+                self._fields.edit_all(name, type(collider), "friction", "restitution")
         self._joints()
 
     def _gravity(self) -> None:
@@ -69,15 +70,9 @@ class WorldPanel:
             level, angle = math.hypot(x, z), math.radians(turned)
             self._downwind = np.array([level * math.cos(angle), y, -level * math.sin(angle)])
         if wanted is not None or turned is not None:
-            workspace.set(
-                {
-                    "world.air.wind": [
-                        (speed if wanted is None else wanted) * a for a in self._downwind.tolist()
-                    ]
-                }
-            )
-        for key in ("gusts", "density"):
-            self._fields.edit(f"world.air.{key}", Air.model_fields[key])
+            wind = (speed if wanted is None else wanted) * self._downwind
+            workspace.set({"world.air.wind": wind.tolist()})
+        self._fields.edit_all("world.air", Air, "gusts", "density")
 
     def _joints(self) -> None:
         joints = data_of(self._workspace.published.scene).joints
@@ -86,11 +81,11 @@ class WorldPanel:
         name = self._joint if self._joint in joints else next(iter(joints))
         self._joint = self._widgets.menu("joint", "Joint", "The joint to change.", name, list(joints)) or name
         joint = joints[name]
-        turns = "angular_compliance" in joint.own_keys and not (
-            joint.vertices or joint.box or joint.to_vertex is not None
+        holds_vertices = joint.vertices or joint.box or joint.to_vertex is not None
+        angular = (
+            ["angular_compliance"] if "angular_compliance" in joint.own_keys and not holds_vertices else []
         )
-        for key in ("compliance", *["angular_compliance"] * turns, "damping"):
-            self._fields.edit(f"{name}.{key}", JointLaw.model_fields[key])
+        self._fields.edit_all(name, JointLaw, "compliance", *angular, "damping")
         for part in ("spring", "motor"):
-            for key, info in type(table).model_fields.items() if (table := getattr(joint, part)) else ():
-                self._fields.edit(f"{name}.{part}.{key}", info)
+            if table := getattr(joint, part):
+                self._fields.edit_all(f"{name}.{part}", type(table))
