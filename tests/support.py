@@ -92,7 +92,7 @@ def engine_of(simulation):
 
 
 def after(frames, simulation):
-    """The body, so many frames on."""
+    """Steps so many frames, and returns the body."""
     simulation.step(frames)
     return simulation.body("body")
 
@@ -109,9 +109,27 @@ def strain(simulation):
     return engine.strain.measure(engine.state.x)
 
 
-def restlessness(simulation, frames=10):
+def mean_speed(body):
+    return np.linalg.norm(body.velocities, axis=1).mean()
+
+
+def residual_speed(simulation, frames=10):
     """The highest mean speed over the next frames, m/s. One frame alone might catch a turning point."""
-    return max(np.linalg.norm(after(1, simulation).velocities, axis=1).mean() for _ in range(frames))
+    return max(mean_speed(after(1, simulation)) for _ in range(frames))
+
+
+def comes_to_rest(simulation, speed, deadline):
+    """Steps until every body's mean speed stays under `speed` for ten frames, or for `deadline` frames.
+
+    Jitter never stops, but a crumpled body may buckle at any time, so a fixed frame would test luck.
+    """
+    bodies, still = [simulation.body(name) for name in simulation.bodies], 0
+    for _ in range(deadline):
+        simulation.step()
+        still = still + 1 if all(mean_speed(body) < speed for body in bodies) else 0
+        if still == 10:
+            return True
+    return False
 
 
 def volume_ratios(simulation):
@@ -129,10 +147,11 @@ def field_gaps(simulation, points, collider=0):
     return placed.gap(Vec.of(np.reshape(points, (-1, 3))), (0.0,))[0]
 
 
-def crossing_judge(simulation):
-    """A function that says whether any triangles cross now, by ipctk's independent test."""
+def intersection_judge(simulation):
+    """A function that says whether any triangles intersect now, by ipctk's independent test."""
     import ipctk
 
+    ipctk.set_num_threads(1)  # its idle threads spin
     engine = engine_of(simulation)
     faces = np.concatenate([part.triangles + part.first for part in engine.model.parts])
     mesh = ipctk.CollisionMesh(engine.model.rest, ipctk.edges(faces), faces)
@@ -140,7 +159,7 @@ def crossing_judge(simulation):
 
 
 def thrash(simulation, vertex=3):
-    """Yank a vertex towards eight points, each metres from the last, and let go."""
+    """Pulls a vertex towards eight points, each metres from the last, and releases it."""
     for target in np.random.default_rng(0).normal(scale=5, size=(8, 3)):
         simulation.body("body").grab(vertex, target)
         simulation.step(5)

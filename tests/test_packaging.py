@@ -17,7 +17,8 @@ FOLDERS = ("app", "assets", "scenes", "shaders", "solver")
 def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     for name in (*FOLDERS, ".pkg"):
-        shutil.copytree(ROOT / name, folder / "source" / name, symlinks=True)
+        skipped = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / name, folder / "source" / name, symlinks=True, ignore=skipped)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder / "source")
     build = [
@@ -47,10 +48,16 @@ def test_the_wheel_has_every_file_under_one_name(unpacked):
 
 
 def test_the_wheel_runs_from_elsewhere(unpacked, tmp_path):
-    script = (
-        "from drapelab.app import cli; print(cli.__file__); cli.main(['run', 'squashed', '--frames', '2'])"
-    )
+    """It reads a bundled scene and a preset, and steps a rope, which needs the fewest kernels."""
+    (tmp_path / "rope.toml").write_text('[[rope]]\npoints = [[0, 0, 0], [1, 0, 0]]\nmaterial = "chain"')
+    script = """
+import drapelab
+from drapelab.app import cli
+print(cli.__file__, drapelab.load_scene("squashed").title)
+cli.main(["run", "rope.toml", "--frames", "2"])
+"""
     environment = os.environ | {"PYTHONPATH": str(unpacked), "NUMBA_CACHE_DIR": str(tmp_path)}
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
     assert output.startswith(str(unpacked))
-    assert "2 frames of 1,331 vertices" in output
+    assert "Squashed" in output
+    assert "2 frames of 2 vertices" in output

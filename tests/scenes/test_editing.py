@@ -32,9 +32,9 @@ def busy(method):
     """Cloth in the wind, a balloon, and a stack with a joint."""
     balloon = cloth(2, name="balloon", shape="sphere", radius=0.2, inflate=1.5, position=[0, -1.7, 3])
     stack = [rigid("box", name=f"crate{i}", size=0.3, position=[3, -1.85 + 0.3 * i, 0]) for i in range(3)]
-    tie = joint("distance", "crate2", to_anchor=[3, 1, 0], compliance=0.01)
+    cord = joint("distance", "crate2", to_anchor=[3, 1, 0], compliance=0.01)
     floor = FLOOR | {"position": [0, -2, 0]}
-    return simulate(method, banner(6), balloon, *stack, tie, colliders=[floor], air={"wind": [0, 0, 2]})
+    return simulate(method, banner(6), balloon, *stack, cord, colliders=[floor], air={"wind": [0, 0, 2]})
 
 
 @every_method
@@ -51,26 +51,28 @@ def test_what_comes_and_goes_leaves_the_rest_undisturbed(method):
         assert edited.body(name).positions == pytest.approx(calm.body(name).positions, abs=1e-12)
 
 
-@pytest.mark.parametrize("method", [long_unless(name == "xpbd", name) for name in METHODS])
-def test_a_thousand_bodies_come_and_go_in_flat_memory(method):
+@pytest.mark.parametrize(
+    ("method", "bodies"), [("xpbd", 300), *(long_unless(False, name, 1000) for name in METHODS)]
+)
+def test_bodies_come_and_go_in_flat_memory(method, bodies):
     sim, calm = (
         simulate(method, banner(3), rigid(name="stays", position=[5, 0, 0]), budget=(2, 1)) for _ in "ab"
     )
     used = []
-    for count in range(1000):
+    for count in range(bodies):
         name = sim.add("rigid", **BALL) if count % 10 else sim.add("cloth", **FAR)
         sim.step(count % 5 == 0)
         sim.remove(name)
-        if count == 899:
+        if count == bodies - 101:
             tracemalloc.start()
-        if count in (919, 999):
+        if count in (bodies - 81, bodies - 1):
             gc.collect()
             sys._clear_type_cache()  # it keeps a few thousand attribute names
             used.append((tracemalloc.get_traced_memory()[0], len(gc.get_objects())))
     tracemalloc.stop()
-    assert used[1][0] - used[0][0] < 20_000
-    assert used[1][1] - used[0][1] < 80
-    assert np.array_equal(sim.body("body").positions, after(200, calm).positions)
+    assert used[1][0] - used[0][0] < 10_000
+    assert used[1][1] - used[0][1] < 40
+    assert np.array_equal(sim.body("body").positions, after(bodies // 5, calm).positions)
 
 
 @every_method
@@ -79,7 +81,7 @@ def test_a_new_body_meets_the_old_ones(method):
     sim.step(10)
     assert sim.add("rigid", shape="sphere", radius=0.15, mass=0.2, position=[0, 0.3, 0]) == "rigid"
     sim.step(120)
-    assert sim.body("rigid").forces[0, 1] == pytest.approx(0.2 * G, rel=0.05)
+    assert sim.body("rigid").forces[0, 1] == pytest.approx(0.2 * G, rel=0.04)
 
 
 @every_method
@@ -96,10 +98,13 @@ def test_removing_what_is_grabbed_jointed_spanned_or_followed_is_safe(gone, meth
     sim.remove(gone)
     sim.step(60)
     assert sim.bodies == [name for name in ("body", "weight") if name != gone]
-    assert len(sim.get("joint.kind") if gone == "hook" else "") == 4 * (gone == "hook")
     if gone == "body":
         assert sim.body("weight").velocities[0, 1] == pytest.approx(-G, rel=0.02)
-    if gone != "hook":
+    if gone == "hook":
+        assert sim.get("joint.kind") == "ball"
+    else:
+        with pytest.raises(SceneError, match="joint"):
+            sim.get("joint.kind")
         assert not sim.grab_force.any()
         with pytest.raises(SceneError, match=f"unknown body '{gone}'"):
             _ = held.positions
@@ -139,7 +144,7 @@ def test_pins_follow_their_keyframes(method):
     keyed = {"vertices": [0, 3], "keyframes": [{"time": 1, "position": [0, 1, -0.5], "rotation": [0, 90, 0]}]}
     body = after(90, simulate(method, cloth(4, pins=[keyed])))
     assert body.positions[[0, 3]] == pytest.approx(np.array([[0, 1, 0], [0, 1, -1]]))
-    assert body.positions[:, 1].min() > -0.2
+    assert body.positions[:, 1].min() > 0.1
 
 
 @every_method
@@ -152,7 +157,7 @@ def test_python_moves_a_vertex_and_it_stays_there_until_unpinned(body, method):
         assert after(1, sim).positions[0] == pytest.approx(goal)
     assert after(10, sim).positions[0] == pytest.approx(goal)
     moved.pin(0, False)
-    assert after(60, sim).positions[0, 1] < -2
+    assert after(60, sim).positions[0, 1] < -4
 
 
 def test_pins_stop_when_what_they_follow_is_removed():

@@ -20,23 +20,24 @@ def settled(name, frames=60, **changes):
 
 def test_the_elastica_dips_as_the_textile_rule_says():
     dips, loads = fabric_tests._elastica()
-    assert np.degrees(np.interp(np.log(8), np.log(loads), dips)) == pytest.approx(41.49, abs=0.05)
+    assert np.degrees(np.interp(np.log(8), np.log(loads), dips)) == pytest.approx(41.49, abs=0.01)
 
 
-@pytest.mark.parametrize("bend", [5e-6, 2e-5, 3e-4])
-def test_the_cantilever_reads_the_bending_stiffness(bend):
-    assert settled("bending", 20, bend=bend).delivered == pytest.approx(bend, rel=0.1)
+# A narrow strip curls across its width, so it reads between 8/9 and 1 of B. test_cloth.py explains why.
+@pytest.mark.parametrize(("bend", "share"), [(5e-6, 0.977), (2e-5, 0.976), (3e-4, 0.935)])
+def test_the_cantilever_reads_the_bending_stiffness(bend, share):
+    assert settled("bending", 20, bend=bend).delivered / bend == pytest.approx(share, abs=0.005)
 
 
 @pytest.mark.parametrize("stretch", [30, 3000])
 def test_the_strip_reads_the_stretch_stiffness(stretch):
-    assert settled("tensile", 20, stretch=stretch).delivered == pytest.approx(stretch, rel=0.02)
+    assert settled("tensile", 20, stretch=stretch).delivered == pytest.approx(stretch, rel=0.008)
 
 
 @pytest.mark.parametrize("length", [0.0225, 0.032])
 def test_the_drape_curve_reads_stiffnesses_between_its_points(length):
     readout = settled("cusick", bend=0.324 * G * length**3)
-    assert (readout.delivered / readout.asked) ** (1 / 3) == pytest.approx(1, abs=0.05)
+    assert (readout.delivered / readout.asked) ** (1 / 3) == pytest.approx(1, abs=0.03)
 
 
 def test_the_drape_coefficient_is_the_share_of_the_ring_that_casts_a_shadow():
@@ -72,7 +73,7 @@ def test_pbds_stiffness_goes_with_the_square_of_the_substeps():
 
 def test_a_hundred_substeps_stretch_a_chain_a_hundredth_as_far_as_in_the_paper():
     stretch = claims.substeps().plots[0].curves["xpbd"]
-    assert stretch[0] / stretch[-1] == pytest.approx(322.1 / 3.2, rel=0.1)
+    assert stretch[0] / stretch[-1] == pytest.approx(322.1 / 3.2, rel=0.07)
 
 
 def test_chain_forces_converge_and_the_ratios_part_the_methods():

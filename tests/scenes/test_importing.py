@@ -181,9 +181,9 @@ def test_a_cavity_adds_no_mass(tmp_path):
     (tmp_path / "a.obj").write_text(
         obj([*points, *points * 0.8], [*triangles, *triangles[:, ::-1] + len(points)])
     )
-    assert body("soft", tmp_path / "a.obj").mass.sum() == pytest.approx(
-        1000 * volume_of(points, triangles), rel=0.1
-    )
+    # A file of several pieces takes its mass from its cage, which is 9 % larger than the filled ball.
+    mass = body("soft", tmp_path / "a.obj").mass.sum()
+    assert mass / (1000 * volume_of(points, triangles)) == pytest.approx(1.09, abs=0.01)
 
 
 @quick
@@ -227,10 +227,10 @@ def test_a_closed_surface_rides_on_tets_that_have_its_mass(keys, tmp_path, monke
         sim.body("soft"),
         sim._run.built.meshes["soft"].rider,
     )
-    assert solid.mass.sum() == pytest.approx(2000 * volume_of(points, triangles), rel=0.01)
+    assert solid.mass.sum() == pytest.approx(2000 * volume_of(points, triangles), rel=1e-6)
     assert_allclose(rider.carry(solid.positions)[: len(points)], points * [1, 2, 1], atol=1e-9)
     assert topology.is_closed(rider.triangles)
-    assert rider.weights.min() > -0.6
+    assert rider.weights.min() > -0.3
     assert [path.name for path in tmp_path.iterdir()] == ["ball.obj"]
 
 
@@ -254,7 +254,7 @@ def test_a_caged_bar_stretches_as_the_bar_would(method, tmp_path):
     sim.step(60)
     surface = sim._run.built.meshes["soft"].rider.carry(sim.body("soft").positions)
     assert len(surface) > 8
-    assert -surface[[0, 1, 4, 5], 1].mean() == pytest.approx(1000 * G / 2e6, rel=0.05)
+    assert -surface[[0, 1, 4, 5], 1].mean() == pytest.approx(1000 * G / 2e6, rel=0.008)
 
 
 @every_method
@@ -263,19 +263,19 @@ def test_cloth_rests_on_a_collider_from_a_file(method, tmp_path):
     sheet = {"size": 0.5, "resolution": 5, "position": [0, 0.55, 0]}
     sim = Simulation(Scene(cloth=[sheet], collider=[block, FLOOR]), method)
     sim.step(30)
-    assert_allclose(sim.body("cloth").positions[:, 1], 0.505, atol=0.005)
+    assert_allclose(sim.body("cloth").positions[:, 1], 0.505, atol=0.0015)
 
 
 @every_method
 @pytest.mark.parametrize(
     "make", [specimens.flag, specimens.ball, lambda folder: specimens.write(folder, "new.msh")]
 )
-def test_a_bare_mesh_is_fitted_and_comes_to_rest_above_the_floor(make, method, tmp_path):
+def test_a_bare_mesh_is_fitted_and_keeps_its_shape_above_the_floor(make, method, tmp_path):
     sim = Simulation(load_scene(make(tmp_path)), method)
     assert 0.45 < np.ptp(sim.body(sim.bodies[0]).positions, axis=0).max() < 1.05
     sim.step(30)
     assert sim.body(sim.bodies[0]).positions[:, 1].min() > -1e-4
-    assert strain(sim).mean < 0.03
+    assert strain(sim).mean < 0.006
 
 
 # Files of other projects, which this one does not include: vertices, cells, and area or volume.

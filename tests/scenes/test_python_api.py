@@ -251,11 +251,11 @@ def test_a_hanging_rope_reports_its_load_in_newtons():
     sim.set("world.drag", 6)
     sim.step(400)
     line = sim.body("line")
-    assert_allclose(line.tensions, [9.81 * line.mass[1:].sum(), 9.81 * line.mass[2]], rtol=0.02)
-    assert line.forces[0, 1] == pytest.approx(-line.tensions[0], rel=0.02)
+    assert_allclose(line.tensions, [9.81 * line.mass[1:].sum(), 9.81 * line.mass[2]], rtol=1e-5)
+    assert line.forces[0, 1] == pytest.approx(-line.tensions[0], rel=1e-5)
 
 
-def test_the_hand_carries_a_bodys_weight_until_it_lets_go():
+def test_the_grab_carries_a_bodys_weight_until_it_is_released():
     rope = {"points": [[0, 0, 0], [0, -1, 0]], "material": {"density": 2}}
     sim = Simulation(Scene(world={"drag": 5}, rope=[rope]))
     sim.body("rope").grab(0, [0, 1, 0])
@@ -279,7 +279,7 @@ def test_a_diverged_run_stays_at_its_last_good_frame():
     assert_array_equal(sim.body("line").positions, good)
 
 
-def test_slips_of_the_pen_are_refused():
+def test_misspelt_attributes_and_stale_bodies_are_refused():
     sim = Simulation(pendulum())
     line = sim.body("line")
     with pytest.raises(AttributeError):

@@ -40,7 +40,7 @@ def test_a_format_1_world_moves_the_same_way():
     sim.step(30)
     assert sim.body("net").positions[0] == pytest.approx([0, 0.625, 0.15])
     assert sim.body("door").angular_velocity == pytest.approx([0, -0.5, 0], abs=1e-4)
-    assert sim.body("ball").positions[0, 1] == pytest.approx(0.1, abs=0.05)
+    assert sim.body("ball").positions[0, 1] == pytest.approx(0.1, abs=0.001)
 
 
 def test_a_format_1_scene_builds_the_same_bodies():

@@ -159,7 +159,7 @@ def test_squash_changes_the_start_but_not_the_rest_shape():
     sim = Simulation(Scene(world=WEIGHTLESS | {"drag": 20}, rope=[rope]))
     assert_allclose(sim.body("rope").positions[:, 0], [0.25, 0.75])
     sim.step(60)
-    assert_allclose(sim.body("rope").positions[:, 0], [0, 1], atol=1e-3)
+    assert_allclose(sim.body("rope").positions[:, 0], [0, 1], atol=1e-6)
 
 
 def test_nothing_is_implicit():
@@ -206,7 +206,7 @@ def test_friction_is_the_geometric_mean_of_the_pair():
     rope = {"points": STICK, "velocity": [0, 0, 2], "material": {"thickness": 0, "friction": 0.8}}
     sim = Simulation(Scene(rope=[rope], collider=[{"shape": "plane", "friction": 0.2}]))
     sim.step(60)
-    assert centre(sim.body("rope"))[2] == pytest.approx(4 / (2 * 0.4 * 9.81), rel=0.02)
+    assert centre(sim.body("rope"))[2] == pytest.approx(4 / (2 * 0.4 * 9.81), rel=0.003)
 
 
 def test_a_preset_gives_the_values_that_the_file_leaves_out():

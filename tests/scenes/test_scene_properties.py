@@ -96,7 +96,7 @@ def test_a_rope_that_starts_on_a_cloths_edge_parts_from_it_gently(method):
     sim = Simulation(scene, method)
     sim.step(10)
     assert sim.body("rope").positions[0, 1] > sim.body("cloth").positions[[0, 3], 1].mean() + 0.005
-    assert max(np.abs(sim.body(name).velocities).max() for name in sim.bodies) < 1
+    assert max(np.abs(sim.body(name).velocities).max() for name in sim.bodies) < 0.25
 
 
 def leaves_and_branches(value, path=()):

@@ -14,9 +14,9 @@ from support import (
     WEIGHTLESS,
     after,
     cloth,
-    crossing_judge,
     engine_of,
     every_method,
+    intersection_judge,
     joint,
     pins,
     quick,
@@ -48,11 +48,11 @@ def laden(method, tear, **keys):
 def test_a_load_tears_a_sheet_in_two_and_no_mass_is_lost(keys, method):
     sim = laden(method, 0.3, **keys)
     mass, triangles = sim.body("body").mass.sum(), len(sim.body("body").triangles)
-    body = after(150, sim)
+    body = after(120, sim)
     assert pieces(body.edges) > 1
     assert (body.mass.sum(), len(body.triangles)) == (pytest.approx(mass, rel=1e-12), triangles)
     assert body.positions[90:100, 1].max() < -1.9
-    assert strain(sim).mean < 0.05
+    assert strain(sim).mean < 0.014
 
 
 @every_method
@@ -61,7 +61,7 @@ def test_under_its_threshold_it_holds(method):
 
 
 @every_method
-def test_a_reset_mends_it_and_it_tears_the_same_way_again(method):
+def test_a_reset_restores_it_and_it_tears_the_same_way_again(method):
     sim = laden(method, 0.3)
     first = after(40, sim).positions
     sim.reset()
@@ -77,7 +77,7 @@ def test_a_rope_snaps(method):
     )
     body = after(60, simulate(method, line))
     assert (pieces(body.edges) > 1, len(body.tensions)) == (True, 8)
-    assert body.positions[8, 1] < -4
+    assert body.positions[8, 1] == pytest.approx(-1 - 9.81 / 2, rel=0.03)
 
 
 @every_method
@@ -92,17 +92,17 @@ def test_a_cut_keeps_momentum_and_the_halves_go_their_ways(method):
 
 
 @every_method
-def test_a_cut_piece_falls_past_the_rest_without_crossing_it(method):
+def test_a_cut_piece_falls_past_the_rest_without_intersecting_it(method):
     sheet = cloth(10, rotation=[90, 0, 0], pins=TOP, self_collision=True, material={"thickness": 0.01})
     sim = simulate(method, sheet, colliders=[FLOOR | {"position": [0, -0.6, 0]}], air={"wind": [0, 0, 1]})
     after(10, sim).cut([0, 0, 0], [0, 1, 0])
     assert np.median(after(120, sim).positions[90:100, 1]) < -0.55
-    assert not crossing_judge(sim)()
+    assert not intersection_judge(sim)()
     assert engine_of(sim).remarks() == []
 
 
 @every_method
-def test_copies_of_a_vertex_keep_its_pin_its_joint_and_the_hand(method):
+def test_copies_of_a_vertex_keep_its_pin_its_joint_and_the_grab(method):
     hem = joint(vertices=range(90, 100), to="bar")
     bar = rigid("rod", name="bar", height=1, mass=0.1, position=[0, -0.5, 0], rotation=[0, 0, 90])
     sim = simulate(method, cloth(10, rotation=[90, 0, 0], pins=TOP), bar, hem, drag=5)
@@ -111,7 +111,7 @@ def test_copies_of_a_vertex_keep_its_pin_its_joint_and_the_hand(method):
     after(5, sim).cut([0, 0, 0], [1, 0, 0])
     assert after(30, sim).pinned.sum() == 11
     assert np.sum(np.abs(body.positions[:, 1] - sim.body("bar").positions[0, 1]) < 0.02) == 11
-    assert np.linalg.norm(sim.grab_force) > 0
+    assert np.linalg.norm(sim.grab_force) > 0.1
 
 
 @pytest.mark.parametrize("body", [soft(), rigid(), cloth(model="springs")], ids=["soft", "rigid", "springs"])

@@ -68,12 +68,12 @@ def test_the_very_centre_has_a_way_out(shape):
 
 
 @pytest.mark.parametrize("shape", [shape for shape in FIELDS if shape is not Plane])
-def test_a_skeleton_stays_inside_its_shape_and_reaches_the_surface(shape):
+def test_core_features_stay_inside_their_shape_and_reach_the_surface(shape):
     collider = EXAMPLES[shape]
-    skeleton, points = collider.core_features(), ColliderRows.points(collider)[ColliderRows.FRAME :]
-    middles = points[skeleton.edges].mean(axis=1)
+    core, points = collider.core_features(), ColliderRows.points(collider)[ColliderRows.FRAME :]
+    middles = points[core.edges].mean(axis=1)
     gaps = gap_and_normal(collider, [*points, *middles])[0] + [
-        *skeleton.radii,
-        *skeleton.radii[skeleton.edges[:, 0]],
+        *core.radii,
+        *core.radii[core.edges[:, 0]],
     ]
     assert -0.002 < gaps.max() < 1e-9

@@ -39,4 +39,4 @@ def test_a_sheet_needs_few_colour_classes(method):
     rows, colours = engine.method.colour_classes(engine.model.bodies[0])
     assert len(np.unique(rows)) == 900
     assert all(all_differ(rows[colours == colour]) for colour in set(colours))
-    assert len(set(colours)) <= 12
+    assert len(set(colours)) <= 8

@@ -51,7 +51,8 @@ def test_lanes_agree_with_scalar_code(method, width):
 
 @every_method
 def test_two_runs_are_bit_identical(method):
-    first, second = (motion(engine_of(everything(method)), 60) for _ in range(2))
+    first, second = (motion(engine_of(everything(method)), 30) for _ in range(2))
+    assert np.abs(first[:, 3:]).max() > 0.1
     assert np.array_equal(first, second)
 
 
@@ -73,7 +74,7 @@ def test_a_reset_run_is_bit_for_bit_a_fresh_one(method):
     used.step(40)
     used.body("line").pin(5)
     used.reset()
-    assert np.array_equal(motion(engine_of(used), 100), motion(engine_of(fresh), 100))
+    assert np.array_equal(motion(engine_of(used), 40), motion(engine_of(fresh), 40))
 
 
 @every_method
@@ -82,13 +83,13 @@ def test_switching_method_keeps_the_motion(method):
     before = after(15, switched).velocities
     switched.solver = method
     assert np.array_equal(switched.body("body").velocities, before)
-    assert after(5, switched).positions == pytest.approx(after(20, straight).positions, abs=2e-3)
+    assert after(5, switched).positions == pytest.approx(after(20, straight).positions, abs=4e-4)
 
 
 @every_method
 def test_a_change_of_material_compiles_nothing_and_takes_effect(method):
     simulation = simulate(method, banner(), drag=10)
-    lowest = after(300, simulation).positions[:, 1].min()
+    lowest = after(150, simulation).positions[:, 1].min()
     compiled = compile_kernel.cache_info().misses
     simulation.set("body.material.stretch", 10)
     assert after(60, simulation).positions[:, 1].min() < lowest - 0.05
@@ -115,9 +116,10 @@ def test_a_scene_calls_no_kernel_of_a_feature_that_it_does_not_use(method, monke
     modules = set()
 
     def noting(kernel, *arguments):
-        modules.add(kernel.__module__.split(".")[2])
+        modules.update(kernel.__module__.split(".")[2:])
         return compile_kernel(kernel, *arguments)
 
     monkeypatch.setattr(program, "compile_kernel", noting)
     simulate(method, banner(), colliders=[FLOOR]).step()
-    assert modules == {"methods", "contact", "strain"}
+    assert {"methods", "contact", "strain"} <= modules
+    assert not modules & {"collision", "rigid", "air", "pressure", "tethers", "kinematics", "pairs"}

@@ -29,7 +29,7 @@ def gauges(sim, frames):
 def test_a_hanging_mass_has_its_energy_and_its_weight_on_the_pin(method):
     read = gauges(simulate(method, mass_on_spring(), drag=30), 90)
     assert read.energy() == pytest.approx(-G - G**2 / 2000, abs=1e-6)
-    assert read.pin_force() == pytest.approx(G, rel=1e-4)
+    assert read.pin_force() == pytest.approx(G, rel=1e-6)
     assert np.isnan(read.volume())
 
 
@@ -57,4 +57,4 @@ def test_a_contact_force_is_no_residual(method):
     sim = simulate(
         method, cloth(4, position=[0, 0.001, 0]), cloth(4, name="high", position=[0, 9, 0]), colliders=[FLOOR]
     )
-    assert gauges(sim, 10).residual() < 1e-5
+    assert gauges(sim, 10).residual() < 1e-9

@@ -1,4 +1,4 @@
-"""The hand: a spring from one vertex to a point."""
+"""The grab is a spring from one vertex to a target."""
 
 import numpy as np
 import pytest
@@ -12,21 +12,21 @@ def line(**keys):
     return rope([(0, 0, 0), (0, -1, 0)], segments=5, material={"density": 0.5, "stretch": 1e3}, **keys)
 
 
-# The hand carries m g, on a spring of m ω² that therefore extends by g/ω².
+# The grab carries m g, on a spring of m ω² that therefore extends by g/ω².
 @every_method
-def test_the_hand_carries_the_weight_of_what_it_holds(method):
+def test_the_grab_carries_the_weight_of_what_it_holds(method):
     simulation = simulate(method, line(), drag=10)
     simulation.body("body").grab(0, (0.3, 0.2, 0))
     held = after(480, simulation).positions[0]
-    assert simulation.grab_force == pytest.approx([0, 0.5 * G, 0], abs=1e-3)
+    assert simulation.grab_force == pytest.approx([0, 0.5 * G, 0], abs=1e-4)
     assert held == pytest.approx([0.3, 0.2 - G / GRAB_FREQUENCY**2, 0], abs=1e-3)
 
 
 @every_method
-def test_the_hand_lifts_a_fine_sheet_by_its_lightest_corner(method):
+def test_the_grab_lifts_a_fine_sheet_by_its_lightest_corner(method):
     simulation = simulate(method, cloth(40, material="cotton"), colliders=[FLOOR], drag=5)
     simulation.body("body").grab(0, (0, 2, 0))
-    assert after(240, simulation).positions[0, 1] == pytest.approx(2, abs=0.05)
+    assert after(200, simulation).positions[0, 1] == pytest.approx(2, abs=0.04)
     assert simulation.grab_force[1] == pytest.approx(0.15 * G, rel=0.02)
 
 
@@ -35,20 +35,20 @@ def test_a_grabbed_pin_is_carried_and_stays_where_it_is_left(method):
     simulation = simulate(method, line(pins=pins(0)), drag=10)
     simulation.body("body").grab(0, (0.3, 0.2, 0))
     simulation.step(480)
-    assert simulation.grab_force == pytest.approx([0, 0.5 * G, 0], abs=1e-3)
+    assert simulation.grab_force == pytest.approx([0, 0.5 * G, 0], abs=1e-4)
     simulation.release()
     assert after(30, simulation).positions[0] == pytest.approx([0.3, 0.2, 0])
 
 
 @every_method
-def test_what_is_let_go_falls_freely(method):
+def test_what_is_released_falls_freely(method):
     simulation = simulate(method, line(), drag=10)
     simulation.body("body").grab(0, (0, 0, 0))
     simulation.step(120)
     simulation.release()
     simulation.set("world.drag", 0)
     assert not simulation.grab_force.any()
-    assert -displacement(60, simulation)[:, 1].mean() == pytest.approx(G / 2, rel=0.01)
+    assert -displacement(60, simulation)[:, 1].mean() == pytest.approx(G / 2, rel=0.003)
 
 
 @every_method
@@ -59,4 +59,4 @@ def test_a_target_far_away_pulls_no_harder_than_a_near_one(method):
         simulation.step(120)
         return np.linalg.norm(simulation.grab_force)
 
-    assert 1 < pull(1e4) == pytest.approx(pull(5), rel=0.01)
+    assert 15 < pull(1e4) == pytest.approx(pull(5), rel=1e-4)

@@ -65,11 +65,11 @@ def test_a_schedule_keeps_the_order_at_every_vertex_and_threads_share_none(seed,
             assert latest.get(vertex, -1) < colours[element]
             assert shares[element] in (colouring.SEAM, owners.setdefault(vertex, shares[element]))
             latest[vertex] = colours[element]
-    assert np.mean(shares == colouring.SEAM) < 0.05
+    assert np.mean(shares == colouring.SEAM) < 0.02
 
 
 @pytest.mark.parametrize(("together", "least", "most"), [(0.6, 480, 499), (3.0, 1, 6)])
-def test_helpers_work_only_while_they_pay(together, least, most, monkeypatch):
+def test_worker_threads_run_only_while_they_are_faster(together, least, most, monkeypatch):
     clock, frames, crew = [0.0], [], Team(2)
 
     def spend(seconds):

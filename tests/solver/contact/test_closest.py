@@ -1,4 +1,4 @@
-"""The geometry of pairs, against brute force."""
+"""Closest points and CCD, against brute force."""
 
 import numba
 import numpy as np
@@ -47,7 +47,7 @@ def test_the_closest_points_are_on_the_primitives_and_no_sample_is_closer(edges,
 
 
 @pytest.mark.parametrize("edges", [False, True])
-def test_the_continuous_test_misses_no_approach_and_invents_none(edges):
+def test_ccd_misses_no_approach_and_invents_none(edges):
     hits = 0
     for start, end in np.random.default_rng(0).normal(size=(300, 2, 4, 3)):
         nearest = min(closest(edges, start + share * (end - start))[0] for share in np.linspace(0, 1, 200))

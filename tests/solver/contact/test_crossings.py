@@ -1,4 +1,4 @@
-"""Nothing passes through anything."""
+"""Nothing passes through anything. tests/scenes/test_bundled.py judges the bundled scenes."""
 
 import numpy as np
 import pytest
@@ -13,11 +13,11 @@ from support import (
     G,
     after,
     cloth,
-    crossing_judge,
     engine_of,
     every_contact_law,
     every_method,
     field_gaps,
+    intersection_judge,
     pins,
     rope,
     simulate,
@@ -37,17 +37,17 @@ TARGETS = {
 }
 
 
-def crossed_frames(simulation, frames, each_frame=lambda frame: None):
-    crossed, found = crossing_judge(simulation), []
+def intersecting_frames(simulation, frames, each_frame):
+    intersects, found = intersection_judge(simulation), []
     for frame in range(frames):
         each_frame(frame)
         simulation.step()
-        found += [frame] * crossed()
+        found += [frame] * intersects()
     return found
 
 
 def yanked(method, options=None, budget=(20, 1), self_collision=True):
-    """A sheet on the floor, and a hand that jumps to a new point up to two widths away every six frames."""
+    """A sheet on the floor, and a grab that jumps to a new point up to two widths away every six frames."""
     material = {"preset": "cotton", "thickness": 0.008}
     sheet = cloth((15, 17), size=0.6, position=[0, 0.05, 0], material=material, self_collision=self_collision)
     simulation = simulate(method, sheet, budget=budget, options=options, colliders=[FLOOR])
@@ -56,23 +56,17 @@ def yanked(method, options=None, budget=(20, 1), self_collision=True):
     return simulation, lambda frame: simulation.body("body").grab(vertices[frame // 24], targets[frame // 6])
 
 
-@every_method
-@pytest.mark.parametrize(("scene", "frames"), [("folding", 240), ("twist", 420), ("barrel", 360)])
-def test_no_frame_of_a_scene_has_crossed_triangles(scene, frames, method):
-    assert crossed_frames(Simulation(load_scene(scene), method), frames) == []
-
-
 @every_contact_law
 @pytest.mark.parametrize("budget", [(20, 1), (2, 4)], ids=str)
-def test_no_frame_of_a_violent_drag_has_crossed_triangles(method, options, budget):
-    simulation, hand = yanked(method, options, budget)
-    assert crossed_frames(simulation, 120, hand) == []
-    assert strain(simulation).mean < 0.3
+def test_no_frame_of_a_violent_drag_has_intersecting_triangles(method, options, budget):
+    simulation, pull = yanked(method, options, budget)
+    assert intersecting_frames(simulation, 120, pull) == []
+    assert 0.001 < strain(simulation).mean < 0.12
 
 
-def test_the_judge_sees_crossings_without_self_collision():
-    simulation, hand = yanked("xpbd", self_collision=False)
-    assert len(crossed_frames(simulation, 120, hand)) > 30
+def test_the_judge_sees_intersections_without_self_collision():
+    simulation, pull = yanked("xpbd", self_collision=False)
+    assert len(intersecting_frames(simulation, 120, pull)) > 80
 
 
 @every_contact_law
@@ -82,8 +76,8 @@ def test_a_particle_at_500_metres_a_second_is_stopped_in_one_substep(shape, meth
     simulation = simulate(
         method, shot, budget=(1, 1), options=options, colliders=[TARGETS[shape]], gravity=WEIGHTLESS
     )
-    assert -1e-3 < after(1, simulation).positions[:, 1].min() < 0.3
-    assert after(3, simulation).positions[:, 1].min() > -1e-3
+    assert after(1, simulation).positions[:, 1].min() == pytest.approx(0.001, abs=1e-4)  # its radius
+    assert after(3, simulation).positions[:, 1].min() == pytest.approx(0.001, abs=6e-4)
 
 
 @every_method
@@ -106,14 +100,16 @@ def test_a_fast_ball_does_not_pass_a_sheet_in_one_substep(method):
     )
     sheet = cloth(6, name="sheet", pins=pins(*range(36)))
     simulation = simulate(method, ball, sheet, budget=(1, 4), gravity=WEIGHTLESS)
-    assert after(3, simulation).positions[:, 1].min() > 0
+    assert 0 < after(1, simulation).positions[:, 1].min() < 0.003
+    assert after(2, simulation).positions[:, 1].min() > 0
 
 
 @every_method
 def test_a_fast_collider_takes_a_sheet_along(method):
     paddle = {"shape": "box", "size": [2, 0.01, 2], "position": [0, -1, 0], "velocity": [0, 100, 0]}
     simulation = simulate(method, cloth(4), budget=(1, 1), colliders=[paddle], gravity=WEIGHTLESS)
-    assert after(2, simulation).positions[:, 1].min() > -1 + 200 / 60
+    top = -1 + 200 / 60 + 0.005
+    assert after(2, simulation).positions[:, 1].min() == pytest.approx(top + 0.001, abs=1e-4)
 
 
 @every_method
@@ -136,10 +132,10 @@ def test_a_fast_collider_takes_a_sheet_along(method):
 def test_corners_and_thin_colliders_do_not_poke_between_the_vertices(spike, method):
     sheet = cloth(6, position=[0, 0.02, 0], pins=pins(0, 5, 30, 35), material={"stretch": 20})
     simulation = simulate(method, sheet, colliders=[spike], drag=5)
-    body = after(120, simulation)
+    body = after(90, simulation)
     weights = np.random.default_rng(0).dirichlet([1, 1, 1], 3000)
     gaps = field_gaps(simulation, weights @ body.positions[body.triangles])
-    assert 0 < gaps.min() < 0.012
+    assert 0.007 < gaps.min() < 0.011
     assert body.positions[[14, 15, 20, 21], 1].min() > -0.1
 
 
@@ -150,27 +146,18 @@ def test_contact_does_not_slow_a_free_fall(method):
         for name, y in (("body", 0), ("top", 0.0065))
     )
     simulation = simulate(method, low, high, budget=(10, 1))
-    after(120, simulation)
+    after(60, simulation)
     assert len(engine_of(simulation).state.pairs) > 0
     for name in simulation.bodies:
-        assert simulation.body(name).velocities[:, 1] == pytest.approx(-2 * G, rel=1e-6)
+        assert simulation.body(name).velocities[:, 1] == pytest.approx(-G, rel=1e-6)
 
 
 @every_method
-def test_the_knot_stays_tied(method):
-    simulation = Simulation(load_scene("knot"), method)
-    simulation.step(360)
-    points = simulation.body("rope").positions
-    assert np.diff(points[:, 0]).min() < -0.005, "a straight rope would never turn back"
-    assert np.ptp(points[:, 1]) < 0.12
-
-
-@every_method
-def test_results_do_not_depend_on_storage_or_on_when_pairs_are_sought(method, monkeypatch):
+def test_results_do_not_depend_on_storage_or_on_when_the_broad_phase_runs(method, monkeypatch):
     def run():
-        simulation, hand = yanked(method)
-        for frame in range(50):
-            hand(frame)
+        simulation, pull = yanked(method)
+        for frame in range(30):
+            pull(frame)
             simulation.step()
         return simulation.body("body").positions, engine_of(simulation).detector
 

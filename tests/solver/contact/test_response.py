@@ -1,4 +1,4 @@
-"""What contact does: rest, friction, restitution, moving colliders, layers and crossed starts."""
+"""What contact does: rest, friction, restitution, moving colliders, layers and initial intersections."""
 
 import numpy as np
 import pytest
@@ -16,7 +16,7 @@ from support import (
     every_method,
     long_unless,
     pins,
-    restlessness,
+    residual_speed,
     rope,
     simulate,
     soft,
@@ -61,13 +61,13 @@ def on(ground, method, options, **keys):
 def test_friction_between_surfaces_is_coulombs(ground, method, options):
     sliding = on(ground, method, options, gravity=tilted(35), budget=(30, 4))
     speeds = [after(30, sliding).velocities[:, 0].mean() for _ in range(2)]
-    assert (speeds[1] - speeds[0]) / 0.5 == pytest.approx(1.60884, rel=0.02)
+    assert (speeds[1] - speeds[0]) / 0.5 == pytest.approx(1.60884, rel=0.015)
 
 
 @sticking_contact
 @pytest.mark.parametrize("ground", ["mesh", "cloth"])
-def test_a_patch_does_not_creep_down_a_surface_in_a_minute(ground, method, options):
-    assert np.abs(displacement(3600, on(ground, method, options, gravity=tilted(20)))).max() < 1e-3
+def test_a_patch_does_not_creep_down_a_surface(ground, method, options):
+    assert np.abs(displacement(600, on(ground, method, options, gravity=tilted(20)))).max() < 1e-5
 
 
 def test_augmented_contact_sticks_to_a_field_where_penalty_contact_creeps():
@@ -75,9 +75,10 @@ def test_augmented_contact_sticks_to_a_field_where_penalty_contact_creeps():
         simulation = simulate(
             "vbd", patch(), options={"contact": contact}, colliders=[FLOOR], gravity=tilted(20)
         )
-        return np.abs(displacement(3600, simulation)).max()
+        return np.abs(displacement(600, simulation)).max()
 
-    assert drift("augmented") < 1e-3 < 0.1 < drift("penalty")
+    assert drift("augmented") < 1e-5
+    assert drift("penalty") == pytest.approx(10 * 4.784e-3, rel=0.002)  # ε_v (1 − √(1 − tan θ/μ)) for 10 s
 
 
 # A drop of 1 m rebounds to e² m.
@@ -93,7 +94,7 @@ def test_restitution(ground, own, theirs, method, options):
         0.64, rel=0.02
     )
     after(400, simulation)
-    assert restlessness(simulation) < 1e-3
+    assert residual_speed(simulation) < 1e-6
 
 
 @pytest.mark.parametrize(
@@ -111,18 +112,19 @@ def test_ten_sheets_settle_in_order(method, options):
         )
         for k in range(10)
     ]
-    simulation = simulate(method, *sheets, options=options, colliders=[FLOOR], drag=1)
-    simulation.step(240)
+    simulation = simulate(method, *sheets, options=options, colliders=[FLOOR], drag=4)
+    simulation.step(90)
     bodies = [simulation.body(name) for name in simulation.bodies]
     settled = [body.positions for body in bodies]
     middles = [positions[[14, 15, 20, 21], 1].mean() for positions in settled]
-    assert np.diff(middles) == pytest.approx(0.004, rel=0.25)
-    simulation.step(120)
-    creep = 2e-3 if options.get("contact") == "penalty" else 3e-4
+    is_penalty = options.get("contact") == "penalty"  # which sinks in by its load, and creeps
+    assert np.diff(middles) == pytest.approx(0.004, rel=0.12 if is_penalty else 0.07)
+    simulation.step(30)
+    creep = 5e-4 if is_penalty else 2e-5
     assert (
         max(np.abs(body.positions - start).max() for body, start in zip(bodies, settled, strict=True)) < creep
     )
-    assert max(np.abs(body.velocities).max() for body in bodies) < 3e-3
+    assert max(np.abs(body.velocities).max() for body in bodies) < (3e-3 if is_penalty else 1e-3)
 
 
 @every_method
@@ -132,8 +134,8 @@ def test_a_block_rests_on_a_block_that_it_starts_exactly_on(method):
         for name, y in (("low", 0.1), ("body", 0.3))
     ]
     simulation = simulate(method, *blocks, colliders=[FLOOR], drag=5)
-    assert after(180, simulation).positions[:, 1].min() == pytest.approx(0.2, abs=0.01)
-    assert restlessness(simulation) < 1e-3
+    assert after(180, simulation).positions[:, 1].min() == pytest.approx(0.2, abs=0.003)
+    assert residual_speed(simulation) < 1e-4
 
 
 @pytest.mark.parametrize(
@@ -151,7 +153,7 @@ def test_a_collision_between_bodies_keeps_momentum(method, budget, tolerance):
     first, second = (
         simulation.body(name).mass @ simulation.body(name).velocities for name in simulation.bodies
     )
-    assert second[0] > 7
+    assert second[0] == pytest.approx(12.6, rel=0.1)
     assert first + second == pytest.approx([16, 0, 0], abs=16 * tolerance)
 
 
@@ -164,7 +166,7 @@ def test_friction_carries_cloth_round_on_a_turntable(ground, method, options):
         method, patch(), options=options, colliders=[ground | {"angular_velocity": [0, np.pi / 2, 0]}]
     )
     x, y, z = after(30, simulation).positions.T
-    assert after(60, simulation).positions == pytest.approx(np.column_stack([z, y, -x]), abs=1e-3)
+    assert after(60, simulation).positions == pytest.approx(np.column_stack([z, y, -x]), abs=1e-5)
 
 
 @every_method
@@ -179,7 +181,7 @@ def test_a_thin_spinning_roller_drives_a_coarse_sheet(method):
     }
     rollers = [roller | {"position": [x, -0.03, 0]} for x in (-0.3, 0.1)]
     simulation = simulate(method, cloth(2, material={"bend": 10.0, "friction": 2}), colliders=rollers)
-    assert after(45, simulation).velocities[:, 0] == pytest.approx(0.1, rel=0.1)
+    assert after(45, simulation).velocities[:, 0] == pytest.approx(0.1, rel=0.001)
 
 
 @every_method
@@ -232,12 +234,12 @@ def test_layers_between_bodies_change_live():
 def test_sheets_that_start_too_close_part_gently(method, options):
     simulation = simulate(method, patch(0.001), patch(0, name="other"), options=options, gravity=WEIGHTLESS)
     fastest = max(np.abs(after(1, simulation).velocities).max() for _ in range(30))
-    assert fastest < 1.5 * PARTING_SPEED
+    assert fastest < 1.01 * PARTING_SPEED
     assert (simulation.body("body").positions - simulation.body("other").positions)[:, 1].min() > 0.009
 
 
 @every_method
-def test_a_crossed_start_is_reported_and_contact_begins_once_the_parts_are_apart(method):
+def test_an_initial_intersection_is_reported_and_contact_begins_once_the_parts_are_apart(method):
     shelves = [
         cloth(3, name=name, position=[0, y, 0], pins=pins(*range(9)))
         for name, y in (("upper", 0), ("lower", -0.5))
@@ -245,7 +247,7 @@ def test_a_crossed_start_is_reported_and_contact_begins_once_the_parts_are_apart
     simulation = simulate(method, soft(size=0.1, resolution=1, position=[0.1, 0, 0.1]), *shelves)
     with pytest.warns(UserWarning, match="upper crosses body"):
         simulation.step()
-    assert after(90, simulation).positions[:, 1].min() == pytest.approx(-0.5, abs=0.05)
+    assert after(90, simulation).positions[:, 1].min() == pytest.approx(-0.5, abs=0.01)
     assert engine_of(simulation).remarks() == []
     simulation.body("body").grab(0, [0.1, 1, 0.1])
     assert after(60, simulation).positions[:, 1].max() < 0

@@ -2,15 +2,16 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import support
 from drapelab.solver.elements import KINDS, Attachment, Bulk, Hinge, PrestressedTet, Tet
 from drapelab.solver.elements.base import energy_of, gauss_newton
 from drapelab.solver.model.parameters import rotation_matrix
 from drapelab.solver.simd.algebra import Vec
-from support import quick
 
+quick = settings(support.quick, max_examples=20)  # each example differentiates every coordinate
 MODULI = (3.0, 7.0, 2.0, 5.0)
 SHAPE = np.array([(0, 0, 0), (1, 0.1, 0), (0.3, 0.9, 0.1), (0.4, -0.5, 0.8)])
 

@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drapelab import DivergedError, Scene, SceneError, Simulation, load_scene
-from drapelab.app import commands
 from drapelab.app.cli import main
+from drapelab.app.session import commands
 from drapelab.scenes.analysis.microscope import dissect
 from drapelab.solver.diagnostics.gauges import Gauges
 from drapelab.solver.gpu import device, sources
@@ -29,7 +29,7 @@ def swinging(method, where="gpu", **keys):
 
 
 @every_gpu_method
-def test_looking_changes_no_bit(method):
+def test_reading_the_state_changes_no_bit(method):
     watched, alone = swinging(method), swinging(method)
     for _ in range(8):
         watched.step()
@@ -51,25 +51,27 @@ def test_a_switch_keeps_the_motion_and_the_sliders_are_live(method):
             simulation.set("body.material.stretch", stretch)
             simulation.step(3)
         assert switching.device == where
-    assert_allclose(switching.body("body").positions, staying.body("body").positions, atol=1e-4)
+    assert_allclose(switching.body("body").positions, staying.body("body").positions, atol=1e-5)
     assert staying.body("body").positions[:, 1].min() < -0.05
 
 
-def test_playing_reads_back_no_rows(open_lab, monkeypatch):
+def test_playing_reads_back_no_rows(open_comparison, monkeypatch):
     monkeypatch.setattr(device.current_device(), "is_lent", True)  # as by a window
     section, sheet = banner(40)
-    lab = open_lab(Scene(**{section: [sheet]}, solver={"device": "gpu", "substeps": 2}, collider=[FLOOR]))
-    lab.obey(commands.Grab(commands.Handle("body", 800, 800), (0, 0.2, 0)))
+    lab = open_comparison(
+        Scene(**{section: [sheet]}, solver={"device": "gpu", "substeps": 2}, collider=[FLOOR])
+    )
+    lab.execute(commands.Grab(commands.Handle("body", 800, 800), (0, 0.2, 0)))
     lab.step()
-    lab.snapshot(True)
+    lab.publish(True)
     sizes, read = [], device.Device.read
     monkeypatch.setattr(
         device.Device, "read", lambda own, buffer: sizes.append(buffer.size) or read(own, buffer)
     )
     for height in (0.3, 0.4):
-        lab.obey(commands.Grab(commands.Handle("body", 800, 800), (0, height, 0)))
+        lab.execute(commands.Grab(commands.Handle("body", 800, 800), (0, height, 0)))
         lab.step()
-        (picture,) = lab.snapshot(True).pictures
+        (picture,) = lab.publish(True).frame_views
     assert picture.grab_force > 0
     assert 0 < sum(sizes) < 40 * 40 * 4
     assert picture.contacts == len(lab.run.engine.contact_points()) > 1000
@@ -79,9 +81,11 @@ def test_playing_reads_back_no_rows(open_lab, monkeypatch):
 
 
 @every_gpu_method
-def test_a_replay_is_bit_for_bit_across_a_cut_and_a_change_of_device(open_lab, method):
+def test_a_replay_is_bit_for_bit_across_a_cut_and_a_change_of_device(open_comparison, method):
     section, sheet = banner(6)
-    lab = open_lab(Scene(**{section: [sheet]}, solver={"device": "gpu", "substeps": 4, "method": method}))
+    lab = open_comparison(
+        Scene(**{section: [sheet]}, solver={"device": "gpu", "substeps": 4, "method": method})
+    )
     edits = {
         2: commands.Grab(commands.Handle("body", 30, 30), (0, 0.2, 0)),
         4: commands.Cut((0, 2, 0), (0, -1, 1), (0, -1, -1)),
@@ -90,11 +94,11 @@ def test_a_replay_is_bit_for_bit_across_a_cut_and_a_change_of_device(open_lab, m
     }
     for frame in range(10):
         if frame in edits:
-            lab.obey(edits[frame])
+            lab.execute(edits[frame])
         lab.step()
     first = lab.run.engine.state.x.copy()
     for frame in (5, 1):
-        lab.obey(commands.Seek(frame))
+        lab.execute(commands.Seek(frame))
         while lab.frame < 10:
             lab.step()
         assert_array_equal(lab.run.engine.state.x, first)
@@ -109,7 +113,7 @@ def test_the_microscope_and_the_residual_see_what_the_cpus_do(method):
         simulation.step(6)
         residual = Gauges(engine_of(simulation)).residual()
         found.append((residual, dissect(simulation._run, lambda _: None).iterates))
-    assert found[1][0] == pytest.approx(found[0][0], rel=0.02)
+    assert found[1][0] == pytest.approx(found[0][0], rel=0.005)
     assert_allclose(found[1][1], found[0][1], atol=1e-5)
 
 
@@ -132,14 +136,14 @@ def test_a_frame_that_diverges_is_undone():
         ("flag", "rigid"),
     ],
 )
-def test_a_scene_beyond_it_is_refused_by_name(name, named, capsys):
+def test_an_unsupported_scene_is_refused_by_name(name, named, capsys):
     with pytest.raises(SceneError, match=named):
         Simulation(load_scene(name), device="gpu")
     assert main(["run", name, "--device", "gpu"]) == 2
     assert named in capsys.readouterr().err
 
 
-def test_a_scene_that_only_wishes_for_it_says_why_not_and_comes_back():
+def test_an_unsupported_option_falls_back_to_the_cpu_until_it_is_off():
     simulation = swinging("vbd")
     simulation.set("solver.vbd.line_search", True)
     with pytest.warns(UserWarning, match="On the CPU.*line_search"):
@@ -181,29 +185,19 @@ def test_a_lost_context_starts_the_motion_again_and_the_gpu_can_be_asked_for_ane
     simulation.device = "gpu"
 
 
-def test_a_surface_that_the_driver_refuses_is_drawn_from_the_cpu(open_lab, monkeypatch):
-    lab = open_lab(Scene(cloth=[{"resolution": 3}], solver={"device": "gpu", "substeps": 1}))
+def test_a_surface_that_the_driver_refuses_is_drawn_from_the_cpu(open_comparison, monkeypatch):
+    lab = open_comparison(Scene(cloth=[{"resolution": 3}], solver={"device": "gpu", "substeps": 1}))
     lab.step()
     monkeypatch.setattr(device, "source_of", lambda *_: ("#version 430 core\nnonsense", []))
-    (picture,) = lab.snapshot(True).pictures
+    (picture,) = lab.publish(True).frame_views
     assert (picture.device, picture.frame, "driver failed" in picture.remark) == ("cpu", 1, True)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Mesa can be told to offer less")
 def test_the_command_runs_without_a_display_and_is_refused_without_opengl_43():
     def run(**environment):
-        command = [
-            sys.executable,
-            "-m",
-            "drapelab",
-            "run",
-            "drift",
-            "--device",
-            "gpu",
-            "--frames",
-            "1",
-            "--json",
-        ]
+        arguments = ["run", "drift", "--device", "gpu", "--frames", "1", "--json"]
+        command = [sys.executable, "-m", "drapelab", *arguments]
         headless = {key: value for key, value in os.environ.items() if key != "DISPLAY"}
         return subprocess.run(command, env=headless | environment, capture_output=True, text=True)
 
@@ -214,7 +208,7 @@ def test_the_command_runs_without_a_display_and_is_refused_without_opengl_43():
 
 
 def test_the_reference_compiler_takes_every_shader(tmp_path):
-    """Mesa forgives more than other drivers do."""
+    """Mesa accepts shaders that other drivers refuse."""
     if not shutil.which("glslangValidator"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("glslangValidator is not installed")
     material = {"damping": 1e-3}

@@ -14,7 +14,7 @@ from support import (
     engine_of,
     every_method,
     pins,
-    restlessness,
+    residual_speed,
     rigid,
     rope,
     simulate,
@@ -44,7 +44,7 @@ def flag(method, wind=6, **material):
 )
 def test_it_falls_at_its_terminal_speed(body, weight_over_drag_area, method):
     speeds = -after(120, simulate(method, body, air={})).velocities[:, 1]
-    assert speeds.mean() == pytest.approx(np.sqrt(2 * weight_over_drag_area / RHO), rel=0.01)
+    assert speeds.mean() == pytest.approx(np.sqrt(2 * weight_over_drag_area / RHO), rel=2e-4)
 
 
 @every_method
@@ -53,9 +53,9 @@ def test_a_closed_surface_has_the_drag_of_a_ball(method):
         method, soft(shape="sphere", radius=0.2, resolution=8), gravity=WEIGHTLESS, air={"wind": [9, 0, 0]}
     )
     body = after(6, sim)
-    assert body.mass @ body.velocities[:, 0] / 0.1 == pytest.approx(
-        RHO / 2 * 0.47 * np.pi * 0.04 * 81, rel=0.04
-    )
+    # The facets have 0.7 % less drag than a sphere. VBD, at one sweep, loses a further 3 % of the momentum.
+    share = body.mass @ body.velocities[:, 0] / 0.1 / (RHO / 2 * 0.47 * np.pi * 0.04 * 81)
+    assert share == pytest.approx(0.962 if method == "vbd" else 0.992, abs=0.002)
 
 
 @every_method
@@ -64,7 +64,7 @@ def test_a_tilted_plate_has_lift(method):
     body = after(1, simulate(method, plate, gravity=WEIGHTLESS, air={"wind": [10, 0, 0]}))
     cosine, sine = 0.5, 0.75**0.5
     expected = RHO * 50 * np.array([1.2 * cosine + 0.02, 0.9 * cosine * sine, 0])
-    assert body.mass @ body.velocities * 60 == pytest.approx(expected, rel=0.01, abs=1e-6)
+    assert body.mass @ body.velocities * 60 == pytest.approx(expected, rel=5e-4, abs=1e-6)
 
 
 @every_method
@@ -74,7 +74,7 @@ def test_backspin_lifts(spin, lift, method):
         radius=0.1, mass=5, velocity=[10, 0, 0], angular_velocity=[0, 0, spin], rotation=[10, 50, 70]
     )
     rise = after(1, simulate(method, ball, gravity=WEIGHTLESS, air={})).velocities[0, 1]
-    assert 5 * rise * 60 == pytest.approx(RHO / 2 * np.pi * 0.01 * lift * 100, rel=0.01, abs=1e-9)
+    assert 5 * rise * 60 == pytest.approx(RHO / 2 * np.pi * 0.01 * lift * 100, rel=0.001, abs=1e-9)
 
 
 def test_gusts_have_the_strength_asked_for_about_the_mean_wind():
@@ -85,16 +85,17 @@ def test_gusts_have_the_strength_asked_for_about_the_mean_wind():
 
 
 @every_method
-def test_a_flag_flies_and_outlives_a_jerk_of_its_stiffness(method):
+def test_a_flag_flies_and_survives_a_sudden_change_of_stiffness(method):
     sim = flag(method, wind=10, density=0.08)
-    assert after(120, sim).positions[:, 0].max() > 0.3
-    usual = restlessness(sim, 60)
+    assert after(120, sim).positions[:, 0].max() > 0.4
+    usual = residual_speed(sim, 60)
+    assert 0.7 < usual < 2
     sim.set("body.material.stretch", 26_000)
-    assert restlessness(sim, 60) < 3 * usual
+    assert residual_speed(sim, 60) < 2 * usual
     sim.set("body.material.stretch", 260)
     sim.step(30)
-    assert restlessness(sim, 60) < 2 * usual
-    assert strain(sim).mean < 0.02
+    assert residual_speed(sim, 60) < 1.6 * usual
+    assert strain(sim).mean < 0.01
 
 
 @every_method
@@ -102,7 +103,7 @@ def test_a_gale_leaves_it_whole_and_a_reset_is_clean(method):
     sim, fresh = flag(method), flag(method)
     sim.set("world.air.wind", [200, 0, 0])
     sim.step(60)
-    assert strain(sim).mean < 1.5
+    assert 0.3 < strain(sim).mean < 1.3
     sim.set("world.air.wind", [6, 0, 0])
     sim.reset()
     sim.step(30)

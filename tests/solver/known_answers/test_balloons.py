@@ -15,7 +15,7 @@ from support import (
     displacement,
     every_method,
     quick,
-    restlessness,
+    residual_speed,
     simulate,
 )
 
@@ -47,7 +47,7 @@ def test_it_follows_the_slider(model, method):
     assert np.abs(displacement(10, sim)).max() < 1e-9
     for inflate in (3, 1.2, 0.8):
         sim.set("body.inflate", inflate)
-        assert volume(after(60, sim)) / at_rest == pytest.approx(inflate, rel=0.005)
+        assert volume(after(60, sim)) / at_rest == pytest.approx(inflate, rel=1e-4)
 
 
 @every_method
@@ -55,24 +55,23 @@ def test_it_follows_the_slider(model, method):
 def test_an_inline_cube_inflates_whichever_way_it_faces(facing, method):
     cube = cloth(None, vertices=CORNERS, triangles=FACES[:, ::facing], inflate=2, position=[9, 9, 9])
     body = after(60, simulate(method, cube, gravity=WEIGHTLESS, drag=5))
-    assert volume(body) == pytest.approx(2 * facing, rel=0.005)
-    assert body.pressure > 0
+    assert volume(body) == pytest.approx(2 * facing, rel=1e-4)
+    assert body.pressure == pytest.approx(318, rel=0.02)
 
 
 @every_method
 @pytest.mark.parametrize("model", ["membrane", "rubber"])
 def test_a_small_pressure_swells_a_sphere_as_a_thin_shell(model, method):
     pressure = after(90, ball(method, 1.015, model=model, budget=(60, 1))).pressure
-    assert pressure * 0.2 * (1 - 0.45) / (2 * 200) == pytest.approx(1.015 ** (1 / 3) - 1, rel=0.03)
+    assert pressure * 0.2 * (1 - 0.45) / (2 * 200) == pytest.approx(1.015 ** (1 / 3) - 1, rel=0.02)
 
 
 @compliant_methods
 def test_rubber_has_the_pressure_of_a_neo_hookean_sphere(method):
     stretch, bulk = 4 ** (1 / 3), 200 / (2 * (1 - 0.45))
     expected = 2 * bulk * (stretch**2 - 1) / (0.2 * stretch)  # twice the tension, over the radius
-    assert after(120, ball(method, 4, model="rubber", budget=(60, 1))).pressure == pytest.approx(
-        expected, rel=0.03
-    )
+    pressure = after(60, ball(method, 4, model="rubber", budget=(240, 1))).pressure
+    assert pressure / expected == pytest.approx(1.009, abs=0.003)  # the facets add 1 %
 
 
 @every_method
@@ -81,7 +80,7 @@ def test_a_torn_balloon_deflates(by, method):
     sim = ball(method, 4, model="rubber")
     full = after(90, sim)
     size = np.ptp(full.positions, axis=0).max()
-    assert full.pressure > 100
+    assert full.pressure > 1400
     if by == "tear":
         sim.set("body.tear", 0.55)
     else:
@@ -98,7 +97,7 @@ def test_a_taut_balloon_does_not_spin_itself_up(pinned, method):
     sim = simulate(method, skin, gravity=WEIGHTLESS, drag=3)
     sim.body("body").pin(pinned)
     sim.step(240)
-    assert restlessness(sim) < 0.02
+    assert residual_speed(sim) < 2e-4
 
 
 @every_method
@@ -106,4 +105,4 @@ def test_a_burst_balloon_loses_its_lift(method):
     sim = simulate(method, cloth(3, shape="sphere", inflate=1, gravity=[0, 2, 0]))
     assert after(30, sim).velocities[:, 1].mean() == pytest.approx(1)
     sim.body("body").cut([0, 0, 0], [1, 0, 0])
-    assert after(30, sim).velocities[:, 1].mean() == pytest.approx(1 - 9.81 / 2, rel=0.01)
+    assert after(30, sim).velocities[:, 1].mean() == pytest.approx(1 - 9.81 / 2, rel=1e-6)

@@ -1,4 +1,4 @@
-"""Bodies that nothing holds."""
+"""Unconstrained bodies keep their momentum, and fall freely."""
 
 import numpy as np
 import pytest
@@ -43,7 +43,7 @@ def test_projection_keeps_momentum_at_any_budget(method, kind, budget, damping):
 
 def test_vbd_keeps_momentum_only_when_converged():
     assert momentum_error("vbd", "soft", (10, 50)) == pytest.approx(0, abs=1e-6)
-    assert momentum_error("vbd", "soft", (1, 2)) > 0.01
+    assert momentum_error("vbd", "soft", (1, 2)) > 0.5
 
 
 def spin_lost(method, substeps, damping=0.0):
@@ -62,10 +62,10 @@ def spin_lost(method, substeps, damping=0.0):
 @every_method
 def test_loss_of_spin_halves_with_the_substep(method):
     coarse, fine = spin_lost(method, 20), spin_lost(method, 40)
-    assert fine / coarse == pytest.approx(0.5, rel=0.05)
-    assert coarse == pytest.approx(3**2 / 1200, rel=0.1)
+    assert fine / coarse == pytest.approx(0.5, rel=0.01)
+    assert coarse == pytest.approx(3**2 / 1200, rel=0.06)
 
 
 @every_method
 def test_damping_spares_spin(method):
-    assert spin_lost(method, 40, damping=0.005) == pytest.approx(spin_lost(method, 40), rel=0.1)
+    assert spin_lost(method, 40, damping=0.005) == pytest.approx(spin_lost(method, 40), rel=0.02)

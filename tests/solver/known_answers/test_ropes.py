@@ -27,15 +27,15 @@ def chain(direction, link, tip_mass=1.0):
 def test_catenary(method):
     line, a = catenary(method, stretch=1e4), CATENARY_PARAMETER
     x, y, _ = line.positions.T
-    assert -y.min() == pytest.approx(0.292344, rel=5e-3)
-    assert y == pytest.approx(a * (np.cosh(x / a) - np.cosh(0.5 / a)), abs=5e-3 * 0.292344)
-    assert line.forces[0, 0] == pytest.approx(a * 0.1 * G, rel=5e-3)
+    assert -y.min() == pytest.approx(0.292344, rel=1e-3)
+    assert y == pytest.approx(a * (np.cosh(x / a) - np.cosh(0.5 / a)), abs=1e-3 * 0.292344)
+    assert line.forces[0, 0] == pytest.approx(a * 0.1 * G, rel=1e-3)
 
 
 @every_method
 def test_damping_leaves_the_sag(method):
     undamped, *damped = (catenary(method, stretch=50, damping=tau).positions for tau in (0, 1e-3, 1e-2))
-    assert np.abs(np.array(damped) - undamped).max() == pytest.approx(0, abs=5e-3 * 0.292344)
+    assert np.abs(np.array(damped) - undamped).max() == pytest.approx(0, abs=8e-4)
 
 
 # Link i carries the 19 − i particles under it.
@@ -43,8 +43,8 @@ def test_damping_leaves_the_sag(method):
 @pytest.mark.parametrize("budget", [(1, 100), (20, 1), (100, 1)], ids=str)
 def test_chain_tensions_are_the_weight_below(method, budget):
     tensions = after(600, simulate(method, chain((0, -1, 0), 0.1), budget=budget, drag=10)).tensions
-    assert tensions[0] == pytest.approx(186.39, rel=1e-3)
-    assert tensions == pytest.approx(np.arange(19, 0, -1) * G, rel=1e-3)
+    assert tensions[0] == pytest.approx(186.39, rel=1e-6)
+    assert tensions == pytest.approx(np.arange(19, 0, -1) * G, rel=1e-6)
 
 
 def heavy_tipped(method, budget, drag):
@@ -58,7 +58,7 @@ def heavy_tipped(method, budget, drag):
 )
 def test_heavy_tipped_chain_comes_to_rest_at_its_extension(method, budget):
     top, second = after(600, heavy_tipped(method, budget, drag=5)).positions[:2]
-    assert np.linalg.norm(second - top) - 0.05 == pytest.approx(1.018e-4, rel=0.05)
+    assert np.linalg.norm(second - top) - 0.05 == pytest.approx(1.018e-4, rel=0.001)
 
 
 def test_vbd_holds_a_swinging_heavy_tip_where_xpbd_stretches():
@@ -70,7 +70,7 @@ def test_vbd_holds_a_swinging_heavy_tip_where_xpbd_stretches():
         return worst
 
     assert worst_strain("vbd") == pytest.approx(0, abs=0.05)
-    assert worst_strain("xpbd") > 0.2
+    assert worst_strain("xpbd") > 0.8
 
 
 # The tip of a clamped rod sags by q L⁴/(8 EI).
@@ -79,4 +79,4 @@ def test_stiff_rope_sags_as_a_beam(method):
     points = np.outer(np.arange(-1, 17) / 16, (1, 0, 0))
     rod = rope(points, pins=pins(0, 1), material={"density": 0.1, "stretch": 1e4, "bend": 5.0})
     sag = -displacement(40, simulate(method, rod, budget=(1000, 3), drag=45))[-1, 1]
-    assert sag == pytest.approx(0.1 * G / (8 * 5.0), rel=0.01)
+    assert sag == pytest.approx(0.1 * G / (8 * 5.0), rel=0.005)

@@ -42,8 +42,8 @@ def pulled(method, specimen):
 def test_sheet(method, model, poisson):
     material = {"density": 1, "stretch": MODULUS, "poisson": poisson}
     modulus, ratio = pulled(method, cloth((4, 7), size=[0.5, 1], model=model, material=material))
-    assert modulus == pytest.approx(MODULUS, rel=0.02)
-    assert ratio == pytest.approx(poisson, rel=0.02)
+    assert modulus == pytest.approx(MODULUS, rel=0.01)
+    assert ratio == pytest.approx(poisson, abs=0.002)
 
 
 @compliant_methods
@@ -51,5 +51,5 @@ def test_sheet(method, model, poisson):
 def test_bar(method, poisson):
     material = {"density": 1, "young": MODULUS, "poisson": poisson}
     modulus, ratio = pulled(method, soft(size=[0.4, 0.4, 1], resolution=[2, 2, 4], material=material))
-    assert modulus == pytest.approx(MODULUS, rel=0.02)
-    assert ratio == pytest.approx(poisson, rel=0.02)
+    assert modulus == pytest.approx(MODULUS, rel=0.01)
+    assert ratio == pytest.approx(poisson, abs=0.002)

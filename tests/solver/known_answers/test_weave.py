@@ -36,16 +36,16 @@ def test_a_strip_stretches_by_the_angle_at_which_it_is_cut(grain, method):
     strip = cloth(
         [21, 3], size=[1, 0.1], rotation=[0, 0, -90], grain=grain, material=material, pins=pins(0, 21, 42)
     )
-    sag = -displacement(150, simulate(method, strip, drag=15, budget=(120, 1)))[:, 1].reshape(3, 21)[[0, 2]]
+    sag = -displacement(50, simulate(method, strip, drag=45, budget=(400, 2)))[:, 1].reshape(3, 21)[[0, 2]]
     upper, lower = 1 - 4 / 19.5, 1 - 16 / 19.5  # m of strip below each of two columns
     expected = 0.3 * G * compliance(grain) * (upper**2 - lower**2) / 2
-    assert (sag[:, 16] - sag[:, 4]).mean() == pytest.approx(expected, rel=0.04)
+    assert (sag[:, 16] - sag[:, 4]).mean() == pytest.approx(expected, rel=0.01)
 
 
 @every_method
 def test_a_weave_with_equal_threads_is_the_plain_membrane(method):
     plain, woven = (after(60, simulate(method, curtain(8, **keys), drag=20)) for keys in ({}, {"warp": 260}))
-    assert woven.positions == pytest.approx(plain.positions, abs=1e-4)
+    assert woven.positions == pytest.approx(plain.positions, abs=1e-6)
 
 
 @every_method
@@ -61,7 +61,7 @@ def test_tethers_keep_a_limp_body_to_its_length(body, method):
     sim = simulate(method, body, drag=5, budget=(10, 1))
     assert after(90, sim).positions[:, 1].min() < -0.6
     sim.set("body.tethers", True)
-    assert after(90, sim).positions[:, 1].min() == pytest.approx(-0.5, abs=0.01)
+    assert after(90, sim).positions[:, 1].min() == pytest.approx(-0.5, abs=0.002)
 
 
 @every_method
@@ -83,7 +83,7 @@ def test_a_column_of_springs_has_the_modulus_of_its_lattice(method):
         size=[0.2, 1, 0.2], resolution=[2, 10, 2], model="springs", pins=[top], material={"young": 2e5}
     )
     sag = -displacement(120, simulate(method, column, drag=15, budget=(60, 1)))[:, 1].min()
-    assert sag == pytest.approx(1000 * G / (2 * young), rel=0.03)
+    assert sag == pytest.approx(1000 * G / (2 * young), rel=0.003)
 
 
 @every_method
@@ -93,5 +93,5 @@ def test_an_octahedron_of_springs_lands_and_keeps_its_shape(method):
     )
     sim = simulate(method, cluster, colliders=[FLOOR], drag=1)
     assert after(240, sim).mass.sum() == pytest.approx(1000 * 4 / 3 * 0.2**3)
-    assert volume_ratios(sim) == pytest.approx(np.ones(8), abs=0.06)
-    assert strain(sim).largest < 0.05
+    assert volume_ratios(sim) == pytest.approx(np.ones(8), abs=0.025)
+    assert strain(sim).largest < 0.018

@@ -50,7 +50,7 @@ def test_a_sheet_drifts_as_a_spring_does():
         simulation.substeps = substeps
         return -displacement(60, simulation)[-8:, 1].mean()
 
-    assert drop(40) / drop(80) == pytest.approx(4, rel=0.03)
+    assert drop(40) / drop(80) == pytest.approx(4, rel=0.02)
 
 
 def test_it_says_when_it_has_drifted():

@@ -20,7 +20,7 @@ from support import (
     joint,
     mass_on_spring,
     pins,
-    restlessness,
+    residual_speed,
     rigid,
     rope,
     simulate,
@@ -42,7 +42,7 @@ def test_the_beam_settles_at_its_known_drop():
     start = sim.body("soft").positions
     sim.settle()
     drop = (start - sim.body("soft").positions)[start[:, 0] > 0.999, 1]
-    assert drop.mean() == pytest.approx(0.3357, rel=0.001)
+    assert drop.mean() == pytest.approx(0.3357, rel=2e-4)
 
 
 def test_a_damped_oscillator_follows_backward_euler():
@@ -63,9 +63,9 @@ def test_vbds_error_over_a_frame_falls_to_zero_with_its_iterations(body):
     for sim.iterations in (1, 10, 100, 1000):
         engine_of(sim).restore(start)
         errors.append(np.abs(after(1, sim).positions - answer).max())
-    assert errors[0] > 1e-6
+    assert errors[0] > 1e-4
     assert all(later < max(earlier / 3, 1e-9) for earlier, later in pairwise(errors))
-    assert errors[3] < 1e-8
+    assert errors[3] < 1e-9
 
 
 @pytest.mark.parametrize(("degrees", "acceleration"), [(26, 0), (35, 1.60884)])
@@ -98,14 +98,14 @@ def test_a_settled_sheet_puts_its_weight_on_the_pins_and_stays_still():
     assert body.forces[body.pinned].sum(axis=0) == pytest.approx(
         [0, -G * body.mass[~body.pinned].sum(), 0], abs=1e-4
     )
-    assert restlessness(sim) < 1e-5
+    assert residual_speed(sim) < 1e-5
 
 
-def test_the_hand_carries_the_weight():
+def test_the_grab_carries_the_weight():
     sim = simulate("reference", soft(size=0.1, resolution=1), budget=(1, 1), drag=10)
     sim.body("body").grab(0, [0, 0.1, 0])
-    sim.step(200)
-    assert sim.grab_force == pytest.approx([0, G, 0], abs=0.02)
+    sim.step(120)
+    assert sim.grab_force == pytest.approx([0, G, 0], abs=1e-4)
 
 
 def test_it_never_passes_off_an_unconverged_answer(monkeypatch):
@@ -159,4 +159,4 @@ def test_anderson_acceleration_gets_nearer_in_the_same_sweeps(body, period):
         sim.set("solver.vbd.anderson", anderson)
         engine_of(sim).restore(start)
         errors.append(np.abs(after(1, sim).positions - answer).max())
-    assert errors[1] < errors[0] / 5
+    assert errors[1] < errors[0] / 100

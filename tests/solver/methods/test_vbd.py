@@ -14,7 +14,7 @@ from support import (
     curtain,
     displacement,
     engine_of,
-    restlessness,
+    residual_speed,
     simulate,
     soft,
     thrash,
@@ -27,10 +27,10 @@ CHEBYSHEV = {"chebyshev": True, "spectral_radius": 0.9}
 def test_adaptive_start_holds_a_resting_shape():
     def extension(adaptive):
         sheet = curtain(33, poisson=0)
-        simulation = simulate("vbd", sheet, budget=(20, 1), options={"adaptive_start": adaptive}, drag=20)
-        return -displacement(120, simulation)[-33:, 1].mean() / (0.15 * G / (2 * 260))
+        simulation = simulate("vbd", sheet, budget=(20, 1), options={"adaptive_start": adaptive}, drag=40)
+        return -displacement(45, simulation)[-33:, 1].mean() / (0.15 * G / (2 * 260))
 
-    assert extension(True) == pytest.approx(1, rel=0.02)
+    assert extension(True) == pytest.approx(1, rel=0.01)
     assert extension(False) > 2
 
 
@@ -38,14 +38,14 @@ def test_adaptive_start_holds_a_resting_shape():
 def test_stiff_cloth_falls_freely_from_the_start(adaptive):
     sheet = cloth(16, material={"stretch": 1e6})
     body = after(15, simulate("vbd", sheet, options={"adaptive_start": adaptive}))
-    assert body.velocities[:, 1] == pytest.approx(-G / 4, rel=1e-4)
+    assert body.velocities[:, 1] == pytest.approx(-G / 4, rel=1e-8)
 
 
 @pytest.mark.parametrize("adaptive", [True, False])
 def test_stiff_cloth_swings_down_without_flutter(adaptive):
     simulation = simulate("vbd", banner(16, stretch=1e5), options={"adaptive_start": adaptive}, drag=3)
     assert after(480, simulation).positions[:, 1].min() < -0.95
-    assert restlessness(simulation) == pytest.approx(0, abs=0.1)
+    assert residual_speed(simulation) < (0.002 if adaptive else 0.1)  # the inertial guess leaves a tremor
 
 
 def test_a_whirled_stiff_tet_does_not_spin_itself_up():
@@ -54,7 +54,7 @@ def test_a_whirled_stiff_tet_does_not_spin_itself_up():
     simulation.body("body").velocities = np.cross((20, 30, -40), simulation.body("body").positions)
     thrash(simulation)
     simulation.step(180)
-    assert restlessness(simulation) < 0.05
+    assert residual_speed(simulation) < 0.001
 
 
 def test_chebyshev_converges_faster():
@@ -65,7 +65,7 @@ def test_chebyshev_converges_faster():
 
     exact = first_step(2000)
     plain, accelerated = (np.abs(first_step(20, options) - exact).max() for options in (None, CHEBYSHEV))
-    assert accelerated < plain / 3
+    assert accelerated < plain / 50
 
 
 def test_chebyshev_leaves_colliding_vertices_out():
@@ -117,4 +117,4 @@ def test_penalty_contact_sinks_in_by_its_load():
     options = {"contact": "penalty", "contact_stiffness": 1e4}
     sheet = cloth(4, material={"thickness": 0})
     body = after(120, simulate("vbd", sheet, options=options, colliders=[FLOOR], drag=20))
-    assert body.positions[:, 1] == pytest.approx(-G / 1e4, rel=1e-3)
+    assert body.positions[:, 1] == pytest.approx(-G / 1e4, rel=1e-6)

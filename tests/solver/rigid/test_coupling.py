@@ -3,7 +3,20 @@
 import numpy as np
 import pytest
 
-from support import FLOOR, WEIGHTLESS, G, after, cloth, every_method, pins, rigid, rope, simulate, soft
+from support import (
+    FLOOR,
+    WEIGHTLESS,
+    G,
+    after,
+    cloth,
+    comes_to_rest,
+    every_method,
+    pins,
+    rigid,
+    rope,
+    simulate,
+    soft,
+)
 
 LOADS = {
     "sphere": {"radius": 0.1},
@@ -21,7 +34,7 @@ def momentum(sim):
 @every_method
 @pytest.mark.parametrize("shape", LOADS)
 def test_a_load_in_a_hammock_puts_its_weight_on_the_pins(shape, method):
-    hammock = cloth(16, pins=pins(0, 15, 240, 255), material={"density": 0.5, "stretch": 2000})
+    hammock = cloth(12, pins=pins(0, 11, 132, 143), material={"density": 0.5, "stretch": 2000})
     sim = simulate(
         method,
         hammock,
@@ -29,21 +42,23 @@ def test_a_load_in_a_hammock_puts_its_weight_on_the_pins(shape, method):
         drag=5,
         budget=(30 if shape == "sphere" else 60, 1),
     )
-    body = after(360, sim)
-    on_pins = np.mean([after(1, sim).forces[body.pinned].sum(axis=0) for _ in range(30)], axis=0)
-    assert -on_pins[1] - G * body.mass[~body.pinned].sum() == pytest.approx(G, rel=0.02)
-    assert np.linalg.norm(sim.body("load").velocities) < 0.01
+    body = after(220, sim)
+    # Under projection, the cloth around a ball of twice its mass keeps vibrating at 12 mm/s.
+    assert comes_to_rest(sim, 0.018 if shape == "sphere" and method != "vbd" else 0.005, deadline=140)
+    assert np.linalg.norm(sim.body("load").velocities) < 0.005
+    on_pins = np.mean([after(1, sim).forces[body.pinned].sum(axis=0) for _ in range(20)], axis=0)
+    assert -on_pins[1] - G * body.mass[~body.pinned].sum() == pytest.approx(G, rel=0.006)
 
 
 @every_method
 def test_a_ball_that_hits_free_cloth_shares_its_momentum(method):
     """VBD keeps momentum only as it converges."""
-    budget, tolerance = ((30, 20), 1e-4) if method == "vbd" else ((30, 1), 1e-9)
+    budget, tolerance = ((30, 20), 1e-5) if method == "vbd" else ((30, 1), 1e-9)
     ball = rigid(name="ball", radius=0.1, mass=0.3, position=[0.1, 0.2, 0], velocity=[0, -3, 0])
     sim = simulate(method, cloth(14, material={"density": 0.5}), ball, budget=budget, gravity=WEIGHTLESS)
-    sim.step(40)
+    sim.step(20)
     assert momentum(sim) == pytest.approx([0, -0.9, 0], abs=0.9 * tolerance)
-    assert sim.body("ball").velocities[0, 1] > -1.8
+    assert sim.body("ball").velocities[0, 1] == pytest.approx(-0.965, abs=0.05)
 
 
 @every_method
@@ -59,8 +74,12 @@ def test_a_ball_that_hits_free_cloth_shares_its_momentum(method):
 def test_a_small_fast_body_does_not_slip_between_the_vertices(missile, method):
     shot = rigid(name="shot", mass=0.01, position=[0.02, 0.5, 0.03], velocity=[0, -30, 0], **missile)
     sim = simulate(method, cloth(8, pins=RIM, material={"density": 1, "stretch": 5000}), shot)
-    sim.step(12)
-    assert sim.body("shot").positions[0, 1] > -0.1
+    heights = []
+    for _ in range(12):
+        sim.step()
+        heights.append(sim.body("shot").positions[0, 1])
+    assert -0.22 < min(heights) < 0.07  # it reaches the sheet, and dents it
+    assert heights[-1] > -0.1
 
 
 @every_method
@@ -77,8 +96,8 @@ def test_two_ropes_carry_a_plank_between_their_vertices(method):
     ]
     sim = simulate(method, *lines, rigid("box", size=[0.1, 0.04, 0.6], position=[0, 0.05, 0]), drag=5)
     plank = after(180, sim)
-    assert plank.positions[0, 1] - sim.body("line0").positions[1, 1] == pytest.approx(0.025, abs=0.001)
-    assert plank.forces[0] == pytest.approx([0, G, 0], abs=0.1)
+    assert plank.positions[0, 1] - sim.body("line0").positions[1, 1] == pytest.approx(0.025, abs=1e-4)
+    assert plank.forces[0] == pytest.approx([0, G, 0], abs=0.01)
 
 
 @every_method
@@ -87,19 +106,19 @@ def test_a_plate_squeezes_a_soft_block_by_its_weight(method):
     block = soft(size=0.2, resolution=3, position=[0, 0.1, 0], material=material, gravity=WEIGHTLESS)
     plate = rigid("box", name="plate", size=[0.3, 0.04, 0.3], mass=4, position=[0, 0.22, 0])
     sim = simulate(method, block, plate, colliders=[FLOOR], drag=20, budget=(60, 1))
-    sim.step(120)
-    assert 0.22 - sim.body("plate").positions[0, 1] == pytest.approx(4 * G * 0.2 / (5e4 * 0.04), rel=0.1)
+    sim.step(60)
+    assert 0.22 - sim.body("plate").positions[0, 1] == pytest.approx(4 * G * 0.2 / (5e4 * 0.04), rel=0.02)
 
 
 @every_method
 def test_cloth_drapes_over_a_rigid_box(method):
-    sheet = cloth(16, size=0.7, position=[0, 0.35, 0])
+    sheet = cloth(12, size=0.7, position=[0, 0.35, 0])
     sim = simulate(
-        method, sheet, rigid("box", name="box", size=0.3, position=[0, 0.15, 0]), colliders=[FLOOR], drag=2
+        method, sheet, rigid("box", name="box", size=0.3, position=[0, 0.15, 0]), colliders=[FLOOR], drag=4
     )
-    points = after(180, sim).positions
+    points = after(75, sim).positions
     assert 0.3 < np.median(points[np.abs(points[:, ::2]).max(axis=1) < 0.14, 1]) < 0.31
-    assert points[:, 1].min() < 0.15
+    assert points[:, 1].min() < 0.08
     assert (np.abs(points - sim.body("box").positions).max(axis=1) > 0.15).all()
 
 
@@ -120,4 +139,4 @@ def test_a_span_between_two_vertices_carries_what_lies_on_it(load, method):
         for index, x in enumerate((-1, 1)):
             sim.body(f"post{index}").move(1, [x, height, 0])
         sim.step()
-    assert after(20, sim).positions[:, 1].max() == pytest.approx(0.357, abs=0.015)
+    assert after(20, sim).positions[:, 1].max() == pytest.approx(0.357, abs=0.006)
