@@ -24,21 +24,23 @@ TETRAHEDRON = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 2 3 4\nf 
 _BETWEEN_CHECKS = 60  # actions
 
 
-def furnish(folder):
+def write_files(folder):
     files = {"kept.toml": KEPT, "broken.toml": "[[cloth]\n", "shape.obj": TETRAHEDRON, "empty.stl": ""}
     for name, text in files.items():
         (folder / name).write_text(text)
 
 
 class RandomUser:
-    """It does not wait, so its events arrive in mid-frame and mid-compile. It stays in `folder`."""
+    """Sends events without waiting, so they arrive in mid-frame and mid-compile. It stays in `folder`."""
 
     def __init__(self, user, seed, folder, scenes):
         self.user, self.random, self.folder, self.scenes = user, random.Random(seed), folder, scenes
         self.events, self.log, self.used = 0, deque(maxlen=40), set()
-        # A software renderer would spend nearly all of the time on the panes.
+        # A software renderer would spend nearly all of the time on filling pixels.
         draw, turns = user.app.screen.draw_panes, count()
         user.app.screen.draw_panes = lambda *given: next(turns) % 12 or draw(*given)
+        draw_gui, gui_turns = user.app.screen._imgui.draw, count()
+        user.app.screen._imgui.draw = lambda *given: next(gui_turns) % 12 or draw_gui(*given)
 
     def send(self, event, *arguments):
         self.events += 1
@@ -97,8 +99,8 @@ class RandomUser:
             self.tap("ESCAPE")
 
     def pull_body(self):
-        picture, lens = self.random.choice(self.user.desk.panes)
-        at = np.nan_to_num(lens.project(self.random.choice(picture.x))[0]).clip(-1e4, 1e4).tolist()
+        frame_view, viewport = self.random.choice(self.user.workspace.panes)
+        at = np.nan_to_num(viewport.project(self.random.choice(frame_view.x))[0]).clip(-1e4, 1e4).tolist()
         path = [at, *(self.anywhere() for _ in range(self.random.randrange(4)))]
         self.drag(path, modifiers=self.random.choice((0, 0, 0, CTRL, ALT)))
 
@@ -126,23 +128,23 @@ class RandomUser:
 
     def open_scene(self):
         self.log.append(scene := self.random.choice(self.scenes))
-        self.user.desk.load(scene)
+        self.user.workspace.load(scene)
 
     def lose_focus(self):
         self.send("on_deactivate")
         self.send("on_activate")
 
     def check(self):
-        """The app still answers, and the user's file is whole."""
+        """Checks that the app still answers, and that the user's file is whole."""
         from drapelab import load_scene
-        from drapelab.app import commands
+        from drapelab.app.session import commands
 
-        for command in (commands.Choose({"iteration": None}), commands.Pause(True)):
-            self.user.app.session.send(command)
+        for command in (commands.SetMode({"iteration": None}), commands.Pause(True)):
+            self.user.app.worker.send(command)
         self.user.settle()
         assert load_scene(self.folder / "kept.toml")
-        assert all(np.isfinite(picture.x).all() for picture in self.user.pictures)
-        self.user.app.session.send(commands.Pause(False))
+        assert all(np.isfinite(frame_view.x).all() for frame_view in self.user.frame_views)
+        self.user.app.worker.send(commands.Pause(False))
 
     def play(self, events):
         weights = {
@@ -176,9 +178,9 @@ def main(seed, events):
     from user import User
 
     with tempfile.TemporaryDirectory() as name:
-        furnish(folder := Path(name))
+        write_files(folder := Path(name))
         os.chdir(folder)
-        user = User(load_scene("drift"), size=SIZES[-1], always_paints=True)
+        user = User(load_scene("drift"), size=SIZES[-1], realistic=True)
         try:
             (player := RandomUser(user, seed, folder, bundled_names()[:-2])).play(events)
         finally:

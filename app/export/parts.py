@@ -1,4 +1,4 @@
-"""A take's bodies as other programs want them: triangles or lines, with a colour or a texture."""
+"""A run's bodies as other programs want them: triangles or lines, with a colour or a texture."""
 
 import io
 from functools import cached_property, lru_cache
@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from PIL import Image
 
-from drapelab.app.export.take import Take, Track
+from drapelab.app.export.source import ExportSource, Track
 from drapelab.app.render import templates
 from drapelab.scenes.mesh.mesh import Texture
 from drapelab.scenes.mesh.reading import Raw
@@ -15,27 +15,30 @@ from drapelab.solver.model.colliders import Collider
 
 
 @lru_cache(maxsize=64)
-def _tessellated(shape: str, core: tuple[float, ...], skin: float) -> tuple[np.ndarray, np.ndarray]:
+def _tessellated(shape: str, core: tuple[float, ...], radius: float) -> tuple[np.ndarray, np.ndarray]:
     vertices, triangles = templates.COLLIDERS[shape]
-    return repair(Raw(vertices[:, :3] * np.array(core) + vertices[:, 3:] * skin, triangles.astype(int)))[:2]
+    return repair(Raw(vertices[:, :3] * np.array(core) + vertices[:, 3:] * radius, triangles.astype(int)))[:2]
 
 
 def _solid(shape: Collider) -> tuple[np.ndarray, np.ndarray]:
     if shape.has_field:
         return _tessellated(shape.shape, shape.core, shape.convex_radius)
-    return (skeleton := shape.core_features()).points, skeleton.triangles
+    return (features := shape.core_features()).points, features.triangles
 
 
 class Part:
-    """A solid has fixed `local` points, which its frame carries."""
+    """One exported object.
 
-    def __init__(self, take: Take, track: Track) -> None:
-        self._take, self.track, self.name = take, track, track.name
+    A solid has fixed `local` points that its pose carries; for others `local` is None.
+    """
+
+    def __init__(self, source: ExportSource, track: Track) -> None:
+        self._source, self.track, self.name = source, track, track.name
         self.local: np.ndarray | None = None
-        self.finish: Texture | None = None
+        self.texture: Texture | None = None
         if mesh := track.mesh:
             self.cells = mesh.cells if mesh.section == "rope" else (mesh.rider or mesh).triangles
-            self.finish = mesh.finish
+            self.texture = mesh.finish
         else:
             assert track.shape
             self.local, self.cells = _solid(track.shape)
@@ -45,10 +48,14 @@ class Part:
         return self.cells.shape[1] == 2
 
     def frame(self, frame: int) -> np.ndarray | None:
-        """A solid's origin, and the tips of its axes. None while it is not in the scene."""
-        return self._take.rows(self.track, frame)
+        """Returns the track's rows at a frame: for a solid, its origin and its axes' tips.
+
+        None if it is absent.
+        """
+        return self._source.rows(self.track, frame)
 
     def points(self, frame: int) -> np.ndarray | None:
+        """Returns the (n, 3) vertices in the world at a frame, or None if the body is absent."""
         if (rows := self.frame(frame)) is None:
             return None
         if self.local is not None:
@@ -58,15 +65,18 @@ class Part:
 
     @cached_property
     def presence(self) -> np.ndarray:
-        """(frames,) bool"""
-        return np.array([self._take.vertex_count(self.track, at) > 0 for at in range(len(self._take.times))])
+        """Whether the body is in the scene at each frame, (frames,) bool."""
+        return np.array(
+            [self._source.vertex_count(self.track, at) > 0 for at in range(len(self._source.times))]
+        )
 
     def png(self) -> bytes | None:
-        if self.finish is None or self.finish.image is None:
+        """Returns its texture as a PNG file, or None."""
+        if self.texture is None or self.texture.image is None:
             return None
-        Image.fromarray(self.finish.image).save(file := io.BytesIO(), "PNG")
+        Image.fromarray(self.texture.image).save(file := io.BytesIO(), "PNG")
         return file.getvalue()
 
 
-def parts_of(take: Take, colliders: bool) -> list[Part]:
-    return [Part(take, track) for track in take.tracks.values() if colliders or len(track.mass)]
+def parts_of(source: ExportSource, colliders: bool) -> list[Part]:
+    return [Part(source, track) for track in source.tracks.values() if colliders or len(track.mass)]

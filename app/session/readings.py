@@ -1,0 +1,82 @@
+"""The quantities that can be plotted, and a pane's recent history of them."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from drapelab.solver.diagnostics.forces import grab_force
+from drapelab.solver.diagnostics.gauges import Gauges
+from drapelab.solver.engine import Engine
+
+KEPT_FRAMES = 600
+STRIDE = 8  # frames between two costly readings, while a scene plays
+
+
+class Quantity(NamedTuple):
+    """Something that can be plotted against time, with its unit and its tooltip."""
+
+    unit: str
+    help: str
+    read: Callable[[Gauges], float]
+    log: bool = False
+    is_costly: bool = False  # it takes a pass over the elements
+
+
+def _strain(gauges: Gauges) -> float:
+    return 100 * gauges.engine.edge_strain().mean
+
+
+QUANTITIES = {
+    "energy": Quantity(
+        "J", "Kinetic, gravitational and elastic. Joints and gas are left out.", Gauges.energy, is_costly=True
+    ),
+    "strain": Quantity("%", "The mean over the edges.", _strain),
+    "volume": Quantity(
+        "% of rest", "Of the solids and the closed cloth.", lambda gauges: 100 * gauges.volume()
+    ),
+    "momentum": Quantity("kg·m/s", "The size of the total.", Gauges.momentum),
+    "residual": Quantity(
+        "g",
+        "The force that a substep leaves unbalanced, over the mass, away from contacts.",
+        Gauges.residual,
+        log=True,
+        is_costly=True,
+    ),
+    "step time": Quantity("ms", "Wall time of a frame.", lambda gauges: 1e3 * gauges.engine.step_seconds),
+    "pin force": Quantity("N", "The total on the pins.", Gauges.pin_force, is_costly=True),
+    "grab force": Quantity(
+        "N",
+        "The force with which the grab pulls.",
+        lambda gauges: float(np.linalg.norm(grab_force(gauges.engine))),
+    ),
+}
+
+
+def due(names: Sequence[str], frame: int) -> list[str]:
+    """Returns the quantities to read at a frame of a playing scene. Costly ones are read every few frames."""
+    return [name for name in names if frame % STRIDE == 0 or not QUANTITIES[name].is_costly]
+
+
+class Readings:
+    """A pane's history of the plotted quantities. Only those on show are read, since some cost a frame."""
+
+    def __init__(self) -> None:
+        self._rows = np.zeros((0, 1 + len(QUANTITIES)))  # never written in place: frame views share it
+        self._gauges: Gauges | None = None
+
+    def take(self, engine: Engine, names: Sequence[str]) -> None:
+        """Appends the named quantities at the engine's current time."""
+        if self._gauges is None or self._gauges.engine is not engine:
+            self._gauges = Gauges(engine)
+        self._forget_after(engine.host_state.time - 0.5 / engine.plan.budget.fps)
+        values = [each.read(self._gauges) if name in names else np.nan for name, each in QUANTITIES.items()]
+        self._rows = np.vstack([self._rows[1 - KEPT_FRAMES :], [engine.host_state.time, *values]])
+
+    def _forget_after(self, time: float) -> None:
+        self._rows = self._rows[: np.searchsorted(self._rows[:, 0], time, "right")]
+
+    def until(self, time: float) -> dict[str, np.ndarray]:
+        """Returns each quantity's history by name, and "time". Readings after that time are forgotten."""
+        self._forget_after(time)
+        return dict(zip(("time", *QUANTITIES), self._rows.T, strict=True))

@@ -1,0 +1,223 @@
+"""The part of the panel that belongs to one body: its mesh file, its material and its resolution."""
+
+import numpy as np
+from imgui_bundle import icons_fontawesome_6 as icons
+from imgui_bundle import imgui
+
+from drapelab.app.render.text import text
+from drapelab.app.render.theme import px
+from drapelab.app.session import commands
+from drapelab.app.session.spawning import BODY_KINDS
+from drapelab.app.view import colours
+from drapelab.app.view.numbers import plain, with_prefix
+from drapelab.app.window.gui import widgets
+from drapelab.app.window.gui.fields import Fields, is_stiffness
+from drapelab.app.window.gui.scale import Scale
+from drapelab.scenes.mesh.library import FromFile
+from drapelab.scenes.schema.bodies import Cloth, Deformable, Rope, Slender, Soft
+from drapelab.scenes.schema.presets import PRESETS
+from drapelab.scenes.schema.scene import data_of
+from drapelab.scenes.schema.sections import SceneData
+
+_FIRST = ("poisson", "damping", "friction")  # shown after the compliances; the rest are folded away
+_RESOLUTIONS = {"cloth": (4, 200), "soft": (2, 48), "rope": (2, 400)}  # along the longest side
+_FIRST_TEAR = 0.3
+_GRAVITY = Scale(-15, 15)
+_USES = {"cloth": "cloth", "soft": "a soft body", "collider": "a collider"}
+_LEAST, _MOST = 0.05, 10  # m: the slider's ends
+
+
+class MeshPanel:
+    """Draws an imported mesh's scale, its up axis and what it is used as."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields, self._widgets, self._workspace = fields, fields.widgets, fields.workspace
+        self._factor: float | None = None  # while its slider is held
+
+    def draw(self, name: str) -> None:
+        data = data_of(self._workspace.published.scene)
+        if (entry := data.imported.get(name)) is None:
+            return
+        section, help = data.places[name][0], "A soft body needs tets, or a closed surface."
+        chosen = self._widgets.menu(
+            "use as", "Use as", help, _USES[section], list(_USES), lambda use: (_USES[use], "")
+        )
+        if chosen and chosen != section:
+            self._workspace.send(commands.ChangeSection(name, chosen))
+        self._scale(name, entry)
+        self._fields.edit(f"{name}.up", FromFile.model_fields["up"])
+        if entry.file.notes:
+            text(f"Repairs: {', '.join(entry.file.notes)}.", colours.FAINT, wrap=0)
+
+    def _scale(self, name: str, entry: FromFile) -> None:
+        """Draws the scale. A change rebuilds the scene, so it is sent only when the slider is let go."""
+        scale = np.array(self._workspace.get(f"{name}.scale")) * np.ones(3)
+        longest = float(np.ptp(entry.file.points, axis=0).max())
+        factor = self._factor or float(scale.max())
+        travel = Scale(_LEAST / longest, _MOST / longest, log=True)
+        help = "Metres in one of the file's units, and so its longest side. It starts the scene again."
+        shown = f"× {plain(factor)}", with_prefix(factor * longest, "m")
+        moved = self._widgets.slider("mesh scale", "Scale", help, travel, factor, *shown)
+        self._factor = moved if moved and 0 < moved < np.inf else self._factor
+        if self._factor and not imgui.is_item_active():
+            wanted, self._factor = (scale / scale.max() * self._factor).tolist(), None
+            self._workspace.set({f"{name}.scale": wanted[0] if len(set(wanted)) == 1 else wanted})
+
+
+def _counts(body: Deformable) -> tuple[int, ...]:
+    """Returns the counts that make a body's resolution."""
+    if isinstance(body, Cloth | Soft):
+        return body.grid
+    return (body.vertex_count - 1,)
+
+
+def _why_fixed(name: str, data: SceneData) -> str:
+    """Returns why a body's resolution cannot be changed, or "" if it can."""
+    body = data.bodies[name]
+    if body.count_key in ("mesh", "vertices") or getattr(body, "shape", None) in ("tet", "octahedron"):
+        return "This body's mesh is not generated from a resolution."
+    if any(selection.vertices for selection in (*body.pins, *body.weights)):
+        return (
+            "This body's pins or weights go by vertex number, which another resolution would move. Use boxes."
+        )
+    joined = any(each.to == name or (each.body == name and each.vertices) for each in data.joint)
+    if joined or any(spot.body == name for each in data.collider for spot in getattr(each, "between", ())):
+        return "A joint or a span holds this body by vertex number, which another resolution would move."
+    return ""
+
+
+class BodyPanel:
+    """Chooses a body, adds and removes bodies, and edits the chosen one's keys."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields, self._widgets, self._workspace = fields, fields.widgets, fields.workspace
+        self._chosen, self.mesh = "", MeshPanel(fields)
+        self._resolution: int | None = None  # while its slider is held
+
+    def draw(self) -> None:
+        data = data_of(self._workspace.published.scene)
+        bodies = data.bodies | data.rigids
+        name = self._chosen if self._chosen in bodies else next(iter(bodies))
+        widgets.heading("Body")
+        self._choice(name, list(bodies))
+        self.settings(name)
+
+    def settings(self, name: str) -> None:
+        """Draws the controls of one body."""
+        data = data_of(self._workspace.published.scene)
+        self.mesh.draw(name)
+        if isinstance(body := (data.bodies | data.rigids)[name], Deformable):
+            self._material(name, body)
+            return
+        self._fields.edit_all(name, type(body), "mass", "friction", "restitution")
+        self._own_gravity(name)
+
+    def _choice(self, name: str, names: list[str]) -> None:
+        send, side = self._workspace.send, px(28)
+        room = imgui.get_content_region_avail().x - 2 * (side + imgui.get_style().item_spacing.x)
+        help = "The body that the controls below belong to."
+        self._chosen = self._widgets.menu("body", "", help, name, names, width=room) or self._chosen
+        imgui.same_line()
+        if kind := self._widgets.popup(
+            "add", icons.ICON_FA_PLUS, "Drop a new body into the scene.", side, list(BODY_KINDS)
+        ):
+            send(commands.Add(kind))
+        imgui.same_line()
+        with widgets.disabled(len(names) == 1):
+            if self._widgets.button(
+                "remove", icons.ICON_FA_TRASH_CAN, "Remove this body, and its joints.", side
+            ):
+                send(commands.Remove(name))
+
+    def _material(self, name: str, body: Deformable) -> None:
+        self._preset(name, body)
+        material, own = body.material, type(body).model_fields
+        infos = {
+            key: info
+            for key, info in type(material).model_fields.items()
+            if getattr(material, key) is not None
+        }
+        if {"warp", "weft", "shear"} <= set(infos):
+            del infos["stretch"]  # it stands in for whichever of them is missing
+        first = [
+            *(key for key in infos if is_stiffness(infos[key])),
+            *(key for key in _FIRST if key in infos),
+        ]
+        widgets.caption("compliance", "stiffness")
+        self._fields.edit_all(f"{name}.material", type(material), *first)
+        if getattr(body, "inflate", None):
+            self._fields.edit(f"{name}.inflate", own["inflate"])
+        self._resolution_slider(name, body)
+        self._fields.edit(f"{name}.self_collision", own["self_collision"])
+        if isinstance(body, Slender):
+            imgui.same_line(0, px(14))
+            self._fields.edit(f"{name}.tethers", own["tethers"])
+            self._tearing(name, body)
+        if self._widgets.fold("more material", "Density, thickness, restitution, gravity"):
+            for key in infos:
+                if key not in (*first, "preset"):
+                    self._fields.edit(f"{name}.material.{key}", infos[key])
+            self._own_gravity(name)
+
+    def _tearing(self, name: str, body: Slender) -> None:
+        key, limit = f"{name}.tear", self._workspace.get(f"{name}.tear")
+        imgui.same_line(0, px(14))
+        fixed = getattr(body, "is_spring_grid", False)
+        help = "A grid of springs cannot tear." if fixed else "Let it tear past a strain."
+        with widgets.disabled(fixed):
+            if self._widgets.checkbox("tears", "Tears", help, limit is not None):
+                self._workspace.set({key: None if limit else _FIRST_TEAR})
+                return
+        if limit:
+            self._fields.edit(key, Slender.model_fields["tear"])
+
+    def _own_gravity(self, name: str) -> None:
+        key, own = f"{name}.gravity", self._workspace.get(f"{name}.gravity")
+        if self._widgets.checkbox("own gravity", "Own gravity", "In place of the world's.", own is not None):
+            self._workspace.set({key: None if own else self._workspace.get("world.gravity")})
+        if own:
+            help = "Its downward part. Under zero, the body rises."
+            down = self._widgets.slider(
+                key, "Gravity", help, _GRAVITY, -own[1], f"{plain(-own[1] + 0.0)} m/s²"
+            )
+            if down is not None:
+                self._workspace.set({key: [own[0], -down, own[2]]})
+
+    def _preset(self, name: str, body: Deformable) -> None:
+        presets, material = PRESETS[body.section], body.material
+        shown = material.preset or "none"
+        if any(getattr(material, key) != value for key, value in presets.get(shown, {}).items()):
+            shown += ", changed"
+        help = "A material's density and stiffnesses, in SI units."
+        if chosen := self._widgets.menu("preset", "Preset", help, shown, list(presets)):
+            self._workspace.set({f"{name}.material.preset": chosen})
+
+    def _resolution_slider(self, name: str, body: Deformable) -> None:
+        """Draws the resolution. A change rebuilds the scene, so it is sent only when the slider is let go."""
+        first = data_of(self._workspace.published.written).bodies.get(name, body)
+        written = np.array(_counts(first if type(first) is type(body) else body))
+
+        def counts(longest: int) -> list[int]:
+            least = np.minimum(written, 3 if getattr(body, "shape", None) in ("torus", "tube") else 2)
+            return np.maximum(np.rint(written * float(longest) / written.max()), least).astype(int).tolist()
+
+        reason, held = _why_fixed(name, data_of(self._workspace.published.scene)), self._resolution
+        sides = counts(held) if held else _counts(body)
+        shown = " × ".join(map(str, sides[:1] if getattr(body, "mesh", None) else sides))
+        help = (
+            reason or "A finer mesh costs time, and needs more substeps. Changing it starts the scene again."
+        )
+        is_round = isinstance(body, Cloth) and body.shape in ("disc", "sphere")
+        scale = Scale(*_RESOLUTIONS["soft" if is_round else body.section], log=True, whole=True)
+        beside = "" if held else f"{body.vertex_count:,} vertices"
+        with widgets.disabled(bool(reason)):
+            value = held or max(_counts(body))
+            moved = self._widgets.slider(
+                "resolution", "Resolution", help, scale, value, "" if reason else shown, beside
+            )
+        if moved is not None:
+            self._resolution = int(np.clip(moved, 1, 1e7))
+        if self._resolution and not imgui.is_item_active():
+            wanted, self._resolution = counts(self._resolution), None
+            key, value_ = ("segments", wanted[0]) if isinstance(body, Rope) else ("resolution", wanted)
+            self._workspace.set({f"{name}.{key}": value_})
