@@ -66,7 +66,7 @@ def summary_of(run: Run, seconds: list[float], diverged: bool) -> RawTable:
         "substeps": engine.plan.budget.substeps,
         "iterations": engine.plan.budget.iterations,
         "frames": engine.state.frame,
-        "vertices": sum(len(body.rest) for body in engine.model.all_bodies),
+        "vertices": sum(len(body.start) for body in engine.model.all_bodies),
         "ms_per_frame": 1e3 * statistics.median(seconds or [0.0]),
         "max_strain": strain.largest,
         "mean_strain": strain.mean,

@@ -13,7 +13,8 @@ from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import data_of
 from drapelab.solver.model.colliders import Collider, Plane, Span
-from drapelab.solver.model.model import ColliderRows, Model
+from drapelab.solver.model.model import FRAME_ROWS
+from drapelab.solver.model.state import State
 
 _ROW_BYTES = 24
 
@@ -38,12 +39,12 @@ def _tracks_of(run: Run) -> Iterator[tuple[Track, slice]]:
     for index, body in enumerate(model.bodies):
         colour, mesh = body_colour(index, entries[body.name]), run.built.meshes[body.name]
         yield Track(body.name, body.mass, colour, mesh, thickness=body.material.thickness), body.rows
-    for index, (name, first) in enumerate(zip(model.solid_names, model.solid_rows, strict=True)):
-        shape, is_rigid = model.solid_shape(index), index < len(model.rigids)
+    for index, (name, first) in enumerate(zip(model.shape_names, model.shape_rows, strict=True)):
+        shape, is_rigid = model.shapes[index], index < len(model.rigids)
         if is_rigid or (shape.visible and not isinstance(shape, Plane | Span)):
             mass = model.named[name].mass if is_rigid else np.zeros(0)
             track = Track(name, mass, solid_colour(name, shape, is_rigid), shape=shape)
-            yield track, slice(first, first + ColliderRows.FRAME)
+            yield track, slice(first, first + FRAME_ROWS)
 
 
 class _Segment(NamedTuple):
@@ -63,12 +64,12 @@ class ExportSource:
         self.tracks: dict[str, Track] = {}
         self._scratch, self._written = scratch, 0
         self._segments: list[_Segment] = []
-        self._model: Model | None = None
+        self._start: State | None = None  # identifies the build that the latest segment is of
         self._present: dict[str, Track] = {}
 
     def _lay_out(self, run: Run) -> None:
         """Starts a segment for a new model. A body that takes the name of one that has gone gets a number."""
-        earlier, places, self._present, self._model = self._present, {}, {}, run.built.model
+        earlier, places, self._present, self._start = self._present, {}, {}, run.built.start
         for track, rows in _tracks_of(run):
             name = track.name
             if name in earlier and _descends(track.mesh, earlier[name].mesh):
@@ -79,10 +80,10 @@ class ExportSource:
                 track.name = next(each for each in names if each not in self.tracks)
             self._present[name] = self.tracks[track.name] = track
             places[track] = rows
-        self._segments.append(_Segment(len(self.times), self._written, self._model.particle_count, places))
+        self._segments.append(_Segment(len(self.times), self._written, len(self._start.x), places))
 
     def add_frame(self, run: Run) -> None:
-        if run.built.model is not self._model:
+        if run.built.start is not self._start:
             self._lay_out(run)
         state = run.engine.state
         self.times.append(state.time)

@@ -11,6 +11,7 @@ from drapelab.app.view.appearance import RenderMesh, solid_colour
 from drapelab.app.view.drawing import Drawing
 from drapelab.app.view.environment import PLANE_RADIUS, ColliderInstance, Environment
 from drapelab.solver.gpu.device import DeviceArray
+from drapelab.solver.model.state import Readable
 from drapelab.solver.model.colliders import Plane
 
 VERTEX_SHADERS = ("surface", "capsule", "collider")
@@ -54,7 +55,7 @@ class Shape:
         self._instances = 1
         self.texture: moderngl.Texture | None = None
 
-    def write(self, rows: np.ndarray | DeviceArray) -> None:
+    def write(self, rows: np.ndarray | Readable) -> None:
         """Uploads the vertices of a surface, or the instances of a template."""
         if rows.nbytes > self._changing.size:
             self._changing.orphan(rows.nbytes)

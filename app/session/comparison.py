@@ -107,7 +107,7 @@ class Comparison:
         """Goes to the start of a recording. Stepping then replays its edits."""
         run = Run(recording.written, {}, recording.scenes[0], self.run.threads)
         self.panes = Panes(run)
-        self.panes.restore([run.moment()._replace(scene=scene) for scene in recording.scenes])
+        self.panes.restore([run.checkpoint()._replace(scene=scene) for scene in recording.scenes])
         self.mode = self.mode._replace(equal_ms=None)
         self._rebuilt()
         self.timeline.load(recording.entries, recording.frames)
@@ -251,7 +251,7 @@ class Comparison:
     def _seek(self, frame: int) -> None:
         self.paused = True
         self._prepare_panes()
-        self.timeline.keep(self.frame, self.panes.moments())
+        self.timeline.keep(self.frame, self.panes.checkpoints())
         self.panes.restore(self.timeline.seek(frame))
         self.analyses.forget()
 
@@ -293,15 +293,15 @@ class Comparison:
         If one diverges, all stay where they were and the comparison pauses.
         """
         self._prepare_panes()
-        frame, moments = self.frame, self.panes.moments()
+        frame, checkpoints = self.frame, self.panes.checkpoints()
         try:
             self.panes.step(self._pool, self.on_progress, self.mode.plots, not self.paused)
         except (AbandonedError, DivergedError) as error:
-            self.panes.restore(moments)
+            self.panes.restore(checkpoints)
             if isinstance(error, DivergedError):
                 self.paused, self.notice = True, str(error)
             return False
-        self.timeline.keep(frame, moments)
+        self.timeline.keep(frame, checkpoints)
         self.analyses.note(None)
         self._replay_due()
         if self.mode.equal_ms and not self.timeline.has(self.frame):  # a replay has its budgets already

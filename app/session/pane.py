@@ -26,10 +26,9 @@ from drapelab.scenes.analysis.fabric_tests import readouts_of
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import data_of
 from drapelab.scenes.schema.sections import MOST_SUBSTEPS
-from drapelab.solver.diagnostics.forces import grab_force
 from drapelab.solver.engine import Engine
 from drapelab.solver.methods import SOLVERS
-from drapelab.solver.model.model import Model
+from drapelab.solver.model.state import State
 from drapelab.solver.terms.grab import held_point
 
 Progress = Callable[[float], None]  # is told the share of some work that is done, from 0 to 1
@@ -58,7 +57,7 @@ class Pane:
         self.recent_ms: deque[float] = deque(maxlen=30)  # of frames at the current budget
         self._timed = run.engine.plan.budget, run.engine.device
         self._contact_ms, self._readings = 0.0, Readings()
-        self._compiled_model: Model | None = None  # the latest model whose kernels are compiled
+        self._compiled_start: State | None = None  # identifies the latest build whose kernels are compiled
         self._prepared: object = None
         self._contacts = np.zeros((0, 3))
         self._appearances: tuple[object, list[Appearance], dict[int, RenderMesh]] = None, [], {}
@@ -82,14 +81,14 @@ class Pane:
                 engine.contact_points()
         finally:
             engine.on_kernel = None
-        self._compiled_model, self._prepared = engine.model, step
+        self._compiled_start, self._prepared = self.run.built.start, step
 
     def row_of(self, handle: Handle) -> int | None:
         """Returns the row of the state that a handle names in this pane, or None if it has gone."""
         model, mesh = self.run.built.model, self.run.built.meshes.get(handle.name)
         if handle.name in model.collider_names:
             return model.collider_rows[model.collider_names.index(handle.name)].first
-        if handle.name not in model.named or handle.root >= len(model.named[handle.name].rest):
+        if handle.name not in model.named or handle.root >= len(model.named[handle.name].start):
             return None
         has_copy = mesh and handle.vertex < len(mesh.local) and mesh.roots[handle.vertex] == handle.root
         return model.named[handle.name].first + (handle.vertex if has_copy else handle.root)
@@ -102,7 +101,7 @@ class Pane:
         engine = self.run.engine  # kept, because a tear replaces the run's engine
         self.run.step()
         self.step_seconds = engine.step_seconds
-        self._compiled_model = self.run.built.model  # a tear makes a new model, which needs no new kernels
+        self._compiled_start = self.run.built.start  # a tear makes a new build, which needs no new kernels
         spent = 1e3 * (time.thread_time() - started if engine.device == "cpu" else engine.step_seconds)
         if self._timed != (budget := (engine.plan.budget, engine.device)):
             self._timed = budget
@@ -136,7 +135,8 @@ class Pane:
         engine = self.run.engine
         if self._appearances[0] != (looks := appearance_key(self.run)):
             self._appearances = looks, appearances_of(self.run), collider_meshes_of(engine.model)
-        _, appearances, collider_meshes = self._appearances
+        _, kept, collider_meshes = self._appearances
+        appearances = [each.with_body(body) for each, body in zip(kept, engine.model.bodies, strict=True)]
         if analysis.field or mode.contacts or mode.overlay or needs_rows(mode.view, appearances):
             engine.fetch()
         state, frame = engine.host_state, engine.resident
@@ -146,7 +146,8 @@ class Pane:
         else:
             x = state.x[:, :3].copy() if analysis.x is None else analysis.x
             outlines = [x[appearance.body.rows] for appearance in appearances]
-        if engine.model is not self._compiled_model or frame:
+        is_compiled = self.run.built.start is self._compiled_start
+        if frame or not is_compiled:
             self._contacts = np.zeros((0, 3))
         elif mode.contacts or not is_playing or state.frame % STRIDE == 0:  # else only their count is shown
             self._contacts = engine.contact_points()
@@ -160,7 +161,7 @@ class Pane:
             drawing.add_contacts(
                 contacts, min((each.spacing for each in appearances), default=0.05 * environment.radius)
             )
-        remarks = [*(self.run.remarks() if engine.model is self._compiled_model else ()), analysis.remark]
+        remarks = [*(self.run.remarks() if is_compiled else ()), analysis.remark]
         return FrameView(
             *label,
             scene=self.run.scene,
@@ -178,7 +179,7 @@ class Pane:
             outlines=outlines,
             pinned=state.pinned.copy(),
             grab=(grab.particle, grab.target, held_point(engine.model, x, grab)) if grab else None,
-            grab_force=float(np.linalg.norm(grab_force(engine))),
+            grab_force=float(np.linalg.norm(engine.grab_force())),
             appearances=appearances,
             environment=environment.at(engine.model, x),
             drawing=drawing,

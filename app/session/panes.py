@@ -9,7 +9,7 @@ from drapelab.app.session import commands
 from drapelab.app.session.commands import RawTable
 from drapelab.app.session.pane import Pane, Progress
 from drapelab.scenes.errors import SceneError
-from drapelab.scenes.runtime.run import Moment, Run
+from drapelab.scenes.runtime.run import Checkpoint, Run
 from drapelab.scenes.schema.scene import Scene, data_of, with_keys
 from drapelab.solver.methods import SOLVERS
 
@@ -28,16 +28,16 @@ class Panes(list[Pane]):
         self.main = Pane(run)
         super().__init__([self.main])
 
-    def moments(self) -> list[Moment]:
+    def checkpoints(self) -> list[Checkpoint]:
         """Returns each pane's current state, for `restore`."""
-        return [pane.run.moment() for pane in self]
+        return [pane.run.checkpoint() for pane in self]
 
-    def restore(self, moments: Sequence[Moment]) -> None:
-        """Makes one pane for each moment.
+    def restore(self, checkpoints: Sequence[Checkpoint]) -> None:
+        """Makes one pane for each checkpoint.
 
         A pane that already has the method keeps its plots and its kernels.
         """
-        methods = [method_of(moment.scene) for moment in moments]
+        methods = [method_of(checkpoint.scene) for checkpoint in checkpoints]
         if methods != [pane.method for pane in self]:
             idle = sorted(self, key=lambda pane: pane is not self.main)
             matches: list[Pane | None] = []
@@ -49,10 +49,10 @@ class Panes(list[Pane]):
                 index = matches.index(None) if None in matches else 0
                 self.main = matches[index] = Pane(self.main.run)
             self[:] = [
-                match or Pane(self.main.run.twin(at)) for match, at in zip(matches, moments, strict=True)
+                match or Pane(self.main.run.copy_at(at)) for match, at in zip(matches, checkpoints, strict=True)
             ]
-        for pane, moment in zip(self, moments, strict=True):
-            pane.run.restore(moment)
+        for pane, checkpoint in zip(self, checkpoints, strict=True):
+            pane.run.restore(checkpoint)
 
     def step(self, pool: Executor, on_progress: Progress, plots: Sequence[str], is_playing: bool) -> None:
         """Advances every pane one frame, each on a thread of the pool if there are several."""
@@ -109,15 +109,15 @@ class Panes(list[Pane]):
     def _use_methods(self, methods: Sequence[str], sources: Sequence[int]) -> None:
         firsts = {pane.method: pane for pane in reversed(self)}
         chosen = dict(enumerate(self[min(source, len(self) - 1)] for source in sources))
-        moments = []
+        checkpoints = []
         for index, method in enumerate(methods):
             source = chosen.get(index) or firsts.get(method, self[0])
-            moment = source.run.moment()
+            checkpoint = source.run.checkpoint()
             if method != source.method:
-                moment = moment._replace(scene=with_keys(moment.scene, {"solver.method": method}))
-                moment.state.history.clear()
-            moments.append(moment)
-        self.restore(moments)
+                checkpoint = checkpoint._replace(scene=with_keys(checkpoint.scene, {"solver.method": method}))
+                checkpoint.state.forget("method")
+            checkpoints.append(checkpoint)
+        self.restore(checkpoints)
 
     def _rows(self, handle: commands.Handle) -> list[int]:
         """Returns a handle's row in each pane, or nothing if its body has gone."""

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.solver.diagnostics.forces import grab_force
-from drapelab.solver.diagnostics.gauges import Gauges
 from drapelab.solver.engine import Engine
 
 KEPT_FRAMES = 600
@@ -18,37 +16,33 @@ class Quantity(NamedTuple):
 
     unit: str
     help: str
-    read: Callable[[Gauges], float]
+    read: Callable[[Engine], float]
     log: bool = False
     is_costly: bool = False  # it takes a pass over the elements
 
 
-def _strain(gauges: Gauges) -> float:
-    return 100 * gauges.engine.edge_strain().mean
-
-
 QUANTITIES = {
     "energy": Quantity(
-        "J", "Kinetic, gravitational and elastic. Joints and gas are left out.", Gauges.energy, is_costly=True
+        "J", "Kinetic, gravitational and elastic. Joints and gas are left out.", lambda engine: engine.gauges().energy(), is_costly=True
     ),
-    "strain": Quantity("%", "The mean over the edges.", _strain),
+    "strain": Quantity("%", "The mean over the edges.", lambda engine: 100 * engine.edge_strain().mean),
     "volume": Quantity(
-        "% of rest", "Of the solids and the closed cloth.", lambda gauges: 100 * gauges.volume()
+        "% of rest", "Of the solids and the closed cloth.", lambda engine: 100 * engine.gauges().volume()
     ),
-    "momentum": Quantity("kg·m/s", "The size of the total.", Gauges.momentum),
+    "momentum": Quantity("kg·m/s", "The size of the total.", lambda engine: engine.gauges().momentum()),
     "residual": Quantity(
         "g",
         "The force that a substep leaves unbalanced, over the mass, away from contacts.",
-        Gauges.residual,
+        lambda engine: engine.gauges().residual(),
         log=True,
         is_costly=True,
     ),
-    "step time": Quantity("ms", "Wall time of a frame.", lambda gauges: 1e3 * gauges.engine.step_seconds),
-    "pin force": Quantity("N", "The total on the pins.", Gauges.pin_force, is_costly=True),
+    "step time": Quantity("ms", "Wall time of a frame.", lambda engine: 1e3 * engine.step_seconds),
+    "pin force": Quantity("N", "The total on the pins.", lambda engine: engine.gauges().pin_force(), is_costly=True),
     "grab force": Quantity(
         "N",
         "The force with which the grab pulls.",
-        lambda gauges: float(np.linalg.norm(grab_force(gauges.engine))),
+        lambda engine: float(np.linalg.norm(engine.grab_force())),
     ),
 }
 
@@ -63,14 +57,11 @@ class Readings:
 
     def __init__(self) -> None:
         self._rows = np.zeros((0, 1 + len(QUANTITIES)))  # never written in place: frame views share it
-        self._gauges: Gauges | None = None
 
     def take(self, engine: Engine, names: Sequence[str]) -> None:
         """Appends the named quantities at the engine's current time."""
-        if self._gauges is None or self._gauges.engine is not engine:
-            self._gauges = Gauges(engine)
         self._forget_after(engine.host_state.time - 0.5 / engine.plan.budget.fps)
-        values = [each.read(self._gauges) if name in names else np.nan for name, each in QUANTITIES.items()]
+        values = [each.read(engine) if name in names else np.nan for name, each in QUANTITIES.items()]
         self._rows = np.vstack([self._rows[1 - KEPT_FRAMES :], [engine.host_state.time, *values]])
 
     def _forget_after(self, time: float) -> None:

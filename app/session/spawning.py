@@ -131,7 +131,7 @@ def created(kind: str, run: Run, environment: Environment) -> Insert:
         return Insert(drop.section, drop.keys | {"position": _rounded(drop.keys["position"], environment)})
     size = float(f"{0.4 * environment.radius:.2g}")
     keys = COLLIDER_KINDS[kind](size)
-    lowest = min(float(body.rest[:, 1].min()) for body in run.built.model.all_bodies)
+    lowest = min(float(body.start[:, 1].min()) for body in run.built.model.all_bodies)
     base = lowest - 1.2 * size if environment.ground is None or kind == "floor" else environment.ground
     height = 0.0 if kind == "floor" else keys.get("tube_radius", size / 2)
     position = _rounded([environment.centre[0], base + height, environment.centre[2]], environment)

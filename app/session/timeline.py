@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from drapelab.app.session import commands
 from drapelab.scenes.errors import SceneError
-from drapelab.scenes.runtime.run import Moment
+from drapelab.scenes.runtime.run import Checkpoint
 from drapelab.scenes.schema.editing import with_entry, without_entry
 from drapelab.scenes.schema.scene import Scene, with_keys
 
@@ -53,7 +53,7 @@ class Timeline:
         self.first = self.end = first
         self.entries: list[Entry] = []
         self._applied, self._rewinds = 0, rewinds
-        self._kept: dict[int, tuple[list[Moment], int]] = {}  # the panes before each step, and bytes
+        self._kept: dict[int, tuple[list[Checkpoint], int]] = {}  # the panes before each step, and bytes
         self._bytes = 0
         self._gestures: list[tuple[int, int]] = []
 
@@ -125,7 +125,7 @@ class Timeline:
     def forget_frames(self) -> None:
         self._kept, self._bytes = {}, 0
 
-    def keep(self, frame: int, moments: list[Moment]) -> None:
+    def keep(self, frame: int, checkpoints: list[Checkpoint]) -> None:
         """Stores a frame for rewinding.
 
         Past the limits, the furthest from it are dropped, but never the first.
@@ -133,7 +133,7 @@ class Timeline:
         if not self._rewinds:
             return
         self._drop(frame)
-        self._kept[frame] = moments, (size := sum(moment.nbytes for moment in moments))
+        self._kept[frame] = checkpoints, (size := sum(checkpoint.nbytes for checkpoint in checkpoints))
         self._bytes += size
         while len(self._kept) > 2 and (self._bytes > REWIND_BYTES or len(self._kept) > REWIND_FRAMES):
             low, high = self._range()
@@ -146,7 +146,7 @@ class Timeline:
     def has(self, frame: int) -> bool:
         return frame in self._kept
 
-    def seek(self, frame: int) -> list[Moment]:
+    def seek(self, frame: int) -> list[Checkpoint]:
         """Moves to the nearest kept frame, and returns each pane's state there."""
         nearest = frame if self.has(frame) else min(self._kept, key=lambda at: abs(at - frame))
         self._applied = bisect_right(self.entries, nearest, key=lambda entry: entry[0])

@@ -1,5 +1,6 @@
 """What stays the same about a body's looks from frame to frame: its render mesh, its colour and its sizes."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,8 +12,9 @@ from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.bodies import Deformable
 from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.model.bodies import DeformableBody
 from drapelab.solver.model.colliders import Collider
-from drapelab.solver.model.model import DeformableBody, Model
+from drapelab.solver.model.model import Model
 from drapelab.solver.simd.cache import compiled
 
 PALETTE = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
@@ -170,6 +172,8 @@ class Appearance:
             if len(mesh.triangles)
             else None
         )
+        # The same mesh, drawn translucent, shows the reference's answer.
+        self.ghost = self.render_mesh and replace(self.render_mesh, section="ghost", image=None)
         self.edges = body.edges + body.first
         self.cords = self.edges[_is_cord(mesh, body.edges)] if getattr(entry, "look", "") == "net" else None
         self.spacing = body.spacing
@@ -178,11 +182,11 @@ class Appearance:
         steel = np.cbrt(body.added_mass[self.weighted] / _STEEL_DENSITY * 3 / (4 * np.pi))
         self.weight_radii = np.clip(steel, 3 * self._least_radius, 35 * self._least_radius)
 
-    @cached_property
-    def ghost(self) -> RenderMesh:
-        """The same mesh, drawn translucent, to show the reference's answer."""
-        assert self.render_mesh
-        return replace(self.render_mesh, section="ghost", image=None)
+    def with_body(self, body: DeformableBody) -> "Appearance":
+        """The same appearance, for the body as it is after a live change of its material."""
+        changed = copy.copy(self)
+        changed.body = body
+        return changed
 
     @property
     def rope_radius(self) -> float:
@@ -205,7 +209,7 @@ def collider_meshes_of(model: Model) -> dict[int, RenderMesh]:
     for index, (part, collider) in enumerate(zip(model.collider_rows, model.colliders, strict=True)):
         if len(part.triangles):
             finish = collider.file.finish if isinstance(collider, FromFile) and collider.mesh else None
-            mesh = Mesh("collider", model.rest[part.rows], part.triangles, part.triangles, finish=finish)
+            mesh = Mesh("collider", model.start[part.rows], part.triangles, part.triangles, finish=finish)
             collider_meshes[index] = RenderMesh.of(mesh, part.first, textured=not collider.colour)
     return collider_meshes
 
@@ -214,14 +218,14 @@ def appearance_key(run: Run) -> list[object]:
     """Returns a value that stays equal for as long as the appearances and the colliders' meshes do."""
     entries, model = data_of(run.scene).bodies.values(), run.built.model
     styles = [(entry.colour, getattr(entry, "look", "")) for entry in entries]
-    return [model, styles, [collider.colour for collider in model.colliders]]
+    return [run.built.start, styles, [collider.colour for collider in model.colliders]]
 
 
 def appearances_of(run: Run) -> list[Appearance]:
     model, meshes, entries = run.built.model, run.built.meshes, data_of(run.scene).bodies
     if not model.bodies:
         return []
-    size = float(np.linalg.norm(np.ptp(np.concatenate([body.rest for body in model.bodies]), axis=0)))
+    size = float(np.linalg.norm(np.ptp(np.concatenate([body.start for body in model.bodies]), axis=0)))
     return [
         Appearance(body, meshes[body.name], entries[body.name], index, size)
         for index, body in enumerate(model.bodies)

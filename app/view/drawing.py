@@ -15,8 +15,7 @@ from drapelab.solver.methods.newton.reference import Reference
 from drapelab.solver.model.colliders import Collider
 from drapelab.solver.model.model import Model
 
-if TYPE_CHECKING:
-    from drapelab.solver.gpu.device import DeviceArray
+from drapelab.solver.model.state import Readable
 
 STRAIN_DECADES = (-2, 2)  # %, the same in every pane and scene
 _SHRINK = 0.72  # of an element about its centre, so that its neighbours show
@@ -28,7 +27,7 @@ class Surface(NamedTuple):
     """A render mesh with its vertices in one frame, on the host or on the GPU."""
 
     render_mesh: RenderMesh
-    vertices: "np.ndarray | DeviceArray"  # (n, 9) float32 position, normal and colour
+    vertices: np.ndarray | Readable  # (n, 9) float32 position, normal and colour
 
     @property
     def array(self) -> np.ndarray:
@@ -94,7 +93,7 @@ class Drawing:
                 colour = colours.from_hex(span.colour or COLLIDER_COLOUR)
                 self.add_capsules("round", x[[start]], x[[end]], span.radius, colour)
         for joint in model.joints:
-            if joint.law.kind == "distance":
+            if joint.settings.kind == "distance":
                 self.add_capsules(
                     "round", model.locate(joint.body, x), model.locate(joint.to, x), 0.003 * size, _STEEL
                 )
@@ -151,7 +150,7 @@ def _surface(drawing: Drawing, engine: Engine, appearances: list[Appearance], x:
                 render_mesh.seams[0] if render_mesh.seams else None,
             )
             drawing.surfaces.append(
-                Surface(render_mesh, engine.surface(render_mesh, appearance.colour, *shape))
+                Surface(render_mesh, engine.resident.surface(render_mesh, appearance.colour, *shape))
             )
         else:
             drawing.add_body(appearance, x, np.broadcast_to(appearance.colour, x.shape))
@@ -186,7 +185,7 @@ def _strain(drawing: Drawing, engine: Engine, appearances: list[Appearance], x: 
 
 def _colour_classes(drawing: Drawing, engine: Engine, appearances: list[Appearance], x: np.ndarray) -> None:
     """Draws the graph colouring that the method sweeps by, with each element shrunk about its centre."""
-    classes = [engine.method.colour_classes(appearance.body) for appearance in appearances]
+    classes = [engine.method.colour_classes(engine.model, appearance.body) for appearance in appearances]
     palette = colours.distinct(max(numbers.max() for _, numbers in classes) + 1)
     for appearance, (rows, numbers) in zip(appearances, classes, strict=True):
         corners, colour = x[rows], palette[numbers]

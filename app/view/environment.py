@@ -8,7 +8,7 @@ import numpy as np
 
 from drapelab.scenes.schema.sections import CameraSection
 from drapelab.solver.model.colliders import Collider, Plane, Span
-from drapelab.solver.model.model import ColliderRows, Model
+from drapelab.solver.model.model import FRAME_ROWS, ColliderRows, Model
 from drapelab.solver.model.rigid import RigidBody
 from drapelab.solver.simd.algebra import Vec
 
@@ -34,7 +34,7 @@ class ColliderInstance(NamedTuple):
     def distances(self, points: np.ndarray) -> np.ndarray:
         """Returns the signed distances in m of (n, 3) points. The collider must have a distance field."""
         local = Vec.of((points - self.origin) @ self.axes.T)
-        return self.collider.distance(local, self.collider.core)[0] - self.collider.convex_radius
+        return np.asarray(self.collider.distance(local, self.collider.core)[0]) - self.collider.convex_radius
 
     def outline(self) -> np.ndarray:
         """Returns (k, 3) points that bound it."""
@@ -57,10 +57,10 @@ class Environment:
         self.camera = camera
         self._place(model, x)
         rigids = [
-            rigid.rest + _CORNERS * np.add(rigid.shape.core, rigid.shape.convex_radius) @ rigid.shape.axes
+            rigid.start + _CORNERS * np.add(rigid.shape.core, rigid.shape.convex_radius) @ rigid.shape.axes
             for rigid in model.rigids
         ]
-        rest = np.concatenate([*rigids, *(body.rest for body in model.bodies)])
+        rest = np.concatenate([*rigids, *(body.start for body in model.bodies)])
         low, high = rest.min(axis=0), rest.max(axis=0)
         centre, size = (low + high) / 2, np.linalg.norm(high - low)
         # A collider far larger than the bodies, or far from them, is scenery, and should not dwarf them.
@@ -87,7 +87,7 @@ class Environment:
         ]
         for name, collider, part in solids:
             origin = x[part.first, :3]
-            axes = x[part.first + 1 : part.first + ColliderRows.FRAME, :3] - origin
+            axes = x[part.first + 1 : part.first + FRAME_ROWS, :3] - origin
             level = isinstance(collider, Plane) and not collider.moves and axes[1, 1] > 1 - 1e-9
             if collider.visible and not isinstance(collider, Span):
                 self.instances.append(ColliderInstance(name, collider, part, origin, axes, level))

@@ -15,7 +15,7 @@ from drapelab.app.view.environment import Environment
 from drapelab.scenes.analysis.fabric_tests import Readout
 from drapelab.scenes.schema.scene import Scene
 from drapelab.solver.diagnostics.strain import Strain
-from drapelab.solver.methods.base import Budget
+from drapelab.solver.model.plan import Budget
 
 
 class AnalysisResult(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.mesh.mesh import Mesh
-from drapelab.scenes.runtime.run import Moment, Run
+from drapelab.scenes.runtime.run import Checkpoint, Run
 from drapelab.scenes.schema.scene import data_of, source_of
 from drapelab.scenes.schema.sections import MOST_SUBSTEPS
 from drapelab.solver.methods import METHODS
@@ -135,7 +135,7 @@ def _sorted_accuracy(trials: list[Trial], remark: str) -> Accuracy:
     return Accuracy(trials, [remark] if remark else [])
 
 
-def _rewind(run: Run, start: Moment, budget: dict[str, object]) -> None:
+def _rewind(run: Run, start: Checkpoint, budget: dict[str, object]) -> None:
     run.change(budget)
     run.engine.restore(start.state)
 
@@ -144,8 +144,8 @@ def frame_errors(run: Run, methods: Sequence[str], on_progress: Progress) -> Acc
     """Steps one frame at each budget from the run's state, and measures it. The run is left unchanged."""
     run, counts, trials = run.fork({}), _substep_counts(run), []
     run.engine.prepare()
-    start = run.moment()
-    start.state.history.clear()
+    start = run.checkpoint()
+    start.state.forget("method")
     for done, substeps in enumerate(counts):
         _rewind(run, start, {"solver.substeps": substeps})
         solution = answer_for(run, "frame", lambda at: on_progress((done + at) / len(counts)))  # noqa: B023

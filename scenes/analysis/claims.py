@@ -1,6 +1,7 @@
 """Small experiments that test the papers' claims, for `drapelab claim`. Each returns plots and checks."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
@@ -142,7 +143,7 @@ def forces() -> ClaimResult:
     chain, counts = _chain(0.1, 1e8), (20, 50, 100, 300, 1000)
 
     def support(run: Run) -> float:
-        return float(np.linalg.norm(forces_on(run.engine, run.built.model.bodies[0])[0]))
+        return float(np.linalg.norm(forces_on(run.built.model.bodies[0], run.engine.state)[0]))
 
     exact = np.array(_sample_frames(_run(chain, Reference.name, 1, 1), 100, support))
 
@@ -167,7 +168,10 @@ def ratios() -> ClaimResult:
 
     def tips(method: str, stiffness: float, mass_ratio: float, stiffness_ratio: float) -> np.ndarray:
         run = _run(_chain(0.05, stiffness, mass_ratio), method, 1, 100)
-        run.built.model.bodies[0].batches[0].size[1::2] *= stiffness_ratio  # no scene key does this
+        model = run.engine.model  # No scene key gives each link a stiffness of its own.
+        links, *others = (chain := model.bodies[0]).batches
+        links = replace(links, size=links.size * np.resize([1, stiffness_ratio], len(links.size)))
+        run.engine.update(replace(model, bodies=(replace(chain, batches=(links, *others)),)), run.engine.plan)
         return np.array(_sample_frames(run, 60, lambda run: run.engine.state.x[_LINKS, :3].copy()))
 
     exact = cache(partial(tips, Reference.name))

@@ -8,7 +8,7 @@ import numpy as np
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.bodies import Cloth
 from drapelab.scenes.schema.scene import data_of
-from drapelab.solver.model.model import DeformableBody
+from drapelab.solver.model.bodies import DeformableBody
 
 # A disc's drape has no closed form, so this table calibrates the test. It pairs the bending length over the
 # disc's radius with the drape coefficient that the static solve gives for the bundled specimen.
@@ -57,7 +57,7 @@ def _bending_readout(
 def _cusick(specimen: _Specimen) -> Readout:
     """Reads Cusick's drape test: the fraction of a disc's overhanging ring that still casts a shadow."""
     body, pinned = specimen.body, specimen.pinned
-    radii = np.linalg.norm(body.rest - body.rest[0], axis=1)
+    radii = np.linalg.norm(body.start - body.start[0], axis=1)
     radius, plate = radii.max(), radii[pinned].max() / radii.max()
     rim = np.flatnonzero(radii > radius * (1 - _EDGE_TOLERANCE))
     # Project the vertices, and extra points along the rim, onto the horizontal plane as complex numbers.
@@ -99,7 +99,7 @@ def _elastica() -> tuple[np.ndarray, np.ndarray]:
 
 def _cantilever(specimen: _Specimen) -> Readout:
     """Reads the cantilever test: the dip of a clamped strip's chord gives its bending length."""
-    rest, x, pinned = specimen.body.rest, specimen.x, specimen.pinned
+    rest, x, pinned = specimen.body.start, specimen.x, specimen.pinned
     axes = np.linalg.svd(rest - rest.mean(axis=0), full_matrices=False)[2]
     outward = rest[~pinned].mean(axis=0) - rest[pinned].mean(axis=0)
     edges = np.subtract(*rest[specimen.body.edges.T])
@@ -125,7 +125,7 @@ def _cantilever(specimen: _Specimen) -> Readout:
 def _tensile(specimen: _Specimen) -> Readout:
     """Reads the tensile test, over the middle half of a hanging strip, clear of the clamp and the weights."""
     body, material = specimen.body, specimen.entry.material
-    depths = body.rest @ specimen.down
+    depths = body.start @ specimen.down
     asked = None if material.is_woven else material.stretch
     found = Readout(body.name, "tensile", "N/m", asked, None, None, "")
     fractions = (depths - depths.min()) / max(np.ptp(depths), 1e-12)
@@ -152,7 +152,7 @@ def readouts_of(run: Run) -> list[Readout]:
     found, model = [], run.built.model
     for name, entry in data_of(run.scene).bodies.items():
         if isinstance(entry, Cloth) and entry.test:
-            body, state = model.bodies[model.body_names.index(name)], run.engine.state
+            body, state = model.bodies[model.part_names.index(name)], run.engine.state
             gravity, pinned = np.array(model.gravity_of(body)), state.pinned[body.rows]
             if len(run.built.meshes[name].parents) or pinned.all() or not (pinned.any() and gravity.any()):
                 needs = "The test needs gravity, and a whole cloth that is partly pinned"

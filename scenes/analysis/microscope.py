@@ -44,10 +44,10 @@ def dissect(run: Run, on_progress: Progress) -> Dissection:
     """Runs the next substep on a copy of the run, keeping each iterate, and solves it by the reference."""
     plan, x = run.engine.plan, run.engine.state.x
     count = max(min(max(plan.budget.iterations, _MIN_COUNT), _MAX_COUNT, _MAX_BYTES // x.nbytes), 1)
-    budget = {f"solver.{plan.method}.iterations": count} if plan.method in METHODS else {}
+    budget: dict[str, object] = {f"solver.{plan.method}.iterations": count} if plan.method in METHODS else {}
     traced = run.fork(budget)
     traced.engine.on_progress = on_progress
-    iterates, _ = traced.engine.dissect(count + 1)
+    iterates, _ = traced.engine.trace_substep(count + 1)
     iterates = [each for each in iterates if np.abs(each).max() < 1e12] or [x[:, :3].copy()]
     converged = None
     if unsupported := data_of(run.scene).beyond_reference:
@@ -55,7 +55,7 @@ def dissect(run: Run, on_progress: Progress) -> Dissection:
     else:
         reference = fork_reference(run, on_progress)
         reference.change({"solver.reference.tolerance": _TOLERANCE})
-        _, converged = reference.engine.dissect(0)
+        _, converged = reference.engine.trace_substep(0)
         remark = reference.engine.method.remark(reference.engine.prepare())
         remark = remark if converged is not None else "The reference did not converge in this substep."
     free = traced.engine.state.x[:, 3] > 0

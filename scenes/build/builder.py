@@ -51,7 +51,10 @@ _AIRLESS = 1e-9  # A closed mesh has no inside if its volume is under this share
 
 @dataclass(frozen=True)
 class Built:
-    """A scene's model, the state that it starts in, and the meshes that it was made from."""
+    """A scene's model, the state that it starts in, and the meshes that it was made from.
+
+    A live change replaces only the model. So the same `start` means the same meshes in the same rows.
+    """
 
     model: Model
     start: State

@@ -40,7 +40,7 @@ def _selected_vertices(run: Run, name: str, keys: TomlTable) -> np.ndarray:
     """Returns the indices of the vertices that a pin, a weight or a joint selects, before any tear."""
     selection = Selection.model_validate({key: keys[key] for key in ("vertices", *_REGIONS) if key in keys})
     mesh = run.built.meshes[name]
-    return np.flatnonzero(select(selection, mesh, run.built.model.named[name].rest, "")[: mesh.whole_count])
+    return np.flatnonzero(select(selection, mesh, run.built.model.named[name].start, "")[: mesh.whole_count])
 
 
 def _with_vertex_list(keys: TomlTable, vertices: np.ndarray) -> TomlTable:

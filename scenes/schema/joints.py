@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from drapelab.scenes.errors import no_such_vertex, unknown
 from drapelab.scenes.schema.bodies import Deformable
 from drapelab.solver.model.colliders import Collider, Span
-from drapelab.solver.model.parameters import Name, Vector, VertexIndex
 from drapelab.solver.model.joints import JointSettings
+from drapelab.solver.model.parameters import Name, Vector, VertexIndex
 from drapelab.solver.model.rigid_shapes import RigidShape
 
 

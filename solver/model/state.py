@@ -69,7 +69,7 @@ def _aligned_copy(array: np.ndarray) -> np.ndarray:
     return copy
 
 
-@dataclass
+@dataclass(eq=False)
 class State:
     """Kernels change `x`, `v` and `before` in place. Stepping on from a copy repeats a run bit for bit."""
 

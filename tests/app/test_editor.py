@@ -325,8 +325,8 @@ def test_a_garment_keeps_its_fit_on_the_model_that_it_was_made_for(open_comparis
     editor.apply(commands.ChangeSection("model", "collider"))
     built = comparison.run.built.model
     worn, form = (
-        built.named["skirt"].rest,
-        built.rest[built.collider_rows[built.collider_names.index("model")].rows][4:],
+        built.named["skirt"].start,
+        built.start[built.collider_rows[built.collider_names.index("model")].rows][4:],
     )
     scale = np.ptp(form[:, 1]) / 1.7
     assert (worn.max(axis=0) - form.mean(axis=0)) / scale == pytest.approx([0.5, 0.5, 0.6], abs=1e-6)

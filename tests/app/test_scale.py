@@ -9,7 +9,7 @@ from drapelab.app.window.gui.fields import scale_of
 from drapelab.scenes.schema.sections import CommonSolver
 from drapelab.solver.methods import METHODS
 from drapelab.solver.model.materials import Cord, Fabric, Solid
-from drapelab.solver.model.model import World
+from drapelab.solver.model.world import World
 from support import quick
 
 SLIDERS = [

@@ -1,4 +1,4 @@
-"""Rough use: random events, closing at bad moments, many scenes, and two instances at once."""
+"""Rough use: random events, closing at bad checkpoints, many scenes, and two instances at once."""
 
 import json
 import os

@@ -81,14 +81,14 @@ def test_a_cut_goes_only_along_its_stroke_and_a_step_back_mends_it(open_app):
     user.press("K")
     user.drag(pixel(user, [-0.6, 1, 0]), pixel(user, [0, 1, 0]))
     for frame_view in user.frame_views:
-        copies = frame_view.appearances[0].body.rest[144:]
+        copies = frame_view.appearances[0].body.start[144:]
         assert 5 <= len(copies) <= 12
         assert copies[:, 0].max() < 0.01
         assert np.abs(copies[:, 1] - 1).max() < 0.1
     user.drag(pixel(user, [0.55, 1.3, 0]), pixel(user, [0.7, 1, 0]))
     assert "Nothing was cut" in user.workspace.published.notice
     user.press("ESCAPE", "COMMA")
-    assert [len(frame_view.appearances[0].body.rest) for frame_view in user.frame_views] == [144] * 3
+    assert [len(frame_view.appearances[0].body.start) for frame_view in user.frame_views] == [144] * 3
     assert not user.workspace.cutting
 
 
@@ -133,7 +133,7 @@ def test_the_panel_inflates_lifts_and_bursts_a_balloon(open_app):
     assert x[:, 1].mean() > 1.2
     user.click("tears")
     user.step(2)
-    assert len(user.frame_views[0].appearances[0].body.rest) > 92
+    assert len(user.frame_views[0].appearances[0].body.start) > 92
 
 
 def test_the_panel_drives_a_motor(open_app):

@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from drapelab import Scene, Simulation, load_scene
 from drapelab.app.cli import main
-from drapelab.app.document import Document
-from drapelab.app.readings import QUANTITIES
-from drapelab.app.recording import read_recording, write_recording
-from drapelab.app.settings import read_settings, settings_file, write_settings
+from drapelab.app.editing.document import Document
+from drapelab.app.session.readings import QUANTITIES
+from drapelab.app.session.recording import read_recording, write_recording
+from drapelab.app.window.settings import read_settings, settings_file, write_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # The meshes need repairs on purpose.
 

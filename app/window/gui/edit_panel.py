@@ -140,8 +140,8 @@ class EditPanel:
         body = next(appearance.body for appearance in frame_view.appearances if appearance.body.name == name)
         count = int(frame_view.pinned[body.rows].sum())
         imgui.align_text_to_frame_padding()
-        text(f"{count:,} of {len(body.rest):,} vertices pinned", colours.FAINT)
+        text(f"{count:,} of {len(body.start):,} vertices pinned", colours.FAINT)
         if count:
             imgui.same_line(imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - px(84))
             if self._widgets.button("unpin all", "Unpin all", "Free every vertex of this body.", px(84)):
-                self._workspace.send(commands.PinVertices({name: tuple(range(len(body.rest)))}, False))
+                self._workspace.send(commands.PinVertices({name: tuple(range(len(body.start)))}, False))

@@ -10,8 +10,8 @@ from drapelab.app.window.gui.fields import Fields
 from drapelab.app.window.gui.scale import Scale
 from drapelab.app.window.gui.widgets import heading
 from drapelab.scenes.schema.scene import data_of
-from drapelab.solver.model.model import Air, World
-from drapelab.solver.model.rigid import JointLaw
+from drapelab.solver.model.joints import JointSettings
+from drapelab.solver.model.world import Air, World
 
 _GRAVITY, _WIND, _HEADING = Scale(0, 30), Scale(0, 30), Scale(-180, 180)
 
@@ -85,7 +85,7 @@ class WorldPanel:
         angular = (
             ["angular_compliance"] if "angular_compliance" in joint.own_keys and not holds_vertices else []
         )
-        self._fields.edit_all(name, JointLaw, "compliance", *angular, "damping")
+        self._fields.edit_all(name, JointSettings, "compliance", *angular, "damping")
         for part in ("spring", "motor"):
             if table := getattr(joint, part):
                 self._fields.edit_all(f"{name}.{part}", type(table))
