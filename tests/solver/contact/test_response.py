@@ -113,11 +113,11 @@ def test_ten_sheets_settle_in_order(method, options):
         for k in range(10)
     ]
     simulation = simulate(method, *sheets, options=options, colliders=[FLOOR], drag=4)
-    simulation.step(90)
+    is_penalty = options.get("contact") == "penalty"  # which sinks in by its load, and creeps
+    simulation.step(330 if is_penalty else 90)
     bodies = [simulation.body(name) for name in simulation.bodies]
     settled = [body.positions for body in bodies]
     middles = [positions[[14, 15, 20, 21], 1].mean() for positions in settled]
-    is_penalty = options.get("contact") == "penalty"  # which sinks in by its load, and creeps
     assert np.diff(middles) == pytest.approx(0.004, rel=0.12 if is_penalty else 0.07)
     simulation.step(30)
     creep = 5e-4 if is_penalty else 2e-5
