@@ -23,7 +23,7 @@ class EntryError(Exception):
 
 
 @contextmanager
-def naming(source: str, name: str) -> Iterator[None]:
+def entry_errors(source: str, name: str) -> Iterator[None]:
     """Re-raises an EntryError as a SceneError that names the scene's source and the entry."""
     try:
         yield
@@ -35,7 +35,7 @@ class DivergedError(ArithmeticError):
     """A frame diverged. The simulation is left at the frame before."""
 
 
-def shown(value: object) -> str:
+def quoted(value: object) -> str:
     """Formats a value for an error message, on one short line."""
     if isinstance(value, bool):
         return str(value).lower()
@@ -59,7 +59,7 @@ def unknown(what: str, word: object, choices: Iterable[str]) -> str:
     names = list(choices)
     guess = closest_match(word, names)
     remedy = f"did you mean {guess!r}?" if guess else f"the choices are {', '.join(names)}"
-    return f"unknown {what} {shown(word)}; {remedy}"
+    return f"unknown {what} {quoted(word)}; {remedy}"
 
 
 def no_such_vertex(vertex: int, count: int) -> str:

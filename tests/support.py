@@ -6,10 +6,10 @@ from hypothesis import settings
 
 from drapelab import Scene, Simulation
 from drapelab.scenes.mesh import topology
+from drapelab.solver.collision.distance_fields import DistanceField
 from drapelab.solver.gpu import coverage
 from drapelab.solver.methods import METHODS
 from drapelab.solver.simd.algebra import Vec
-from drapelab.solver.terms.contact.fields import Placed
 
 G = 9.81
 WEIGHTLESS = (0, 0, 0)
@@ -134,17 +134,17 @@ def comes_to_rest(simulation, speed, deadline):
 
 def volume_ratios(simulation):
     """det F of each tet."""
-    body, rest = simulation.body("body"), engine_of(simulation).model.bodies[0].rest
+    body, rest = simulation.body("body"), engine_of(simulation).model.bodies[0].start
     return topology.measures(body.positions, body.tets) / topology.measures(rest, body.tets)
 
 
 def field_gaps(simulation, points, collider=0):
     """Metres from each point to a collider."""
     engine = engine_of(simulation)
-    placed = Placed.at(
+    placed = DistanceField.of(
         engine.model.colliders[collider], engine.state.x[engine.model.collider_rows[collider].rows]
     )
-    return placed.gap(Vec.of(np.reshape(points, (-1, 3))), (0.0,))[0]
+    return placed.gap(Vec.of(np.reshape(points, (-1, 3))), 0.0)[0]
 
 
 def intersection_judge(simulation):
@@ -154,7 +154,7 @@ def intersection_judge(simulation):
     ipctk.set_num_threads(1)  # its idle threads spin
     engine = engine_of(simulation)
     faces = np.concatenate([part.triangles + part.first for part in engine.model.parts])
-    mesh = ipctk.CollisionMesh(engine.model.rest, ipctk.edges(faces), faces)
+    mesh = ipctk.CollisionMesh(engine.model.start, ipctk.edges(faces), faces)
     return lambda: ipctk.has_intersections(mesh, engine.state.x[:, :3].copy())
 
 

@@ -10,7 +10,7 @@ from drapelab.app.export.formats import DATA, FILMS
 from drapelab.app.session.commands import MOST_PANES, RawTable, RawValue
 from drapelab.app.session.recording import is_recording
 from drapelab.app.view.drawing import VIEWS
-from drapelab.scenes.analysis.accuracy import ANSWERS
+from drapelab.scenes.analysis.accuracy import ERROR_MEASURES
 from drapelab.scenes.analysis.claims import CLAIMS
 from drapelab.scenes.errors import unknown
 from drapelab.solver.methods import SOLVERS
@@ -146,7 +146,7 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
         add("--frames", type=_count(0), default=default, metavar="N", help=help)
     if command in ("render", "compare"):
         help = "the answer to measure the error against: one converged frame, or the nearest equilibrium"
-        add("--against", choices=ANSWERS, default="frame" if command == "compare" else None, help=help)
+        add("--against", choices=ERROR_MEASURES, default="frame" if command == "compare" else None, help=help)
     if command == "claim":
         add("name", choices=CLAIMS, help="the experiment")
         add("--out", type=_file(".png"), metavar="FILE.png", help="the plot")

@@ -14,7 +14,9 @@ from drapelab.solver.methods import METHODS
 
 
 def _figure(plots: list[Plot]) -> Figure:
-    figure, row = charts.chart((4.5 * max(len(plots), 1.5), 3.6), [(plot.across, plot.up) for plot in plots])
+    figure, row = charts.chart(
+        (4.5 * max(len(plots), 1.5), 3.6), [(plot.x_label, plot.y_label) for plot in plots]
+    )
     for axes, plot in zip(row, plots, strict=True):
         for index, (name, curve) in enumerate(plot.curves.items()):
             known, method = np.isfinite(curve), METHODS.get(name)
@@ -35,9 +37,9 @@ def _figure(plots: list[Plot]) -> Figure:
 def claim(name: str, out: Path | None) -> int:
     """Carries out `drapelab claim`, and returns its exit status."""
     with replacing(out) if out else nullcontext() as file:
-        plots, verdicts = CLAIMS[name]()
+        plots, checks = CLAIMS[name]()
         if file:
             _figure(plots).savefig(file, format="png", dpi=110, metadata={"Software": None})
-    for verdict in verdicts:
-        print(f"{'Holds' if verdict.holds else 'Fails'}: {verdict.claim} ({verdict.figures})")
+    for check in checks:
+        print(f"{'Holds' if check.holds else 'Fails'}: {check.claim} ({check.figures})")
     return 0

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from drapelab.app.errors import UsageError
 from drapelab.app.files import replacing
-from drapelab.scenes.errors import shown
+from drapelab.scenes.errors import quoted
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -39,7 +39,7 @@ class CsvLog:
         for number, (found, column) in enumerate(zip_longest(self._header[: len(wanted)], wanted), 1):
             if found != column:
                 raise UsageError(
-                    f"{path}: column {number} of its first line is {shown(found or '')}, not {column!r}; "
+                    f"{path}: column {number} of its first line is {quoted(found or '')}, not {column!r}; "
                     "to resume it, keep this sweep's columns and commas, or else give another --out"
                 )
         if rows and len(rows[-1]) < len(wanted):  # cut short as it was written

@@ -98,7 +98,7 @@ def compare(run: Run, against: str, frames: int, error_mm: float, out: Path | No
         return 0
     print(f"The cheapest budgets within {error_mm:g} mm of the reference {_JUDGED[against]}:")
     for name in METHODS:
-        print(f"  {name:<6}{accuracy.verdict(name, error_mm)}")
+        print(f"  {name:<6}{accuracy.summary(name, error_mm)}")
     if not all(cheapest.values()):
         most = max(trial.substeps for trial in accuracy.trials)
         print(f"It tried up to {most} substeps. Raise --substeps to try more.")

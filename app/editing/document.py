@@ -22,7 +22,7 @@ from drapelab.scenes.schema.scene import (
     source_of,
     text_of,
 )
-from drapelab.scenes.schema.sections import LISTS
+from drapelab.scenes.schema.sections import ENTRY_SECTIONS
 
 UNDO_STEPS = 200
 
@@ -43,7 +43,7 @@ def stamps_of(paths: Iterable[Path]) -> Stamps:
 
 def content(scene: Scene) -> RawTable:
     """Returns the keys whose change counts as an edit. Trying another method or budget does not."""
-    raw = {key: value for key, value in raw_of(scene).items() if key not in ("solver", *LISTS)}
+    raw = {key: value for key, value in raw_of(scene).items() if key not in ("solver", *ENTRY_SECTIONS)}
     entries = data_of(scene).places.items()
     return raw | {
         name: (section, raw_of(scene)[section][at] | {"name": name}) for name, (section, at) in entries

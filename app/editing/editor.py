@@ -81,7 +81,7 @@ class Editor:
                 self._set(pins)
                 comparison.execute(commands.Pause(True))
             case commands.Place(name, keys):
-                self._set(arranging.placed(run, name, keys))
+                self._set(arranging.placement_changes(run, name, keys))
             case commands.PinVertices(vertices, pinned):
                 self._pin(vertices, pinned)
             case commands.Create(kind):
@@ -125,10 +125,10 @@ class Editor:
     def _pin(self, vertices: dict[str, tuple[int, ...]], pinned: bool) -> None:
         run, changes = self.comparison.run, RawTable()
         for name in vertices.keys() & run.built.meshes:
-            count = run.built.meshes[name].whole_count
+            count = run.built.meshes[name].original_count
             wanted = run.built.start.pinned[run.built.model.named[name].rows][:count].copy()
             wanted[[vertex for vertex in vertices[name] if vertex < count]] = pinned
-            changes |= arranging.pinning(run, name, wanted)
+            changes |= arranging.pin_changes(run, name, wanted)
         self._set(changes)
 
     def _duplicate(self, name: str) -> None:
@@ -139,7 +139,7 @@ class Editor:
                 keys.get("position", (0, 0, 0)),
                 [round(_DUPLICATE_OFFSET * self.comparison.environment.radius, 3), 0, 0],
             )
-            moved = arranging.placed(run, name, {"position": position.round(9).tolist()})
+            moved = arranging.placement_changes(run, name, {"position": position.round(9).tolist()})
             keys = keys | {
                 key.partition(".")[2]: value for key, value in moved.items() if key.startswith(f"{name}.")
             }

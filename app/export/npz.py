@@ -44,7 +44,7 @@ def _write_track(archive: ZipFile, source: ExportSource, track: Track) -> None:
         _store(archive, f"{name}/triangles", mesh.triangles)
     if mesh.section == "soft":
         _store(archive, f"{name}/tets", mesh.cells)
-    for key, array in mesh.rider._asdict().items() if mesh.rider else ():
+    for key, array in mesh.embedded._asdict().items() if mesh.embedded else ():
         _store(archive, f"{name}/surface_{key}", array)
     if len(mesh.parents):
         _store(archive, f"{name}/parents", mesh.parents)

@@ -9,7 +9,7 @@ from PIL import Image
 from drapelab.app.export.source import ExportSource, Track
 from drapelab.app.render import templates
 from drapelab.scenes.mesh.mesh import Texture
-from drapelab.scenes.mesh.reading import Raw
+from drapelab.scenes.mesh.reading import RawMesh
 from drapelab.scenes.mesh.repair import repair
 from drapelab.solver.model.colliders import Collider
 
@@ -17,7 +17,9 @@ from drapelab.solver.model.colliders import Collider
 @lru_cache(maxsize=64)
 def _tessellated(shape: str, core: tuple[float, ...], radius: float) -> tuple[np.ndarray, np.ndarray]:
     vertices, triangles = templates.COLLIDERS[shape]
-    return repair(Raw(vertices[:, :3] * np.array(core) + vertices[:, 3:] * radius, triangles.astype(int)))[:2]
+    return repair(
+        RawMesh(vertices[:, :3] * np.array(core) + vertices[:, 3:] * radius, triangles.astype(int))
+    )[:2]
 
 
 def _solid(shape: Collider) -> tuple[np.ndarray, np.ndarray]:
@@ -37,8 +39,8 @@ class Part:
         self.local: np.ndarray | None = None
         self.texture: Texture | None = None
         if mesh := track.mesh:
-            self.cells = mesh.cells if mesh.section == "rope" else (mesh.rider or mesh).triangles
-            self.texture = mesh.finish
+            self.cells = mesh.cells if mesh.section == "rope" else (mesh.embedded or mesh).triangles
+            self.texture = mesh.texture
         else:
             assert track.shape
             self.local, self.cells = _solid(track.shape)
@@ -60,8 +62,8 @@ class Part:
             return None
         if self.local is not None:
             return rows[0] + self.local @ (rows[1:] - rows[0])
-        rider = self.track.mesh and self.track.mesh.rider
-        return rider.carry(rows) if rider else rows
+        embedded = self.track.mesh and self.track.mesh.embedded
+        return embedded.interpolate(rows) if embedded else rows
 
     @cached_property
     def presence(self) -> np.ndarray:

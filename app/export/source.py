@@ -117,4 +117,4 @@ def _descends(mesh: Mesh | None, earlier: Mesh | None) -> bool:
     if mesh is None or earlier is None:
         return mesh is earlier
     same_tears = np.array_equal(mesh.parents[: len(earlier.parents)], earlier.parents)
-    return mesh.whole_count == earlier.whole_count and same_tears
+    return mesh.original_count == earlier.original_count and same_tears

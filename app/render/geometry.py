@@ -11,8 +11,8 @@ from drapelab.app.view.appearance import RenderMesh, solid_colour
 from drapelab.app.view.drawing import Drawing
 from drapelab.app.view.environment import PLANE_RADIUS, ColliderInstance, Environment
 from drapelab.solver.gpu.device import DeviceArray
-from drapelab.solver.model.state import Readable
 from drapelab.solver.model.colliders import Plane
+from drapelab.solver.model.state import Readable
 
 VERTEX_SHADERS = ("surface", "capsule", "collider")
 _TEMPLATE = "3f 3f", "in_corner", "in_normal"
@@ -59,11 +59,10 @@ class Shape:
         """Uploads the vertices of a surface, or the instances of a template."""
         if rows.nbytes > self._changing.size:
             self._changing.orphan(rows.nbytes)
-        if isinstance(rows, DeviceArray):
-            if rows.device is self._gl.extra:  # the solver's context shares this one's buffers
-                self._gl.copy_buffer(self._changing, self._gl.external_buffer(rows.buffer.glo, rows.nbytes))
-                return
-            rows = rows.read()
+        if isinstance(rows, DeviceArray) and rows.device is self._gl.extra:  # the two contexts share buffers
+            self._gl.copy_buffer(self._changing, self._gl.external_buffer(rows.buffer.glo, rows.nbytes))
+            return
+        rows = rows if isinstance(rows, np.ndarray) else rows.read()
         self._changing.write(rows)
         self._instances = 1 if self.shader == "surface" else len(rows)
 

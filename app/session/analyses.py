@@ -10,8 +10,8 @@ from drapelab.app.view.frame_view import AnalysisResult
 from drapelab.app.view.mode import Mode
 from drapelab.app.view.numbers import plain
 from drapelab.scenes.analysis import accuracy
-from drapelab.scenes.analysis.accuracy import Answer
-from drapelab.scenes.analysis.microscope import Dissection, dissect
+from drapelab.scenes.analysis.accuracy import ReferenceSolution
+from drapelab.scenes.analysis.microscope import IterationTrace, trace_iterations
 from drapelab.solver.methods import METHODS
 
 ERROR_DECADES = (-4, 2)  # mm, the same in every pane and scene
@@ -32,8 +32,8 @@ class Analyses:
         self.forget()
 
     def forget(self) -> None:
-        self._answers: list[Answer] = []
-        self._dissections: list[Dissection] = []
+        self._answers: list[ReferenceSolution] = []
+        self._iteration_traces: list[IterationTrace] = []
 
     def note(self, edit: commands.Edit | None) -> None:
         """Forgets what an edit, or a step if None, makes stale.
@@ -51,22 +51,22 @@ class Analyses:
         """What the error on show is measured against: "frame", "rest" or None."""
         return self._answers[0].against if self._answers else None
 
-    def solve(self, against: str, on_progress: Progress) -> list[Answer]:
+    def solve(self, against: str, on_progress: Progress) -> list[ReferenceSolution]:
         """Returns the reference's answer for each pane. It changes no pane."""
         return [
-            accuracy.answer_for(pane.run, against, _part(on_progress, index, len(self._panes)))
+            accuracy.solve_reference(pane.run, against, _part(on_progress, index, len(self._panes)))
             for index, pane in enumerate(self._panes)
         ]
 
-    def show(self, answers: list[Answer]) -> None:
+    def show(self, answers: list[ReferenceSolution]) -> None:
         """Keeps the answers for display, unless a pane's bodies have changed since they were found."""
-        fit = all(answer.fits(pane.run) for answer, pane in zip(answers, self._panes, strict=False))
+        fit = all(answer.matches(pane.run) for answer, pane in zip(answers, self._panes, strict=False))
         self._answers = answers if fit else []
 
-    def dissect(self, on_progress: Progress) -> None:
+    def trace_iterations(self, on_progress: Progress) -> None:
         """Computes the iterates of each pane's next substep, unless they are known already."""
-        self._dissections = self._dissections or [
-            dissect(pane.run, _part(on_progress, index, len(self._panes)))
+        self._iteration_traces = self._iteration_traces or [
+            trace_iterations(pane.run, _part(on_progress, index, len(self._panes)))
             for index, pane in enumerate(self._panes)
         ]
 
@@ -79,7 +79,7 @@ class Analyses:
             if best := found.cheapest(method, error_mm):
                 changes[f"solver.{method}.substeps"] = best.substeps
                 changes[f"solver.{method}.iterations"] = best.iterations
-            verdicts.append(f"{method.upper()} {found.verdict(method, error_mm)}")
+            verdicts.append(f"{method.upper()} {found.summary(method, error_mm)}")
         return changes, f"Within {error_mm:g} mm over this frame: {'; '.join(verdicts)}."
 
     def results(self, mode: Mode) -> list[AnalysisResult]:
@@ -88,29 +88,33 @@ class Analyses:
         return [first, *(each._replace(remark="") if each.remark == first.remark else each for each in rest)]
 
     def _results(self, mode: Mode) -> list[AnalysisResult]:
-        if mode.iteration is not None and self._dissections:
-            return [self._under_microscope(each, mode.iteration, mode.traces) for each in self._dissections]
+        if mode.iteration is not None and self._iteration_traces:
+            return [
+                self._under_microscope(each, mode.iteration, mode.traces) for each in self._iteration_traces
+            ]
         if self._answers:
             return [_against(*pair) for pair in zip(self._answers, self._panes, strict=True)]
         return [AnalysisResult()] * len(self._panes)
 
-    def _under_microscope(self, dissection: Dissection, iteration: int, traces: str) -> AnalysisResult:
-        traces = traces if all(each.answer is not None for each in self._dissections) else "correction"
-        iteration = min(iteration, len(dissection.iterates) - 1)
-        largest = max(each.curves[traces].max(initial=0) for each in self._dissections)
+    def _under_microscope(self, trace: IterationTrace, iteration: int, traces: str) -> AnalysisResult:
+        traces = (
+            traces if all(each.converged is not None for each in self._iteration_traces) else "correction"
+        )
+        iteration = min(iteration, len(trace.iterates) - 1)
+        largest = max(each.curves[traces].max(initial=0) for each in self._iteration_traces)
         top = int(np.ceil(np.log10(max(largest, 1e-6)) + 0.3))
         field = ScalarField(
             f"{traces.capitalize()}, mm",
-            dissection.millimetres(traces, iteration),
+            trace.distances_mm(traces, iteration),
             (top - _TRACED_DECADES, top),
         )
-        x, curve = dissection.iterates[iteration], (traces, dissection.curves[traces])
-        return AnalysisResult(x=x, field=field, curve=curve, remark=dissection.remark)
+        x, curve = trace.iterates[iteration], (traces, trace.curves[traces])
+        return AnalysisResult(x=x, field=field, curve=curve, remark=trace.remark)
 
 
-def _against(answer: Answer, pane: Pane) -> AnalysisResult:
-    errors = answer.millimetres(pane.run)
-    rms, largest = answer.sum_up(errors)
+def _against(answer: ReferenceSolution, pane: Pane) -> AnalysisResult:
+    errors = answer.distances_mm(pane.run)
+    rms, largest = answer.rms_and_max(errors)
     line = f"{_TITLES[answer.against]}: {plain(rms)} mm rms, {plain(largest)} at most"
     field = ScalarField("Error, mm", errors, ERROR_DECADES)
     return AnalysisResult(field=field, ghost=answer.x, line=line, remark=answer.remark)

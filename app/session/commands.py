@@ -172,7 +172,7 @@ class SetMode:
 class Measure:
     """Measures each pane's error against the reference."""
 
-    against: str | None  # one of accuracy.ANSWERS; None hides the measurement
+    against: str | None  # one of accuracy.ERROR_MEASURES; None hides the measurement
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,7 @@ class Comparison:
         self._pause(False)
 
     def _open(self, scene: Scene, methods: list[str]) -> None:
-        covered = not data_of(scene).beyond_reference
+        covered = not data_of(scene).reference_unsupported
         was, now = (data_of(each).solver.device for each in (self.run.written, self.run.scene))
         self._start(
             Run(scene, {} if now == was else {"solver.device": now}, threads=self.run.threads),
@@ -285,7 +285,7 @@ class Comparison:
         self._prepare_panes()
         if self.mode.iteration is not None:
             with suppress(AbandonedError):
-                self.analyses.dissect(self.on_progress)
+                self.analyses.trace_iterations(self.on_progress)
 
     def step(self) -> bool:
         """Advances every pane one frame, and returns whether it did.

@@ -25,7 +25,7 @@ from drapelab.app.view.mode import Mode
 from drapelab.scenes.analysis.fabric_tests import readouts_of
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import data_of
-from drapelab.scenes.schema.sections import MOST_SUBSTEPS
+from drapelab.scenes.schema.sections import MAX_SUBSTEPS
 from drapelab.solver.engine import Engine
 from drapelab.solver.methods import SOLVERS
 from drapelab.solver.model.state import State
@@ -90,7 +90,9 @@ class Pane:
             return model.collider_rows[model.collider_names.index(handle.name)].first
         if handle.name not in model.named or handle.root >= len(model.named[handle.name].start):
             return None
-        has_copy = mesh and handle.vertex < len(mesh.local) and mesh.roots[handle.vertex] == handle.root
+        has_copy = (
+            mesh and handle.vertex < len(mesh.local) and mesh.original_indices[handle.vertex] == handle.root
+        )
         return model.named[handle.name].first + (handle.vertex if has_copy else handle.root)
 
     def step(self, on_progress: Progress, plots: Sequence[str], is_playing: bool) -> None:
@@ -195,6 +197,6 @@ def refit(pane: Pane, target_ms: float) -> dict[str, int]:
         return {}
     substeps = pane.run.engine.plan.budget.substeps
     ratio = target_ms / max(statistics.median(list(pane.recent_ms)[-_SAMPLE:]), 1e-3)
-    wanted = min(max(round(substeps * min(ratio, 4)), 1), MOST_SUBSTEPS)
+    wanted = min(max(round(substeps * min(ratio, 4)), 1), MAX_SUBSTEPS)
     is_near = wanted == substeps or 1 / _SLACK < ratio < _SLACK
     return {} if is_near else {f"solver.{pane.method}.substeps": wanted}

@@ -49,7 +49,8 @@ class Panes(list[Pane]):
                 index = matches.index(None) if None in matches else 0
                 self.main = matches[index] = Pane(self.main.run)
             self[:] = [
-                match or Pane(self.main.run.copy_at(at)) for match, at in zip(matches, checkpoints, strict=True)
+                match or Pane(self.main.run.copy_at(at))
+                for match, at in zip(matches, checkpoints, strict=True)
             ]
         for pane, checkpoint in zip(self, checkpoints, strict=True):
             pane.run.restore(checkpoint)

@@ -23,7 +23,10 @@ class Quantity(NamedTuple):
 
 QUANTITIES = {
     "energy": Quantity(
-        "J", "Kinetic, gravitational and elastic. Joints and gas are left out.", lambda engine: engine.gauges().energy(), is_costly=True
+        "J",
+        "Kinetic, gravitational and elastic. Joints and gas are left out.",
+        lambda engine: engine.gauges().energy(),
+        is_costly=True,
     ),
     "strain": Quantity("%", "The mean over the edges.", lambda engine: 100 * engine.edge_strain().mean),
     "volume": Quantity(
@@ -38,7 +41,9 @@ QUANTITIES = {
         is_costly=True,
     ),
     "step time": Quantity("ms", "Wall time of a frame.", lambda engine: 1e3 * engine.step_seconds),
-    "pin force": Quantity("N", "The total on the pins.", lambda engine: engine.gauges().pin_force(), is_costly=True),
+    "pin force": Quantity(
+        "N", "The total on the pins.", lambda engine: engine.gauges().pin_force(), is_costly=True
+    ),
     "grab force": Quantity(
         "N",
         "The force with which the grab pulls.",

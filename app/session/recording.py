@@ -11,7 +11,7 @@ from drapelab.app.files import relative, replacing
 from drapelab.app.session import commands
 from drapelab.app.session.commands import RawTable
 from drapelab.app.session.timeline import MOST_EDITS, Entry
-from drapelab.scenes.errors import MeshError, SceneError, shown, unknown
+from drapelab.scenes.errors import MeshError, SceneError, quoted, unknown
 from drapelab.scenes.mesh.library import Library
 from drapelab.scenes.schema.scene import Scene, data_of, library_of, make_scene, raw_of, read_text, with_raw
 from drapelab.solver.model.parameters import Parameters
@@ -134,7 +134,7 @@ def read_recording(source: str) -> Recording:
         raise SceneError(f"{source}: not a Drapelab recording")
     if isinstance(version := found.get("format"), int) and version > FORMAT:
         raise SceneError(
-            f"{source}: this version reads format {FORMAT}, not {shown(version)}; upgrade Drapelab"
+            f"{source}: this version reads format {FORMAT}, not {quoted(version)}; upgrade Drapelab"
         )
     stored = _checked(TypeAdapter(_Stored), found, source)
     written = make_scene(stored.written, source, _library(stored, source))

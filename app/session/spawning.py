@@ -10,10 +10,10 @@ from drapelab.app.view.environment import Environment
 from drapelab.scenes.errors import MeshError, SceneError
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.editing import free_name
-from drapelab.scenes.schema.mesh_scene import MATERIALS, beside, fitted, name_for
+from drapelab.scenes.schema.mesh_scene import MATERIALS, aligned_keys, fitted_keys, name_for
 from drapelab.scenes.schema.scene import Scene, data_of, library_of
 from drapelab.scenes.schema.sections import TOP_KEYS
-from drapelab.scenes.schema.validation import plain
+from drapelab.scenes.schema.validation import to_builtins
 from drapelab.solver.model.model import Model
 
 MOST_THROWN = 12  # balls at a time; the oldest is removed
@@ -83,7 +83,7 @@ def dropped(kind: str, run: Run, environment: Environment) -> Insert:
     top = min(points[:, 1].max(), environment.centre[1] + 3 * environment.radius)
     section, keys = BODY_KINDS[kind](size, _typical_mass(model))
     position = [environment.centre[0], top + size, environment.centre[2]]
-    return Insert(section, plain(keys | {"name": free_name(run.scene, kind), "position": position}))
+    return Insert(section, to_builtins(keys | {"name": free_name(run.scene, kind), "position": position}))
 
 
 def thrown(run: Run, environment: Environment, start: np.ndarray, target: np.ndarray) -> Insert:
@@ -102,7 +102,7 @@ def thrown(run: Run, environment: Environment, start: np.ndarray, target: np.nda
         "velocity": velocity,
         "colour": _THROWN,
     }
-    return Insert(section, plain(keys))
+    return Insert(section, to_builtins(keys))
 
 
 def thrown_names(scene: Scene, written: Scene) -> list[str]:
@@ -151,7 +151,7 @@ def imported(path: Path, run: Run, environment: Environment) -> Insert:
     """
     library = library_of(run.scene)
     written, in_use = str(path.absolute()), [each.file for each in data_of(run.scene).imported.values()]
-    library.forget(written, unless_in=in_use)
+    library.evict(written, unless_in=in_use)
     try:
         file = library.open(written)
     except MeshError as error:
@@ -159,9 +159,11 @@ def imported(path: Path, run: Run, environment: Environment) -> Insert:
     section = "soft" if file.has_tets else "collider" if file.is_solid else "cloth"
     on_ground = [environment.centre[0], environment.ground or 0.0, environment.centre[2]]
     position = on_ground if section == "collider" else dropped("cloth", run, environment).keys["position"]
-    places = (beside(written, file, entry) for entry in data_of(run.scene).imported.values())
+    places = (aligned_keys(written, file, entry) for entry in data_of(run.scene).imported.values())
     place = next(filter(None, places), None)
-    place = place or fitted(written, file, environment.radius) | {"position": _rounded(position, environment)}
+    place = place or fitted_keys(written, file, environment.radius) | {
+        "position": _rounded(position, environment)
+    }
     return Insert(
         section, {"name": free_name(run.scene, name_for(path, TOP_KEYS))} | place | MATERIALS[section]
     )

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -94,19 +93,23 @@ class RenderMesh:
     @staticmethod
     def of(mesh: Mesh, first: int, look: str = "", textured: bool = True) -> "RenderMesh":
         """Makes the render mesh of a body whose rows start at `first`. `look` overrides its shading."""
-        rider = mesh.rider
+        embedded = mesh.embedded
         local, triangles = (
-            (rider.carry(mesh.local), rider.triangles) if rider else (mesh.local, mesh.triangles)
+            (embedded.interpolate(mesh.local), embedded.triangles)
+            if embedded
+            else (mesh.local, mesh.triangles)
         )
         vertices, triangles = creased(local, triangles, smooth=mesh.section == "cloth")
-        rows, weights = (rider.corners[vertices], rider.weights[vertices]) if rider else (vertices, None)
+        rows, weights = (
+            (embedded.corners[vertices], embedded.weights[vertices]) if embedded else (vertices, None)
+        )
         section = look or mesh.section
-        if not (textured and mesh.finish and mesh.finish.image is not None):
+        if not (textured and mesh.texture and mesh.texture.image is not None):
             return RenderMesh(section, rows + first, triangles, _checks(mesh, local, vertices), weights)
-        copies, uv, drawn = mesh.finish.unwelded(triangles)
+        copies, uv, drawn = mesh.texture.unwelded(triangles)
         pattern = np.pad(uv, ((0, 0), (0, 1))).astype(np.float32)
         return RenderMesh(
-            section, rows + first, triangles, pattern, weights, (copies, drawn), mesh.finish.image
+            section, rows + first, triangles, pattern, weights, (copies, drawn), mesh.texture.image
         )
 
 
@@ -128,7 +131,7 @@ def creased(local: np.ndarray, triangles: np.ndarray, smooth: bool) -> tuple[np.
 def _checks(mesh: Mesh, local: np.ndarray, vertices: np.ndarray) -> np.ndarray:
     """Returns the vertices' coordinates in the check pattern, which makes stretch visible."""
     extent = np.ptp(local, axis=0)
-    checks = np.clip(np.sqrt(mesh.whole_count) / 3.5, 4, _MOST_CHECKS) if mesh.section == "cloth" else 3
+    checks = np.clip(np.sqrt(mesh.original_count) / 3.5, 4, _MOST_CHECKS) if mesh.section == "cloth" else 3
     repeat = np.sqrt(np.sort(extent)[1:].prod()) / checks
     pattern = (local[vertices] - local.min(axis=0) - extent / 2) / repeat + 0.25
     if mesh.section != "soft":
@@ -166,7 +169,7 @@ class Appearance:
     def __init__(
         self, body: DeformableBody, mesh: Mesh, entry: Deformable, index: int, scene_size: float
     ) -> None:
-        self.body, self.colour, self.roots = body, body_colour(index, entry), mesh.roots
+        self.body, self.colour, self.original_indices = body, body_colour(index, entry), mesh.original_indices
         self.render_mesh = (
             RenderMesh.of(mesh, body.first, _look(mesh, entry), not entry.colour)
             if len(mesh.triangles)
@@ -177,7 +180,7 @@ class Appearance:
         self.edges = body.edges + body.first
         self.cords = self.edges[_is_cord(mesh, body.edges)] if getattr(entry, "look", "") == "net" else None
         self.spacing = body.spacing
-        self._least_radius, self._has_rider = 0.003 * scene_size, mesh.rider is not None
+        self._least_radius, self._is_embedded = 0.003 * scene_size, mesh.embedded is not None
         self.weighted = np.flatnonzero(body.added_mass)
         steel = np.cbrt(body.added_mass[self.weighted] / _STEEL_DENSITY * 3 / (4 * np.pi))
         self.weight_radii = np.clip(steel, 3 * self._least_radius, 35 * self._least_radius)
@@ -195,7 +198,7 @@ class Appearance:
     @property
     def overhang(self) -> float:
         """The distance in m that anything drawn may reach past the vertices."""
-        surface = self.spacing if self._has_rider else self.spacing / 3
+        surface = self.spacing if self._is_embedded else self.spacing / 3
         return float(self.weight_radii.max(initial=max(self.pin_radius, surface)))
 
     @property
@@ -208,8 +211,8 @@ def collider_meshes_of(model: Model) -> dict[int, RenderMesh]:
     collider_meshes = {}
     for index, (part, collider) in enumerate(zip(model.collider_rows, model.colliders, strict=True)):
         if len(part.triangles):
-            finish = collider.file.finish if isinstance(collider, FromFile) and collider.mesh else None
-            mesh = Mesh("collider", model.start[part.rows], part.triangles, part.triangles, finish=finish)
+            texture = collider.file.texture if isinstance(collider, FromFile) and collider.mesh else None
+            mesh = Mesh("collider", model.start[part.rows], part.triangles, part.triangles, texture=texture)
             collider_meshes[index] = RenderMesh.of(mesh, part.first, textured=not collider.colour)
     return collider_meshes
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from drapelab.solver.gpu.coverage import MOST_ROWS
 from drapelab.solver.methods.newton.reference import Reference
 from drapelab.solver.model.colliders import Collider
 from drapelab.solver.model.model import Model
-
 from drapelab.solver.model.state import Readable
 
 STRAIN_DECADES = (-2, 2)  # %, the same in every pane and scene
@@ -105,7 +104,7 @@ class Drawing:
         """Adds a translucent copy of the bodies at `x`."""
         colour = colours.from_hex(Reference.colour)
         for appearance in appearances:
-            if appearance.render_mesh:
+            if appearance.ghost:
                 self.add_surface(appearance.ghost, x, colour)
             else:
                 start, end = x[appearance.edges.T]

@@ -30,7 +30,7 @@ from drapelab.app.window.settings import Settings
 from drapelab.app.window.shared_context import SharedContext
 from drapelab.app.window.worker import Worker
 from drapelab.app.window.workspace import Workspace
-from drapelab.scenes.mesh.reading import is_mesh_file, parts_of
+from drapelab.scenes.mesh.reading import files_of, is_mesh_file
 from drapelab.solver.gpu.device import is_software
 
 _FRAME = 1 / 60  # s: the shortest time between two drawings, where vsync does not set it
@@ -279,7 +279,7 @@ class App:
         """Adds dropped meshes to the scene while it is being edited. Otherwise it opens the first file."""
         self._touched = time.monotonic()
         if self.workspace and self.workspace.editing and all(map(is_mesh_file, paths)):
-            for path in dict.fromkeys(parts_of(Path(path))[0] for path in paths):
+            for path in dict.fromkeys(files_of(Path(path))[0] for path in paths):
                 self.worker.send(commands.Import(path))
         elif self.workspace and paths and not self.dialogs.is_open:
             self.workspace.load(paths[0])

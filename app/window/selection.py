@@ -14,7 +14,7 @@ def handle_at(frame_view: FrameView, row: int, point: np.ndarray) -> commands.Ha
     for appearance in frame_view.appearances:
         if row in range(appearance.body.rows.start, appearance.body.rows.stop):
             vertex = row - appearance.body.first
-            return commands.Handle(appearance.body.name, vertex, int(appearance.roots[vertex]))
+            return commands.Handle(appearance.body.name, vertex, int(appearance.original_indices[vertex]))
     instance = next(instance for instance in frame_view.environment.instances if instance.part.first == row)
     anchor = instance.axes @ (point - instance.origin) if instance.is_rigid else np.zeros(3)
     return commands.Handle(instance.name, anchor=tuple(anchor.tolist()))

@@ -14,11 +14,11 @@ from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.runtime.run import Checkpoint, Run
 from drapelab.scenes.schema.scene import data_of, source_of
-from drapelab.scenes.schema.sections import MOST_SUBSTEPS
+from drapelab.scenes.schema.sections import MAX_SUBSTEPS
 from drapelab.solver.methods import METHODS
 from drapelab.solver.methods.newton.reference import Reference
 
-ANSWERS = ("frame", "rest")  # against the converged next frame, or against the nearest equilibrium
+ERROR_MEASURES = ("frame", "rest")  # against the converged next frame, or against the nearest equilibrium
 _ITERATIONS = (1, 2, 4, 8)  # the counts that are tried
 _SUBSTEP_FACTORS = (0.25, 0.5, 1, 2)  # times the scene's own substeps
 _TIMINGS = 3  # repeats of a frame, of which the median time is taken
@@ -26,7 +26,7 @@ _TIMINGS = 3  # repeats of a frame, of which the median time is taken
 Progress = Callable[[float], None]  # called with the fraction done, from 0 to 1
 
 
-class Answer(NamedTuple):
+class ReferenceSolution(NamedTuple):
     """The positions that the reference solver converged to, against which a run's error is measured."""
 
     against: str  # one of ERROR_MEASURES
@@ -35,22 +35,22 @@ class Answer(NamedTuple):
     meshes: dict[str, Mesh]
     remark: str  # a caveat for the user, or ""
 
-    def fits(self, run: Run) -> bool:
+    def matches(self, run: Run) -> bool:
         """Returns whether the run still has the meshes and the rows that this was solved for."""
         return self.meshes == run.built.meshes and len(self.x) == len(run.engine.state.x)
 
-    def millimetres(self, run: Run) -> np.ndarray:
+    def distances_mm(self, run: Run) -> np.ndarray:
         """Returns the (rows,) distances in mm from the run's positions to the converged ones."""
         return 1e3 * np.linalg.norm(run.engine.state.x[:, :3] - self.x, axis=1)
 
-    def sum_up(self, errors: np.ndarray) -> tuple[float, float]:
+    def rms_and_max(self, errors: np.ndarray) -> tuple[float, float]:
         """Returns the root mean square and the maximum of (rows,) errors, over the free vertices."""
         return float(np.sqrt(np.mean(errors[self.free] ** 2))), float(errors[self.free].max())
 
 
 def fork_reference(run: Run, on_progress: Progress) -> Run:
     """Returns a copy of the run that uses the reference solver, from the same state at the same substep."""
-    if unsupported := data_of(run.scene).beyond_reference:
+    if unsupported := data_of(run.scene).reference_unsupported:
         raise SceneError(
             f"{source_of(run.scene)}: the reference does not cover {unsupported}, "
             "so there is nothing to measure against"
@@ -63,7 +63,7 @@ def fork_reference(run: Run, on_progress: Progress) -> Run:
     return reference
 
 
-def answer_for(run: Run, against: str, on_progress: Progress) -> Answer:
+def solve_reference(run: Run, against: str, on_progress: Progress) -> ReferenceSolution:
     """Solves for the converged next frame ("frame") or the nearest equilibrium ("rest"), on a copy."""
     reference = fork_reference(run, on_progress)
     remark = reference.engine.method.remark(reference.engine.prepare())
@@ -75,7 +75,9 @@ def answer_for(run: Run, against: str, on_progress: Progress) -> Answer:
     elif not reference.engine.step():  # unlike the run's step, the engine's does not tear
         substeps = reference.engine.plan.budget.substeps
         raise DivergedError(f"The reference did not converge at {substeps} substeps. Raise the substeps.")
-    return Answer(against, reference.engine.state.x[:, :3].copy(), free, reference.built.meshes, remark)
+    return ReferenceSolution(
+        against, reference.engine.state.x[:, :3].copy(), free, reference.built.meshes, remark
+    )
 
 
 class Trial(NamedTuple):
@@ -103,7 +105,7 @@ class Accuracy(NamedTuple):
         near = [t for t in self.trials if t.rms_error_mm is not None and t.rms_error_mm <= error_mm]
         return min((t for t in near if t.solver == method), key=lambda t: t.ms_per_frame, default=None)
 
-    def verdict(self, method: str, error_mm: float) -> str:
+    def summary(self, method: str, error_mm: float) -> str:
         """Describes a method's cheapest budget within `error_mm`, or else its most accurate one."""
         if best := self.cheapest(method, error_mm):
             return f"{best.substeps}x{best.iterations}, {best.ms_per_frame:.2f} ms a frame"
@@ -121,12 +123,12 @@ def budget_keys(method: str, substeps: int, iterations: int) -> dict[str, object
 
 def _substep_counts(run: Run) -> list[int]:
     own_count = data_of(run.scene).solver.substeps
-    return sorted({int(np.clip(round(own_count * factor), 1, MOST_SUBSTEPS)) for factor in _SUBSTEP_FACTORS})
+    return sorted({int(np.clip(round(own_count * factor), 1, MAX_SUBSTEPS)) for factor in _SUBSTEP_FACTORS})
 
 
-def _trial(run: Run, seconds: list[float], solution: Answer | None) -> Trial:
+def _trial(run: Run, seconds: list[float], solution: ReferenceSolution | None) -> Trial:
     plan = run.engine.plan
-    rms, largest = solution.sum_up(solution.millimetres(run)) if solution else (None, None)
+    rms, largest = solution.rms_and_max(solution.distances_mm(run)) if solution else (None, None)
     return Trial(plan.method, *plan.budget[1:], 1e3 * statistics.median(seconds or [0.0]), rms, largest)
 
 
@@ -148,7 +150,7 @@ def frame_errors(run: Run, methods: Sequence[str], on_progress: Progress) -> Acc
     start.state.forget("method")
     for done, substeps in enumerate(counts):
         _rewind(run, start, {"solver.substeps": substeps})
-        solution = answer_for(run, "frame", lambda at: on_progress((done + at) / len(counts)))  # noqa: B023
+        solution = solve_reference(run, "frame", lambda at: on_progress((done + at) / len(counts)))  # noqa: B023
         for budget in (budget_keys(method, substeps, n) for method in methods for n in _ITERATIONS):
             on_progress((done + 1) / len(counts))
             seconds = []
@@ -171,7 +173,7 @@ def rest_errors(run: Run, frames: int, on_progress: Progress) -> Accuracy:
             for _ in range(frames):
                 candidate.step()
                 seconds.append(candidate.engine.step_seconds)
-            solution = answer_for(candidate, "rest", lambda _: None)
+            solution = solve_reference(candidate, "rest", lambda _: None)
             remark = solution.remark
         except DivergedError as error:
             failure = error

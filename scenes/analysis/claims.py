@@ -25,8 +25,8 @@ Reading = TypeVar("Reading")
 class Plot(NamedTuple):
     """The data of one chart: a curve for each method, over the same x values."""
 
-    across: str
-    up: str
+    x_label: str
+    y_label: str
     values: Sequence[float]  # along the x axis
     curves: dict[str, list[float]]  # by method, or by source; NaN where a run diverged
 
@@ -43,7 +43,7 @@ class ClaimResult(NamedTuple):
     """The plots that an experiment measured, and the claims that it checked against them."""
 
     plots: list[Plot]
-    verdicts: list[ClaimCheck]
+    checks: list[ClaimCheck]
 
 
 def _plot(x_label: str, y_label: str, values: Sequence[int], measure: Callable[[str, int], float]) -> Plot:

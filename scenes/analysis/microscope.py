@@ -16,31 +16,31 @@ _TOLERANCE = 1e-9  # of the reference; tight, so that a curve does not level off
 
 
 @dataclass(frozen=True, eq=False)
-class Dissection:
+class IterationTrace:
     """The positions after each iteration of one substep, with the converged positions to compare them to."""
 
     iterates: list[np.ndarray]  # each (rows, 3) m; the first is the initial guess
-    answer: np.ndarray | None  # (rows, 3) m from the reference, if it covers the scene and converged
+    converged: np.ndarray | None  # (rows, 3) m from the reference, if it covers the scene and converged
     free: np.ndarray  # (rows,) bool, true for unpinned vertices and the centres of rigid bodies
     remark: str  # a caveat for the user, or ""
 
-    def millimetres(self, quantity: str, iteration: int) -> np.ndarray:
+    def distances_mm(self, quantity: str, iteration: int) -> np.ndarray:
         """Returns (rows,) in mm: the "correction" that an iteration made, or the "error" that it left."""
-        other = self.iterates[max(iteration - 1, 0)] if quantity == "correction" else self.answer
+        other = self.iterates[max(iteration - 1, 0)] if quantity == "correction" else self.converged
         return 1e3 * np.linalg.norm(self.iterates[iteration] - other, axis=1)
 
     @cached_property
     def curves(self) -> dict[str, np.ndarray]:
         """The root mean square of each quantity over the free vertices, in mm, for each iteration."""
         weights = self.free / max(self.free.sum(), 1)
-        quantities = ("correction",) if self.answer is None else ("correction", "error")
+        quantities = ("correction",) if self.converged is None else ("correction", "error")
         return {
-            name: np.sqrt([weights @ self.millimetres(name, at) ** 2 for at in range(len(self.iterates))])
+            name: np.sqrt([weights @ self.distances_mm(name, at) ** 2 for at in range(len(self.iterates))])
             for name in quantities
         }
 
 
-def dissect(run: Run, on_progress: Progress) -> Dissection:
+def trace_iterations(run: Run, on_progress: Progress) -> IterationTrace:
     """Runs the next substep on a copy of the run, keeping each iterate, and solves it by the reference."""
     plan, x = run.engine.plan, run.engine.state.x
     count = max(min(max(plan.budget.iterations, _MIN_COUNT), _MAX_COUNT, _MAX_BYTES // x.nbytes), 1)
@@ -50,7 +50,7 @@ def dissect(run: Run, on_progress: Progress) -> Dissection:
     iterates, _ = traced.engine.trace_substep(count + 1)
     iterates = [each for each in iterates if np.abs(each).max() < 1e12] or [x[:, :3].copy()]
     converged = None
-    if unsupported := data_of(run.scene).beyond_reference:
+    if unsupported := data_of(run.scene).reference_unsupported:
         remark = f"The reference does not cover {unsupported}, so only corrections are shown."
     else:
         reference = fork_reference(run, on_progress)
@@ -61,4 +61,4 @@ def dissect(run: Run, on_progress: Progress) -> Dissection:
     free = traced.engine.state.x[:, 3] > 0
     for rigid in run.built.model.rigids:
         free[rigid.first + 1 : rigid.padded_rows.stop] = False
-    return Dissection(iterates, converged, free, remark)
+    return IterationTrace(iterates, converged, free, remark)

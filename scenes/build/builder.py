@@ -8,7 +8,7 @@ import numpy as np
 from drapelab.scenes.build import elements
 from drapelab.scenes.build.joints import joint_of
 from drapelab.scenes.build.meshing import mesh_of, select
-from drapelab.scenes.errors import EntryError, naming
+from drapelab.scenes.errors import EntryError, entry_errors
 from drapelab.scenes.mesh import topology
 from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.schema.bodies import Cloth, Deformable, Soft
@@ -66,7 +66,7 @@ def build(data: SceneData, source: str, given: Mapping[str, Mesh] | None = None)
     bodies, pins, meshes = [], [], {}
     colliders: dict[str, Collider] = dict(data.colliders)
     for name, entry in data.bodies.items():
-        with naming(source, name):
+        with entry_errors(source, name):
             meshes[name] = (given or {}).get(name) or mesh_of(entry)
             body, pinned = _body(name, entry, meshes[name], colliders)
         bodies.append(body)
@@ -81,7 +81,7 @@ def with_settings(model: Model, meshes: Mapping[str, Mesh], data: SceneData, sou
     for body, entry in zip(model.bodies, data.bodies.values(), strict=True):
         inflate = getattr(entry, "inflate", None)
         if inflate and inflate != body.inflate:
-            with naming(source, body.name):
+            with entry_errors(source, body.name):
                 _check_inflatable(body, meshes[body.name])
         gravity = None if inflate and not body.closed else entry.gravity  # A burst balloon has lost its lift.
         body = replace(body, material=entry.material, self_collision=entry.self_collision, filter=entry)
@@ -89,7 +89,7 @@ def with_settings(model: Model, meshes: Mapping[str, Mesh], data: SceneData, sou
             replace(body, gravity=gravity, inflate=inflate, tethers=getattr(entry, "tethers", False))
         )
     for name, joint in data.joints.items():
-        with naming(source, name):
+        with entry_errors(source, name):
             joints.append(joint_of(name, joint, model, meshes, parts.get(joint.to or "")))
     return replace(
         model,
@@ -105,7 +105,7 @@ def with_settings(model: Model, meshes: Mapping[str, Mesh], data: SceneData, sou
 
 def _check_inflatable(body: DeformableBody, mesh: Mesh) -> None:
     """A balloon must have been closed, and have had a volume, before any tear."""
-    is_closed = topology.is_closed(mesh.roots[mesh.triangles])
+    is_closed = topology.is_closed(mesh.original_indices[mesh.triangles])
     if not is_closed or abs(volume_of(body.start, body.triangles)) < _AIRLESS * body.size**3:
         raise EntryError(
             "inflate: the mesh does not enclose a volume; close it, with all its triangles facing one way, "
@@ -138,7 +138,7 @@ def _body(
     Each pin with keyframes adds a guide to `colliders`, and follows it.
     """
     points, cells = mesh.local @ rotation_matrix(entry.rotation).T + entry.position, mesh.cells
-    pinned, added, whole = np.zeros(len(points), bool), np.zeros(len(points)), slice(mesh.whole_count)
+    pinned, added, whole = np.zeros(len(points), bool), np.zeros(len(points)), slice(mesh.original_count)
     follows: dict[str, np.ndarray] = {}
     for index, pin in enumerate(entry.pins):
         chosen, leader = select(pin, mesh, points, f"pins[{index}]."), pin.follow

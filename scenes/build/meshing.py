@@ -59,7 +59,7 @@ def _generate(entry: Deformable) -> tuple[np.ndarray, np.ndarray, str]:
     points = np.array(entry.points)
     if entry.segments:
         points = generators.resample(points, entry.segments)
-    return points, topology.runs(len(points), 2), "points"
+    return points, topology.sliding_windows(len(points), 2), "points"
 
 
 def mesh_of(entry: Deformable) -> Mesh:
@@ -122,7 +122,7 @@ def select(selection: Selection, mesh: Mesh, rest: np.ndarray, key: str) -> np.n
     `rest` is the (V, 3) rest shape in world coordinates. In torn cloth, the copies of a selected vertex are
     selected too. In a torn rope they are not, so that the loose end falls.
     """
-    points = rest[: mesh.whole_count]
+    points = rest[: mesh.original_count]
     chosen = np.zeros(len(points), bool)
     if selection.vertices:
         _check_indices(np.array(selection.vertices), len(points), f"{key}vertices")
@@ -140,4 +140,4 @@ def select(selection: Selection, mesh: Mesh, rest: np.ndarray, key: str) -> np.n
             span = " to ".join(str(corner.round(4).tolist()) for corner in (points.min(0), points.max(0)))
             raise EntryError(f"{key}{region}: no vertex is inside; the body spans {span}")
         chosen |= inside
-    return np.pad(chosen, (0, len(mesh.parents))) if mesh.section == "rope" else chosen[mesh.roots]
+    return np.pad(chosen, (0, len(mesh.parents))) if mesh.section == "rope" else chosen[mesh.original_indices]

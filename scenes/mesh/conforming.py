@@ -10,7 +10,7 @@ import numpy as np
 
 from drapelab.scenes.errors import MeshError
 from drapelab.scenes.mesh.generators import PointsAndCells
-from drapelab.scenes.mesh.reading import Raw
+from drapelab.scenes.mesh.reading import RawMesh
 from drapelab.scenes.mesh.repair import repair
 
 
@@ -26,7 +26,7 @@ def conforming_tets(points: np.ndarray, triangles: np.ndarray, resolution: int) 
             cause = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
             raise MeshError(f"could not be filled by pytetwild ({cause}); leave out `conforming`")
         with np.load(Path(folder, "tets.npz")) as found:
-            return repair(Raw(found["points"], found["tets"].astype(int)))[:2]
+            return repair(RawMesh(found["points"], found["tets"].astype(int)))[:2]
 
 
 def _main() -> None:

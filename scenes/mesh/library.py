@@ -15,7 +15,7 @@ from drapelab.scenes.mesh import topology
 from drapelab.scenes.mesh.cage import embed, voxel_cage
 from drapelab.scenes.mesh.conforming import conforming_tets
 from drapelab.scenes.mesh.mesh import Mesh
-from drapelab.scenes.mesh.reading import SUFFIXES, Resolver, is_mesh_file, parts_of, read_bytes, read_mesh
+from drapelab.scenes.mesh.reading import SUFFIXES, Resolver, files_of, is_mesh_file, read_bytes, read_mesh
 from drapelab.scenes.mesh.repair import repair
 from drapelab.solver.model.bodies import volume_of
 from drapelab.solver.model.parameters import Parameters, switch
@@ -35,11 +35,11 @@ class MeshFile:
     def __init__(self, path: Path) -> None:
         if not is_mesh_file(path.name):
             raise MeshError(f"is not a kind of mesh that is read; those are {', '.join(SUFFIXES)}")
-        self.paths = parts_of(path)
+        self.paths = files_of(path)
         contents = [read_bytes(p, "" if p == path else f"needs {p.name}, which ") for p in self.paths]
         resolver = Resolver(path.parent)
         raw = read_mesh(path, contents, resolver)
-        self.points, self.cells, self.finish, self.open_edges, self.component_count, self.notes = repair(raw)
+        self.points, self.cells, self.texture, self.open_edges, self.component_count, self.notes = repair(raw)
         self.paths += resolver.found
         buffers = [content for part, content in resolver.found.items() if part.suffix.lower() == ".bin"]
         self.digest = hashlib.sha256(b"".join([*contents, *buffers])).hexdigest()[:16]
@@ -61,7 +61,7 @@ class MeshFile:
     def shell(self) -> Mesh:
         """The file's surface, as the mesh of a cloth or a collider."""
         points, triangles = topology.remove_unreferenced(self.points, self.triangles)
-        return Mesh("cloth", points, triangles, triangles, finish=self.finish)
+        return Mesh("cloth", points, triangles, triangles, texture=self.texture)
 
     def solid(self, resolution: int, conforming: bool) -> Mesh:
         """Returns the mesh of a soft body: the file's own tets, conforming tets, or a cage.
@@ -81,13 +81,15 @@ class MeshFile:
                 f"is a surface with {cause}; a soft body needs tets or a closed surface, so use [[cloth]]"
             )
         points, tets = (conforming_tets if conforming else voxel_cage)(self.points, self.cells, resolution)
-        embedded, texture = embed(self.points, self.cells, self.finish, points, tets)
+        embedded, texture = embed(self.points, self.cells, self.texture, points, tets)
         fill = 1.0
         if not conforming:
             fill = abs(volume_of(self.points, self.cells)) / topology.measures(points, tets).sum()
         if self.component_count > 1:  # one component may be a cavity, or overlap another
             fill = min(fill, 1.0)
-        return Mesh("soft", points, tets, topology.surface(tets), finish=texture, rider=embedded, fill=fill)
+        return Mesh(
+            "soft", points, tets, topology.surface(tets), texture=texture, embedded=embedded, fill=fill
+        )
 
 
 class Library:
@@ -101,7 +103,7 @@ class Library:
         """Resolves a path as a scene writes it, which may have backslashes or start with ~."""
         return self.folder / os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111
 
-    def forget(self, written: str, unless_in: list[MeshFile]) -> None:
+    def evict(self, written: str, unless_in: list[MeshFile]) -> None:
         """Drops a file from the cache so that it is read again, unless it is one of `unless_in`."""
         if self._files.get(path := self.locate(written)) not in unless_in:
             self._files.pop(path, None)

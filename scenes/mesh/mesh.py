@@ -31,7 +31,7 @@ class EmbeddedSurface(NamedTuple):
     weights: np.ndarray  # (n, 4) barycentric coordinates in that tet
     triangles: np.ndarray  # (T, 3) indices of surface vertices
 
-    def carry(self, values: np.ndarray) -> np.ndarray:
+    def interpolate(self, values: np.ndarray) -> np.ndarray:
         """Interpolates (V, ...) values at the cage's vertices to (n, ...) values at the surface's."""
         return np.einsum("nc,nc...->n...", self.weights, values[self.corners])
 
@@ -46,23 +46,23 @@ class Mesh:
     triangles: np.ndarray  # (T, 3) the surface; empty for a rope
     # For each vertex that tearing has appended, the vertex that it was split from.
     parents: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
-    finish: Texture | None = None
-    rider: EmbeddedSurface | None = None  # drawn in place of `triangles`
+    texture: Texture | None = None
+    embedded: EmbeddedSurface | None = None  # drawn in place of `triangles`
     fill: float = 1.0  # the body's volume over its cage's, which scales its mass and stiffness
 
     @property
-    def whole_count(self) -> int:
+    def original_count(self) -> int:
         """The number of vertices before any tear."""
         return len(self.local) - len(self.parents)
 
     def ancestors(self, count: int) -> np.ndarray:
         """Returns (V,) the index that each vertex had when the mesh had only `count` vertices."""
-        lineage = np.concatenate([np.arange(count), self.parents[count - self.whole_count :]])
+        lineage = np.concatenate([np.arange(count), self.parents[count - self.original_count :]])
         while lineage.max() >= count:
             lineage = lineage[lineage]
         return lineage
 
     @property
-    def roots(self) -> np.ndarray:
+    def original_indices(self) -> np.ndarray:
         """The (V,) index that each vertex had before any tear."""
-        return self.ancestors(self.whole_count)
+        return self.ancestors(self.original_count)

@@ -38,7 +38,7 @@ _STL_HEAD, _STL_FACE = 84, 50  # bytes in a binary STL file's header, and in eac
 _GLTF_COMPRESSION = re.compile(rb'"extensionsRequired"[^]]*(draco|meshopt)')
 
 
-class Raw(NamedTuple):
+class RawMesh(NamedTuple):
     """A mesh as its file gives it, before any repair."""
 
     points: np.ndarray  # (V, 3) in the file's units
@@ -52,7 +52,7 @@ def is_mesh_file(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def parts_of(path: Path) -> list[Path]:
+def files_of(path: Path) -> list[Path]:
     """Returns the files that make up a mesh: the .node and the .ele for TetGen, and otherwise just `path`."""
     if path.suffix.lower() not in (".node", ".ele"):
         return [path]
@@ -145,7 +145,7 @@ def _image_of(part: "Trimesh") -> "Image | None":
     return image if image and max(image.size) > 2 and part.visual.uv is not None else None
 
 
-def _concatenate(parts: list["Trimesh"]) -> Raw:
+def _concatenate(parts: list["Trimesh"]) -> RawMesh:
     """Joins a file's parts into one mesh. It keeps the UVs only if every part has them."""
     import trimesh
 
@@ -162,10 +162,10 @@ def _concatenate(parts: list["Trimesh"]) -> Raw:
             image = image.convert("RGB")
             image.thumbnail((_MAX_TEXTURE_SIZE,) * 2)
         texture = Texture(np.nan_to_num(np.vstack(uvs))[cells], np.asarray(image) if image else None)  # type: ignore[arg-type]
-    return Raw(points, cells, texture)
+    return RawMesh(points, cells, texture)
 
 
-def _read_mixed_ply(content: bytes) -> Raw:
+def _read_mixed_ply(content: bytes) -> RawMesh:
     """Reads a binary PLY file whose faces differ in their number of corners, which trimesh cannot."""
     import meshio
 
@@ -174,10 +174,12 @@ def _read_mixed_ply(content: bytes) -> Raw:
     if len(faces) != int(re.findall(rb"\nelement face (\d+)", content)[0]):
         raise MeshError("is cut short")
     triangles = polygons.triangulate(mesh.points, faces)
-    return Raw(mesh.points, np.vstack([face[local] for face, local in zip(faces, triangles, strict=True)]))
+    return RawMesh(
+        mesh.points, np.vstack([face[local] for face, local in zip(faces, triangles, strict=True)])
+    )
 
 
-def _load_with_trimesh(content: bytes, suffix: str, resolver: Resolver, materials: bool) -> Raw:
+def _load_with_trimesh(content: bytes, suffix: str, resolver: Resolver, materials: bool) -> RawMesh:
     import trimesh  # slow to import, and few scenes need it
 
     stream, kind = io.BytesIO(content), SURFACES[suffix]
@@ -188,7 +190,7 @@ def _load_with_trimesh(content: bytes, suffix: str, resolver: Resolver, material
     return _concatenate(parts)
 
 
-def _read_surface(path: Path, content: bytes, resolver: Resolver) -> Raw:
+def _read_surface(path: Path, content: bytes, resolver: Resolver) -> RawMesh:
     suffix, notes = path.suffix.lower(), []
     if suffix == ".obj":
         content, vertices, ngons = normalise_obj(content)
@@ -214,13 +216,13 @@ def _read_surface(path: Path, content: bytes, resolver: Resolver) -> Raw:
     return raw._replace(points=points, cells=raw.cells + count, file_vertex_count=count)
 
 
-def _read_volume(path: Path, contents: list[bytes]) -> Raw:
+def _read_volume(path: Path, contents: list[bytes]) -> RawMesh:
     """Reads the tets of a file in one of the `VOLUMES` formats or, if it has no solid cells, its faces."""
     import meshio
 
     reader = getattr(meshio, VOLUMES[path.suffix.lower()][1])
     with tempfile.TemporaryDirectory() as folder:
-        for part, content in zip(parts_of(path), contents, strict=True):
+        for part, content in zip(files_of(path), contents, strict=True):
             if reader in (meshio.tetgen, meshio.medit):  # these fail on comments, blank lines and tabs
                 lines = (b" ".join(line.partition(b"#")[0].split()) for line in content.splitlines())
                 if not (content := b"\n".join(line for line in lines if line)):
@@ -240,10 +242,10 @@ def _read_volume(path: Path, contents: list[bytes]) -> Raw:
         raise MeshError(f"has {min(other)} cells; mesh it with tets or triangles")
     corners = {"tet": [[0, 1, 2, 3]], "tri": [[0, 1, 2]], "qua": [[0, 1, 2], [0, 2, 3]]}
     blocks = [b.data[:, columns] for b in mesh.cells if b.type in kinds for columns in corners[b.type[:3]]]
-    return Raw(points, np.vstack(blocks))
+    return RawMesh(points, np.vstack(blocks))
 
 
-def read_mesh(path: Path, contents: list[bytes], resolver: Resolver) -> Raw:
+def read_mesh(path: Path, contents: list[bytes], resolver: Resolver) -> RawMesh:
     """Parses a mesh file. `contents` holds the bytes of each of `files_of(path)`."""
     suffix, first = path.suffix.lower(), contents[0]
     with _parsing(SURFACES.get(suffix) or VOLUMES[suffix][0]):

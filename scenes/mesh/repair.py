@@ -10,7 +10,7 @@ import numpy as np
 from drapelab.scenes.errors import MeshError
 from drapelab.scenes.mesh import topology
 from drapelab.scenes.mesh.mesh import Texture
-from drapelab.scenes.mesh.reading import Raw
+from drapelab.scenes.mesh.reading import RawMesh
 from drapelab.scenes.mesh.topology import components
 from drapelab.solver.model.parameters import MAX_VERTICES
 
@@ -37,7 +37,7 @@ def _check_limit(count: int, what: str, limit: int) -> None:
         raise MeshError(f"has {count:,} {what}, past the limit of {limit:,}; use a coarser mesh")
 
 
-def _check(raw: Raw) -> None:
+def _check(raw: RawMesh) -> None:
     _check_limit(len(raw.cells), "elements", MAX_CELLS)
     if not len(raw.cells):
         raise MeshError("has no elements")
@@ -97,7 +97,7 @@ def _is_sliver(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return np.abs(topology.measures(points, cells)) <= _SLIVER[corners] * longest ** (corners - 1)
 
 
-def repair(raw: Raw) -> RepairedMesh:
+def repair(raw: RawMesh) -> RepairedMesh:
     """Welds vertices, drops degenerate and duplicate cells and unused vertices, and fixes the winding."""
     _check(raw)
     points, is_surface = raw.points, raw.cells.shape[1] == 3

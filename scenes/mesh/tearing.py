@@ -40,7 +40,7 @@ def _split_vertices(mesh: Mesh, detach: np.ndarray) -> Mesh:
     return replace(mesh, local=local, cells=cells, triangles=triangles, parents=parents)
 
 
-def torn(mesh: Mesh, edges: np.ndarray, x: np.ndarray, limit: float) -> Mesh | None:
+def tear(mesh: Mesh, edges: np.ndarray, x: np.ndarray, limit: float) -> Mesh | None:
     """Splits one end of each edge whose strain is over `limit`, by the plane normal to that edge.
 
     `edges` is (E, 2), and `x` the (V, 3) positions in metres. Returns None if no vertex could be split.

@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 
 
-def runs(count: int, length: int) -> np.ndarray:
+def sliding_windows(count: int, length: int) -> np.ndarray:
     """Returns every window of `length` consecutive indices under `count`, such as a polyline's segments."""
     return np.arange(max(count - length + 1, 0))[:, None] + np.arange(length)
 

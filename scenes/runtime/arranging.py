@@ -40,7 +40,9 @@ def _selected_vertices(run: Run, name: str, keys: TomlTable) -> np.ndarray:
     """Returns the indices of the vertices that a pin, a weight or a joint selects, before any tear."""
     selection = Selection.model_validate({key: keys[key] for key in ("vertices", *_REGIONS) if key in keys})
     mesh = run.built.meshes[name]
-    return np.flatnonzero(select(selection, mesh, run.built.model.named[name].start, "")[: mesh.whole_count])
+    return np.flatnonzero(
+        select(selection, mesh, run.built.model.named[name].start, "")[: mesh.original_count]
+    )
 
 
 def _with_vertex_list(keys: TomlTable, vertices: np.ndarray) -> TomlTable:
@@ -95,7 +97,7 @@ def _scaled_keys(entry: Deformable | RigidShape | Collider, factors: np.ndarray)
     }
 
 
-def placed(run: Run, name: str, keys: TomlTable) -> TomlTable:
+def placement_changes(run: Run, name: str, keys: TomlTable) -> TomlTable:
     """Returns the changes that set an entry's position, rotation or size to `keys`.
 
     A body's pins, weights and joints are changed with it, so that they stay on their vertices.
@@ -114,7 +116,7 @@ def placed(run: Run, name: str, keys: TomlTable) -> TomlTable:
     return changes
 
 
-def keys_after(
+def keys_from_gizmo(
     entry: Deformable | RigidShape | Collider, pivot: np.ndarray, matrix: np.ndarray, tool: str
 ) -> TomlTable:
     """Returns an entry's position, with its rotation or its size, after a drag of the gizmo.
@@ -131,7 +133,7 @@ def keys_after(
     return keys
 
 
-def pinning(run: Run, name: str, wanted: np.ndarray) -> TomlTable:
+def pin_changes(run: Run, name: str, wanted: np.ndarray) -> TomlTable:
     """Returns the changes that make the (V,) mask `wanted` a body's pins. Old pins keep their motion."""
     pins, added = [], wanted.copy()
     for pin in raw_entry(run, name).get("pins", ()):
@@ -149,7 +151,7 @@ def pinning(run: Run, name: str, wanted: np.ndarray) -> TomlTable:
 def _changed_pins(run: Run) -> Iterator[tuple[str, np.ndarray]]:
     """Yields the name and the (V,) pinned mask of each body whose pins differ from the scene's."""
     for body in run.built.model.bodies:
-        rows = slice(body.first, body.first + run.built.meshes[body.name].whole_count)
+        rows = slice(body.first, body.first + run.built.meshes[body.name].original_count)
         if (run.engine.host_state.pinned[rows] != run.built.start.pinned[rows]).any():
             yield body.name, run.engine.host_state.pinned[rows]
 
@@ -162,5 +164,7 @@ def has_live_pins(run: Run) -> bool:
 def live_pins(run: Run) -> TomlTable:
     """Returns the changes that write into the scene what was pinned or freed while it ran."""
     return {
-        key: pins for name, wanted in _changed_pins(run) for key, pins in pinning(run, name, wanted).items()
+        key: pins
+        for name, wanted in _changed_pins(run)
+        for key, pins in pin_changes(run, name, wanted).items()
     }

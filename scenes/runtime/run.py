@@ -218,7 +218,7 @@ class Run:
                 strains = self.engine.strain.of_edges(x) if strains is None else strains
                 mesh = self.built.meshes[body.name]
                 if strains[own].max() > limit and (
-                    torn := tearing.torn(mesh, body.edges, x[body.rows, :3], limit)
+                    torn := tearing.tear(mesh, body.edges, x[body.rows, :3], limit)
                 ):
                     changed[body.name] = torn
         if changed:
@@ -264,7 +264,7 @@ class Run:
 
     def settle(self) -> None:
         data = data_of(self.scene)
-        if beyond := data.beyond_reference or (data.world.air and any(data.world.air.wind) and "wind"):
+        if beyond := data.reference_unsupported or (data.world.air and any(data.world.air.wind) and "wind"):
             raise SceneError(f"{source_of(self.scene)}: the static solve does not cover {beyond}")
         if not self.engine.settle(data.solver.reference.tolerance):  # type: ignore[attr-defined]
             raise DivergedError(

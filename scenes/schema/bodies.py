@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from drapelab.scenes.errors import MeshError, shown, unknown
+from drapelab.scenes.errors import MeshError, quoted, unknown
 from drapelab.scenes.mesh.library import CAGE_CELLS, MAX_CAGE_CELLS, FromFile
 from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.schema.presets import PRESETS
@@ -110,7 +110,7 @@ class Deformable(Layered):
         """Expands a preset's name into its values. The material's own keys override them."""
         value = {"preset": value} if isinstance(value, str) else value
         if not isinstance(value, dict):
-            raise ValueError(f"should be a preset's name or a table of keys, not {shown(value)}")
+            raise ValueError(f"should be a preset's name or a table of keys, not {quoted(value)}")
         if (preset := value.get("preset")) is None:
             return value
         return _preset_values(cls.section, preset) | value
@@ -133,7 +133,7 @@ def _is_inline(vertices: object, cells: object, cells_key: str) -> bool:
     return cells is not None
 
 
-class Slender(Deformable):
+class Codimensional(Deformable):
     """The keys that cloth and ropes share, as bodies that are thin in one or two dimensions."""
 
     tear: float | None = quantity(None, "", "The strain at which it tears.", (1e-4, 1e3), (0.02, 3), log=True)
@@ -155,7 +155,7 @@ _CLOTH_KEYS = {  # the keys that each generated shape takes
 }
 
 
-class Cloth(Slender, FromFile):
+class Cloth(Codimensional, FromFile):
     """A [[cloth]] entry: a triangle mesh that is generated, inline or from a file."""
 
     section = "cloth"
@@ -321,7 +321,7 @@ class Soft(Deformable, FromFile):
         return "resolution" if self.vertices is None else "vertices"
 
 
-class Rope(Slender):
+class Rope(Codimensional):
     """A [[rope]] entry: a polyline of particles."""
 
     section = "rope"

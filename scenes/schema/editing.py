@@ -4,13 +4,13 @@ from itertools import count
 
 from drapelab.scenes.errors import SceneError, unknown
 from drapelab.scenes.schema.scene import Scene, data_of, raw_of, source_of, with_raw
-from drapelab.scenes.schema.sections import LISTS, TomlTable, entry_name
-from drapelab.scenes.schema.validation import plain
+from drapelab.scenes.schema.sections import ENTRY_SECTIONS, TomlTable, entry_name
+from drapelab.scenes.schema.validation import to_builtins
 
 
 def _named_entries(scene: Scene) -> dict[str, list[TomlTable]]:
     """Returns each section's entries with their names written out, since default names depend on position."""
-    lists: dict[str, list[TomlTable]] = {section: [] for section in LISTS}
+    lists: dict[str, list[TomlTable]] = {section: [] for section in ENTRY_SECTIONS}
     for name, (section, index) in data_of(scene).places.items():
         lists[section].append(raw_of(scene)[section][index] | {"name": name})
     return lists
@@ -24,9 +24,9 @@ def free_name(scene: Scene, stem: str) -> str:
 
 def with_entry(scene: Scene, section: str, keys: TomlTable) -> tuple[Scene, str]:
     """Returns the scene with an entry added to a section, and the name that the entry has."""
-    if section not in LISTS:
-        raise SceneError(f"{source_of(scene)}: {unknown('section', section, LISTS)}")
-    lists, entry = _named_entries(scene), plain(keys)
+    if section not in ENTRY_SECTIONS:
+        raise SceneError(f"{source_of(scene)}: {unknown('section', section, ENTRY_SECTIONS)}")
+    lists, entry = _named_entries(scene), to_builtins(keys)
     if entry.get("name") is None:
         entry["name"] = free_name(scene, section)
     lists[section].append(entry)

@@ -29,7 +29,7 @@ def name_for(path: Path, reserved: tuple[str, ...]) -> str:
     return name + "_mesh" * (name in reserved)
 
 
-def fitted(written: str, file: MeshFile, size: float) -> TomlTable:
+def fitted_keys(written: str, file: MeshFile, size: float) -> TomlTable:
     """Returns the keys that scale a mesh to about `size` metres and stand its base at its `position`.
 
     STL files come from CAD, so they are taken to have z up.
@@ -39,7 +39,7 @@ def fitted(written: str, file: MeshFile, size: float) -> TomlTable:
     return {"mesh": written, "scale": min(max(scale, 1e-6), 1e6), **up, "recentre": True}
 
 
-def beside(written: str, file: MeshFile, other: FileEntry) -> TomlTable | None:
+def aligned_keys(written: str, file: MeshFile, other: FileEntry) -> TomlTable | None:
     """Returns the keys that give a mesh the same transform as `other`, so that a garment stays on its model.
 
     Returns None unless the two files differ, are of similar size, and overlap in their own coordinates.
@@ -62,7 +62,7 @@ def default_scene(written: str, file: MeshFile, reserved: tuple[str, ...]) -> To
     A solid drops on the floor, a flat sheet falls on a ball, and any other cloth hangs by its top.
     """
     name = name_for(Path(written), (*reserved, "floor", "ball"))
-    keys = {"name": name} | fitted(written, file, _SOLID_SIZE if file.is_solid else _CLOTH_SIZE)
+    keys = {"name": name} | fitted_keys(written, file, _SOLID_SIZE if file.is_solid else _CLOTH_SIZE)
     advice = "Drag it, or press T to pin it and give it something to fall on."
     scene: TomlTable = {"title": Path(written).stem[:200], "description": advice, "world": {"drag": 1}}
     if file.is_solid:

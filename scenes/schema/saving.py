@@ -14,10 +14,10 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import AoT, InlineTable
 
-from drapelab.scenes.schema.sections import LISTS, TABLE_SECTIONS, TomlTable, entry_name
+from drapelab.scenes.schema.sections import ENTRY_SECTIONS, TABLE_SECTIONS, TomlTable, entry_name
 
 _MAX_INLINE = 100  # characters, past which a list of lists or tables is written one item a line
-_SECTIONS = (*TABLE_SECTIONS, *LISTS)
+_SECTIONS = (*TABLE_SECTIONS, *ENTRY_SECTIONS)
 # Matches a section's header, with the blank lines and comments above it.
 _HEADER = re.compile(
     rf"^(?:[ \t]*\n)*(?:[ \t]*#.*\n)*[ \t]*\[\[?[ \t]*(?:{'|'.join(_SECTIONS)})[ \t]*\]",
@@ -67,7 +67,9 @@ def _format_document(raw: TomlTable) -> str:
     """Formats TOML data from scratch, with no earlier layout to keep."""
     pieces = [f"{key} = {_format_value(value)}\n" for key, value in raw.items() if key not in _SECTIONS]
     pieces += [_format_table(f"[{section}]", raw[section]) for section in TABLE_SECTIONS if section in raw]
-    pieces += [_format_table(f"[[{section}]]", entry) for section in LISTS for entry in raw.get(section, ())]
+    pieces += [
+        _format_table(f"[[{section}]]", entry) for section in ENTRY_SECTIONS for entry in raw.get(section, ())
+    ]
     return "".join(pieces)
 
 
@@ -110,12 +112,12 @@ def _edit_blocks(text: str, raw: TomlTable) -> str:
     pieces = [_edit_text(top, parsed, {key: value for key, value in raw.items() if key not in rest})]
     unwritten = {
         section: {entry_name(section, i, e.get("name")): e for i, e in enumerate(rest.pop(section, ()))}
-        for section in LISTS
+        for section in ENTRY_SECTIONS
     }
-    counts = dict.fromkeys(LISTS, 0)
+    counts = dict.fromkeys(ENTRY_SECTIONS, 0)
     for block, parsed in blocks:
         section = next(iter(parsed))
-        if section in LISTS:
+        if section in ENTRY_SECTIONS:
             name = entry_name(section, counts[section], parsed[section][0].get("name"))
             entries = unwritten[section]
             counts[section] += 1
@@ -127,7 +129,9 @@ def _edit_blocks(text: str, raw: TomlTable) -> str:
             pieces.append(_edit_text(block, parsed, {section: rest.pop(section)}))
     pieces[1:1] = [_format_table(f"[{section}]", keys) for section, keys in rest.items()]
     pieces += [
-        _format_table(f"[[{section}]]", entry) for section in LISTS for entry in unwritten[section].values()
+        _format_table(f"[[{section}]]", entry)
+        for section in ENTRY_SECTIONS
+        for entry in unwritten[section].values()
     ]
     return "".join(pieces).lstrip("\n")
 

@@ -13,13 +13,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from drapelab.scenes.errors import MeshError, SceneError, shown, unknown
+from drapelab.scenes.errors import MeshError, SceneError, quoted, unknown
 from drapelab.scenes.mesh.library import Library
 from drapelab.scenes.mesh.reading import is_mesh_file
 from drapelab.scenes.schema.mesh_scene import default_scene
 from drapelab.scenes.schema.presets import PRESETS
 from drapelab.scenes.schema.sections import TOP_KEYS, SceneData, TomlTable
-from drapelab.scenes.schema.validation import models_in, plain, unknown_key, validate
+from drapelab.scenes.schema.validation import models_in, to_builtins, unknown_key, validate
 from drapelab.solver.methods import SOLVERS
 
 MAX_FILE_BYTES = 64 << 20
@@ -37,7 +37,7 @@ class Scene:
     """
 
     def __init__(self, /, **keys: object) -> None:
-        self._initialise(plain(keys), BUILT_IN_CODE, Library(Path()))
+        self._initialise(to_builtins(keys), BUILT_IN_CODE, Library(Path()))
 
     def _initialise(self, raw: TomlTable, source: str, library: Library) -> "Scene":
         self._raw, self._source, self._library, self._text = raw, source, library, ""
@@ -118,7 +118,7 @@ def _bundled_files() -> dict[str, Traversable]:
 def load_scene(scene: str | os.PathLike[str]) -> Scene:
     """Loads a bundled scene by its name, or a TOML file or a mesh file by its path."""
     if not isinstance(scene, str | os.PathLike):
-        raise SceneError(f"load_scene takes a bundled scene's name or a path, not {shown(scene)}")
+        raise SceneError(f"load_scene takes a bundled scene's name or a path, not {quoted(scene)}")
     loaded, text = _read(os.fsdecode(scene), by_name=isinstance(scene, str))
     loaded._text = text
     return loaded
@@ -185,7 +185,7 @@ def _quote_line(text: str, error: tomllib.TOMLDecodeError) -> str:
     """
     number = re.search(r"at line (\d+), column \d+\)$", str(error))
     line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
-    return shown(line.removesuffix("\r"))
+    return quoted(line.removesuffix("\r"))
 
 
 def _key_error(scene: Scene, key: str, problem: str) -> SceneError:
@@ -195,7 +195,7 @@ def _key_error(scene: Scene, key: str, problem: str) -> SceneError:
 def _key_path(scene: Scene, key: str) -> KeyPath:
     """Resolves a dotted key such as "sheet.material" to a path such as ["cloth", 0, "material"]."""
     if not isinstance(key, str):
-        raise _key_error(scene, shown(key), 'a key is text, such as "world.drag"')
+        raise _key_error(scene, quoted(key), 'a key is text, such as "world.drag"')
     if "[" in key:
         raise _key_error(scene, key, f"a list is set as a whole; use {key.partition('[')[0]}")
     head, *rest = key.split(".")
@@ -244,7 +244,7 @@ def with_keys(scene: Scene, changes: TomlTable) -> Scene:
     A value of None removes the key.
     """
     paths = {key: _key_path(scene, key) for key in changes}
-    values = plain(changes)
+    values = to_builtins(changes)
     raw = scene._raw
     # Overriding values are removed first, so that one change never undoes another.
     for key, path in paths.items():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
-from drapelab.scenes.errors import no_such_vertex, shown, unknown
+from drapelab.scenes.errors import no_such_vertex, quoted, unknown
 from drapelab.scenes.schema.bodies import Cloth, Deformable, Rope, Soft
 from drapelab.scenes.schema.joints import JointEntry, joint_problem
 from drapelab.scenes.schema.mesh_collider import MeshCollider
@@ -21,10 +21,10 @@ from drapelab.solver.model.world import World
 FORMAT = 1
 MAX_TETS = 3_000_000
 MAX_RIGIDS = 4000
-MOST_SUBSTEPS = 10_000
+MAX_SUBSTEPS = 10_000
 TABLE_SECTIONS = ("world", "solver", "camera")  # each is one [table]
 TOP_KEYS = (*TABLE_SECTIONS, "title", "description")  # a dotted key starts with one of these or a name
-LISTS = ("cloth", "soft", "rope", "rigid", "collider", "joint")  # each is an [[array]] of entries
+ENTRY_SECTIONS = ("cloth", "soft", "rope", "rigid", "collider", "joint")  # each is an [[array]] of entries
 # The pydantic model of each `shape` of collider and of rigid body.
 SHAPE_MODELS: dict[str, Mapping[str, type[Parameters]]] = {
     section: {shape.model_fields["shape"].default: shape for shape in shapes}
@@ -36,12 +36,12 @@ SHAPE_MODELS: dict[str, Mapping[str, type[Parameters]]] = {
 
 TomlTable = dict[str, Any]  # keys and values as tomllib gives them, not yet validated
 FileEntry = Cloth | Soft | MeshCollider  # an entry that can take its mesh from a file
-_Count = Annotated[int, Field(ge=1, le=MOST_SUBSTEPS, strict=True)]
+_Count = Annotated[int, Field(ge=1, le=MAX_SUBSTEPS, strict=True)]
 
 
 def _substeps(default: int | None) -> Any:
     text = "Steps in a frame. Time grows in proportion. XPBD and VBD get nearer the answer; PBD gets stiffer."
-    return quantity(default, "/frame", text, (1, MOST_SUBSTEPS), (1, 200), log=True)
+    return quantity(default, "/frame", text, (1, MAX_SUBSTEPS), (1, 200), log=True)
 
 
 def _iterations(default: int | None) -> Any:
@@ -60,7 +60,7 @@ def _known_shape(section: str) -> Callable[[object], object]:
 
     def check(entry: object) -> object:
         if not isinstance(entry, dict):
-            raise ValueError(f"should be a table of keys, not {shown(entry)}")
+            raise ValueError(f"should be a table of keys, not {quoted(entry)}")
         if "mesh" in entry and section == "collider":
             entry = {"shape": "mesh"} | entry
         shape, shapes = entry.get("shape"), SHAPE_MODELS[section]
@@ -166,7 +166,7 @@ class SceneData(Parameters):
     def _check_format(cls, data: TomlTable) -> TomlTable:
         """Refuses a newer format or too many rigid bodies, before any entry is validated."""
         if isinstance(version := data.get("format"), int) and version > FORMAT:
-            raise ValueError(f"format: this version reads {FORMAT}, not {shown(version)}; upgrade Drapelab")
+            raise ValueError(f"format: this version reads {FORMAT}, not {quoted(version)}; upgrade Drapelab")
         if isinstance(rigids := data.get("rigid"), list) and len(rigids) > MAX_RIGIDS:
             raise ValueError(
                 f"rigid: {len(rigids):,} bodies is past a scene's limit of {MAX_RIGIDS:,}; use fewer"
@@ -187,7 +187,7 @@ class SceneData(Parameters):
                 raise ValueError(f"{key}: {total:,} {what} is past a scene's limit of {limit:,}; use fewer")
         self._check_followers()
         self._check_spans()
-        if SOLVERS[self.solver.method].converges and (unsupported := self.beyond_reference):
+        if SOLVERS[self.solver.method].converges and (unsupported := self.reference_unsupported):
             raise ValueError(
                 f"solver.method: the reference does not cover {unsupported}; choose another method"
             )
@@ -198,7 +198,7 @@ class SceneData(Parameters):
         return self
 
     @property
-    def beyond_reference(self) -> str | None:
+    def reference_unsupported(self) -> str | None:
         """A phrase for the first thing in the scene that the reference solver does not cover, or None."""
         found = [f"rigid bodies, such as {name!r}" for name in self.rigids]
         found += [f"joints, such as {name!r}" for name in self.joints]
@@ -241,7 +241,7 @@ class SceneData(Parameters):
     def places(self) -> dict[str, tuple[str, int]]:
         """The section and the index of each entry, by name. Raises if a name is invalid or used twice."""
         places: dict[str, tuple[str, int]] = {}
-        for section in LISTS:
+        for section in ENTRY_SECTIONS:
             for index, entry in enumerate(getattr(self, section)):
                 name = entry_name(section, index, entry.name)
                 if problem := _name_problem(name, places):
@@ -268,7 +268,11 @@ class SceneData(Parameters):
     @cached_property
     def imported(self) -> dict[str, FileEntry]:
         """The entries that take their mesh from a file, by name."""
-        return {name: each for name, each in self._entries_in(*LISTS).items() if getattr(each, "mesh", None)}
+        return {
+            name: each
+            for name, each in self._entries_in(*ENTRY_SECTIONS).items()
+            if getattr(each, "mesh", None)
+        }
 
     @cached_property
     def joints(self) -> dict[str, JointEntry]:

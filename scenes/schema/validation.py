@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from drapelab.scenes.errors import SceneError, closest_match, shown, unknown
+from drapelab.scenes.errors import SceneError, closest_match, quoted, unknown
 from drapelab.scenes.mesh.library import Library
 from drapelab.scenes.schema.sections import SHAPE_MODELS, SceneData, TomlTable
 from drapelab.solver.model.colliders import Collider
@@ -37,7 +37,7 @@ _BOUNDS = {
 }
 
 
-def plain(value: object, depth: int = 0) -> Any:
+def to_builtins(value: object, depth: int = 0) -> Any:
     """Returns a deep copy made of dicts, lists, strings and Python numbers, as tomllib would give."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
@@ -46,8 +46,8 @@ def plain(value: object, depth: int = 0) -> Any:
     if depth > _MAX_DEPTH or isinstance(value, str | bytes) or not isinstance(value, Iterable):
         return value
     if isinstance(value, Mapping):
-        return {key: plain(item, depth + 1) for key, item in value.items()}
-    return [plain(item, depth + 1) for item in value]
+        return {key: to_builtins(item, depth + 1) for key, item in value.items()}
+    return [to_builtins(item, depth + 1) for item in value]
 
 
 def validate(raw: TomlTable, source: str, library: Library) -> SceneData:
@@ -107,7 +107,7 @@ def _dotted_key(location: Location, raw: TomlTable) -> str:
         if _is_shape_tag(location, depth):
             continue
         if isinstance(part, str) or isinstance(value, dict):
-            key += f".{part}" if str(part).isidentifier() else f".{shown(part)}"
+            key += f".{part}" if str(part).isidentifier() else f".{quoted(part)}"
             value = value.get(part) if isinstance(value, dict) else None
         elif isinstance(value, list) and part < len(value):  # else the user wrote no item at this index
             value = value[part]
@@ -147,16 +147,16 @@ def _problem(error: ErrorDetails) -> str:
         case "literal_error":
             return unknown("value", given, context["expected"].split("'")[1::2])
         case "missing" if isinstance(location[-1], int):
-            return f"too few values in {shown(given)}"
+            return f"too few values in {quoted(given)}"
         case "missing":
             return "is missing"
         case "too_short":
-            return f"should have {context['min_length']} or more entries, not {shown(given)}"
+            return f"should have {context['min_length']} or more entries, not {quoted(given)}"
         case "too_long":
-            return f"should have {context['max_length']} values, not {shown(given)}"
+            return f"should have {context['max_length']} values, not {quoted(given)}"
         case "tuple_type" if len(location) == 1:
             return f"write each one under [[{location[0]}]], with double brackets (in Python, in a list)"
-    return f"{_requirement(error)}, not {shown(given)}"
+    return f"{_requirement(error)}, not {quoted(given)}"
 
 
 def _requirement(error: ErrorDetails) -> str:

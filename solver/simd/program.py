@@ -51,7 +51,8 @@ class Program:
             self._on_kernel(describe(kernel, signature))
         packed = np.array(words, np.int64)
         self._alive.append((arguments, packed))
-        return compile_kernel(kernel, signature, 1 if signature[0] == "scalar" else self.width).address, packed.ctypes.data
+        width = 1 if signature[0] == "scalar" else self.width
+        return compile_kernel(kernel, signature, width).address, packed.ctypes.data
 
     def add(self, kernel: Kernel, *arguments: object, metered: bool = False) -> None:
         """Append a call. The time of `metered` calls is reported as the frame's contact time."""

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from drapelab import Scene, Simulation, load_scene
 from drapelab.app.errors import AbandonedError
 from drapelab.app.session import commands, pane
-from drapelab.scenes.analysis.microscope import dissect
+from drapelab.scenes.analysis.microscope import trace_iterations
 from drapelab.scenes.runtime.run import Run
 from drapelab.solver.methods import METHODS, SOLVERS
 from support import every_method
@@ -143,7 +143,7 @@ def test_the_microscope_ends_where_a_real_substep_does(method):
     run = Run(banner(solver=solver), {})
     for _ in range(3):
         run.step()
-    found = dissect(run, lambda _: None)
+    found = trace_iterations(run, lambda _: None)
     run.step()
     assert_array_equal(found.iterates[-1], run.engine.state.x[:, :3])
     errors = found.curves["error"]
@@ -155,8 +155,8 @@ def test_the_microscope_ends_where_a_real_substep_does(method):
 def test_a_correction_travels_along_a_rope_a_few_links_a_sweep(method):
     rope = {"points": [[0, 0, 0], [0, -1, 0]], "segments": 40, "pins": [{"vertices": [0]}]}
     solver = {"method": method, "substeps": 1, "vbd": {"adaptive_start": False}}
-    found = dissect(Run(Scene(rope=[rope], solver=solver), {}), lambda _: None)
-    reach = [np.flatnonzero(found.millimetres("correction", at) > 1e-9).max() for at in (2, 5, 10)]
+    found = trace_iterations(Run(Scene(rope=[rope], solver=solver), {}), lambda _: None)
+    reach = [np.flatnonzero(found.distances_mm("correction", at) > 1e-9).max() for at in (2, 5, 10)]
     assert reach[0] < reach[1] < reach[2] <= 30  # three colours at most, so three links a sweep
 
 

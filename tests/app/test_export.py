@@ -76,14 +76,14 @@ def export(tmp_path, monkeypatch):
 def truth(export):
     """For each frame that is stored, what each body's points should be."""
     sim, frames = Simulation(load_scene("scene.toml")), []
-    rider = sim._run.built.meshes["ball"].rider
+    embedded = sim._run.built.meshes["ball"].embedded
     for _ in range(FRAMES // EVERY + 1):
         frame = {name: sim.body(name).positions for name in sim.bodies}
         frames.append(
             frame
             | {
                 "cage": frame["ball"],
-                "ball": rider.carry(frame["ball"]),
+                "ball": embedded.interpolate(frame["ball"]),
                 "turn": sim.body("crate").orientation,
             }
         )
@@ -196,7 +196,7 @@ def test_a_vtk_series_has_times_tets_and_strain(export, truth, suffix):
         mesh = meshio.read(folder / name)
         assert_array_equal(mesh.points[:-10], in_order(frame, "cage"))
         assert set(mesh.cells_dict) == {"line", "triangle", "tetra"}
-        links = np.abs(topology.measures(frame["~"], topology.runs(3, 2)) - 1)
+        links = np.abs(topology.measures(frame["~"], topology.sliding_windows(3, 2)) - 1)
         assert_allclose(
             mesh.point_data["strain"][mesh.point_data["body"] == 2], [links[0], links.mean(), links[1]]
         )

@@ -73,7 +73,7 @@ def test_closing_in_mid_export_warns_and_then_leaves_the_older_file(open_window,
 
 
 def test_a_frame_that_would_take_minutes_gives_way_to_a_key(open_window, monkeypatch):
-    monkeypatch.setattr(base, "_STINT", 1)
+    monkeypatch.setattr(base, "_WORK_PER_REPORT", 1)
     user = open_window(Scene(cloth=[{"resolution": 40}], solver={"substeps": 10_000, "iterations": 1000}))
     user.tap("SPACE")
     user.until(lambda: "this frame" in (user.app.worker.work or [""])[0])

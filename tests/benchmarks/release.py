@@ -38,8 +38,9 @@ class Side:
 
 def serve(scenes):
     """Start a simulation for each order that names one, and time a turn of frames for each empty order."""
-    import drapelab
     import workloads
+
+    import drapelab
 
     warnings.simplefilter("ignore")
     for order in map(json.loads, sys.stdin):
@@ -54,7 +55,7 @@ def serve(scenes):
 
 
 def rows(options):
-    release = Path(tempfile.gettempdir(), f"drapelab-{RELEASE}")  # One place, so that its kernels stay cached.
+    release = Path(tempfile.gettempdir(), f"drapelab-{RELEASE}")  # Its kernels stay cached there.
     if not release.exists():
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:

@@ -65,10 +65,10 @@ def test_a_test_that_does_not_apply_says_so(name, key, value, words):
 
 
 def test_pbds_stiffness_goes_with_the_square_of_the_substeps():
-    (by_substeps, by_iterations), verdicts = claims.drift()
+    (by_substeps, by_iterations), checks = claims.drift()
     assert by_substeps.curves["pbd"] == pytest.approx([1, 4, 16, 64], rel=0.04)
     assert by_iterations.curves["pbd"] == pytest.approx([1, 2, 4, 8], rel=0.04)
-    assert [each.holds for each in verdicts] == [True, True]
+    assert [each.holds for each in checks] == [True, True]
 
 
 def test_a_hundred_substeps_stretch_a_chain_a_hundredth_as_far_as_in_the_paper():
@@ -79,4 +79,4 @@ def test_a_hundred_substeps_stretch_a_chain_a_hundredth_as_far_as_in_the_paper()
 def test_chain_forces_converge_and_the_ratios_part_the_methods():
     errors = claims.forces().plots[0].curves["xpbd"]
     assert (sorted(errors, reverse=True), errors[-1] < 1) == (errors, True)
-    assert [each.holds for each in claims.ratios().verdicts] == [True, True]
+    assert [each.holds for each in claims.ratios().checks] == [True, True]

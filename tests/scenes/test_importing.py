@@ -13,9 +13,9 @@ import specimens
 from drapelab import Scene, SceneError, Simulation, load_scene
 from drapelab.scenes.mesh import generators, reading, topology
 from drapelab.scenes.mesh.library import MeshFile
-from drapelab.scenes.mesh.reading import Raw
+from drapelab.scenes.mesh.reading import RawMesh
 from drapelab.scenes.mesh.repair import repair
-from drapelab.solver.terms.pressure import volume_of
+from drapelab.solver.model.bodies import volume_of
 from specimens import CUBE, SURFACES, TRIANGLES, VOLUMES, obj
 from support import FLOOR, G, every_method, quick, strain
 
@@ -169,7 +169,7 @@ def test_a_gltfs_buffer_is_found_by_its_encoded_name_and_is_part_of_the_mesh(tmp
 def test_a_texture_is_found_however_it_is_written_and_its_loss_is_reported(written, tmp_path):
     path = specimens.flag(tmp_path)
     (tmp_path / "flag.mtl").write_text(f"newmtl dye\nmap_Kd {written.format(tmp_path.name)}\n")
-    assert MeshFile(path).finish.image.shape == (16, 16, 3)
+    assert MeshFile(path).texture.image.shape == (16, 16, 3)
     os.truncate(tmp_path / "dye.png", 50)
     assert MeshFile(path).notes == ("left out a damaged texture",)
     (tmp_path / "dye.png").unlink()
@@ -191,14 +191,14 @@ def test_a_cavity_adds_no_mass(tmp_path):
 def test_any_shuffled_soup_of_a_closed_surface_becomes_that_surface(seed):
     random, (points, triangles) = np.random.default_rng(seed), generators.geodesic_sphere(1.0, 2)
     soup = points[random.permuted(random.permutation(triangles), axis=1)].reshape(-1, 3)
-    found = repair(Raw(soup + random.normal(0, 1e-8, soup.shape), np.arange(len(soup)).reshape(-1, 3)))
+    found = repair(RawMesh(soup + random.normal(0, 1e-8, soup.shape), np.arange(len(soup)).reshape(-1, 3)))
     assert (len(found.points), found.open_edges, topology.is_closed(found.cells)) == (42, 0, True)
     assert volume_of(found.points, found.cells) == pytest.approx(volume_of(points, triangles))
 
 
 def test_a_seam_is_welded_for_the_physics_and_kept_for_drawing(tmp_path):
     file = MeshFile(specimens.flag(tmp_path))
-    copies, uv, _ = file.finish.unwelded(file.cells)
+    copies, uv, _ = file.texture.unwelded(file.cells)
     assert (len(file.points), len(copies), file.notes) == (25, 30, ())
     assert_allclose(np.abs(uv - 0.2 * file.points[copies, :2] - 0.5), 0.25)
 
@@ -222,15 +222,15 @@ def test_a_path_is_from_the_scene_file_and_a_scene_outlives_its_files(tmp_path, 
 def test_a_closed_surface_rides_on_tets_that_have_its_mass(keys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sim = Simulation(Scene(soft=[{"mesh": specimens.ball(tmp_path), "scale": [1, 2, 1]} | keys]))
-    (points, triangles), solid, rider = (
+    (points, triangles), solid, embedded = (
         generators.geodesic_sphere(1.0, 4),
         sim.body("soft"),
-        sim._run.built.meshes["soft"].rider,
+        sim._run.built.meshes["soft"].embedded,
     )
     assert solid.mass.sum() == pytest.approx(2000 * volume_of(points, triangles), rel=1e-6)
-    assert_allclose(rider.carry(solid.positions)[: len(points)], points * [1, 2, 1], atol=1e-9)
-    assert topology.is_closed(rider.triangles)
-    assert rider.weights.min() > -0.3
+    assert_allclose(embedded.interpolate(solid.positions)[: len(points)], points * [1, 2, 1], atol=1e-9)
+    assert topology.is_closed(embedded.triangles)
+    assert embedded.weights.min() > -0.3
     assert [path.name for path in tmp_path.iterdir()] == ["ball.obj"]
 
 
@@ -252,7 +252,7 @@ def test_a_caged_bar_stretches_as_the_bar_would(method, tmp_path):
     }
     sim = Simulation(Scene(soft=[bar], world={"drag": 30}, solver={"method": method, "substeps": 60}))
     sim.step(60)
-    surface = sim._run.built.meshes["soft"].rider.carry(sim.body("soft").positions)
+    surface = sim._run.built.meshes["soft"].embedded.interpolate(sim.body("soft").positions)
     assert len(surface) > 8
     assert -surface[[0, 1, 4, 5], 1].mean() == pytest.approx(1000 * G / 2e6, rel=0.008)
 

@@ -127,8 +127,8 @@ def test_any_run_of_tears_leaves_every_triangle_as_it_was_and_no_fan_hanging_by_
     mesh = Mesh("cloth", points, cells, cells)
     for _ in range(4):
         x = mesh.local + random.normal(scale=0.04, size=mesh.local.shape)
-        mesh = tearing.torn(mesh, topology.edges(mesh.cells), x, 0.2)
-    assert np.array_equal(mesh.roots[mesh.cells], cells)
-    assert np.array_equal(mesh.local, points[mesh.roots])
+        mesh = tearing.tear(mesh, topology.edges(mesh.cells), x, 0.2)
+    assert np.array_equal(mesh.original_indices[mesh.cells], cells)
+    assert np.array_equal(mesh.local, points[mesh.original_indices])
     spokes, blades = np.bincount(topology.edges(mesh.cells).ravel()), np.bincount(mesh.cells.ravel())
     assert set(spokes - blades) <= {0, 1}

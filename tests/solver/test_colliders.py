@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from drapelab.solver.collision.distance_fields import DistanceField
 from drapelab.solver.model.colliders import SHAPES, Box, Capsule, Cylinder, Plane, Sphere, Torus
-from drapelab.solver.model.model import ColliderRows
+from drapelab.solver.model.model import FRAME_ROWS, ColliderRows
 from drapelab.solver.simd.algebra import Vec
-from drapelab.solver.terms.contact.fields import Placed
 
 FIELDS = [shape for shape in SHAPES if shape.has_field]
 PLACED = {"position": (0.1, -0.2, 0.3), "rotation": (20, 50, -35)}
@@ -21,8 +21,8 @@ EXAMPLES = {
 
 
 def gap_and_normal(collider, points):
-    gap, normal = Placed.at(collider, ColliderRows.points(collider)).gap(
-        Vec.of(np.array(points, float)), (0.0,)
+    gap, normal = DistanceField.of(collider, ColliderRows.points(collider)).gap(
+        Vec.of(np.array(points, float)), 0.0
     )
     return gap, np.stack(np.broadcast_arrays(*normal, gap)[:3], axis=-1)
 
@@ -70,7 +70,7 @@ def test_the_very_centre_has_a_way_out(shape):
 @pytest.mark.parametrize("shape", [shape for shape in FIELDS if shape is not Plane])
 def test_core_features_stay_inside_their_shape_and_reach_the_surface(shape):
     collider = EXAMPLES[shape]
-    core, points = collider.core_features(), ColliderRows.points(collider)[ColliderRows.FRAME :]
+    core, points = collider.core_features(), ColliderRows.points(collider)[FRAME_ROWS:]
     middles = points[core.edges].mean(axis=1)
     gaps = gap_and_normal(collider, [*points, *middles])[0] + [
         *core.radii,

@@ -36,7 +36,7 @@ def test_vertices_of_a_colour_share_no_element(links, tets):
 @every_method
 def test_a_sheet_needs_few_colour_classes(method):
     engine = engine_of(simulate(method, cloth(30)))
-    rows, colours = engine.method.colour_classes(engine.model.bodies[0])
+    rows, colours = engine.method.colour_classes(engine.model, engine.model.bodies[0])
     assert len(np.unique(rows)) == 900
     assert all(all_differ(rows[colours == colour]) for colour in set(colours))
     assert len(set(colours)) <= 8

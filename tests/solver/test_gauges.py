@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from drapelab.solver.diagnostics.gauges import Gauges
 from support import (
     FLOOR,
     WEIGHTLESS,
@@ -22,7 +21,7 @@ from support import (
 def gauges(sim, frames):
     engine_of(sim).keep_targets(True)
     sim.step(frames)
-    return Gauges(engine_of(sim))
+    return engine_of(sim).gauges()
 
 
 @every_method

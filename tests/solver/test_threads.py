@@ -11,7 +11,7 @@ from drapelab.scenes.mesh import generators
 from drapelab.solver import engine
 from drapelab.solver.methods import colouring
 from drapelab.solver.simd import team
-from drapelab.solver.simd.team import Team
+from drapelab.solver.simd.team import ThreadTeam
 from support import engine_of, every_method, pins, quick
 
 
@@ -42,7 +42,7 @@ def after(method, threads):
 def test_any_number_of_threads_and_waves_gives_the_same_bits(method, monkeypatch):
     plain = after(method, 1)
     monkeypatch.setattr(engine, "ROWS_A_THREAD", 100)
-    monkeypatch.setattr(colouring, "_WAVE", 200)
+    monkeypatch.setattr(colouring, "_TILE", 200)
     for threads in (1, 2, 3):
         sim = after(method, threads)
         assert getattr(engine_of(sim).team, "members", 1) == threads
@@ -70,14 +70,14 @@ def test_a_schedule_keeps_the_order_at_every_vertex_and_threads_share_none(seed,
 
 @pytest.mark.parametrize(("together", "least", "most"), [(0.6, 480, 499), (3.0, 1, 6)])
 def test_worker_threads_run_only_while_they_are_faster(together, least, most, monkeypatch):
-    clock, frames, crew = [0.0], [], Team(2)
+    clock, frames, crew = [0.0], [], ThreadTeam(2)
 
     def spend(seconds):
         frames.append(seconds)
         clock[0] += seconds
 
     monkeypatch.setattr(team.time, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(crew, "_run_together", lambda *_: spend(together))
+    monkeypatch.setattr(crew, "_run_in_parallel", lambda *_: spend(together))
     schedule = team.Schedule(np.zeros((1, 4), np.int64), np.arange(2), np.arange(2))
     for _ in range(500):
         crew.run(schedule, 1, lambda: spend(1.0))

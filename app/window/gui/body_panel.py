@@ -14,7 +14,7 @@ from drapelab.app.window.gui import widgets
 from drapelab.app.window.gui.fields import Fields, is_stiffness
 from drapelab.app.window.gui.scale import Scale
 from drapelab.scenes.mesh.library import FromFile
-from drapelab.scenes.schema.bodies import Cloth, Deformable, Rope, Slender, Soft
+from drapelab.scenes.schema.bodies import Cloth, Codimensional, Deformable, Rope, Soft
 from drapelab.scenes.schema.presets import PRESETS
 from drapelab.scenes.schema.scene import data_of
 from drapelab.scenes.schema.sections import SceneData
@@ -149,7 +149,7 @@ class BodyPanel:
             self._fields.edit(f"{name}.inflate", own["inflate"])
         self._resolution_slider(name, body)
         self._fields.edit(f"{name}.self_collision", own["self_collision"])
-        if isinstance(body, Slender):
+        if isinstance(body, Codimensional):
             imgui.same_line(0, px(14))
             self._fields.edit(f"{name}.tethers", own["tethers"])
             self._tearing(name, body)
@@ -159,7 +159,7 @@ class BodyPanel:
                     self._fields.edit(f"{name}.material.{key}", infos[key])
             self._own_gravity(name)
 
-    def _tearing(self, name: str, body: Slender) -> None:
+    def _tearing(self, name: str, body: Codimensional) -> None:
         key, limit = f"{name}.tear", self._workspace.get(f"{name}.tear")
         imgui.same_line(0, px(14))
         fixed = getattr(body, "is_spring_grid", False)
@@ -169,7 +169,7 @@ class BodyPanel:
                 self._workspace.set({key: None if limit else _FIRST_TEAR})
                 return
         if limit:
-            self._fields.edit(key, Slender.model_fields["tear"])
+            self._fields.edit(key, Codimensional.model_fields["tear"])
 
     def _own_gravity(self, name: str) -> None:
         key, own = f"{name}.gravity", self._workspace.get(f"{name}.gravity")

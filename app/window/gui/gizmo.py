@@ -9,7 +9,7 @@ from drapelab.app.session.commands import RawTable
 from drapelab.app.view.camera import Viewport, placement
 from drapelab.app.view.frame_view import FrameView
 from drapelab.app.window.workspace import Workspace
-from drapelab.scenes.runtime.arranging import keys_after
+from drapelab.scenes.runtime.arranging import keys_from_gizmo
 from drapelab.scenes.schema.bodies import Deformable
 from drapelab.scenes.schema.scene import data_of
 from drapelab.solver.model.colliders import Collider
@@ -76,7 +76,7 @@ class Gizmo:
         if is_using := _GUIZMO.is_using():
             self._began = self._began or (entry, pivot)
         if self._began:
-            keys = keys_after(*self._began, self._matrix, workspace.tool)
+            keys = keys_from_gizmo(*self._began, self._matrix, workspace.tool)
             if keys != self._sent and (
                 workspace.worker.settled or not is_using
             ):  # each builds the scene again

@@ -145,7 +145,7 @@ class MethodPanel:
             self._widgets,
             share_of_row(3, -imgui.get_style().item_spacing.x),
         )
-        beyond = data_of(workspace.published.scene).beyond_reference
+        beyond = data_of(workspace.published.scene).reference_unsupported
         with disabled(bool(beyond)):
             for against, (label, help) in _MEASURES.items():
                 on = workspace.published.against == against

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from drapelab import Simulation, load_scene
-from drapelab.solver.collision import detector
-from drapelab.solver.collision import surface_properties as traits
+from drapelab.solver.collision import detector, surface_properties
+from drapelab.solver.terms.contact.history import PairHistory
 from support import (
     FLOOR,
     WEIGHTLESS,
@@ -147,7 +147,7 @@ def test_contact_does_not_slow_a_free_fall(method):
     )
     simulation = simulate(method, low, high, budget=(10, 1))
     after(60, simulation)
-    assert len(engine_of(simulation).state.pairs) > 0
+    assert len(engine_of(simulation).state.recall(PairHistory).contacts) > 0
     for name in simulation.bodies:
         assert simulation.body(name).velocities[:, 1] == pytest.approx(-G, rel=1e-6)
 
@@ -159,13 +159,13 @@ def test_results_do_not_depend_on_storage_or_on_when_the_broad_phase_runs(method
         for frame in range(30):
             pull(frame)
             simulation.step()
-        return simulation.body("body").positions, engine_of(simulation).detector
+        return simulation.body("body").positions, engine_of(simulation)._term_cache[detector.Detector]
 
-    monkeypatch.setattr(detector, "FIRST_ROOM", (0, 0))
+    monkeypatch.setattr(detector, "FIRST_CAPACITY", (0, 0))
     grown, storage = run()
-    assert len(storage.contacts.now) > 16
-    monkeypatch.setattr(detector, "FIRST_ROOM", (200, 20))
-    monkeypatch.setattr(traits, "_SLACK", (0.5, 0.5))
+    assert storage.contact_capacity > 16
+    monkeypatch.setattr(detector, "FIRST_CAPACITY", (200, 20))
+    monkeypatch.setattr(surface_properties, "_SLACK", (0.5, 0.5))
     assert_array_equal(run()[0], grown)
 
 
@@ -175,7 +175,7 @@ def test_a_snapshot_in_the_midst_of_contact_goes_on_bit_for_bit(method):
     simulation.step(40)
     engine = engine_of(simulation)
     snapshot = engine.state.copy()
-    assert len(snapshot.pairs) > 10
+    assert len(snapshot.recall(PairHistory).contacts) > 10
     simulation.step(15)
     straight = engine.state.x.copy()
     engine.restore(snapshot)

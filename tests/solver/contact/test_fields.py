@@ -5,7 +5,7 @@ import pytest
 
 from drapelab.scenes.mesh import generators
 from drapelab.solver.methods import METHODS
-from drapelab.solver.terms.contact.fields import ESCAPE_SPEED
+from drapelab.solver.terms.contact_law import DEPENETRATION_SPEED
 from support import (
     FLOOR,
     WEIGHTLESS,
@@ -115,7 +115,7 @@ def test_an_initial_penetration_is_resolved_gently(method, options):
     sheet = cloth(4, position=[0, -0.2, 0])
     body = after(30, simulate(method, sheet, options=options, colliders=[FLOOR], gravity=WEIGHTLESS))
     assert body.positions[:, 1].min() > 0
-    assert np.abs(body.velocities).max() <= ESCAPE_SPEED * 1.001
+    assert np.abs(body.velocities).max() <= DEPENETRATION_SPEED * 1.001
 
 
 @every_method

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from drapelab.solver.terms.contact.pairs import PARTING_SPEED
+from drapelab.solver.terms.tuning import SEPARATION_SPEED
 from support import (
     CONTACT_LAWS,
     FLOOR,
@@ -234,7 +234,7 @@ def test_layers_between_bodies_change_live():
 def test_sheets_that_start_too_close_part_gently(method, options):
     simulation = simulate(method, patch(0.001), patch(0, name="other"), options=options, gravity=WEIGHTLESS)
     fastest = max(np.abs(after(1, simulation).velocities).max() for _ in range(30))
-    assert fastest < 1.01 * PARTING_SPEED
+    assert fastest < 1.01 * SEPARATION_SPEED
     assert (simulation.body("body").positions - simulation.body("other").positions)[:, 1].min() > 0.009
 
 

@@ -13,8 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from drapelab import DivergedError, Scene, SceneError, Simulation, load_scene
 from drapelab.app.cli import main
 from drapelab.app.session import commands
-from drapelab.scenes.analysis.microscope import dissect
-from drapelab.solver.diagnostics.gauges import Gauges
+from drapelab.scenes.analysis.microscope import trace_iterations
 from drapelab.solver.gpu import device, sources
 from drapelab.solver.gpu.coverage import MOST_BLOCKS, DeviceError
 from support import FLOOR, banner, cantilever, cloth, engine_of, every_gpu_method, rope, simulate
@@ -111,8 +110,8 @@ def test_the_microscope_and_the_residual_see_what_the_cpus_do(method):
     for simulation in (swinging(method, "cpu"), swinging(method)):
         engine_of(simulation).keep_targets(True)
         simulation.step(6)
-        residual = Gauges(engine_of(simulation)).residual()
-        found.append((residual, dissect(simulation._run, lambda _: None).iterates))
+        residual = engine_of(simulation).gauges().residual()
+        found.append((residual, trace_iterations(simulation._run, lambda _: None).iterates))
     assert found[1][0] == pytest.approx(found[0][0], rel=0.005)
     assert_allclose(found[1][1], found[0][1], atol=1e-5)
 

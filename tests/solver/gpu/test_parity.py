@@ -63,7 +63,7 @@ def test_one_substep_matches_to_the_accuracy_of_float32(method, kinds, damping):
     cpu, gpu = both(method, BODIES[kinds](damping=damping), shake=0.01, **ONE_SUBSTEP)
     used = [batch.kind for batch in engine_of(gpu).model.bodies[0].batches]
     if method == "xpbd":
-        used += [law.kind for laws in engine_of(gpu).method._passes.values() for law, _ in laws]
+        used += [constraints.kind for _, constraints, _ in engine_of(gpu).method._buffers]
     assert {kind.__name__ for kind in used} == set(kinds.split()) - {"PrestressedTet" * (method != "xpbd")}
     assert_agree((cpu, gpu), 3e-7)
     forces = cpu.body("body").forces
@@ -82,7 +82,9 @@ def test_the_grab_pulls_alike(method, vertex):
 @every_gpu_method
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_moving_collider_catches_carries_and_bounces_alike(monkeypatch, method, shape):
-    monkeypatch.setattr(detector, "_meets", lambda *_: False)  # as on the GPU, edges meet no collider
+    monkeypatch.setattr(
+        detector, "_meets_features", lambda *_: False
+    )  # as on the GPU, edges meet no collider
     moving = {"velocity": [0.3, 0.5, 0], "angular_velocity": [0, 2, 0.3], "rotation": [5, 20, 10]}
     collider = {"shape": shape, "restitution": 0.4, "position": [0, -0.35, 0]} | moving | SHAPES[shape]
     beads = rope(
@@ -133,7 +135,7 @@ def test_vbd_with_threads_that_share_a_vertex(monkeypatch, work_group):
 
 @every_gpu_method
 def test_buffers_cut_into_pieces_give_the_same(monkeypatch, method):
-    monkeypatch.setattr(layout, "ROOM", 200)
+    monkeypatch.setattr(layout, "CAPACITY", 200)
     pair = both(method, banner(26), shake=0.002, air={"wind": [5, 0, 0]}, **ONE_SUBSTEP)
     strains = [engine_of(each).edge_strain() for each in pair]
     assert strains[1] == pytest.approx(strains[0], rel=1e-4)

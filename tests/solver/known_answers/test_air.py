@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from drapelab.solver.model.model import Air
+from drapelab.solver.model.world import Air
 from drapelab.solver.terms.air import wind_at
 from support import (
     WEIGHTLESS,

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drapelab.scenes.mesh import generators, topology
-from drapelab.solver.terms.pressure import volume_of
+from drapelab.solver.model.bodies import volume_of
 from support import (
     WEIGHTLESS,
     after,

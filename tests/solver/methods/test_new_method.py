@@ -66,7 +66,9 @@ def under_jacobi(monkeypatch):
 
 
 def test_it_solves_the_elements(under_jacobi):
-    assert after(120, under_jacobi(mass_on_spring())).positions[1, 1] == pytest.approx(-1 - G / 1000, abs=2e-4)
+    assert after(120, under_jacobi(mass_on_spring())).positions[1, 1] == pytest.approx(
+        -1 - G / 1000, abs=2e-4
+    )
 
 
 def test_it_gets_contact_with_colliders_and_between_bodies(under_jacobi):

@@ -94,11 +94,8 @@ def energy_gain(seed, line_search):
 
     def energy():
         elastic = sum(
-            batch.size
-            @ batch.kind.energy(
-                batch.points(engine.state.x), batch.rest(engine.model.rest), batch.moduli(material)
-            )
-            for batch, material in engine.model.stiff_batches()
+            batch.size @ batch.kind.energy(batch.points(engine.state.x), batch.rest(), batch.moduli(material))
+            for batch, material in engine.prepare().batches
         )
         return elastic + body.mass @ ((body.positions - start) ** 2).sum(axis=1) * 60**2 / 2
 

@@ -233,7 +233,7 @@ def test_a_run_repeats_bit_for_bit_after_a_reset_and_when_its_storage_grows(meth
     sim.reset()
     sim.step(70)
     assert np.array_equal(engine_of(sim).state.x, first)
-    monkeypatch.setattr(system, "FIRST_ROOM", (6, 0))
+    monkeypatch.setattr(system, "FIRST_CAPACITY", (6, 0))
     cramped = heap(method, 0)
     cramped.step(70)
     assert np.array_equal(engine_of(cramped).state.x, first)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from drapelab.solver.collision import closest as geometry
+from drapelab.solver.collision import pairs as geometry
 from support import quick
 
 # Coarse coordinates make parallel, touching and collapsed primitives common.
@@ -24,7 +24,8 @@ def closest(edges, points):
 def touches(edges, start, end, aim, accept):
     rows = 0, 1, 2, 3
     return (
-        geometry.first_touch(edges, geometry.quad(start, rows), geometry.quad(end, rows), aim, accept)[0] <= 1
+        geometry.time_of_impact(edges, geometry.quad(start, rows), geometry.quad(end, rows), aim, accept)[0]
+        <= 1
     )
 
 
