@@ -23,7 +23,7 @@ from drapelab.solver.model.rigid import ROTATION
 from drapelab.solver.model.state import Change, GrabState, History, Readable, State
 from drapelab.solver.simd.kernel import native_width
 from drapelab.solver.simd.memory import allocate
-from drapelab.solver.simd.program import Program
+from drapelab.solver.simd.program import Program, ProgramFactory
 from drapelab.solver.simd.team import MOST_THREADS, ThreadTeam, usable_cores
 from drapelab.solver.terms import TERMS
 from drapelab.solver.terms.base import Term, TermContext
@@ -94,8 +94,7 @@ class Engine:
         self.width = width or native_width()
         threads = min(threads or usable_cores(), MOST_THREADS, model.body_rows.stop // ROWS_A_THREAD)
         self.team = ThreadTeam(threads) if threads > 1 else None
-        # It is told each kernel's name before it is compiled.
-        self.on_kernel: Callable[[str], None] | None = None
+        self.new_program = ProgramFactory(self.width, max(threads, 1))
         self.on_progress: Callable[[float], None] = lambda _: None  # is told the share done of a slow frame
         self.strain = EdgeStrain(model, self.width)
         self.step_seconds = 0.0  # the wall time of the latest frame, without compiling
@@ -130,20 +129,17 @@ class Engine:
         """Record the substep for the current settings, if need be, and compile any kernel that is new."""
         return self._record().step
 
-    def _new_program(self) -> Program:
-        return Program(self.width, self.on_kernel, self.team.members if self.team else 1)
-
     def _record(self) -> _RecordedSubstep:
         if self._recorded is None:
             model, state, plan, method = self.model, self.state, self.plan, self.method
             tuning = method.tuning(model, plan)
-            context = TermContext(model, state, plan.budget, tuning, self._new_program, self._term_cache)
+            context = TermContext(model, state, plan.budget, tuning, self.new_program, self._term_cache)
             terms = tuple(kind(context) for kind in self.term_kinds if kind.applies(model, state))
             targets = allocate(state.x.shape) if self._keeps_targets else None
             step = Substep(model, state, plan, terms, Iterates(state.x, self._iterate_capacity), targets)
-            program = self._new_program()
+            program = self.new_program()
             self._record_substep(program, step)
-            self._recorded = _RecordedSubstep(program, step, method, Gauges(step, self._new_program))
+            self._recorded = _RecordedSubstep(program, step, method, Gauges(step, self.new_program))
         return self._recorded
 
     def _record_substep(self, program: Program, step: Substep) -> None:
@@ -240,7 +236,7 @@ class Engine:
         step, state, good = self.prepare(), self.state, self.state.copy()
         try:
             state.before[:] = state.x
-            if not NewtonSolver(step, math.inf, self._new_program()).solve(tolerance, self.on_progress):
+            if not NewtonSolver(step, math.inf, self.new_program()).solve(tolerance, self.on_progress):
                 return False
             state.before[:], state.v[:], state.intersecting, state.history = state.x, 0, None, {}
             place_colliders(self.model, good := state)

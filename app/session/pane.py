@@ -75,12 +75,12 @@ class Pane:
         self.run.attempt(partial(self._prepare, on_kernel))
 
     def _prepare(self, on_kernel: OnKernel | None, engine: Engine) -> None:
-        engine.on_kernel = partial(on_kernel, self.method) if on_kernel else None
+        engine.new_program.on_kernel = partial(on_kernel, self.method) if on_kernel else None
         try:
             if (step := engine.prepare()) is not self._prepared:
                 engine.contact_points()
         finally:
-            engine.on_kernel = None
+            engine.new_program.on_kernel = None
         self._compiled_start, self._prepared = self.run.built.start, step
 
     def row_of(self, handle: Handle) -> int | None:

@@ -189,7 +189,7 @@ class Worker:
 
     def _compile_all(self, scene: Scene, current: str) -> None:
         run = Run(scene, {"solver.device": "cpu"})
-        run.engine.on_kernel = self._stop_if_closing
+        run.engine.new_program.on_kernel = self._stop_if_closing
         row = run.built.model.all_bodies[0].first
         run.engine.set_pinned(row, False)
         run.engine.grab(row, run.engine.state.x[row, :3])

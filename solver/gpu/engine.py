@@ -104,8 +104,8 @@ class GpuEngine(Engine):
         return super().step()
 
     def _record_substep(self, program: Program, step: Substep) -> None:
-        if self.on_kernel:
-            self.on_kernel("shaders")
+        if self.new_program.on_kernel:
+            self.new_program.on_kernel("shaders")
         resources, method = self._current_resources(), self.method
         self._has_pairs = len(colliding_parts(self.model)) > 0
         self._dispatches = resources.device.call(self._record_dispatches, resources, method, step)

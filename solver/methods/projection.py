@@ -90,16 +90,16 @@ class ProjectionMethod(Method):
 
     def record(self, program: Program, step: Substep) -> None:
         self._multipliers = {}
-        external, internal = (
-            self._record_sweeps(program, step, each) for each in (step.term_batches, step.body_batches)
-        )
+        # Each is a program for a substep's first iteration and, if it has more, one for the later ones.
+        iterations = self._record_sweeps(program, step, step.term_batches)
+        internal = self._record_sweeps(program, step, step.body_batches)
         balloons = [body for body in step.model.bodies if body.is_balloon]
-        iterations = []
-        for is_later in range(min(step.plan.budget.iterations, 2)):
-            iterations.append(external[is_later])
-            iterations[-1].extend(without_torque(internal[is_later], balloons, step.state.x))
-            for term in step.terms:
-                term.project(iterations[-1], is_first=not is_later)
+        for is_later, (whole, inner) in enumerate(zip(iterations, internal, strict=True)):
+            for term in (term for term in step.terms if term.is_internal):
+                term.project(inner, is_first=not is_later)
+            whole.extend(without_torque(inner, balloons, step.state.x))
+            for term in (term for term in step.terms if not term.is_internal):
+                term.project(whole, is_first=not is_later)
 
         self.predict(program, step)
         step.iterates.record(program)

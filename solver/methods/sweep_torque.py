@@ -15,7 +15,7 @@ _PINNED = 1e9  # A pin counts as this many times its mass, which makes it the pi
 
 
 def without_torque(sweeps: Program, bodies: list[DeformableBody], x: np.ndarray) -> Program:
-    """Wrap the sweeps over the bodies' own elements, so that they keep each body's angular momentum."""
+    """Wrap the sweeps of internal constraints, so that they keep each body's angular momentum."""
     program = sweeps.part()
     earlier = [allocate(x[body.padded_rows].shape) for body in bodies]
     for body, copy in zip(bodies, earlier, strict=True):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -116,3 +117,15 @@ class Program:
         if team and len(schedule.tasks) > len(schedule.stages):
             return team.run(schedule, repeats, lambda: _replay(schedule.calls, repeats))
         return _replay(schedule.calls, repeats)
+
+
+@dataclass
+class ProgramFactory:
+    """Makes empty programs. It holds no engine, so that whatever keeps it forms no reference cycle."""
+
+    width: int
+    threads: int
+    on_kernel: Callable[[str], None] | None = None
+
+    def __call__(self) -> Program:
+        return Program(self.width, self.on_kernel, self.threads)

@@ -70,6 +70,7 @@ class Term:
     batches: Sequence[tuple[Batch, Material]] = ()  # elements that the method solves with the bodies' own
     displacements: np.ndarray | None = None  # (n, 4) m that `begin` adds to each vertex's prediction
     loads: np.ndarray | None = None  # (n, 4) N that `linearise` puts on each vertex for the next sweep
+    is_internal = False  # whether it only acts within single bodies, so that it puts no net torque on any
     is_outdated = False  # Setting it in `end_frame` makes the engine record the substep again.
 
     def __init__(self, context: TermContext) -> None:

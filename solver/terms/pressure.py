@@ -42,6 +42,8 @@ class _Balloon(NamedTuple):
 
 
 class Pressure(Term):
+    is_internal = True
+
     def __init__(self, context: TermContext) -> None:
         super().__init__(context)
         self.loads = allocate(self.state.x.shape)

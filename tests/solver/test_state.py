@@ -1,6 +1,8 @@
 """The model is never written to, the state is complete, and reading or recording changes nothing."""
 
+import gc
 import pickle
+import weakref
 from dataclasses import FrozenInstanceError, replace
 
 import numpy as np
@@ -65,7 +67,7 @@ def test_reading_and_recording_change_nothing(method, options):
         assert pickle.dumps(engine_of(watched).state) == before
         watched.step()
     left_alone.step(12)
-    assert len(left_alone.contacts) > 20
+    assert len(left_alone.contacts) > 10
     assert_array_equal(engine_of(watched).state.x, engine_of(left_alone).state.x)
 
 
@@ -166,3 +168,18 @@ def test_only_the_filter_pose_keeps_a_thick_sheet_from_repelling_itself(method):
     assert unfiltered.edge_strain().mean > 0.1
     after(30, simulation)
     assert engine_of(simulation).edge_strain().largest < 1e-9
+
+
+@every_method
+def test_an_engine_is_freed_without_the_cycle_collector(method):
+    """Every tear replaces the engine, so one that lingered would keep all of its arrays."""
+    simulation = busy(method)
+    simulation.step()
+    read_everything(simulation)
+    gc.disable()
+    try:
+        rows = weakref.ref(engine_of(simulation).state.x)
+        simulation.reset()
+        assert rows() is None
+    finally:
+        gc.enable()

@@ -25,8 +25,8 @@ RUBBER = {"density": 0.3, "stretch": 200, "poisson": 0.45, "bend": 0}
 
 
 def ball(method, inflate, budget=(30, 1), **keys):
-    skin = cloth(5, shape="sphere", radius=0.2, inflate=inflate, material=RUBBER, **keys)
-    return simulate(method, skin, gravity=WEIGHTLESS, drag=10, budget=budget)
+    balloon = cloth(5, shape="sphere", radius=0.2, inflate=inflate, material=RUBBER, **keys)
+    return simulate(method, balloon, gravity=WEIGHTLESS, drag=10, budget=budget)
 
 
 def volume(body):
@@ -93,8 +93,8 @@ def test_a_torn_balloon_deflates(by, method):
 @every_method
 @pytest.mark.parametrize("pinned", [[], [0]], ids=["free", "pinned"])
 def test_a_taut_balloon_does_not_spin_itself_up(pinned, method):
-    skin = cloth(3, shape="sphere", radius=0.2, model="rubber", inflate=8)
-    sim = simulate(method, skin, gravity=WEIGHTLESS, drag=3)
+    balloon = cloth(3, shape="sphere", radius=0.2, model="rubber", inflate=8)
+    sim = simulate(method, balloon, gravity=WEIGHTLESS, drag=3)
     sim.body("body").pin(pinned)
     sim.step(240)
     assert residual_speed(sim) < 2e-4

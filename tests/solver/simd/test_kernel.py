@@ -11,7 +11,7 @@ every_width = pytest.mark.parametrize("width", [1, 4, 8])
 
 
 def formula(a, b, c, d, scale):
-    return [atan2(a, b), sqrt(abs(c)) / (2 + d * d), select((a < b) & ~(c > d), -a, 1 - b), maximum(c, scale)]
+    return [atan2(a, b), sqrt(abs(c)) / (2 + d * d), select((a < b) & (c <= d), -a, 1 - b), maximum(c, scale)]
 
 
 def apply_formula(picks, rows, scale):
