@@ -123,7 +123,9 @@ def test_a_new_gesture_takes_over_and_the_replayed_grab_lets_go(open_comparison)
 def test_rewind_keeps_within_its_memory_and_can_always_go_to_the_start(open_comparison, monkeypatch):
     comparison = open_comparison(Scene(cloth=[{"resolution": 6}]))
     (stepped := comparison.run.fork({})).step()
-    monkeypatch.setattr(timeline, "REWIND_BYTES", comparison.run.checkpoint().nbytes + 4 * stepped.checkpoint().nbytes)
+    monkeypatch.setattr(
+        timeline, "REWIND_BYTES", comparison.run.checkpoint().nbytes + 4 * stepped.checkpoint().nbytes
+    )
     first = play(comparison, {}, 10)
     for _ in range(9):
         comparison.apply(commands.Step(forward=False))

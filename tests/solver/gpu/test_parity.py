@@ -82,9 +82,7 @@ def test_the_grab_pulls_alike(method, vertex):
 @every_gpu_method
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_moving_collider_catches_carries_and_bounces_alike(monkeypatch, method, shape):
-    monkeypatch.setattr(
-        detector, "_meets_features", lambda *_: False
-    )  # as on the GPU, edges meet no collider
+    monkeypatch.setattr(detector, "_meets_features", lambda *_: False)  # as on the GPU
     moving = {"velocity": [0.3, 0.5, 0], "angular_velocity": [0, 2, 0.3], "rotation": [5, 20, 10]}
     collider = {"shape": shape, "restitution": 0.4, "position": [0, -0.35, 0]} | moving | SHAPES[shape]
     beads = rope(
