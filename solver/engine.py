@@ -24,14 +24,14 @@ from drapelab.solver.model.state import Change, GrabState, History, Readable, St
 from drapelab.solver.simd.kernel import native_width
 from drapelab.solver.simd.memory import allocate
 from drapelab.solver.simd.program import Program, ProgramFactory
-from drapelab.solver.simd.team import MOST_THREADS, ThreadTeam, usable_cores
+from drapelab.solver.simd.team import MAX_THREADS, ThreadTeam, usable_cores
 from drapelab.solver.terms import TERMS
 from drapelab.solver.terms.base import Term, TermContext
 from drapelab.solver.terms.grab import held_point
 from drapelab.solver.terms.kinematics import place_colliders
 
 # An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
-DIVERGED = Strain(largest=1e4, mean=20.0)
+DIVERGENCE_LIMITS = Strain(largest=1e4, mean=20.0)
 _FURTHEST = 1e12  # m: a rigid body beyond this has blown up
 ROWS_A_THREAD = 4500  # With fewer rows for each thread, waking a worker costs more than it saves.
 
@@ -58,8 +58,8 @@ class ResidentFrame(Protocol):
     def known_positions(self, count: int) -> np.ndarray:
         """(count, 3) m, with zeros in the rows that would have to be read back."""
 
-    def surface(self, key: object, paint: np.ndarray, *mesh: np.ndarray | None) -> Readable:
-        """The vertices of a render mesh, made on the GPU from buffers that live as long as `key`."""
+    def surface(self, key: object, colour: np.ndarray, *mesh: np.ndarray | None) -> Readable:
+        """The vertices of a render mesh in one `colour`, as gpu/render_meshes.py makes them."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class _RecordedSubstep:
 
     @cached_property
     def method_remark(self) -> str:
-        """It is kept, because it can take a pass over all the elements."""
+        """This is cached, because it can take a pass over all the elements."""
         return self.method.remark(self.step)
 
 
@@ -79,8 +79,8 @@ class Engine:
     """Owns a state, and the kernel calls that step it. Only its steps and its edits change that state.
 
     `threads` is the most to use, or None for one a core. While a frame is `resident` on a GPU, asking for
-    `state` reads it back. `host_state` is the same object without that, so only a few of its rows are then
-    current.
+    `state` reads it back. `host_state` is the same object without the read-back, so only a few of its rows
+    are then current.
     """
 
     device = "cpu"
@@ -92,7 +92,7 @@ class Engine:
         self.model, self.host_state, self.plan = model, state, plan
         self.resident: ResidentFrame | None = None
         self.width = width or native_width()
-        threads = min(threads or usable_cores(), MOST_THREADS, model.body_rows.stop // ROWS_A_THREAD)
+        threads = min(threads or usable_cores(), MAX_THREADS, model.body_rows.stop // ROWS_A_THREAD)
         self.team = ThreadTeam(threads) if threads > 1 else None
         self.new_program = ProgramFactory(self.width, max(threads, 1))
         self.on_progress: Callable[[float], None] = lambda _: None  # is told the share done of a slow frame
@@ -119,7 +119,7 @@ class Engine:
         """Bring the state's arrays up to date, for whatever holds views of them."""
         _ = self.state
 
-    # Recording. None of this changes the state.
+    # Recording a substep as a list of kernel calls. None of this changes the state.
 
     def invalidate(self) -> None:
         """Have the substep recorded again before it is next needed."""
@@ -134,7 +134,7 @@ class Engine:
             model, state, plan, method = self.model, self.state, self.plan, self.method
             tuning = method.tuning(model, plan)
             context = TermContext(model, state, plan.budget, tuning, self.new_program, self._term_cache)
-            terms = tuple(kind(context) for kind in self.term_kinds if kind.applies(model, state))
+            terms = tuple(kind(context) for kind in self.term_kinds if kind.applies(model))
             targets = allocate(state.x.shape) if self._keeps_targets else None
             step = Substep(model, state, plan, terms, Iterates(state.x, self._iterate_capacity), targets)
             program = self.new_program()
@@ -169,7 +169,7 @@ class Engine:
         self.prepare()
         good, is_sound = self.snapshot(), False
         try:
-            if self._run_until_it_fits(good, self.plan.budget.substeps):
+            if self._run_growing_lists(good, self.plan.budget.substeps):
                 self._end_frame()
                 is_sound = True
         finally:
@@ -177,7 +177,7 @@ class Engine:
                 self.restore(good)
         return is_sound
 
-    def _run_until_it_fits(self, start: State, substeps: int) -> bool:
+    def _run_growing_lists(self, start: State, substeps: int) -> bool:
         """Run the substeps, and again with longer lists while any is full.
 
         Returns whether they ended soundly.
@@ -214,7 +214,7 @@ class Engine:
 
     def _is_sound(self) -> bool:
         strain, rigids = self.edge_strain(), self.host_state.x[self.model.lane_rows.stop :, :3]
-        in_shape = strain.largest < DIVERGED.largest and strain.mean < DIVERGED.mean
+        in_shape = strain.largest < DIVERGENCE_LIMITS.largest and strain.mean < DIVERGENCE_LIMITS.mean
         return in_shape and bool(np.abs(rigids).max(initial=0) < _FURTHEST)
 
     def trace_substep(self, most: int) -> tuple[list[np.ndarray], np.ndarray | None]:
@@ -225,21 +225,22 @@ class Engine:
         start, self._iterate_capacity = self.state.copy(), most
         self.invalidate()
         try:
-            is_sound = self._run_until_it_fits(start, 1)
+            is_sound = self._run_growing_lists(start, 1)
             return self.prepare().iterates.kept, self.state.x[:, :3].copy() if is_sound else None
         finally:
             self._iterate_capacity = 0
             self.restore(start)
 
     def settle(self, tolerance: float) -> bool:
-        """Go to the equilibrium nearby, and stop. If there is none, stay as before and return False."""
+        """Solve for the static equilibrium nearby. If there is none, stay as before and return False."""
         step, state, good = self.prepare(), self.state, self.state.copy()
         try:
             state.before[:] = state.x
             if not NewtonSolver(step, math.inf, self.new_program()).solve(tolerance, self.on_progress):
                 return False
             state.before[:], state.v[:], state.intersecting, state.history = state.x, 0, None, {}
-            place_colliders(self.model, good := state)
+            place_colliders(self.model, state)
+            good = state
             return True
         finally:
             self.restore(good)
@@ -292,7 +293,8 @@ class Engine:
         state.v[state.pinned] = 0
         state.v[[rigid.first + ROTATION for rigid in self.model.rigids if state.pinned[rigid.first]]] = 0
         state.stop_steering(particles)
-        self.note_edit("constraints" if np.any(np.greater(particles, self.model.spare_row)) else None)
+        has_rigid = np.any(np.greater_equal(particles, self.model.lane_rows.stop))
+        self.note_edit("constraints" if has_rigid else None)
 
     def steer(self, particles: np.ndarray, goals: np.ndarray) -> None:
         """Pin particles, and take them to their goals over the next frame."""
@@ -303,7 +305,7 @@ class Engine:
         state.goals = np.vstack([goals, state.goals])[newest]
 
     def grab(self, particle: int, target: np.ndarray, anchor: ArrayLike = (0, 0, 0)) -> None:
-        """Take hold of a vertex, a collider or a point of a rigid body; or move the hand's target."""
+        """Attach the hand, a mouse joint, to a vertex, a collider or a rigid body; or move its target."""
         state, grab = self.host_state, GrabState(particle, np.array(target, float), np.array(anchor, float))
         if state.grab is None or state.grab.particle != particle or (state.grab.anchor != grab.anchor).any():
             self.release()

@@ -10,7 +10,7 @@ from drapelab.app.view import colours
 from drapelab.app.view.appearance import COLLIDER_COLOUR, Appearance, RenderMesh, vertex_normals
 from drapelab.scenes.mesh.topology import surface
 from drapelab.solver.engine import Engine
-from drapelab.solver.gpu.coverage import MOST_ROWS
+from drapelab.solver.gpu.coverage import MAX_ROWS
 from drapelab.solver.methods.newton.reference import Reference
 from drapelab.solver.model.colliders import Collider
 from drapelab.solver.model.model import Model
@@ -220,7 +220,7 @@ def needs_rows(view: str, appearances: list[Appearance]) -> bool:
     """Returns whether a frame on the GPU must be read back to be drawn in this view."""
     render_meshes = (appearance.render_mesh for appearance in appearances if appearance.render_mesh)
     is_plain = view == "surface" and all(appearance.cords is None for appearance in appearances)
-    return not is_plain or any(len(render_mesh.pattern) > MOST_ROWS for render_mesh in render_meshes)
+    return not is_plain or any(len(render_mesh.pattern) > MAX_ROWS for render_mesh in render_meshes)
 
 
 def draw_bodies(

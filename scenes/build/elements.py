@@ -71,9 +71,7 @@ def membrane(points: np.ndarray, triangles: np.ndarray, rubber: bool) -> Batch:
 
 
 def weave(points: np.ndarray, triangles: np.ndarray, axes: np.ndarray, grain: float) -> Batch:
-    """The weft runs along the first of the two `axes` that a triangle does not face, turned by `grain`
-    degrees.
-    """
+    """The weft runs along the first of two `axes` that a triangle does not face, turned by `grain`°."""
     normals = np.cross(*(points[triangles[:, 1:]] - points[triangles[:, :1]]).swapaxes(0, 1))
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     warp = np.cross(normals, np.where(np.abs(normals @ axes[0])[:, None] < 0.999, axes[0], axes[1]))

@@ -115,9 +115,7 @@ class Run:
         return self._devices.reason
 
     def demand_device(self) -> None:
-        """Refuse to fall back to the CPU. It is for a device that the user, and not only the scene, asked
-        for.
-        """
+        """Refuse to fall back to the CPU. It is for a device that the user asked for by name."""
         if self.off_gpu:
             raise SceneError(f"{source_of(self.scene)}: solver.device: {self.off_gpu}; use the cpu")
 

@@ -3,7 +3,7 @@
 struct Body {
     vec3 gravity;  // m/s²
     float half_thickness;
-    float root_friction;
+    float sqrt_friction;
     float restitution;
     uint layers;
     uint mask;

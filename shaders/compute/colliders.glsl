@@ -5,7 +5,7 @@ struct Collider {
     vec3 origin;  // at the end of the substep
     float convex_radius;
     vec3 remainder;  // of the origin, past float32
-    float root_friction;
+    float sqrt_friction;
     vec3 core;
     float restitution;
     vec3 shift;   // of the origin, over the substep

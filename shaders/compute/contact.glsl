@@ -15,7 +15,7 @@ ContactPoint contact_point(Collider c, Body body, vec3 anchor, vec3 offset, vec3
     vec4 gap = gap_of(c, anchor, offset, body.half_thickness);
     vec3 moved = offset - before - travel_to(c, arm_of(c, anchor, offset));
     float rise = dot(gap.xyz, moved), bias = max(rise - gap.w - DEPENETRATION_SPEED * h, 0.0);
-    return ContactPoint(gap.w + bias, gap.xyz, moved - gap.xyz * rise, c.root_friction * body.root_friction);
+    return ContactPoint(gap.w + bias, gap.xyz, moved - gap.xyz * rise, c.sqrt_friction * body.sqrt_friction);
 }
 
 // The correction. `totals` has this substep's tangential corrections so far, and its normal one.

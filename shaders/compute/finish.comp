@@ -27,7 +27,7 @@ vec3 swept(Collider c, Body body, vec3 anchor, vec3 end, vec3 before) {
     vec3 entry = start + way * gone;
     vec4 gap = gap_of(c, anchor, entry, body.half_thickness), totals = vec4(0.0);
     float rise = dot(gap.xyz, end - entry), overlap = min(gap_of(c, anchor, start, body.half_thickness).w, 0.0);
-    float friction = c.root_friction * body.root_friction;
+    float friction = c.sqrt_friction * body.sqrt_friction;
     return end + project(ContactPoint(gap.w + rise - overlap, gap.xyz, end - entry - gap.xyz * rise, friction), totals);
 }
 

@@ -25,7 +25,7 @@ void main() {
 
     for (uint row = first + ITEM; row < first + count; row += STRIDE) {
         vec3 rigid = drift + cross(spin, SPAN(offsets, first, row) - centre);
-        vec3 blown = velocities[row].xyz + displacements[row].xyz / h;
-        if (anchors[row].w > 0.0) velocities[row].xyz += (rigid - blown) * fraction;
+        vec3 with_air = velocities[row].xyz + displacements[row].xyz / h;
+        if (anchors[row].w > 0.0) velocities[row].xyz += (rigid - with_air) * fraction;
     }
 }

@@ -38,7 +38,8 @@ CANDIDATES_FULL, CONTACTS_FULL, NOT_FINITE = 1, 2, 3  # After any of these fault
 _LONGEST_WINDOW = 2000  # substeps
 _RENEWAL = 0.8  # When any row needs a new path, so do all that have used this share of their slack.
 _SINKING = 0.3  # Edges and faces keep only this share of their half thickness from a collider with a field.
-_FILTER_SHARE = 0.7  # Two pieces of one body keep at most this share of their distance in its filter pose.
+# Two primitives of one body keep at most this share of their distance in its filter pose.
+_FILTER_SHARE = 0.7
 
 
 class Candidate(Record):

@@ -15,7 +15,7 @@ from drapelab.solver.collision.broad_phase import (
 from drapelab.solver.collision.bvh import PAIR_KINDS, build_bvh, searches_for
 from drapelab.solver.collision.ccd import ImpactZones
 from drapelab.solver.collision.intersections import PartPairs, find_intersections
-from drapelab.solver.collision.surface_properties import is_blunt, margins_of, surface_points
+from drapelab.solver.collision.surface_properties import margins_of, surface_points, vertices_suffice
 from drapelab.solver.model.bodies import DeformableBody
 from drapelab.solver.model.colliders import Collider, Span
 from drapelab.solver.model.model import Model
@@ -26,13 +26,13 @@ from drapelab.solver.simd.program import Program
 # and its frame is run again.
 FIRST_CAPACITY = 4.0, 0.4
 # Only a mesh that has blown up has more candidates than the first number, plus the second for each primitive.
-MOST_CANDIDATES = 500_000, 100
+MAX_CANDIDATES = 500_000, 100
 
 
 def _meets_features(body: DeformableBody, collider: Collider) -> bool:
     is_its_own_span = isinstance(collider, Span) and any(end.body == body.name for end in collider.between)
     half = body.material.thickness / 2
-    only_vertices = collider.convex_radius > 0 and is_blunt(
+    only_vertices = collider.convex_radius > 0 and vertices_suffice(
         collider.convex_radius, body.longest_edge, half, half
     )
     return body.filter.meets(collider) and not is_its_own_span and not only_vertices
@@ -101,7 +101,7 @@ class Detector:
     def grow(self) -> bool:
         """Enlarge the list that was full, from the next `start` on. Returns False if that would not help."""
         if self.fault == CANDIDATES_FULL:
-            can_grow = self.candidate_capacity < MOST_CANDIDATES[0] + MOST_CANDIDATES[1] * len(self.bvh.items)
+            can_grow = self.candidate_capacity < MAX_CANDIDATES[0] + MAX_CANDIDATES[1] * len(self.bvh.items)
             self.candidate_capacity *= 4 if can_grow else 1
             return can_grow
         self.contact_capacity *= 4 if self.fault == CONTACTS_FULL else 1

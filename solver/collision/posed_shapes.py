@@ -30,9 +30,9 @@ class PosedShape(Record):
     convex_radius: float  # m
     depth: float  # m from its surface to its middle, where it is thinnest
     core_radius: float  # m from its origin to the furthest point of its core
-    root_friction: float  # √μ
+    sqrt_friction: float  # √μ
     restitution: float
-    per_root_inertia: Triple  # 1/√I about its own axes
+    inv_sqrt_inertia: Triple  # 1/√I about its own axes
     gravity: Triple
     before: PoseRows  # at the start of the substep
     now: PoseRows
@@ -78,11 +78,11 @@ def posed_shapes(model: Model, excluded: Sequence[int]) -> PosedShapes:
             record.layers, record.mask = shape.bits
             record.core, record.convex_radius, record.depth = shape.core, shape.convex_radius, shape.depth
             record.core_radius = np.linalg.norm(shape.core)
-            record.root_friction, record.restitution = shape.friction**0.5, shape.restitution
+            record.sqrt_friction, record.restitution = shape.friction**0.5, shape.restitution
             features.append(own)
             count += len(own)
     for index, rigid in enumerate(model.rigids):
-        records["is_rigid"][index], records["per_root_inertia"][index] = True, rigid.shape.inertia**-0.5
+        records["is_rigid"][index], records["inv_sqrt_inertia"][index] = True, rigid.shape.inertia**-0.5
         records["gravity"][index] = model.gravity_of(rigid)
     order, codes = np.arange(len(model.rigids), dtype=np.int32), np.array(sorted(excluded), np.int64)
     return PosedShapes(records, np.vstack(features), order, codes, np.zeros((2, 8, 3)))
@@ -130,7 +130,7 @@ def _read_pose(pose: np.ndarray, rows: np.ndarray, row: int) -> None:
 @inlined
 def _rotation(rigid: PosedShape, x: np.ndarray) -> Vec:
     """A rigid body's rotation so far in this substep, in radians about the world's axes."""
-    return to_world(rigid.before, vec_at(x, rigid.row + ROTATION).times(vec(rigid.per_root_inertia)))
+    return to_world(rigid.before, vec_at(x, rigid.row + ROTATION).times(vec(rigid.inv_sqrt_inertia)))
 
 
 @scalar

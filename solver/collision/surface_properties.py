@@ -7,7 +7,7 @@ from drapelab.solver.simd.records import Int32, Record, Records
 from drapelab.solver.simd.scalar import traced
 
 MIN_CLEARANCE = 0.04  # As a share of a body's edge length. With less, a mesh hooks on sharp corners.
-SPECULATIVE = 0.1  # A pair is already a contact when it is this share of its clearance further apart.
+SPECULATIVE = 0.1  # The speculative distance of a contact, as a share of its clearance.
 _SLACK = 0.08, 0.14  # The least and the most slack, as shares of a body's edge length.
 
 
@@ -16,7 +16,7 @@ class SurfacePoint(Record):
     min_clearance: float  # m that a body keeps however thin it is; zero for a collider
     radius: float  # m around a point of a collider's core
     slack: float  # m that the row may leave its predicted path before the broad phase runs again
-    root_friction: float  # √μ; a pair's coefficient is the product of its two
+    sqrt_friction: float  # √μ; a pair's coefficient is the product of its two
     restitution: float
     part: Int32  # the index in `Model.parts`
     frame: Int32  # the first row of the collider that the row moves with, or −1
@@ -32,8 +32,9 @@ def surface_points(model: Model) -> Records[SurfacePoint]:
     for body in model.bodies:
         own, material, least = points[body.rows], body.material, MIN_CLEARANCE * body.spacing
         own["half_thickness"], own["min_clearance"] = material.thickness / 2, least
-        own["root_friction"], own["restitution"] = material.friction**0.5, material.restitution
-        # The slack must not make candidates of a flat sheet's neighbours, which are 0.87 of an edge away.
+        own["sqrt_friction"], own["restitution"] = material.friction**0.5, material.restitution
+        # The slack must not make candidates of a flat sheet's neighbours, which are 0.87 of an edge away,
+        # or 0.78 where it is compressed by a tenth.
         room = 0.78 * body.spacing - (1 + SPECULATIVE) * max(material.thickness, least)
         share = room / 2 / body.spacing if body.self_collision else 1.0
         own["slack"] = body.spacing * np.clip(share, *_SLACK)
@@ -41,16 +42,18 @@ def surface_points(model: Model) -> Records[SurfacePoint]:
     for rows, collider in zip(model.collider_rows, model.colliders, strict=True):
         own = points[rows.rows]
         own["radius"][FRAME_ROWS:], own["has_field"] = collider.core_features().radii, collider.has_field
-        own["root_friction"], own["restitution"] = collider.friction**0.5, collider.restitution
+        own["sqrt_friction"], own["restitution"] = collider.friction**0.5, collider.restitution
         own["slack"] = _SLACK[1] * finest
     return points
 
 
 @traced
-def is_blunt(radius: float, edge: float, half_thickness: float, tolerance: float) -> bool:
+def vertices_suffice(radius: float, edge: float, half_thickness: float, tolerance: float) -> bool:
     """Whether a round shape rises by less than `tolerance` between the corners of a triangle that lies on it.
 
-    Then contact at the vertices is enough, and edges and faces need no test. All four are in metres.
+    Then contact at the vertices is enough, and edges and faces need no test. The rise is the sagitta over an
+    equilateral triangle, edge²/(6 radius), which only holds for a radius well above half the edge. All four
+    are in metres.
     """
     return (radius > 0.75 * edge) & (edge * edge / (6 * (radius + half_thickness)) < tolerance)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from drapelab.solver.elements.base import Corners
 from drapelab.solver.methods.multipliers import ElementMultipliers
-from drapelab.solver.model.bodies import Batch, DeformableBody
+from drapelab.solver.model.bodies import Batch, Batches, DeformableBody
 from drapelab.solver.model.materials import Material
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.rigid import RigidBody
@@ -40,7 +40,7 @@ def constraint_forces(batch: Batch, material: Material, state: State) -> list[Co
     return [ConstraintForce(batch.size * c.modulus * c.value, c.gradients) for c in constraints]
 
 
-def _element_forces(batches: list[tuple[Batch, Material]], state: State) -> np.ndarray:
+def _element_forces(batches: Batches, state: State) -> np.ndarray:
     forces = np.zeros((len(state.x), 3))
     for batch, material in batches:
         for force, gradients in constraint_forces(batch, material, state):

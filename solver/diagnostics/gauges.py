@@ -28,7 +28,7 @@ class InertialTargets(History):
 
 
 class Gauges:
-    """Reads a substep's state, wherever it has got to. A reading that the scene does not have is NaN."""
+    """Reads an engine's current state. A reading that the scene does not have is NaN."""
 
     def __init__(self, step: Substep, new_program: Callable[[], Program]) -> None:
         self._step, self._model, self._state, self._new_program = step, step.model, step.state, new_program
@@ -42,13 +42,12 @@ class Gauges:
         return self._elasticities[h].evaluate()
 
     def energy(self) -> float:
-        """The kinetic, gravitational and elastic energy, J. Height counts from the origin; joints and gas do
-        not.
-        """
+        """The kinetic, gravitational and elastic energy, J. It is zero at rest at the origin, and leaves out joints and gas."""
         model, state, total = self._model, self._state, self._elastic(np.inf)[0]
         for body in model.all_bodies:
             x, v = state.x[body.rows, :3], state.v[body.rows, :3]
             total += body.mass @ (np.sum(v * v, axis=1) / 2 - x @ model.gravity_of(body))
+        # A rigid body's rotation row has the velocity √I ω, so its inertia is already in it.
         return float(total + sum(np.sum(state.v[rigid.first + ROTATION] ** 2) / 2 for rigid in model.rigids))
 
     def momentum(self) -> float:

@@ -25,9 +25,7 @@ class StateBuffers:
     def upload(
         self, state: State, carriers: np.ndarray, guesses: np.ndarray, earlier: np.ndarray | None
     ) -> None:
-        """Rows that are as in the `earlier` buffers go back bit for bit, so that reading them changes
-        nothing.
-        """
+        """Rows that are as in `earlier` go back bit for bit, so that reading them changes nothing."""
         anchors, offsets, befores, velocities, _ = rows = np.zeros((5, self.count, 4), np.float32)
         anchors[:, :3], velocities[:], rows[4, :, :2] = state.x[:, :3], state.v, guesses
         offsets[:, :3], befores[:, :3] = (each[:, :3] - anchors[:, :3] for each in (state.x, state.before))

@@ -10,10 +10,13 @@ from drapelab.solver.elements import Element
 from drapelab.solver.model.colliders import Guide
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.plan import Budget, Plan
+from drapelab.solver.terms import TERMS, Aerodynamics, Contact, GrabSpring, KinematicDriver
+
+_TERMS = GrabSpring, Aerodynamics, KinematicDriver, Contact  # Only these have shaders, or need none.
 
 # These are the limits that every OpenGL 4.3 driver must allow.
-LARGEST_BLOCK, MOST_BLOCKS, MOST_GROUPS = 1 << 24, 8, 65_535
-MOST_ROWS = LARGEST_BLOCK // 16
+LARGEST_BLOCK, MAX_BLOCKS, MAX_GROUPS = 1 << 24, 8, 65_535
+MAX_ROWS = LARGEST_BLOCK // 16
 
 # The methods that it has, with the options that may differ from their defaults.
 OPTIONS = {
@@ -29,7 +32,7 @@ OPTIONS = {
     ),
 }
 SHAPE_NAMES = ("plane", "sphere", "box", "cylinder", "capsule", "torus")
-_MOST_COLLIDERS = 1000
+_MAX_COLLIDERS = 1000
 
 
 class DeviceError(RuntimeError):
@@ -59,11 +62,12 @@ def _lacks(model: Model, plan: Plan) -> Iterator[str]:
     for a, b in combinations(model.bodies, 2):
         if a.filter.meets(b.filter):
             yield f"contact between bodies, such as {a.name!r} and {b.name!r}"
+    yield from (f"{kind.__name__} term" for kind in TERMS if kind not in _TERMS and kind.applies(model))
     for key, value in plan.options.model_dump(exclude_defaults=True).items():
         if key not in (*OPTIONS[plan.method], *Budget._fields):
             yield f"solver.{plan.method}.{key} = {json.dumps(value)}"
-    if model.particle_count > MOST_ROWS or len(model.colliders) > _MOST_COLLIDERS:
-        yield f"room for more than {MOST_ROWS:,} vertices or {_MOST_COLLIDERS:,} colliders"
+    if model.particle_count > MAX_ROWS or len(model.colliders) > _MAX_COLLIDERS:
+        yield f"room for more than {MAX_ROWS:,} vertices or {_MAX_COLLIDERS:,} colliders"
 
 
 def beyond_gpu(model: Model, plan: Plan) -> str:

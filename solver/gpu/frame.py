@@ -49,8 +49,8 @@ class GpuFrame(History):
         x[self.watched.rows], x[self.collider_rows.rows] = self.watched.x, self.collider_rows.x
         return x
 
-    def surface(self, key: object, paint: np.ndarray, *mesh: np.ndarray | None) -> DeviceArray:
-        return self.render_meshes.vertices(key, paint, mesh)
+    def surface(self, key: object, colour: np.ndarray, *mesh: np.ndarray | None) -> DeviceArray:
+        return self.render_meshes.vertices(key, colour, mesh)
 
     def fill(self, state: State) -> None:
         """Read the rows back into a state."""

@@ -8,7 +8,7 @@ import moderngl
 import numpy as np
 
 from drapelab.solver.elements import Element
-from drapelab.solver.gpu.coverage import LARGEST_BLOCK, MOST_GROUPS, shader_of
+from drapelab.solver.gpu.coverage import LARGEST_BLOCK, MAX_GROUPS, shader_of
 from drapelab.solver.gpu.device import Device
 from drapelab.solver.gpu.sources import Constants
 from drapelab.solver.methods.colouring import colour_elements
@@ -92,7 +92,7 @@ class ColourPiece(NamedTuple):
 
 def colour_pieces(device: Device, vertices: np.ndarray, colour: slice) -> Iterator[ColourPiece]:
     """Split a colour's groups of `vertices` (groups, lanes) into pieces that fit in a dispatch."""
-    for piece in even_pieces(colour, 9 * vertices.shape[1], MOST_GROUPS):
+    for piece in even_pieces(colour, 9 * vertices.shape[1], MAX_GROUPS):
         rows = vertices[piece]
         buffers = {"rows": device.buffer(rows, np.uint32), "blocks": device.zeros(9 * rows.size)}
         yield ColourPiece(piece, buffers | {"count": rows.size})

@@ -5,7 +5,7 @@ from functools import partial
 
 import moderngl
 
-from drapelab.solver.gpu.coverage import LARGEST_BLOCK, MOST_BLOCKS, MOST_GROUPS
+from drapelab.solver.gpu.coverage import LARGEST_BLOCK, MAX_BLOCKS, MAX_GROUPS
 from drapelab.solver.gpu.device import Device
 from drapelab.solver.gpu.sources import THREADS, Constants
 
@@ -25,7 +25,7 @@ class Passes:
         shader = self.device.shader(name, constants or {})
         inputs: dict = {**self._common, **own}
         groups = groups or -(-inputs["count"] // THREADS)
-        assert groups <= MOST_GROUPS and len(shader.extra) <= MOST_BLOCKS
+        assert groups <= MAX_GROUPS and len(shader.extra) <= MAX_BLOCKS
         for binding, block in enumerate(shader.extra):
             assert inputs[block].size <= LARGEST_BLOCK
             self._set(binding, inputs[block], partial(inputs[block].bind_to_storage_buffer, binding))

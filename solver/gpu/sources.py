@@ -46,7 +46,8 @@ def source_of(name: str, constants: tuple[tuple[str, int | float | str], ...]) -
         text = re.sub(r"//.*", "", file.read_text("utf-8")) if file else ""
         return re.sub(r'#include "?([\w.]+)"?', lambda found: expand(found[1]), text)
 
-    body = expand(f"{name}.comp")
+    if not (body := expand(f"{name}.comp")):
+        raise FileNotFoundError(f"There is no shader {name}.comp.")
     used = {key: value for key, value in defined.items() if key in body}
     source = "#version 430 core\n" + "".join(f"#define {key} {value}\n" for key, value in used.items()) + body
     return source, re.findall(r"^(?:INPUT|STORE)\(\w+, (\w+)\)", body, re.MULTILINE)

@@ -12,12 +12,12 @@ from drapelab.solver.gpu.sources import THREADS
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import State
 
-_MOST_GROUPS = 256  # The most work groups for one reduction; the host adds up their results.
+_MAX_GROUPS = 256  # The most work groups for one reduction; the host adds up their results.
 
 
 def _slots(counts: list[int]) -> list[dict[str, int]]:
     """For each reduction over `count` items: its work groups, and its first slot in the buffer of results."""
-    groups = [min(-(-count // THREADS), _MOST_GROUPS) for count in counts]
+    groups = [min(-(-count // THREADS), _MAX_GROUPS) for count in counts]
     firsts = np.cumsum([0, *groups]).tolist()
     return [{"count": c, "groups": g, "slot": at} for c, g, at in zip(counts, groups, firsts, strict=False)]
 

@@ -15,7 +15,7 @@ from drapelab.solver.terms.kinematics import KinematicDriver
 BODY = np.dtype([("gravity", "3f4"), ("surface", "3f4"), ("bits", "2u4")])
 COLLIDER = np.dtype(
     [
-        *(("origin", "3f4"), ("convex_radius", "f4"), ("remainder", "3f4"), ("root_friction", "f4")),
+        *(("origin", "3f4"), ("convex_radius", "f4"), ("remainder", "3f4"), ("sqrt_friction", "f4")),
         *(("core", "3f4"), ("restitution", "f4"), ("shift", "3f4"), ("depth", "f4")),
         *(("axes", "(3,4)f4"), ("turns", "(3,4)f4"), ("shape", "u4"), ("bits", "2u4"), ("padding", "u4")),
     ]
@@ -47,7 +47,7 @@ class ColliderTable:
                 collider.core,
                 min(collider.depth, spacing),
             )
-            own["root_friction"], own["restitution"] = collider.friction**0.5, collider.restitution
+            own["sqrt_friction"], own["restitution"] = collider.friction**0.5, collider.restitution
             own["shape"], own["bits"] = (
                 (SHAPE_NAMES.index(collider.shape), collider.bits) if is_met else (0, 0)
             )

@@ -9,8 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from drapelab.solver.methods.iterates import Iterates
-from drapelab.solver.model.bodies import Batch, DeformableBody
-from drapelab.solver.model.materials import Material
+from drapelab.solver.model.bodies import Batches, DeformableBody
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.parameters import Parameters
 from drapelab.solver.model.plan import Plan
@@ -42,15 +41,15 @@ class Substep:
         return self.plan.budget.h
 
     @property
-    def term_batches(self) -> list[tuple[Batch, Material]]:
+    def term_batches(self) -> Batches:
         return [each for term in self.terms for each in term.batches]
 
     @property
-    def body_batches(self) -> list[tuple[Batch, Material]]:
+    def body_batches(self) -> Batches:
         return [each for body in self.model.bodies for each in body.stiff_batches()]
 
     @property
-    def batches(self) -> list[tuple[Batch, Material]]:
+    def batches(self) -> Batches:
         """All elements to solve.
 
         The terms' come first, so a sweep ends with a held vertex near its neighbours.

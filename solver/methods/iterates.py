@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from drapelab.solver.simd.memory import copy_rows
 from drapelab.solver.simd.program import Program
-from drapelab.solver.simd.scalar import scalar
 
 
 class Iterates:
@@ -20,17 +20,10 @@ class Iterates:
     def record(self, program: Program) -> None:
         """Append a call that keeps the positions as they are at this point of the program."""
         if self.has_room:
-            self.kept.append(np.zeros((len(self._x), 3)))
-            program.add(_copy_positions, self._x, self.kept[-1])
+            program.add(copy_rows, self._x, copy := np.zeros_like(self._x))
+            self.kept.append(copy[:, :3])
 
     def take(self, x: np.ndarray | None = None) -> None:
         """Keep the current positions, or `x`. It is for a method that iterates in Python or on a GPU."""
         if self.has_room:
             self.kept.append(self._x[:, :3].copy() if x is None else x)
-
-
-@scalar
-def _copy_positions(x: np.ndarray, copy: np.ndarray) -> None:
-    for row in range(len(x)):
-        for axis in range(3):
-            copy[row, axis] = x[row, axis]

@@ -13,7 +13,7 @@ from drapelab.solver.methods.base import Method, Substep
 from drapelab.solver.methods.layout import ElementGroups
 from drapelab.solver.methods.multipliers import ConstraintSet, ElementMultipliers
 from drapelab.solver.methods.sweep_torque import without_torque
-from drapelab.solver.model.bodies import Batch, DeformableBody
+from drapelab.solver.model.bodies import Batch, Batches, DeformableBody
 from drapelab.solver.model.materials import Material
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import History
@@ -115,34 +115,26 @@ class ProjectionMethod(Method):
             )
         return self._groups[batch]
 
-    def _record_sweeps(
-        self, program: Program, step: Substep, batches: list[tuple[Batch, Material]]
-    ) -> list[Program]:
-        """The sweeps over some batches for a substep's first iteration and, if it has more, for the later
-        ones.
-        """
-        parts = [program.part() for _ in range(min(step.plan.budget.iterations, 2))]
+    def _record_sweeps(self, program: Program, step: Substep, batches: Batches) -> list[Program]:
+        """The sweeps over some batches: for a substep's first iteration, and for its later ones if any."""
+        parts, state = [program.part() for _ in range(min(step.plan.budget.iterations, 2))], step.state
         for batch, material in batches:
             groups = self._groups_of(batch, step.model)
             for constraints, kernel, columns, numbers in self.sweeps(batch, material, step):
-                multipliers = allocate(
-                    (len(groups.corners), constraint_count(batch, constraints), self.width)
-                )
-                saved = SavedTable(multipliers, groups.elements, len(batch.corners))
+                shape = len(groups.corners), constraint_count(batch, constraints), self.width
+                saved = SavedTable(allocate(shape), groups.elements, len(batch.corners))
                 self._multipliers.setdefault(batch.key, []).append((constraints, saved))
-                tables = groups.corners, groups.data, multipliers, *map(groups.table, columns)
+                tables = groups.corners, groups.data, saved.table, *map(groups.table, columns)
                 for is_later, part in enumerate(parts):
-                    tasks = []
-                    for span in (*groups.patches, groups.seam):
-                        tasks.append(program.part())
+                    spans = *groups.patches, groups.seam
+                    *patches, seam = tasks = [program.part() for _ in spans]
+                    for task, span in zip(tasks, spans, strict=True):
                         if span.start < span.stop:
                             own = [table[span] for table in tables]
-                            given = *own[:3], step.state.x, step.state.before, float(is_later)
-                            tasks[-1].add(
-                                kernel, with_arrays(SweepTables, constraints, *given), *own[3:], *numbers
-                            )
-                    part.in_parallel(tasks[:-1])
-                    part.extend(tasks[-1])
+                            given = constraints, *own[:3], state.x, state.before, float(is_later)
+                            task.add(kernel, with_arrays(SweepTables, *given), *own[3:], *numbers)
+                    part.in_parallel(patches)
+                    part.extend(seam)
         return parts
 
     def end_frame(self) -> Iterator[History]:

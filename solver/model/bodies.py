@@ -87,6 +87,9 @@ class Batch:
         return self.in_chunks(lambda chunk: chunk.rest(order))
 
 
+Batches = Sequence[tuple[Batch, Material]]
+
+
 @dataclass(frozen=True, eq=False)
 class DeformableBody:
     """A cloth, a solid or a rope. It has three shapes, which need not agree.
@@ -158,6 +161,6 @@ class DeformableBody:
         )
         return replace(self, batches=batches, first=first)
 
-    def stiff_batches(self) -> list[tuple[Batch, Material]]:
+    def stiff_batches(self) -> Batches:
         """The batches that exert a force, each with its material."""
         return [(batch, self.material) for batch in self.batches if any(batch.moduli(self.material))]

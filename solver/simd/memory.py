@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
+from drapelab.solver.simd.scalar import scalar
 from drapelab.solver.simd.values import DOUBLE, WORD, Index, Real, Reals, Trace, loop
 
 CACHE_LINE = 64  # bytes
@@ -222,7 +223,9 @@ class Rows(_Array):
                 )
 
 
-def copy_rows(source: Rows, target: Rows) -> None:
-    """A kernel that copies one array of rows to another."""
-    for group in source.groups():
-        target[source.consecutive(group)] = source[source.consecutive(group)]
+@scalar
+def copy_rows(source: np.ndarray, target: np.ndarray) -> None:
+    """A kernel that copies the first rows of one array (n, 4) over all of another."""
+    for row in range(len(target)):
+        for column in range(4):
+            target[row, column] = source[row, column]

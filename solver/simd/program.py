@@ -19,16 +19,16 @@ _ALONE, _FIRST_TASK, _NEXT_TASK, _SAME_TASK = range(4)
 @compiled
 def _replay(calls: np.ndarray, repeats: int) -> float:
     started = switched = clock()
-    metering = metered = 0
+    in_contact = ticks = 0
     for _ in range(repeats):
         for index in range(len(calls)):
-            if calls[index, 2] != metering:
+            if calls[index, 2] != in_contact:
                 now = clock()
-                metered += metering * (now - switched)
-                metering, switched = calls[index, 2], now
+                ticks += in_contact * (now - switched)
+                in_contact, switched = calls[index, 2], now
             call_kernel(calls[index, 0], calls[index, 1])
     now = clock()
-    return (metered + metering * (now - switched)) / max(now - started, 1)
+    return (ticks + in_contact * (now - switched)) / max(now - started, 1)
 
 
 class Program:
@@ -55,9 +55,9 @@ class Program:
         width = 1 if signature[0] == "scalar" else self.width
         return compile_kernel(kernel, signature, width).address, packed.ctypes.data
 
-    def add(self, kernel: Kernel, *arguments: object, metered: bool = False) -> None:
-        """Append a call. The time of `metered` calls is reported as the frame's contact time."""
-        self._calls.append((*self.bind(kernel, *arguments), metered, _ALONE))
+    def add(self, kernel: Kernel, *arguments: object, is_contact: bool = False) -> None:
+        """Append a call. The time of contact calls is reported as the frame's contact time."""
+        self._calls.append((*self.bind(kernel, *arguments), is_contact, _ALONE))
         self._schedule = None
 
     def part(self) -> "Program":
@@ -88,13 +88,13 @@ class Program:
         return [slice(start, stop) for start, stop in pairwise(ends) if stop > start]
 
     def add_over(
-        self, span: slice, call: Callable[[slice], tuple], unit: int = 1, metered: bool = False
+        self, span: slice, call: Callable[[slice], tuple], unit: int = 1, is_contact: bool = False
     ) -> None:
         """Append a parallel loop over a span. `call` gives the kernel and its arguments for any part."""
         tasks = []
         for share in self.split(span, unit):
             tasks.append(self.part())
-            tasks[-1].add(*call(share), metered=metered)
+            tasks[-1].add(*call(share), is_contact=is_contact)
         self.in_parallel(tasks)
 
     def __len__(self) -> int:
@@ -112,7 +112,7 @@ class Program:
         )
 
     def run(self, repeats: int = 1, team: ThreadTeam | None = None) -> float:
-        """Replay the calls, and return the share of the time that the metered ones took."""
+        """Replay the calls, and return the share of the time that the contact calls took."""
         schedule = self._schedule = self._schedule or self._plan()
         if team and len(schedule.tasks) > len(schedule.stages):
             return team.run(schedule, repeats, lambda: _replay(schedule.calls, repeats))

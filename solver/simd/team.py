@@ -23,7 +23,7 @@ from drapelab.solver.simd.cache import compiled
 from drapelab.solver.simd.calls import Intrinsic, array_data, call_kernel, clock
 from drapelab.solver.simd.scalar import inlined
 
-MOST_THREADS = 8  # With more, the seams between the threads' patches take longer than the patches.
+MAX_THREADS = 8  # With more, the seams between the threads' patches take longer than the patches.
 # The atomic counters, a cache line apart: the open stage, the tasks done, and then a claim for each task.
 _OPEN, _DONE, _CLAIMS = 0, 8, 16
 _OVER = -1  # As the open stage, it tells the workers to exit.
@@ -39,7 +39,7 @@ def usable_cores() -> int:
 class Schedule(NamedTuple):
     """A program's calls, divided into tasks and stages."""
 
-    calls: np.ndarray  # (n, 3) a kernel, its arguments, and whether it is metered
+    calls: np.ndarray  # (n, 3) a kernel, its arguments, and whether it counts as contact
     tasks: np.ndarray  # each one's first call, and then the count of calls
     stages: np.ndarray  # each one's first task, and then the count of tasks
 
@@ -74,44 +74,44 @@ def _read(_: object, counters: types.Type, at: types.Type) -> Intrinsic:
 
 @inlined
 def _perform(schedule: Schedule, task: int) -> int:
-    """Run one task, and return the clock ticks that its metered calls took."""
-    metered = 0
+    """Run one task, and return the clock ticks that its contact calls took."""
+    ticks = 0
     for index in range(schedule.tasks[task], schedule.tasks[task + 1]):
         started = clock() if schedule.calls[index, 2] else 0
         call_kernel(schedule.calls[index, 0], schedule.calls[index, 1])
-        metered += clock() - started if schedule.calls[index, 2] else 0
-    return metered
+        ticks += clock() - started if schedule.calls[index, 2] else 0
+    return ticks
 
 
 @inlined
 def _claim_tasks(schedule: Schedule, counters: np.ndarray, turn: int, member: int, members: int) -> int:
     """Claim and run a stage's tasks. Each thread starts at its own, whose data is still in its cache."""
-    stage, metered = (turn - 1) % (len(schedule.stages) - 1), 0
+    stage, ticks = (turn - 1) % (len(schedule.stages) - 1), 0
     first, count = schedule.stages[stage], schedule.stages[stage + 1] - schedule.stages[stage]
     for offset in range(count):
         task = first + (member * count // members + offset) % count
         if _read(counters, _CLAIMS + task) < turn and _atomic_max(counters, _CLAIMS + task, turn) < turn:
-            metered += _perform(schedule, task)
+            ticks += _perform(schedule, task)
             _add(counters, _DONE, 1)
-    return metered
+    return ticks
 
 
 @compiled
 def _lead(
     calls: np.ndarray, tasks: np.ndarray, stages: np.ndarray, counters: np.ndarray, members: int, repeats: int
 ) -> float:
-    schedule, started, metered, due = Schedule(calls, tasks, stages), clock(), 0, 0
+    schedule, started, ticks, due = Schedule(calls, tasks, stages), clock(), 0, 0
     for turn in range(1, repeats * (len(stages) - 1) + 1):
         stage = (turn - 1) % (len(stages) - 1)
         count = stages[stage + 1] - stages[stage]
         if count == 1:
-            metered += _perform(schedule, stages[stage])
+            ticks += _perform(schedule, stages[stage])
             continue
         _swap(counters, _OPEN, turn)
-        metered, due = metered + _claim_tasks(schedule, counters, turn, 0, members), due + count
+        ticks, due = ticks + _claim_tasks(schedule, counters, turn, 0, members), due + count
         while _read(counters, _DONE) < due:
             pass
-    return metered / max(clock() - started, 1)
+    return ticks / max(clock() - started, 1)
 
 
 @compiled

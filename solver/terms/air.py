@@ -8,7 +8,6 @@ from drapelab.solver.model.bodies import DeformableBody
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.rigid import ROTATION
 from drapelab.solver.model.rigid_shapes import RigidSphere
-from drapelab.solver.model.state import State
 from drapelab.solver.model.world import Air
 from drapelab.solver.simd.algebra import TINY, ZERO, Vec, store, vec_at
 from drapelab.solver.simd.memory import allocate
@@ -18,7 +17,7 @@ from drapelab.solver.simd.scalar import inlined, scalar
 from drapelab.solver.terms.base import Term, TermContext
 
 PLATE_DRAG, PLATE_LIFT, SKIN_DRAG, ROPE_DRAG = 1.2, 0.9, 0.02, 1.2
-MOST_MAGNUS_LIFT = 0.4
+MAX_MAGNUS_LIFT = 0.4
 # The triangles on a closed surface's lee side count too, so all are weakened until a ball has a ball's drag.
 _CLOSED = RigidSphere.drag_coefficient / (2 * PLATE_DRAG + 4 * SKIN_DRAG)
 
@@ -76,7 +75,7 @@ class Aerodynamics(Term):
         self.displacements = allocate(self.state.x.shape)
 
     @staticmethod
-    def applies(model: Model, state: State) -> bool:
+    def applies(model: Model) -> bool:
         return model.world.air is not None
 
     def begin_frame(self) -> None:
@@ -170,7 +169,7 @@ def _drag_rigids(drags: Records[_RigidDrag], flow: _Flow, h: float) -> None:
             spin = spin + (vec_at(x, row + 1 + axis) - vec_at(x, row)) * v[row + ROTATION, axis]
         wind = _relative_wind(flow, (row,))
         speed = wind.length()
-        lift = (wind.cross(spin) * drag.surface_speed).limited(MOST_MAGNUS_LIFT * speed * speed)
+        lift = (wind.cross(spin) * drag.surface_speed).limited(MAX_MAGNUS_LIFT * speed * speed)
         rate = h * x[row, 3] * drag.half_density_area
         force = lift + wind * (drag.drag_coefficient * speed)
         store(v[row], vec_at(v, row) + force * (rate / max(1.0, 2 * rate * speed)))

@@ -1,13 +1,12 @@
 """The interface between methods and terms. A method knows no term by name, and a term knows no method."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar, cast
 
 import numpy as np
 
-from drapelab.solver.model.bodies import Batch
-from drapelab.solver.model.materials import Material
+from drapelab.solver.model.bodies import Batches
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.plan import Budget
 from drapelab.solver.model.state import History, State
@@ -30,7 +29,7 @@ class TermContext:
     cache: dict[object, object]
 
     def cached(self, make: Callable[[Model], Cached]) -> Cached:
-        """Call `make` once for as long as the meshes stay the same. No result may depend on what it keeps."""
+        """Call `make` once for as long as the meshes stay the same. An empty cache must give the same run."""
         if make not in self.cache:
             self.cache[make] = make(self.model)
         return cast(Cached, self.cache[make])
@@ -52,32 +51,33 @@ class Potential(Protocol):
 
 
 class Term:
-    """Something that acts on the bodies. A subclass overrides only what it needs.
+    """Something that acts on the bodies. A subclass overrides only the hooks that it needs.
 
     The engine makes its terms again whenever a setting changes. A term starts from the state's history, works
-    in arrays of its own, and hands back a new history after each frame. Only `begin_frame` and the recorded
-    kernels may write to the state.
+    in arrays of its own, and hands back a new history after each frame. It may write to the state only within
+    a frame: in `begin_frame`, in its kernels and in `end_frame`. tethers.py is a short example.
 
-    A method that takes a `program` appends kernel calls to it. It runs once, and its calls are replayed in
-    every substep. Every solver records `begin`, `limit_motion` and `end`, and between them one of three
-    forms:
+    A hook that takes a `program` appends kernel calls to it. The hook runs once, and its calls are replayed
+    in every substep. All methods use `begin`, `limit_motion` and `end`, and between those one of three forms:
 
     - a projection method records `project` in each iteration;
     - a block descent records `linearise`, `add_blocks` and `update_multipliers` in each iteration;
     - a global method minimises the `potentials` together with the elements.
     """
 
-    batches: Sequence[tuple[Batch, Material]] = ()  # elements that the method solves with the bodies' own
-    displacements: np.ndarray | None = None  # (n, 4) m that `begin` adds to each vertex's prediction
-    loads: np.ndarray | None = None  # (n, 4) N that `linearise` puts on each vertex for the next sweep
+    batches: Batches = ()  # elements that every method solves with the bodies' own
     is_internal = False  # whether it only acts within single bodies, so that it puts no net torque on any
     is_outdated = False  # Setting it in `end_frame` makes the engine record the substep again.
+    # These two only inform a block descent. A term that changes the velocities in `begin` reports the change
+    # times h as `displacements`, for the initial guess. `loads` are forces that stay constant over a sweep.
+    displacements: np.ndarray | None = None  # (n, 4) m
+    loads: np.ndarray | None = None  # (n, 4) N
 
     def __init__(self, context: TermContext) -> None:
         self.context, self.model, self.state, self.h = context, context.model, context.state, context.budget.h
 
     @staticmethod
-    def applies(model: Model, state: State) -> bool:
+    def applies(model: Model) -> bool:
         """Whether the scene needs this term.
 
         One that it does not need costs nothing, and compiles nothing.
@@ -97,7 +97,7 @@ class Term:
         """Prepare for a sweep over the vertex blocks. The first iteration also finds the constraints."""
 
     def add_blocks(self, program: Program, layout: BlockLayout, colour: int, table: np.ndarray) -> None:
-        """Add forces and Hessians to the blocks of one colour's vertices, in a table (groups, 9, width)."""
+        """Add to the blocks (groups, 9, width) of one colour's vertices; see vertex_blocks.py."""
 
     def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
         """Take the dual step, after a sweep over the vertex blocks."""

@@ -76,8 +76,9 @@ def reaction_block(normal: Vec, reaction: Reaction, stiffness: Real) -> tuple[Ve
 def stabilise(error: Real, slop: Real, step: Real, alpha: Real) -> tuple[Real, Real]:
     """How much of a constraint's error, ≥ 0, to leave in this substep. Returns the new slop, and the bias.
 
-    The slop is what remains of the error that the constraint began with. It shrinks by `step` in a substep,
-    so that an initial overlap does not fling the bodies apart. The bias is at least the share α of the error.
+    The slop is the error that is tolerated for now: what remains of the one that the constraint began with.
+    It shrinks by `step` in a substep, so that an initial overlap does not fling the bodies apart. The bias is
+    at least the share α of the error.
     """
     slop = maximum(minimum(error, slop) - step, 0.0)
     return slop, maximum(slop, alpha * error)

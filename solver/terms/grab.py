@@ -3,9 +3,9 @@
 import numpy as np
 
 from drapelab.solver.elements.attachment import Attachment
-from drapelab.solver.model.bodies import Batch, MaterialShape
+from drapelab.solver.model.bodies import Batch, Batches, MaterialShape
 from drapelab.solver.model.joints import Joint, JointEnd, JointSettings
-from drapelab.solver.model.materials import Cord, Material
+from drapelab.solver.model.materials import Cord
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import GrabState, State
 from drapelab.solver.terms.base import Term, TermContext
@@ -27,7 +27,7 @@ def held_point(model: Model, x: np.ndarray, grab: GrabState) -> np.ndarray:
     return x[grab.particle, :3] + (grab.anchor @ rigid.axes(x) if rigid else 0)
 
 
-def grab_batches(model: Model, state: State, h: float) -> list[tuple[Batch, Material]]:
+def grab_batches(model: Model, state: State, h: float) -> Batches:
     """The hand's spring as an element, if the hand holds a free vertex."""
     grab = state.grab
     if grab is None or state.x[grab.particle, 3] == 0 or model.rigid_at(grab.particle):
@@ -71,14 +71,11 @@ class GrabSpring(Term):
         super().__init__(context)
         self.batches = grab_batches(self.model, self.state, self.h)
 
-    @staticmethod
-    def applies(model: Model, state: State) -> bool:
-        return state.grab is not None and not model.is_collider(state.grab.particle)
-
     def begin_frame(self) -> None:
         """Give the hand the velocity that takes it to its target in one frame. A pin is moved directly."""
         model, state, grab, fps = self.model, self.state, self.state.grab, self.context.budget.fps
-        assert grab
+        if grab is None or model.is_collider(grab.particle):
+            return
         held, reach = held_point(model, state.x, grab), GRAB_REACH * model.body_of(grab.particle).size
         step = _limited(
             grab.target - held, max(reach, RIGID_REACH) if model.rigid_at(grab.particle) else reach

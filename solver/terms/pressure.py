@@ -17,7 +17,7 @@ from drapelab.solver.terms.base import Term, TermContext
 from drapelab.solver.terms.vertex_blocks import BlockLayout
 
 PUMP_RATE = 2.0  # Volumes a second. Reaching a new target in one substep would burst a balloon.
-_LINEAR, _MOST_STEPS = 0.01, 4  # One linearised step corrects up to this share of the volume well.
+_LINEAR, _MAX_STEPS = 0.01, 4  # One linearised step corrects up to this share of the volume well.
 _PRESSURE, _TARGET = range(2)
 
 
@@ -58,7 +58,7 @@ class Pressure(Term):
         }
 
     @staticmethod
-    def applies(model: Model, state: State) -> bool:
+    def applies(model: Model) -> bool:
         return any(body.is_balloon for body in model.bodies)
 
     def _set_targets(self, program: Program, warm_start: float) -> None:
@@ -127,7 +127,7 @@ def _load(balloon: _Balloon, x: np.ndarray, loads: np.ndarray) -> None:
 def _project(balloon: _Balloon, x: np.ndarray, h: float) -> None:
     """A large correction overshoots, since volume is cubic in the positions, so it is repeated."""
     _, gradients, gas = balloon
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         lacking, inverse_mass = gas[_TARGET] - _volume(balloon, x), 0.0
         for row in range(len(x)):
             inverse_mass += x[row, 3] * (vec_at(gradients, row) @ vec_at(gradients, row))

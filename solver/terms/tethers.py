@@ -5,7 +5,6 @@ import numpy as np
 from drapelab.solver.elements import Hinge, Spring
 from drapelab.solver.model.bodies import Batch, DeformableBody
 from drapelab.solver.model.model import Model
-from drapelab.solver.model.state import State
 from drapelab.solver.simd.algebra import store, vec_at
 from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.scalar import scalar
@@ -13,8 +12,8 @@ from drapelab.solver.terms.base import Term, TermContext
 from drapelab.solver.terms.contact_law import DEPENETRATION_SPEED
 from drapelab.solver.terms.vertex_blocks import BlockLayout
 
-_MOST_TETHERS = 4  # A vertex is tethered to this many of its nearest islands of pins.
-_MOST_ISLANDS = 16  # Further islands are merged with these, since each costs a search.
+_MAX_TETHERS = 4  # A vertex is tethered to this many of its nearest islands of pins.
+_MAX_ISLANDS = 16  # Further islands are merged with these, since each costs a search.
 
 Links = tuple[np.ndarray, np.ndarray]  # (k, 2) pairs of vertices, and (k,) their rest distances, m
 
@@ -45,13 +44,13 @@ def _find_tethers(body: DeformableBody, pinned: np.ndarray) -> Links:
     graph = csr_array((lengths[first], tuple(links.T.astype(np.int32))), shape=(len(pinned),) * 2)
 
     pins = np.flatnonzero(pinned)
-    islands = csgraph.connected_components(graph[pins][:, pins], directed=False)[1] % _MOST_ISLANDS
+    islands = csgraph.connected_components(graph[pins][:, pins], directed=False)[1] % _MAX_ISLANDS
     searches = [
         csgraph.dijkstra(graph, False, pins[islands == island], return_predecessors=True, min_only=True)
         for island in np.unique(islands)
     ]
     distances, _, sources = (np.column_stack(part) for part in zip(*searches, strict=True))
-    nearest = np.argsort(distances, axis=1)[:, :_MOST_TETHERS]
+    nearest = np.argsort(distances, axis=1)[:, :_MAX_TETHERS]
     distances, sources = (np.take_along_axis(table, nearest, axis=1) for table in (distances, sources))
     vertices, which = np.nonzero(np.isfinite(distances) & ~pinned[:, None])
     return np.column_stack([vertices, sources[vertices, which]]).astype(np.uint32), distances[vertices, which]
@@ -73,7 +72,7 @@ class Tethers(Term):
                 self._tethers[body] = found[body.name][1]
 
     @staticmethod
-    def applies(model: Model, state: State) -> bool:
+    def applies(model: Model) -> bool:
         return any(body.tethers for body in model.bodies)
 
     def project(self, program: Program, is_first: bool) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csc_array
     from scipy.sparse.linalg import SuperLU
 
-MOST_STEPS = 1500
+MAX_STEPS = 1500
 _ROUNDING = 16 * np.finfo(float).eps
 _PENALTY_GAIN = 2.0  # Times a vertex's own stiffness. With more, each new contact spoils the factorisation.
 _STALE = 0.85  # A factorisation is kept while each step leaves less than this share of the gradient.
@@ -116,7 +116,7 @@ class NewtonSolver:
         energy, gradient = self._linearise(x)
         first = np.abs(gradient / allowed).max()
         goal = 0.03 * first  # The multipliers are updated once the residual is this small.
-        for _ in range(MOST_STEPS):
+        for _ in range(MAX_STEPS):
             residual = np.abs(gradient / allowed).max()
             if residual <= max(goal, 1):
                 for potential in self._potentials:

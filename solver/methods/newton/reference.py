@@ -10,6 +10,7 @@ from drapelab.solver.methods.base import Method, Substep
 from drapelab.solver.methods.newton.descent import NewtonSolver
 from drapelab.solver.model.parameters import Parameters, quantity
 from drapelab.solver.simd.program import Program
+from drapelab.solver.terms.base import Term
 
 
 class ReferenceOptions(Parameters):
@@ -55,6 +56,9 @@ class Reference(Method):
         return 0.0
 
     def remark(self, step: Substep) -> str:
+        for kind in (type(term) for term in step.terms):
+            if kind.project is not Term.project and kind.potentials is Term.potentials:
+                return f"The reference leaves out the {kind.__name__} term, which has no energy."
         if len(colliding_parts(step.model)):
             return "The reference converges contact at vertices only. Edges and faces are just kept apart."
         return ""

@@ -58,7 +58,7 @@ def _fall_of(falls: Vec | Table, group: Index) -> Vec:
 
 
 def add_displacements(vertices: Vertices, falls: Vec | Table, displacements: Rows, totals: Table) -> None:
-    """The guess treats a term's push as it does gravity, or an unfinished solve would magnify it."""
+    """The guess treats a term's displacement as it does gravity, or an unfinished solve would magnify it."""
     for group in vertices.rows.groups():
         totals[group] = _fall_of(falls, group) + Vec.of(displacements[vertices.rows[group][0]])
 

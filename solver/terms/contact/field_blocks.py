@@ -37,7 +37,7 @@ class FieldBlocks(NamedTuple):
         surface = self.collider.surface[self.vertices.rows[group][0]]
         # Augmented contact overshoots, so it aims at half the depenetration speed.
         stabilisation = (self.h, 0.0) if self.multipliers is None else (self.h * 0.5, self.settings.alpha)
-        return field_contact(field, self.collider.root_friction, *positions, surface, *stabilisation)
+        return field_contact(field, self.collider.sqrt_friction, *positions, surface, *stabilisation)
 
     def stiffness(self, group: Index) -> Real:
         """The contact's spring, N/m, which is in proportion to the vertex's mass."""

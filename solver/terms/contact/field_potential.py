@@ -32,16 +32,14 @@ class FieldPotential:
         self.multipliers = np.zeros((len(free), 4))  # N: each vertex's normal force and friction force
 
     def linearise(self, x: np.ndarray, stiffness: np.ndarray) -> None:
-        state, root_friction = self._state, self._collider.friction**0.5
+        state, sqrt_friction = self._state, self._collider.friction**0.5
         field = DistanceField.of(self._collider, state.x[self._rows], state.before[self._rows])
         before = Vec.of(state.before[self._free])
-        self._at, _ = field_contact(field, root_friction, Vec.of(x), before, self._surface, self._h)
+        self._at, _ = field_contact(field, sqrt_friction, Vec.of(x), before, self._surface, self._h)
         self._origin, self._stiffness = x.copy(), stiffness
 
     def _forces(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The normal force, the friction force (free, 3) if the vertex stuck, and the share of that in the
-        cone.
-        """
+        """The normal force, the friction force (free, 3) that would stick, and its share in the cone."""
         at, moved = self._at, Vec.of(x - self._origin)
         stiffness, normal, *friction = cast(Reals, [self._stiffness, *self.multipliers.T])
         sticking = (Vec(*friction) - (at.slip + moved) * stiffness).perpendicular_to(at.normal)

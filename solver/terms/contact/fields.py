@@ -36,7 +36,7 @@ class FieldCollider:
     surface: Rows  # for each vertex of the state: its half thickness, √μ and restitution
     core: Reals
     convex_radius: Real
-    root_friction: Real
+    sqrt_friction: Real
     restitution: Real
 
     def field(self) -> DistanceField:
@@ -47,14 +47,14 @@ class FieldCollider:
 
 
 def field_contact(
-    field: DistanceField, root_friction: Real, x: Vec, before: Vec, surface: Reals, h: Real, alpha: Real = 0.0
+    field: DistanceField, sqrt_friction: Real, x: Vec, before: Vec, surface: Reals, h: Real, alpha: Real = 0.0
 ) -> tuple[ContactPoint, Real]:
     """A vertex's contact with a field, and the bias: the overlap, m, that is left for later substeps."""
     (gap, normal), moved = field.gap(x, surface[0]), x - before - field.displacement_at(x)
     rise = normal @ moved
     overlap = maximum(rise - gap, 0.0)  # This is the overlap at the start of the substep.
     _, bias = stabilise(overlap, overlap, DEPENETRATION_SPEED * h, alpha)
-    return ContactPoint(gap + bias, normal, moved - normal * rise, root_friction * surface[1]), bias
+    return ContactPoint(gap + bias, normal, moved - normal * rise, sqrt_friction * surface[1]), bias
 
 
 def _correction(at: ContactPoint, normal: Real, tangential: Vec) -> tuple[Vec, Real, Vec]:
@@ -71,7 +71,7 @@ def project_fields(
     for group in x.groups():
         rows = x.consecutive(group)
         (*position, w), earlier, surface = x[rows], Vec.of(before[rows]), collider.surface[rows]
-        at, _ = field_contact(field, collider.root_friction, Vec(*position), earlier, surface, h)
+        at, _ = field_contact(field, collider.sqrt_friction, Vec(*position), earlier, surface, h)
         normal, *tangential = totals[group]
         with if_any((at.gap < 0) | (normal > 0)):
             so_far = select(is_later > 0, normal, 0.0), Vec(*tangential).where(is_later > 0, ZERO)
@@ -88,7 +88,7 @@ def sweep_fields(collider: FieldCollider, depth: Real, x: Rows, before: Rows) ->
     field = collider.field()
     for group in x.groups():
         rows = x.consecutive(group)
-        (*position, w), (radius, root_friction, _, _) = x[rows], collider.surface[rows]
+        (*position, w), (radius, sqrt_friction, _, _) = x[rows], collider.surface[rows]
         end, stride = Vec(*position), SWEEP_STRIDE * (depth + maximum(radius, 0.0))
         start = field.carried(Vec.of(before[rows]))
         path = end - start
@@ -109,7 +109,7 @@ def sweep_fields(collider: FieldCollider, depth: Real, x: Rows, before: Rows) ->
             # An overlap that the vertex began with is left to ordinary contact, which undoes it gently.
             gap = gap + normal @ (end - entry) - minimum(field.gap(start, radius)[0], 0.0)
             slip = (end - entry).perpendicular_to(normal)
-            at = ContactPoint(gap, normal, slip, collider.root_friction * root_friction)
+            at = ContactPoint(gap, normal, slip, collider.sqrt_friction * sqrt_friction)
             x[rows] = *(end + _correction(at, 0.0, ZERO)[0].where(fast & (so_far < distance), ZERO)), w
 
 

@@ -1,4 +1,7 @@
-"""Contacts between surfaces, vertex–triangle and edge–edge: finding, projecting and bouncing them."""
+"""Contacts between surfaces, vertex–triangle and edge–edge: finding, projecting and bouncing them.
+
+As everywhere in the solver, x[row, 3] is a row's inverse mass w.
+"""
 
 from typing import Annotated, NamedTuple
 
@@ -36,7 +39,7 @@ class PairContact(Record):
     normal: Triple
     anchor: Triple  # m: the value of Σ β x at which nothing has slipped
     distance: float  # m to keep along the normal, which is the clearance less the bias
-    slop: float  # m of its initial overlap that it has yet to undo
+    slop: float  # m of overlap that is tolerated for now, because the contact began with it
     mass: float  # kg: the effective mass 1/Σ w β², or less after mass splitting
     friction: float
     rebound_speed: float  # m/s
@@ -53,11 +56,11 @@ class PairContacts(NamedTuple):
     earlier: Records[PairContact]  # (capacity,)
     heads: np.ndarray  # (n,) int32 an earlier contact whose first row is this one, or −1
     following: np.ndarray  # (capacity,) int32 the next earlier contact with the same first row, or −1
-    crowding: np.ndarray  # (n,) Σ |β| over the contacts at each row
+    weight_sums: np.ndarray  # (n,) Σ |β| over the contacts at each row
     lanes: PairLanes
 
     @staticmethod
-    def holding(contacts: Records[PairContact], capacity: int, rows: int) -> "PairContacts":
+    def from_earlier(contacts: Records[PairContact], capacity: int, rows: int) -> "PairContacts":
         now, links = PairContact.zeros(capacity), (np.zeros(rows, np.int32), np.zeros(capacity, np.int32))
         now[: len(contacts)], used = contacts, np.array([len(contacts)], np.int64)
         return PairContacts(now, used, PairContact.zeros(capacity), *links, np.zeros(rows), pair_lanes())
@@ -73,9 +76,11 @@ def contact_point(contact: PairContact, x: np.ndarray) -> ContactPoint:
 
 @inlined
 def _surface_roll(point: SurfacePoint, x: np.ndarray, before: np.ndarray, normal: Vec) -> Vec:
-    """How far a rotating collider's surface has moved past its core, on the side that `normal` points to."""
+    """The displacement Δθ × r n that a round collider's rotation gives its surface. Others have none."""
     rotation, origin = ZERO, point.frame
-    for tip in range(origin + 1, origin + (FRAME_ROWS if point.radius > 0 else 1)):
+    if point.radius == 0:
+        return ZERO
+    for tip in range(origin + 1, origin + FRAME_ROWS):
         axis_before, axis_now = (
             vec_at(before, tip) - vec_at(before, origin),
             vec_at(x, tip) - vec_at(x, origin),
@@ -88,7 +93,7 @@ def _surface_roll(point: SurfacePoint, x: np.ndarray, before: np.ndarray, normal
 def _index_earlier(contacts: PairContacts) -> None:
     """Make the current contacts the earlier ones, chained by their first row."""
     for row in range(len(contacts.heads)):
-        contacts.heads[row], contacts.crowding[row] = -1, 0.0
+        contacts.heads[row], contacts.weight_sums[row] = -1, 0.0
     for index in range(contacts.used[0]):
         row = contacts.now[index].rows[0]
         contacts.earlier[index] = contacts.now[index]
@@ -102,7 +107,7 @@ def _warm_start(
     contact: PairContact,
     before: np.ndarray,
     tuning: PairTuning,
-    most_acceleration: float,
+    max_acceleration: float,
 ) -> None:
     """Take over the slop, the forces and the anchor of the same pair's earlier contact, if it had one."""
     index, rows = contacts.heads[contact.rows[0]], contact.rows
@@ -113,7 +118,7 @@ def _warm_start(
         contact.slop = old.slop
         if tuning.warm_start:
             # The force of an impact is no guide to the next substep, so it is capped.
-            contact.normal_force = tuning.warm_start * minimum(old.normal_force, old.mass * most_acceleration)
+            contact.normal_force = tuning.warm_start * minimum(old.normal_force, old.mass * max_acceleration)
             store(contact.friction_force, vec(old.friction_force).perpendicular_to(vec(contact.normal)))
         if tuning.keeps_anchors and is_sticking(vec(old.friction_force), old.friction, old.normal_force):
             store(contact.anchor, vec(contact.anchor) - contact_point(old, before).slip)
@@ -127,7 +132,7 @@ def _split_masses(contacts: PairContacts, x: np.ndarray, tuning: PairTuning) -> 
         split_inverse_mass = 0.0
         for corner in range(4):
             row = contact.rows[corner]
-            split_inverse_mass += x[row, 3] * abs(contact.weights[corner]) * contacts.crowding[row]
+            split_inverse_mass += x[row, 3] * abs(contact.weights[corner]) * contacts.weight_sums[row]
         contact.mass = minimum(contact.mass, tuning.mass_splitting / split_inverse_mass)
         if len(tuning.mass_scale):
             contact.mass *= minimum(tuning.mass_scale[contact.rows[0]], tuning.mass_scale[contact.rows[3]])
@@ -148,6 +153,8 @@ def find_contacts(
     """Run the narrow phase on the candidates, and make a contact of each one that touches in this substep."""
     _index_earlier(contacts)
     pairs, near = broad.lists[broad.status[0].current, :], broad.selection[: select_near(broad)]
+    # An entry of `near` is 2·candidate + may_cross. Entries are measured a batch at a time, from `first` on,
+    # and `hits` has a bit for each one of the batch that is still to be made a contact.
     count, first, measured, hits = 0, 0, 0, 0
     while hits or first + measured < len(near):
         if not hits:
@@ -167,8 +174,8 @@ def find_contacts(
         contact, count = contacts.now[count], count + 1
         for corner in range(4):
             contact.rows[corner], contact.weights[corner] = pair.rows[corner], weights[corner]
-            contacts.crowding[pair.rows[corner]] += abs(weights[corner])
-        contact.edges, contact.mass, contact.friction = pair.edges, 1 / w, a.root_friction * b.root_friction
+            contacts.weight_sums[pair.rows[corner]] += abs(weights[corner])
+        contact.edges, contact.mass, contact.friction = pair.edges, 1 / w, a.sqrt_friction * b.sqrt_friction
         contact.normal_force, contact.slop = 0.0, np.inf
         store(contact.normal, normal)
         store(contact.friction_force, ZERO)
@@ -208,14 +215,14 @@ def project_contacts(contacts: Records[PairContact], used: np.ndarray, x: np.nda
 
 @scalar
 def bounce_contacts(contacts: Records[PairContact], used: np.ndarray, x: np.ndarray, v: np.ndarray) -> None:
-    """Give each contact that has pushed at least its rebound speed."""
+    """Apply restitution to the contacts that have a normal force."""
     for index in range(used[0]):
         contact = contacts[index]
         if contact.rebound_speed > 0 and contact.normal_force > 0:
             w, normal = contact.weights, vec(contact.normal)
-            lacking = (
+            deficit = (
                 contact.rebound_speed - combine((w[0], w[1], w[2], w[3]), quad(v, contact.rows)) @ normal
             )
             apply_impulse(
-                v, x, contact.rows, w, normal * max(lacking / inverse_mass(x, contact.rows, w), 0.0)
+                v, x, contact.rows, w, normal * max(deficit / inverse_mass(x, contact.rows, w), 0.0)
             )

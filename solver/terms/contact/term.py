@@ -89,7 +89,7 @@ class Contact(Term):
     def _contacts(self) -> pairs.PairContacts:
         earlier = self._earlier_contacts()
         capacity = max(self._detector.contact_capacity, len(earlier))
-        return pairs.PairContacts.holding(earlier, capacity, self.model.particle_count)
+        return pairs.PairContacts.from_earlier(earlier, capacity, self.model.particle_count)
 
     def _earlier_contacts(self) -> Records[pairs.PairContact]:
         kept = self.state.recall(PairHistory)
@@ -103,10 +103,10 @@ class Contact(Term):
     def _find_pairs(self, program: Program) -> None:
         """List the pairs that touch on the way from `before` to the current positions."""
         detector, state, self._finds_pairs = self._detector, self.state, True
-        program.add(*detector.update_call(program, state, self.h), metered=True)
+        program.add(*detector.update_call(program, state, self.h), is_contact=True)
         lists = detector.surfaces.points, detector.broad, self._contacts
         numbers = self.h, self.model.restitution_threshold(self.h), self.context.tuning.pairs()
-        program.add(pairs.find_contacts, *lists, state.x, state.before, state.v, *numbers, metered=True)
+        program.add(pairs.find_contacts, *lists, state.x, state.before, state.v, *numbers, is_contact=True)
 
     def begin_frame(self) -> None:
         if self.state.intersecting is None:
@@ -118,7 +118,7 @@ class Contact(Term):
             if index not in self._totals:
                 self._totals[index] = allocate((len(self._x) // program.width, 4, program.width))
             given = collider, self._totals[index], self._x, self._before, self.h, float(not is_first)
-            program.add(fields.project_fields, *given, metered=True)
+            program.add(fields.project_fields, *given, is_contact=True)
 
     def project(self, program: Program, is_first: bool) -> None:
         """Fields come last, so that no pair pushes a vertex into a collider."""
@@ -126,7 +126,7 @@ class Contact(Term):
             if is_first:
                 self._project_fields(program, is_first)  # Pairs are then sought where the vertices end up.
                 self._find_pairs(program)
-            program.add(pairs.project_contacts, *self._contacts[:2], self.state.x, self.h, metered=True)
+            program.add(pairs.project_contacts, *self._contacts[:2], self.state.x, self.h, is_contact=True)
         self._project_fields(program, is_first and not self.has_pairs)
 
     def _field_blocks(self, index: int, layout: BlockLayout, groups: slice) -> field_blocks.FieldBlocks:
@@ -152,30 +152,35 @@ class Contact(Term):
     def linearise(self, program: Program, layout: BlockLayout, is_first: bool) -> None:
         if is_first and self.has_pairs:
             self._find_pairs(program)
-            program.add(pair_blocks.sort_corners, self._pair_blocks(layout), metered=True)
+            program.add(pair_blocks.sort_corners, self._pair_blocks(layout), is_contact=True)
         if is_first and self.context.tuning.block_contact.model == "augmented":
             for index in self._colliders:
                 multipliers = self._field_blocks(index, layout, slice(None)).multipliers
                 kept = self.context.tuning.block_contact.warm_start
-                program.add(field_blocks.warm_start_fields, multipliers, kept, metered=True)
+                program.add(field_blocks.warm_start_fields, multipliers, kept, is_contact=True)
 
     def add_blocks(self, program: Program, layout: BlockLayout, colour: int, table: np.ndarray) -> None:
         """Fields come last, so that hard contact sees the whole load on a vertex."""
         groups = layout.colours[colour]
         if self.has_pairs:
             given = self._pair_blocks(layout), colour, self.state.x, table, layout.touched[groups]
-            program.add(pair_blocks.add_pair_blocks, *given, metered=True)
+            program.add(pair_blocks.add_pair_blocks, *given, is_contact=True)
         for index in self._colliders:
             program.add(
-                field_blocks.add_field_blocks, self._field_blocks(index, layout, groups), table, metered=True
+                field_blocks.add_field_blocks,
+                self._field_blocks(index, layout, groups),
+                table,
+                is_contact=True,
             )
 
     def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
         if self.has_pairs:
-            program.add(pair_blocks.update_pair_forces, self._pair_blocks(layout), self.state.x, metered=True)
+            program.add(
+                pair_blocks.update_pair_forces, self._pair_blocks(layout), self.state.x, is_contact=True
+            )
         for index in self._multipliers:
             against = self._field_blocks(index, layout, slice(None))
-            program.add(field_blocks.update_field_multipliers, against, metered=True)
+            program.add(field_blocks.update_field_multipliers, against, is_contact=True)
 
     def potentials(self, free: np.ndarray, h: float) -> Iterator[Potential]:
         """Only fields have an energy. Pairs are kept apart by CCD alone."""
@@ -194,24 +199,26 @@ class Contact(Term):
         finest = min((body.spacing for body in self.model.bodies), default=0.0)
         for index, collider in self._colliders.items():
             depth = min(self.model.colliders[index].depth, finest)
-            program.add(fields.sweep_fields, collider, depth, self._x, self._before, metered=True)
+            program.add(fields.sweep_fields, collider, depth, self._x, self._before, is_contact=True)
         if self.has_pairs:
             detector, state = self._detector, self.state
             given = detector.surfaces.points, detector.broad, detector.zones, state.x, state.before
             update = program.bind(*detector.update_call(program, state, self.h))
-            program.add(prevent_crossings, *given, SEPARATION_SPEED * self.h, update, metered=True)
+            program.add(prevent_crossings, *given, SEPARATION_SPEED * self.h, update, is_contact=True)
         if self._bounces and self._colliders:
             self._earlier_v = allocate(self._v.shape)
-            program.add(copy_rows, self._v, self._earlier_v, metered=True)
+            program.add(copy_rows, self._v, self._earlier_v, is_contact=True)
 
     def end(self, program: Program) -> None:
         """Apply restitution."""
         if self._bounces and self._finds_pairs:
-            program.add(pairs.bounce_contacts, *self._contacts[:2], self.state.x, self.state.v, metered=True)
+            program.add(
+                pairs.bounce_contacts, *self._contacts[:2], self.state.x, self.state.v, is_contact=True
+            )
         for collider in self._colliders.values() if self._bounces else ():
             numbers = self.model.restitution_threshold(self.h), 1 / self.h
             program.add(
-                fields.bounce_fields, collider, self._x, self._earlier_v, self._v, *numbers, metered=True
+                fields.bounce_fields, collider, self._x, self._earlier_v, self._v, *numbers, is_contact=True
             )
 
     @property

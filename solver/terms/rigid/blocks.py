@@ -27,7 +27,7 @@ _RAMP, _TOLERANCE, _STEEPEST = 0.02, 0.5, 0.1
 # lag behind it, and so pump any sway.
 _DECAY, _CALM = 0.5, 0.1
 _MAX_GAIN_AT_VERTICES = 10.0  # With more, a rigid body locks to the cloth that it bounces on.
-_HEAVY_CHAIN = 2500.0  # A joint gets the highest gain only if its chain has a body this many times its mass.
+_HEAVY_ISLAND = 2500.0  # A joint gets the highest gain only if its chain has a body this many times its mass.
 _LONE_GAIN = 30.0  # The least gain of a constraint that moves one body only, and so cannot slow a neighbour.
 _SUPPORTED = 1  # This spare row of a body's velocities keeps the share of its weight that was last supported.
 _NEWTON_STEPS = 2  # A rigid body takes two, because its contacts open, close and slip from one to the next.
@@ -237,16 +237,14 @@ def _joint_load(system: Constraints, lists: Incidence, entry: int) -> float:
 def _solve_rigid(
     system: Constraints, lists: Incidence, rigid: PosedShape, entry: int, matrix: np.ndarray, is_settled: bool
 ) -> None:
-    """The constraints are linear, so the block gains a geometric stiffness |f|·r, or a taut chain would
-    zigzag.
-    """
+    """Constraints are linear, so the block gains a geometric stiffness |f|·r, or a taut chain zigzags."""
     x, rotation = system.x, vec_at(system.x, rigid.row + ROTATION)
     geometric = _joint_load(system, lists, entry) * (rigid.core_radius + rigid.convex_radius)
     for step in range(_NEWTON_STEPS if entry >= 0 else 1):
         for unknown in range(6):
             row, axis = rigid.row + ROTATION * (unknown // 3), unknown % 3
             inertia = 1 / (x[row, 3] * system.h**2)
-            extra = geometric * rigid.per_root_inertia[axis] ** 2 * (unknown > 2)
+            extra = geometric * rigid.inv_sqrt_inertia[axis] ** 2 * (unknown > 2)
             for column in range(6):
                 matrix[unknown, column] = (inertia + extra) * (column == unknown)
             matrix[unknown, RHS] = inertia * (rigid.target[unknown // 3, axis] - x[row, axis])
@@ -296,6 +294,6 @@ def update_gains(system: Constraints) -> None:
         growth = clamp(_RAMP * (error - _TOLERANCE), 0.0, _STEEPEST) - _DECAY * h * (error < _CALM)
         highest = system.tuning.max_gain if index < joints or row.is_stiff else _MAX_GAIN_AT_VERTICES
         if index < joints and row.compliance == 0:
-            highest = maximum(highest * minimum(row.chain_mass / (_HEAVY_CHAIN * row.mass), 1.0), 1.0)
+            highest = maximum(highest * minimum(row.island_mass / (_HEAVY_ISLAND * row.mass), 1.0), 1.0)
         row.gain = minimum(row.gain * (1 + growth), highest)
         index += 1 if index < joints else 3

@@ -43,7 +43,7 @@ class ConstraintRow(Record):
     force: float  # the multiplier, N for each unit of the Jacobian
     mass: float  # the effective mass, 1/(J W Jᵀ)
     gain: float  # the penalty stiffness in a block, in effective masses over h²
-    chain_mass: float  # kg: the heaviest body in a joint's chain of rigid bodies; infinite in other joints
+    island_mass: float  # kg: the heaviest body in a joint's chain of rigid bodies; infinite in other joints
     impact_force: float  # N of an impact that was projected out before the block solve
     trial_force: float  # the force at the current positions, during a block solve
     trial_stiffness: float  # the slope of that force
@@ -165,7 +165,7 @@ def add_shape(row: ConstraintRow, shape: PosedShape, force: Vec, torque: Vec) ->
     if shape.is_rigid:
         add_particle(row, shape.row, force)
         add_particle(
-            row, shape.row + ROTATION, to_local(shape.before, torque).times(vec(shape.per_root_inertia))
+            row, shape.row + ROTATION, to_local(shape.before, torque).times(vec(shape.inv_sqrt_inertia))
         )
     else:
         row.kinematic_change += force @ vec(shape.travel) + torque @ vec(shape.rotation)

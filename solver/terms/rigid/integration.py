@@ -1,4 +1,8 @@
-"""The free motion of rigid bodies: predicting it, and applying the rotation at the end of a substep."""
+"""The free motion of rigid bodies: predicting it, and applying the rotation at the end of a substep.
+
+A body's rows are its centre, the tips of its three axes, and its rotation vector, scaled by √I and about its
+own axes. `RigidBody` explains why.
+"""
 
 import numpy as np
 
@@ -36,7 +40,7 @@ def apply_rotation(rigid: PosedShape, x: np.ndarray, v: np.ndarray, h: float) ->
     for index, axis in enumerate((first, third.cross(first), third)):
         store(x[rigid.row + 1 + index], vec_at(x, rigid.row) + axis)
     # Euler's equations rotate p = √I ω about I p/√det I, which keeps the energy. This is a midpoint step.
-    row, (a, b, c) = rigid.row + ROTATION, vec(rigid.per_root_inertia)
+    row, (a, b, c) = rigid.row + ROTATION, vec(rigid.inv_sqrt_inertia)
     rate = h * a * b * c
     rates, p = Vec(rate / a**2, rate / b**2, rate / c**2), vec_at(v, row)
     halfway = rotated(p, rates.times(p) * 0.5)

@@ -10,11 +10,11 @@ from drapelab.solver.collision.posed_shapes import key_of
 from drapelab.solver.model.joints import Joint, JointEnd, JointSettings
 from drapelab.solver.model.model import Model
 from drapelab.solver.terms.rigid.joints import (
+    ANGULAR,
     DISTANCE,
-    DRIVE,
-    OFFSET,
+    LINEAR,
+    MOTOR,
     SWING,
-    TILT,
     TWIST,
     JointCoordinate,
     JointRecord,
@@ -48,16 +48,16 @@ def _coordinates(joint: JointSettings, has_orientation: bool) -> Iterator[_Coord
     elif joint.kind == "distance" and joint.length != 0:
         yield linear._replace(target=joint.length or np.nan)
     else:
-        yield from (linear._replace(kind=OFFSET + axis) for axis in range(3))
+        yield from (linear._replace(kind=LINEAR + axis) for axis in range(3))
     if joint.kind == "weld" and has_orientation:
-        yield from (angular._replace(kind=TILT + axis) for axis in range(3))
+        yield from (angular._replace(kind=ANGULAR + axis) for axis in range(3))
     if joint.kind != "hinge":
         return
     yield from (angular._replace(kind=SWING + axis) for axis in (1, 2))
     if spring := joint.spring:
-        yield _Coordinate(TWIST, 0.0, math.radians(spring.angle), 1 / spring.stiffness, joint.damping)
+        yield linear._replace(kind=TWIST, centre=math.radians(spring.angle), compliance=1 / spring.stiffness)
     if motor := joint.motor:
-        yield _Coordinate(DRIVE, motor.speed, min_force=-motor.torque, max_force=motor.torque)
+        yield _Coordinate(MOTOR, motor.speed, min_force=-motor.torque, max_force=motor.torque)
     if joint.limits:
         low, high = np.radians(joint.limits)
         yield _Coordinate(TWIST, (low - high) / 2, (low + high) / 2, min_force=0)
@@ -65,6 +65,7 @@ def _coordinates(joint: JointSettings, has_orientation: bool) -> Iterator[_Coord
 
 
 def _sides(model: Model, end: JointEnd, axes: np.ndarray) -> np.ndarray:
+    """A `JointSide` for each of the anchors at one end of a joint."""
     sides = JointSide.zeros(len(end.points))
     if end.vertices is not None:
         first = 0 if end.owner is None else model.named[end.owner].first
@@ -87,42 +88,45 @@ def _axes(joint: JointSettings) -> np.ndarray:
     return axes / np.linalg.norm(axes, axis=1, keepdims=True)
 
 
-def _chain_masses(model: Model, joints: Sequence[Joint]) -> dict[str | None, float]:
-    """For each rigid body that is joined to another, the largest mass in their chain, kg."""
+def _island_masses(model: Model, joints: Sequence[Joint]) -> dict[str | None, float]:
+    """For each rigid body that is joined to another, the largest mass in their island, kg.
+
+    A block descent lets a joint get stiff only if it has to carry a heavy body.
+    """
     masses: dict[str | None, float] = {rigid.name: rigid.shape.mass for rigid in model.rigids}
-    chains: dict[str | None, list[str | None]] = {}
+    islands: dict[str | None, list[str | None]] = {}
     for joint in joints:
         if (a := joint.body.owner) in masses and (b := joint.to.owner) in masses:
-            shorter, longer = sorted((chains.setdefault(a, [a]), chains.setdefault(b, [b])), key=len)
+            shorter, longer = sorted((islands.setdefault(a, [a]), islands.setdefault(b, [b])), key=len)
             if longer is not shorter:
                 longer += shorter
-                chains |= dict.fromkeys(shorter, longer)
+                islands |= dict.fromkeys(shorter, longer)
     heaviest = {
-        first: max(map(masses.__getitem__, chain)) for first, chain in chains.items() if first == chain[0]
+        first: max(map(masses.__getitem__, island)) for first, island in islands.items() if first == island[0]
     }
-    return {name: heaviest[chain[0]] for name, chain in chains.items()}
+    return {name: heaviest[island[0]] for name, island in islands.items()}
 
 
 def joint_tables(model: Model, joints: Sequence[Joint]) -> Joints:
     records: list[np.ndarray] = [JointRecord.zeros(0)]
     coordinates: list[np.ndarray] = [JointCoordinate.zeros(0)]
-    chain_masses, count = _chain_masses(model, joints), 0
+    island_masses, count = _island_masses(model, joints), 0
     for name, settings, body, to in joints:
-        copies, axes = len(body.points), _axes(settings)
+        instances, axes = len(body.points), _axes(settings)
         listed = list(_coordinates(settings, has_orientation=body.vertices is None and to.vertices is None))
-        own = np.tile(np.array(listed, JointCoordinate.dtype), (copies, 1))
+        own = np.tile(np.array(listed, JointCoordinate.dtype), (instances, 1))
         distances = np.linalg.norm(body.points - to.points, axis=1)[:, None]
         own["target"] = np.where(np.isnan(own["target"]), distances, own["target"])
-        new = JointRecord.zeros(copies)
-        new["key"] = np.arange(copies, dtype=np.uint64) ^ np.uint64(key_of(name))
-        new["first"], new["size"] = count + np.arange(copies) * len(listed), len(listed)
+        new = JointRecord.zeros(instances)
+        new["key"] = np.arange(instances, dtype=np.uint64) ^ np.uint64(key_of(name))
+        new["first"], new["size"] = count + np.arange(instances) * len(listed), len(listed)
         new["body"], new["to"], new["one_way"] = (
             _sides(model, body, axes),
             _sides(model, to, axes),
             settings.one_way,
         )
-        new["chain_mass"] = (
-            chain_masses[body.owner] if {body.owner, to.owner} <= chain_masses.keys() else np.inf
+        new["island_mass"] = (
+            island_masses[body.owner] if {body.owner, to.owner} <= island_masses.keys() else np.inf
         )
         records.append(new)
         coordinates.append(own.ravel())

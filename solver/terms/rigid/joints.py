@@ -29,10 +29,10 @@ from drapelab.solver.terms.rigid.constraints import (
     warm_start,
 )
 
-# The kinds of coordinate that a joint can constrain. OFFSET + i is the anchors' offset along the world's axis
-# i, and TILT + i the relative rotation about the joint's axis i. For a hinge, SWING + i is the misalignment
-# of its axis, TWIST is its angle, and DRIVE is how far that angle lags behind a motor.
-OFFSET, TILT, DISTANCE, TWIST, DRIVE, SWING = 0, 3, 6, 7, 8, 9
+# Each of a joint's constraint rows holds one of these coordinates. LINEAR + i is the anchors' offset along
+# the world's axis i, and ANGULAR + i the relative rotation about the joint's axis i. For a hinge, SWING + i
+# is the misalignment of its axis, TWIST is its angle, and MOTOR is how far that angle lags behind a motor.
+LINEAR, ANGULAR, DISTANCE, TWIST, MOTOR, SWING = 0, 3, 6, 7, 8, 9
 
 
 class JointSide(Record):
@@ -46,14 +46,14 @@ class JointRecord(Record):
     first: int  # its first constraint row
     size: int  # how many it has
     one_way: bool
-    chain_mass: float
+    island_mass: float
     body: JointSide
     to: JointSide
 
 
 class JointCoordinate(Record):
     kind: int
-    target: float  # m or rad to hold it at; for DRIVE, rad/s
+    target: float  # m or rad to hold it at; for MOTOR, rad/s
     centre: float  # rad: a hinge's angle is measured from here, and wraps half a turn away
     compliance: float
     damping: float  # s
@@ -88,7 +88,7 @@ def _world_frame(side: JointSide, shapes: Records[PosedShape], x: np.ndarray, is
 def _evaluate(coordinate: JointCoordinate, a: _WorldFrame, b: _WorldFrame) -> tuple[float, Vec, Vec]:
     """C, and its gradient as a force at the anchor and a torque on the side `a`."""
     offset, ours, theirs, kind = a.anchor - b.anchor, a.axes, b.axes, coordinate.kind
-    if kind < TILT:
+    if kind < ANGULAR:
         return offset[kind], Vec(1.0 * (kind == 0), 1.0 * (kind == 1), 1.0 * (kind == 2)), ZERO
     if kind == DISTANCE:
         return offset.length() - coordinate.target, offset.unit(), ZERO
@@ -98,7 +98,7 @@ def _evaluate(coordinate: JointCoordinate, a: _WorldFrame, b: _WorldFrame) -> tu
             twice_sine = twice_sine + theirs[axis].cross(ours[axis])
             twice_cosine += theirs[axis] @ ours[axis]
         angle = np.arctan2(twice_sine.length(), twice_cosine)
-        return angle * (twice_sine.unit() @ theirs[kind - TILT]), ZERO, theirs[kind - TILT]
+        return angle * (twice_sine.unit() @ theirs[kind - ANGULAR]), ZERO, theirs[kind - ANGULAR]
     if kind >= SWING:
         return theirs[0].cross(ours[0]) @ theirs[kind - SWING], ZERO, theirs[kind - SWING]
     angle = np.arctan2(ours[1] @ theirs[2], ours[1] @ theirs[1]) - coordinate.centre
@@ -161,19 +161,19 @@ def begin_joints(system: Constraints, shapes: Records[PosedShape], joints: Joint
         body = shapes[joint.body.shape]
         for index in range(joint.first, joint.first + joint.size):
             row, coordinate = system.all[index], joints.coordinates[index]
-            if coordinate.kind == DRIVE:  # The angle is measured from where the motor should get to.
+            if coordinate.kind == MOTOR:  # The angle is measured from where the motor should get to.
                 coordinate.centre = 0.0
                 coordinate.centre = _evaluate(coordinate, a, b)[0] + coordinate.target * system.h
             error, _, _ = _evaluate(coordinate, a, b)
             is_within_limit = (coordinate.min_force == 0 and error > 0) or (
                 coordinate.max_force == 0 and error < 0
             )
-            if coordinate.kind == DRIVE or is_within_limit:
+            if coordinate.kind == MOTOR or is_within_limit:
                 error = 0.0
             row.key, row.group_size = combine_keys(joint.key, index - joint.first), joint.size
             row.min_force, row.max_force = coordinate.min_force, coordinate.max_force
-            row.chain_mass, row.is_stiff = joint.chain_mass, max(joint.body.shape, joint.to.shape) >= 0
-            is_linear = coordinate.kind < TILT or coordinate.kind == DISTANCE
+            row.island_mass, row.is_stiff = joint.island_mass, max(joint.body.shape, joint.to.shape) >= 0
+            is_linear = coordinate.kind < ANGULAR or coordinate.kind == DISTANCE
             row.lever = 1.0 if is_linear else vec(body.core).length() + body.convex_radius
             warm_start(system, row, find_warm_start(system, row.key), error)
             # Damping adds ½ (τ/h) k (C − C_start)², which is a stiffer spring with its rest position moved.

@@ -56,7 +56,7 @@ def _add_contact(
     first = begin_contact(system, key, vec_at(a.before, 0) + a_arm, normal, True)
     add_contact_side(system, first, a, a_arm, 1.0)
     add_contact_side(system, first, b, b_arm, -1.0)
-    finish_contact(system, first, gap, a.root_friction * b.root_friction, (a.restitution, b.restitution))
+    finish_contact(system, first, gap, a.sqrt_friction * b.sqrt_friction, (a.restitution, b.restitution))
 
 
 @scalar

@@ -20,7 +20,7 @@ from drapelab.solver.collision.posed_shapes import (
 )
 from drapelab.solver.collision.shape_queries import core_distance, sweep_edge, sweep_triangle
 from drapelab.solver.collision.simd_tests import LEAF
-from drapelab.solver.collision.surface_properties import MIN_CLEARANCE, is_blunt
+from drapelab.solver.collision.surface_properties import MIN_CLEARANCE, vertices_suffice
 from drapelab.solver.collision.swept_boxes import SIDES, overlap
 from drapelab.solver.model.model import Model
 from drapelab.solver.simd.algebra import ZERO, Vec, combine, maximum, minimum, store, vec, vec_at
@@ -54,7 +54,7 @@ class CollisionMesh(Record):
     min_clearance: float  # m that its edges and faces keep from a sharp corner
     margin: float  # m within which a contact is speculative; zero for a collider
     longest_edge: float  # m; infinite for a collider
-    root_friction: float
+    sqrt_friction: float
     restitution: float
 
 
@@ -135,7 +135,7 @@ def _add_contact(
                 add_particle(row, rows[corner], vec(row.direction) * weights[corner])
     add_contact_side(system, first, rigid, arm, -1.0)
     finish_contact(
-        system, first, gap, rigid.root_friction * mesh.root_friction, (rigid.restitution, mesh.restitution)
+        system, first, gap, rigid.sqrt_friction * mesh.sqrt_friction, (rigid.restitution, mesh.restitution)
     )
 
 
@@ -329,7 +329,7 @@ def collide_meshes(system: Constraints, shapes: PosedShapes, meshes: CollisionMe
             if collides(shapes, index, mesh.number, mesh.layers, mesh.mask):
                 margin = mesh.margin + rotation_reach(rigid) if mesh.margin else own_margin
                 tolerance = max(mesh.half_thickness, mesh.min_clearance)
-                only_vertices = is_blunt(
+                only_vertices = vertices_suffice(
                     rigid.convex_radius, mesh.longest_edge, mesh.half_thickness, tolerance
                 )
                 for kind in range(VERTICES, 1 + (VERTICES if only_vertices else TRIANGLES)):

@@ -9,7 +9,7 @@ import numpy as np
 from drapelab.solver.collision.bvh import build_bvh
 from drapelab.solver.collision.posed_shapes import pair_code, posed_shapes
 from drapelab.solver.model.model import Model
-from drapelab.solver.model.state import History, RowMap, State
+from drapelab.solver.model.state import History, RowMap
 from drapelab.solver.simd.dense import dense_system
 from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.records import Records
@@ -33,7 +33,7 @@ from drapelab.solver.terms.vertex_blocks import BlockLayout
 # There is room at first for this many constraint rows of contacts, and for so many more for each rigid body.
 # When that runs out, it is enlarged and the frame is run again.
 FIRST_CAPACITY = 600, 60
-MOST_CONSTRAINTS = 3_000_000
+MAX_CONSTRAINTS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class RigidSystem(Term):
         self._sum_reactions.add(sum_reactions, self._system, self._reactions)
 
     @staticmethod
-    def applies(model: Model, state: State) -> bool:
+    def applies(model: Model) -> bool:
         return bool(model.rigids or model.joints)
 
     def _constraints(self) -> Constraints:
@@ -121,10 +121,10 @@ class RigidSystem(Term):
         if len(self._joints.all):
             program.add(joints.begin_joints, system, shapes.all, self._joints)
         if model.rigids:
-            program.add(collide_shapes, system, shapes, metered=True)
+            program.add(collide_shapes, system, shapes, is_contact=True)
         if len(met := meshes_met(model)):
             meshes = collision_meshes(model, met, self.context.cached(build_bvh))
-            program.add(collide_meshes, system, shapes, meshes, metered=True)
+            program.add(collide_meshes, system, shapes, meshes, is_contact=True)
 
     def project(self, program: Program, is_first: bool) -> None:
         if is_first:
@@ -132,7 +132,7 @@ class RigidSystem(Term):
         if len(self._joints.all):
             program.add(projection.project_joints, self._system, self._shapes.all, self._joints, self._matrix)
         if self.model.rigids:
-            program.add(projection.project_contacts, self._system, metered=True)
+            program.add(projection.project_contacts, self._system, is_contact=True)
 
     def _incidence(self, layout: BlockLayout) -> blocks.Incidence:
         if self._lists is None:
@@ -152,7 +152,7 @@ class RigidSystem(Term):
                 program.add(blocks.guess_rigids, system, self._rigids)
             self._find_constraints(program)
             if has_rigids:
-                program.add(blocks.project_impacts, system, self._rigids, metered=True)
+                program.add(blocks.project_impacts, system, self._rigids, is_contact=True)
         if len(self._joints.all):
             program.add(joints.linearise_joints, system, self._shapes.all, self._joints)
         if is_first:
@@ -181,8 +181,8 @@ class RigidSystem(Term):
         return bool(self._system.counts["is_full"][0])
 
     def grow(self) -> bool:
-        self.context.cached(_Capacity).rows = min(4 * len(self._system.all), MOST_CONSTRAINTS)
-        return len(self._system.all) < MOST_CONSTRAINTS
+        self.context.cached(_Capacity).rows = min(4 * len(self._system.all), MAX_CONSTRAINTS)
+        return len(self._system.all) < MAX_CONSTRAINTS
 
     def end_frame(self) -> Iterator[History]:
         joint_rows, total, warm_starts, _ = self._system.counts.item()

@@ -15,7 +15,7 @@ from drapelab.app.cli import main
 from drapelab.app.session import commands
 from drapelab.scenes.analysis.microscope import trace_iterations
 from drapelab.solver.gpu import device, sources
-from drapelab.solver.gpu.coverage import MOST_BLOCKS, DeviceError
+from drapelab.solver.gpu.coverage import MAX_BLOCKS, DeviceError
 from support import FLOOR, banner, cantilever, cloth, engine_of, every_gpu_method, rope, simulate
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -57,32 +57,30 @@ def test_a_switch_keeps_the_motion_and_the_sliders_are_live(method):
 def test_playing_reads_back_no_rows(open_comparison, monkeypatch):
     monkeypatch.setattr(device.current_device(), "is_lent", True)  # as by a window
     section, sheet = banner(40)
-    lab = open_comparison(
+    comparison = open_comparison(
         Scene(**{section: [sheet]}, solver={"device": "gpu", "substeps": 2}, collider=[FLOOR])
     )
-    lab.execute(commands.Grab(commands.Handle("body", 800, 800), (0, 0.2, 0)))
-    lab.step()
-    lab.publish(True)
+    comparison.execute(commands.Grab(commands.Handle("body", 800, 800), (0, 0.2, 0)))
+    comparison.step()
+    comparison.publish(True)
     sizes, read = [], device.Device.read
     monkeypatch.setattr(
         device.Device, "read", lambda own, buffer: sizes.append(buffer.size) or read(own, buffer)
     )
     for height in (0.3, 0.4):
-        lab.execute(commands.Grab(commands.Handle("body", 800, 800), (0, height, 0)))
-        lab.step()
-        (picture,) = lab.publish(True).frame_views
-    assert picture.grab_force > 0
+        comparison.execute(commands.Grab(commands.Handle("body", 800, 800), (0, height, 0)))
+        comparison.step()
+        (view,) = comparison.publish(True).frame_views
+    assert view.grab_force > 0
     assert 0 < sum(sizes) < 40 * 40 * 4
-    assert picture.contacts == len(lab.run.engine.contact_points()) > 1000
-    assert_allclose(
-        picture.outlines[0][[0, -1]], np.percentile(picture.x[:1600], [0, 100], axis=0), atol=1e-6
-    )
+    assert view.contacts == len(comparison.run.engine.contact_points()) > 1000
+    assert_allclose(view.outlines[0][[0, -1]], np.percentile(view.x[:1600], [0, 100], axis=0), atol=1e-6)
 
 
 @every_gpu_method
 def test_a_replay_is_bit_for_bit_across_a_cut_and_a_change_of_device(open_comparison, method):
     section, sheet = banner(6)
-    lab = open_comparison(
+    comparison = open_comparison(
         Scene(**{section: [sheet]}, solver={"device": "gpu", "substeps": 4, "method": method})
     )
     edits = {
@@ -93,15 +91,18 @@ def test_a_replay_is_bit_for_bit_across_a_cut_and_a_change_of_device(open_compar
     }
     for frame in range(10):
         if frame in edits:
-            lab.execute(edits[frame])
-        lab.step()
-    first = lab.run.engine.state.x.copy()
+            comparison.execute(edits[frame])
+        comparison.step()
+    first = comparison.run.engine.state.x.copy()
     for frame in (5, 1):
-        lab.execute(commands.Seek(frame))
-        while lab.frame < 10:
-            lab.step()
-        assert_array_equal(lab.run.engine.state.x, first)
-    assert (lab.run.engine.device, len(lab.run.built.meshes["body"].parents) > 0) == ("gpu", True)
+        comparison.execute(commands.Seek(frame))
+        while comparison.frame < 10:
+            comparison.step()
+        assert_array_equal(comparison.run.engine.state.x, first)
+    assert (comparison.run.engine.device, len(comparison.run.built.meshes["body"].parents) > 0) == (
+        "gpu",
+        True,
+    )
 
 
 @every_gpu_method
@@ -185,11 +186,11 @@ def test_a_lost_context_starts_the_motion_again_and_the_gpu_can_be_asked_for_ane
 
 
 def test_a_surface_that_the_driver_refuses_is_drawn_from_the_cpu(open_comparison, monkeypatch):
-    lab = open_comparison(Scene(cloth=[{"resolution": 3}], solver={"device": "gpu", "substeps": 1}))
-    lab.step()
+    comparison = open_comparison(Scene(cloth=[{"resolution": 3}], solver={"device": "gpu", "substeps": 1}))
+    comparison.step()
     monkeypatch.setattr(device, "source_of", lambda *_: ("#version 430 core\nnonsense", []))
-    (picture,) = lab.publish(True).frame_views
-    assert (picture.device, picture.frame, "driver failed" in picture.remark) == ("cpu", 1, True)
+    (view,) = comparison.publish(True).frame_views
+    assert (view.device, view.frame, "driver failed" in view.remark) == ("cpu", 1, True)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Mesa can be told to offer less")
@@ -229,11 +230,11 @@ def test_the_reference_compiler_takes_every_shader(tmp_path):
             engine_of(simulation).prepare()
     texts = [
         *device.current_device().shaders,
-        *(sources.source_of(f"skin_{name}", ())[0] for name in ("points", "vertices")),
+        *(sources.source_of(f"render_{name}", ())[0] for name in ("points", "vertices")),
     ]
     for index, text in enumerate(texts):
         assert text.isascii()
-        assert text.count("\nINPUT(") + text.count("\nSTORE(") <= MOST_BLOCKS
+        assert text.count("\nINPUT(") + text.count("\nSTORE(") <= MAX_BLOCKS
         (tmp_path / f"{index}.comp").write_text(text)
     checked = subprocess.run(["glslangValidator", *tmp_path.iterdir()], capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout

@@ -1,4 +1,4 @@
-"""A method written outside the package gets contact, joints and the grab from the terms."""
+"""A method written outside the package, in 35 lines, gets contact, joints and the grab from the terms."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from support import FLOOR, G, after, cloth, engine_of, joint, mass_on_spring, ri
 
 def add_corrections(kind, moduli, corners, data, x, corrections, per_h_squared):
     """Δλ = −C/(Σ w|∇C|² + α/h²) for every constraint, from the same positions."""
-    for group in corners.groups():
+    for group in corners.groups():  # A group is as many elements as there are SIMD lanes.
         particles, (per_size, *rest) = [x[rows] for rows in corners[group]], data[group]
         w = [particle[3] for particle in particles]
         constraints = kind.constraints([Vec.of(particle) for particle in particles], rest, moduli)
@@ -36,7 +36,7 @@ def apply_corrections(x, corrections):
 class JacobiXPBD(Method):
     """One Jacobi iteration of XPBD in each substep."""
 
-    name = "jacobi"
+    name, colour, summary = "jacobi", "#ffffff", "All constraints move their vertices at once."
 
     def record(self, program, step):
         x, corrections = step.state.x[step.model.lane_rows], allocate(step.state.x.shape)

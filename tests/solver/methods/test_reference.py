@@ -109,13 +109,13 @@ def test_the_grab_carries_the_weight():
 
 
 def test_it_never_passes_off_an_unconverged_answer(monkeypatch):
-    monkeypatch.setattr(descent, "MOST_STEPS", 20)
+    monkeypatch.setattr(descent, "MAX_STEPS", 20)
     falling = simulate("xpbd", soft(resolution=1))
     start = falling.body("body").positions
     with pytest.raises(DivergedError, match="No equilibrium"):
         falling.settle()
     assert np.array_equal(falling.body("body").positions, start)
-    monkeypatch.setattr(descent, "MOST_STEPS", 1)
+    monkeypatch.setattr(descent, "MAX_STEPS", 1)
     with pytest.raises(DivergedError, match="REFERENCE"):
         simulate("reference", banner(6), budget=(1, 1)).step()
 
