@@ -42,7 +42,7 @@ class Gauges:
         return self._elasticities[h].evaluate()
 
     def energy(self) -> float:
-        """The kinetic, gravitational and elastic energy, J. It is zero at rest at the origin, and leaves out joints and gas."""
+        """The kinetic, elastic and gravitational energy from the origin, J. Joints and gas are left out."""
         model, state, total = self._model, self._state, self._elastic(np.inf)[0]
         for body in model.all_bodies:
             x, v = state.x[body.rows, :3], state.v[body.rows, :3]
