@@ -9,5 +9,10 @@ class MissingPrerequisiteError(RuntimeError):
     """The machine lacks something, such as OpenGL or ffmpeg. The message gives the remedy."""
 
 
+def missing_extra(problem: str, extra: str) -> MissingPrerequisiteError:
+    """Returns the error for an optional dependency that is not installed."""
+    return MissingPrerequisiteError(f'{problem} run: pip install "drapelab[{extra}]"')
+
+
 class AbandonedError(Exception):
     """A progress callback raises this to stop slow work. All panes stay where they were."""

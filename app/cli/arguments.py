@@ -18,6 +18,7 @@ from drapelab.solver.methods import SOLVERS
 DEFAULT_SCENE = "tablecloth"
 FRAMES = 120
 LARGEST_SIDE = 8192  # pixels
+_WINDOW = "Open the window: drag cloth and soft bodies, and compare PBD, XPBD and VBD."
 COMMANDS = {
     "run": "simulate without a window",
     "render": "save a picture of the last frame, or a film; needs no display",
@@ -91,9 +92,8 @@ def _size(text: str) -> tuple[int, int]:
 def _file(*suffixes: str) -> Callable[[str], Path]:
     def parse(text: str) -> Path:
         if Path(text).suffix.lower() not in suffixes:
-            raise argparse.ArgumentTypeError(
-                f"this command writes only {', '.join(suffixes)} files, not {text!r}"
-            )
+            wanted = ", ".join(suffixes)
+            raise argparse.ArgumentTypeError(f"this command writes only {wanted} files, not {text!r}")
         return Path(text).expanduser()
 
     return parse
@@ -112,34 +112,21 @@ def _add_scene(parser: argparse.ArgumentParser, optional: bool, tries_all: bool)
     add("--device", choices=("cpu", "gpu"), help="where to step; a GPU that cannot run the scene is refused")
 
 
-def _add_panes(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--compare", type=_methods, default=[], metavar="M,M,...", help="methods side by side"
-    )
-    parser.add_argument("--overlay", action="store_true", help="the methods in one view, in their colours")
-    parser.add_argument("--view", choices=VIEWS, default="surface", help="how bodies are drawn")
-
-
 def _parser(command: str | None) -> argparse.ArgumentParser:
+    # A later flag must not break a script that shortened an earlier one.
+    parser = argparse.ArgumentParser(f"drapelab {command}" if command else "drapelab", allow_abbrev=False)
+    parser.description, add = COMMANDS[command] if command else _WINDOW, parser.add_argument
     if command is None:
         others = "".join(f"\n  drapelab {name:<8}{summary}" for name, summary in COMMANDS.items())
-        parser = argparse.ArgumentParser(
-            "drapelab",
-            description="Open the window: drag cloth and soft bodies, and compare PBD, XPBD and VBD.",
-            epilog=f"other commands, each with its own --help:{others}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,  # a later flag must not break a script that shortened an earlier one
-        )
-        parser.add_argument("--version", action="version", version=f"drapelab {version('drapelab')}")
-    else:
-        parser = argparse.ArgumentParser(
-            f"drapelab {command}", description=COMMANDS[command], allow_abbrev=False
-        )
-    add = parser.add_argument
+        parser.epilog = f"other commands, each with its own --help:{others}"
+        parser.formatter_class = argparse.RawDescriptionHelpFormatter
+        add("--version", action="version", version=f"drapelab {version('drapelab')}")
     if command in (None, "run", "render", "compare", "sweep"):
         _add_scene(parser, optional=command is None, tries_all=command == "compare")
     if command in (None, "render"):
-        _add_panes(parser)
+        add("--compare", type=_methods, default=[], metavar="M,M,...", help="methods side by side")
+        add("--overlay", action="store_true", help="the methods in one view, in their colours")
+        add("--view", choices=VIEWS, default="surface", help="how bodies are drawn")
     if command in ("run", "render", "sweep"):
         help = f"how many to simulate (default {FRAMES}, or a recording's length)"
         default = FRAMES if command == "sweep" else None
@@ -167,15 +154,8 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
         add("--out", type=_file(".html"), metavar="REPORT.html", help=help)
     if command == "sweep":
         help = "a key and its values, such as solver.substeps=10,20,40; repeatable"
-        add(
-            "--vary",
-            type=_variation,
-            action="extend",
-            nargs="+",
-            required=True,
-            metavar="KEY=A,B,C",
-            help=help,
-        )
+        several = RawTable(action="extend", nargs="+")
+        add("--vary", type=_variation, required=True, metavar="KEY=A,B,C", help=help, **several)
         help = "a row for each run; resumed if it exists"
         add("--out", type=_file(".csv"), metavar="FILE.csv", required=True, help=help)
         add("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on, in place of local processes")

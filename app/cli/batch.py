@@ -21,6 +21,7 @@ from drapelab.scenes.analysis.fabric_tests import readouts_of
 from drapelab.scenes.runtime.run import Run
 
 DIVERGED = 3
+Size = tuple[int, int]  # pixels
 
 
 def warn(*messages: str) -> None:
@@ -45,10 +46,8 @@ def _frames(comparison: Comparison, count: int) -> Iterator[int]:
 
     It is left paused if it diverges.
     """
-    warned = ""
-    for frame in tqdm(
-        comparison.advance(count), total=count, unit="frame", leave=False, disable=None, delay=0.5
-    ):
+    warned, steps = "", comparison.advance(count)
+    for frame in tqdm(steps, total=count, unit="frame", leave=False, disable=None, delay=0.5):
         if comparison.notice != warned:
             warn(warned := comparison.notice)
         yield frame
@@ -82,12 +81,9 @@ def _report(run: Run, summary: RawTable, as_json: bool) -> None:
         tests = [{key: getattr(each, key) for key in keys} for each in readouts]
         print(json.dumps(summary | {"tests": tests}))
         return
-    print(
-        "{frames} frames of {vertices:,} vertices under {solver} at {substeps}x{iterations}: "
-        "{ms_per_frame:.2f} ms a frame; strain {mean_strain:.2%} mean, {max_strain:.2%} at most".format(
-            **summary
-        )
-    )
+    ran = "{frames} frames of {vertices:,} vertices under {solver} at {substeps}x{iterations}: "
+    cost = "{ms_per_frame:.2f} ms a frame; strain {mean_strain:.2%} mean, {max_strain:.2%} at most"
+    print((ran + cost).format(**summary))
     for readout in readouts:
         values = {"asked": readout.asked, "delivered": readout.delivered}
         known = "".join(f"; {word} {value:.3g} {readout.unit}" for word, value in values.items() if value)
@@ -117,15 +113,8 @@ def simulate(comparison: Comparison, frames: int, every: int, out: Path | None, 
     return DIVERGED if comparison.paused else 0
 
 
-def save_film(
-    comparison: Comparison, frames: int, every: int | None, size: tuple[int, int], out: Path
-) -> int:
-    formats.write_film(comparison, _frames(comparison, frames), every, out, size)
-    return DIVERGED if comparison.paused else 0
-
-
 def last_frame(
-    comparison: Comparison, frames: int, size: tuple[int, int], against: str | None = None
+    comparison: Comparison, frames: int, size: Size, against: str | None = None
 ) -> tuple[Image, bool]:
     """Steps and renders. Returns the image of the last good frame, and whether the run diverged."""
     from drapelab.app.render.offscreen import OffscreenRenderer  # loads OpenGL, which `run` must not
@@ -140,9 +129,13 @@ def last_frame(
         return renderer.render(comparison), diverged
 
 
-def save_image(
-    comparison: Comparison, frames: int, against: str | None, size: tuple[int, int], out: Path
+def render(
+    comparison: Comparison, frames: int, every: int | None, against: str | None, size: Size, out: Path
 ) -> int:
+    """Carries out `drapelab render`. `every` is for a film, and `against` for a picture."""
+    if out.suffix.lower() in formats.FILMS:
+        formats.write_film(comparison, _frames(comparison, frames), every, out, size)
+        return DIVERGED if comparison.paused else 0
     with replacing(out) as file:
         image, diverged = last_frame(comparison, frames, size, against)
         image.save(file, "PNG")

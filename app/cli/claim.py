@@ -14,9 +14,8 @@ from drapelab.solver.methods import METHODS
 
 
 def _figure(plots: list[Plot]) -> Figure:
-    figure, row = charts.chart(
-        (4.5 * max(len(plots), 1.5), 3.6), [(plot.x_label, plot.y_label) for plot in plots]
-    )
+    labels = [(plot.x_label, plot.y_label) for plot in plots]
+    figure, row = charts.chart((4.5 * max(len(plots), 1.5), 3.6), labels)
     for axes, plot in zip(row, plots, strict=True):
         for index, (name, curve) in enumerate(plot.curves.items()):
             known, method = np.isfinite(curve), METHODS.get(name)

@@ -10,7 +10,6 @@ from contextlib import closing
 from drapelab.app.cli import batch
 from drapelab.app.cli.arguments import FRAMES, parse
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
-from drapelab.app.export.formats import FILMS
 from drapelab.app.session import commands
 from drapelab.app.session.commands import RawTable
 from drapelab.app.session.comparison import Comparison
@@ -72,10 +71,8 @@ def _comparison(given: Namespace) -> Comparison:
 
 def _list_scenes(as_json: bool) -> str:
     scenes = {name: load_scene(name) for name in bundled_names()}
+    entries = [{"name": name, "title": s.title, "description": s.description} for name, s in scenes.items()]
     if as_json:
-        entries = [
-            {"name": name, "title": s.title, "description": s.description} for name, s in scenes.items()
-        ]
         return json.dumps(entries)
     return "\n".join(f"{name:<12}{scene.description}" for name, scene in scenes.items())
 
@@ -88,9 +85,7 @@ def _dispatch(given: Namespace) -> int:
                 frames = usual if given.frames is None else given.frames
                 if given.command == "run":
                     return batch.simulate(comparison, frames, given.every, given.out, given.json)
-                if given.out.suffix.lower() in FILMS:
-                    return batch.save_film(comparison, frames, given.every, given.size, given.out)
-                return batch.save_image(comparison, frames, given.against, given.size, given.out)
+                return batch.render(comparison, frames, given.every, given.against, given.size, given.out)
         case "compare":
             from drapelab.app.cli.report import compare  # its libraries are slow to import
 
@@ -126,11 +121,8 @@ def main(words: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _dispatch(parse(sys.argv[1:] if words is None else words))
-    except (SceneError, UsageError, MissingPrerequisiteError) as error:
-        print(f"drapelab: {error}", file=sys.stderr)
-        return BAD_INPUT
-    except DivergedError as error:
-        print(f"drapelab: {error}", file=sys.stderr)
-        return batch.DIVERGED
+    except (SceneError, UsageError, MissingPrerequisiteError, DivergedError) as error:
+        batch.warn(str(error))
+        return batch.DIVERGED if isinstance(error, DivergedError) else BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -37,9 +37,7 @@ def _gpu() -> str:
 
 def report() -> str:
     folder = cache_folder()
-    writable = (
-        "" if os.access(folder, os.W_OK) else " (not writable, so every start compiles; set NUMBA_CACHE_DIR)"
-    )
+    remark = " (not writable, so every start compiles; set NUMBA_CACHE_DIR)"
     rows = {
         **{package: version(package) for package in _PACKAGES},
         "Python": f"{platform.python_version()} on {platform.platform()}",
@@ -47,7 +45,7 @@ def report() -> str:
         "GPU path": _gpu(),
         "vector width": f"{native_width()} lanes of float64",
         "threads": f"{usable_cores()} cores; a simulation uses one for each {ROWS_A_THREAD:,} vertices",
-        "cache folder": f"{folder}{writable}",
+        "cache folder": f"{folder}{'' if os.access(folder, os.W_OK) else remark}",
         "settings": str(settings_file()),
     }
     return "\n".join(f"{name:<14}{value}" for name, value in rows.items())

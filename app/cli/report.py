@@ -59,9 +59,8 @@ def _plot(accuracy: Accuracy, against: str, error_mm: float) -> str:
     axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
     axes.xaxis.set_minor_formatter("{x:g}")
     axes.legend(frameon=False, labelcolor=colours.TEXT, loc="lower left")
-    figure.savefig(
-        file := io.BytesIO(), format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator"))
-    )
+    file, unstamped = io.BytesIO(), dict.fromkeys(("Date", "Creator"))
+    figure.savefig(file, format="svg", transparent=True, metadata=unstamped)
     return _data_url("image/svg+xml", file.getvalue())
 
 

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from drapelab.app.cli.batch import summary_of
 from drapelab.app.cli.csv_log import CsvLog
-from drapelab.app.errors import MissingPrerequisiteError, UsageError
+from drapelab.app.errors import UsageError, missing_extra
 from drapelab.app.session.commands import RawTable, RawValue
 from drapelab.app.session.comparison import Comparison
 from drapelab.scenes.errors import SceneError
@@ -82,9 +82,7 @@ def _cluster(address: str) -> Iterator[tuple[Runner, int]]:
     try:
         from distributed import Client
     except ImportError:
-        raise MissingPrerequisiteError(
-            '--scheduler needs Dask; run: pip install "drapelab[cluster]"'
-        ) from None
+        raise missing_extra("--scheduler needs Dask;", "cluster") from None
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -102,9 +100,8 @@ def _combinations(scene: Scene, varied: list[tuple[str, list[RawValue]]]) -> lis
             raise UsageError(f"--vary: {key} is given twice; list all its values at once")
     if (count := math.prod(len(values) for _, values in varied)) > MOST_RUNS:
         raise UsageError(f"--vary: {count:,} runs is past the limit of {MOST_RUNS:,}; use fewer values")
-    return [
-        dict(zip(keys, each, strict=True)) for each in itertools.product(*(values for _, values in varied))
-    ]
+    combinations = itertools.product(*(values for _, values in varied))
+    return [dict(zip(keys, each, strict=True)) for each in combinations]
 
 
 def _digest(*parts: object) -> str:
@@ -122,21 +119,18 @@ def sweep(
 ) -> int:
     """Carries out `drapelab sweep`, and returns its exit status. Runs that `out` already has are skipped."""
     settled = with_keys(scene, changes)
-    setting = _digest(
-        raw_of(scene), changes, frames, *(each.file.digest for each in data_of(settled).imported.values())
-    )
+    meshes = [each.file.digest for each in data_of(settled).imported.values()]
+    setting = _digest(raw_of(scene), changes, frames, *meshes)
     # The letter keeps a spreadsheet from reading a name as a number.
     runs = {f"r{_digest(setting, values)}": values for values in _combinations(settled, varied)}
     keys = [key for key, _ in varied if key != "title"]
     table = CsvLog(out, ["run", "title", *keys, "status", *_SETTING_COLUMNS, *_RESULT_COLUMNS, "message"])
-    waiting = {name: values for name, values in runs.items() if name not in table.names}
+    waiting = [name for name in runs if name not in table.names]
     processes = min(threads or os.cpu_count() or 1, max(len(waiting), 1))
     pool = _cluster(scheduler) if scheduler else _local(processes)
     with pool as (run, workers), table.appending() as append:
         feeders = ThreadPoolExecutor(workers)
-        jobs = {
-            feeders.submit(run, scene, changes | values, frames): name for name, values in waiting.items()
-        }
+        jobs = {feeders.submit(run, scene, changes | runs[name], frames): name for name in waiting}
         try:
             done = len(runs) - len(waiting)
             for job in tqdm(as_completed(jobs), total=len(runs), initial=done, unit="run", disable=None):

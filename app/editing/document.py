@@ -11,17 +11,7 @@ from drapelab.app.files import relative, replacing
 from drapelab.app.session.commands import RawTable
 from drapelab.app.session.recording import is_recording
 from drapelab.scenes.schema.saving import as_toml
-from drapelab.scenes.schema.scene import (
-    BUILT_IN_CODE,
-    Scene,
-    bundled_names,
-    data_of,
-    library_of,
-    raw_of,
-    read_text,
-    source_of,
-    text_of,
-)
+from drapelab.scenes.schema.scene import Scene, data_of, library_of, origin_of, raw_of, read_text, text_of
 from drapelab.scenes.schema.sections import ENTRY_SECTIONS
 
 UNDO_STEPS = 200
@@ -72,12 +62,11 @@ class Document:
 
     def adopt(self, read: Scene, scene: Scene) -> None:
         """Takes `read` as the file's contents, and `scene`, the same after any flags, as saved."""
-        source, text = source_of(read), text_of(read)
-        is_file = source not in (BUILT_IN_CODE, *bundled_names())
-        self.origin = str(library_of(scene).folder / Path(source).name) if is_file else source
+        self.origin, text = origin_of(read), text_of(read)
+        is_file = Path(self.origin).is_absolute()
         self.path = Path(self.origin) if is_file and text else None
         # Moving a slider is an edit only of a user's own file, or of a scene that has been arranged.
-        self.tracks_edits = is_file and not is_recording(source)
+        self.tracks_edits = is_file and not is_recording(self.origin)
         self._text, self._saved = text, content(scene)
         self.stamps: Stamps = {}
         self.watch(scene)
@@ -140,6 +129,5 @@ class Document:
 
     def status(self, scene: Scene, has_live_pins: bool) -> Status:
         is_unsaved = self.tracks_edits and (has_live_pins or content(scene) != self._saved)
-        return Status(
-            self.origin, self.path, is_unsaved, bool(self._earlier), bool(self._undone), self.stamps
-        )
+        can_undo, can_redo = bool(self._earlier), bool(self._undone)
+        return Status(self.origin, self.path, is_unsaved, can_undo, can_redo, self.stamps)

@@ -26,7 +26,6 @@ class Editor:
 
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
-
         self._cached_scene: tuple[object, Scene] = None, comparison.run.scene
         self._document, self._opened = Document(comparison.run.written, self.scene), comparison.opened
 
@@ -43,32 +42,26 @@ class Editor:
 
     def _pins(self) -> RawTable:
         """Returns the pins that were made while playing, as changes of the scene's keys."""
-        bodies = data_of(self.scene).bodies
-        return {
-            key: pins
-            for key, pins in arranging.live_pins(self.comparison.run).items()
-            if key.partition(".")[0] in bodies
-        }
+        bodies, live = data_of(self.scene).bodies, arranging.live_pins(self.comparison.run)
+        return {key: pins for key, pins in live.items() if key.partition(".")[0] in bodies}
 
     def status(self) -> Status:
         return self._document.status(self.scene, arranging.has_live_pins(self.comparison.run))
 
-    def apply(self, command: commands.Command | commands.Editing) -> None:
+    def apply(self, command: commands.Command) -> None:
         """Carries out a command, and records any change of the scene for undo."""
         before = self.scene
         with self.comparison.reporting_errors(command):
             self._execute(command)
         if self._opened != self.comparison.opened:
-            self._document, self._opened = (
-                Document(self.comparison.run.written, self.scene),
-                self.comparison.opened,
-            )
+            self._opened = self.comparison.opened
+            self._document = Document(self.comparison.run.written, self.scene)
         elif self.scene is not before and not isinstance(command, commands.Undo | commands.Reload):
             self._document.note(before, self.scene, commands.subject_of(command))
             self._document.tracks_edits |= isinstance(command, commands.Arranging)
             self._document.watch(self.scene)
 
-    def _execute(self, command: commands.Command | commands.Editing) -> None:
+    def _execute(self, command: commands.Command) -> None:
         comparison, run = self.comparison, self.comparison.run
         match command:
             case commands.Place(name) | commands.Duplicate(name) | commands.ChangeSection(name) if (
@@ -93,13 +86,11 @@ class Editor:
             case commands.Delete(name):
                 self._restructure(commands.Remove(name))
             case commands.ChangeSection(name, "collider") if list(run.built.model.named) == [name]:
-                raise UsageError(
-                    "A scene needs a body. Add the one that is to fall on it first: T, then plus."
-                )
+                remedy = "Add the one that is to fall on it first: T, then plus."
+                raise UsageError(f"A scene needs a body. {remedy}")
             case commands.ChangeSection(name, section):
-                kept = {
-                    key: value for key, value in arranging.raw_entry(run, name).items() if key in _PLACE_KEYS
-                }
+                entry = arranging.raw_entry(run, name)
+                kept = {key: value for key, value in entry.items() if key in _PLACE_KEYS}
                 self._replace_scene(with_entry_as(self.scene, name, section, kept | MATERIALS[section]))
             case commands.EndUndoStep():
                 self._document.end_undo_step()
@@ -109,7 +100,6 @@ class Editor:
                 self._save(path, overwrite)
             case commands.Reload():
                 self._reload()
-
             case _:
                 comparison.execute(command)
 
@@ -135,14 +125,10 @@ class Editor:
         run = self.comparison.run
         section, keys = data_of(run.scene).places[name][0], arranging.raw_entry(run, name)
         if section != "joint" and keys.get("shape") != "span":
-            position = np.add(
-                keys.get("position", (0, 0, 0)),
-                [round(_DUPLICATE_OFFSET * self.comparison.environment.radius, 3), 0, 0],
-            )
-            moved = arranging.placement_changes(run, name, {"position": position.round(9).tolist()})
-            keys = keys | {
-                key.partition(".")[2]: value for key, value in moved.items() if key.startswith(f"{name}.")
-            }
+            offset = round(_DUPLICATE_OFFSET * self.comparison.environment.radius, 3)
+            position = np.add(keys.get("position", (0, 0, 0)), [offset, 0, 0]).round(9).tolist()
+            moved = arranging.placement_changes(run, name, {"position": position})
+            keys = keys | {key.partition(".")[2]: moved[key] for key in moved if key.startswith(f"{name}.")}
         fresh = free_name(run.scene, name.rstrip("0123456789") or name)
         self._restructure(commands.Insert(section, keys | {"name": fresh}))
 
@@ -164,9 +150,7 @@ class Editor:
             self.comparison.message = f"There is nothing to {'undo' if back else 'redo'}."
             return
         try:
-            self._replace_scene(
-                with_raw(self.scene, raw_of(scene))
-            )  # with the mesh files as they were last read
+            self._replace_scene(with_raw(self.scene, raw_of(scene)))  # with the mesh files as last read
         except SceneError:
             self._document.step(scene, not back)
             raise
@@ -175,9 +159,8 @@ class Editor:
         """Saves the scene with any new pins. They restart it, so that it runs as the file would."""
         plan, pins = self.comparison.run.engine.plan, self._pins()
         has_drifted = plan.method == PBD.name and plan.budget != plan.written_budget
-        scene = with_keys(
-            self.scene, pins | ({"solver.tuned_at": plan.written_budget} if has_drifted else {})
-        )
+        tuning = {"solver.tuned_at": plan.written_budget} if has_drifted else {}
+        scene = with_keys(self.scene, pins | tuning)
         self._document.save(scene, path, overwrite)
         if pins:
             self._replace_scene(scene)

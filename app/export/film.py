@@ -10,7 +10,7 @@ from pathlib import Path
 
 from PIL import GifImagePlugin, Image
 
-from drapelab.app.errors import MissingPrerequisiteError, UsageError
+from drapelab.app.errors import UsageError, missing_extra
 
 GIF_RATE = 30  # images a second by default: players slow down any GIF over 50
 
@@ -23,9 +23,8 @@ def write_gif(images: Iterable[Image.Image], rate: float, path: Path) -> None:
             if not index:
                 file.writelines(GifImagePlugin.getheader(dotted, info={"loop": 0, "duration": 1})[0])
             hundredths = round(100 * (index + 1) / rate) - round(100 * index / rate)
-            file.writelines(
-                GifImagePlugin.getdata(dotted, duration=10 * max(hundredths, 2), include_color_table=True)
-            )
+            duration = 10 * max(hundredths, 2)
+            file.writelines(GifImagePlugin.getdata(dotted, duration=duration, include_color_table=True))
         file.write(b";")
 
 
@@ -36,9 +35,7 @@ def find_ffmpeg() -> str:
     try:
         import imageio_ffmpeg
     except ImportError:
-        raise MissingPrerequisiteError(
-            'MP4 needs ffmpeg. Install it, or run: pip install "drapelab[video]"'
-        ) from None
+        raise missing_extra("MP4 needs ffmpeg. Install it, or", "video") from None
     return imageio_ffmpeg.get_ffmpeg_exe()
 
 
@@ -50,10 +47,8 @@ def write_mp4(images: Iterable[Image.Image], rate: float, path: Path) -> None:
     film = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -crf 18 -pix_fmt yuv420p -movflags +faststart"
     command = [find_ffmpeg(), "-v", "error", *source.split(), *film.split(), f"file:{path}"]
     with tempfile.TemporaryFile() as errors:
-        with (
-            suppress(BrokenPipeError),
-            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=errors) as ffmpeg,
-        ):
+        ffmpeg = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=errors)
+        with suppress(BrokenPipeError), ffmpeg:
             assert ffmpeg.stdin
             for image in chain([first], rest):
                 ffmpeg.stdin.write(image.tobytes())

@@ -9,7 +9,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from drapelab.app.errors import MissingPrerequisiteError
+from drapelab.app.errors import missing_extra
 from drapelab.app.export import film, sequences
 from drapelab.app.export.gltf import write_glb
 from drapelab.app.export.npz import write_npz
@@ -21,6 +21,7 @@ from drapelab.app.view.camera import Camera
 from drapelab.scenes.schema.scene import data_of
 
 Writer = Callable[[ExportSource, Path], Iterator[float]]  # it yields the share done
+Stepping = Iterator[int]  # it advances a comparison, and yields the count of frames so far
 
 
 def _write_usd(source: ExportSource, path: Path) -> Iterator[float]:
@@ -69,27 +70,19 @@ def overwritten(path: Path) -> Path:
     return min(path.parent.glob(pattern), default=first)
 
 
-def _stored(stepping: Iterator[int], every: int) -> Iterator[int]:
+def _stored(stepping: Stepping, every: int) -> Iterator[int]:
     """Yields 0, and then each `every`-th frame as the stepping reaches it."""
     yield 0
     yield from (frame for frame in stepping if frame % every == 0)
 
 
 def write_data(
-    comparison: Comparison,
-    stepping: Iterator[int],
-    every: int,
-    path: Path,
-    on_writing: Progress,
-    pane: int = 0,
+    comparison: Comparison, stepping: Stepping, every: int, path: Path, on_writing: Progress, pane: int = 0
 ) -> None:
-    """Writes one pane's bodies at every `every`-th frame.
-
-    `stepping` advances the comparison, and yields the count of frames so far.
-    """
+    """Writes one pane's bodies at every `every`-th frame."""
     kind = FORMATS[path.suffix.lower()]
     if kind.write is _write_usd and importlib.util.find_spec("pxr") is None:
-        raise MissingPrerequisiteError('USD needs its library; run: pip install "drapelab[usd]"')
+        raise missing_extra("USD needs its library;", "usd")
     assert kind.write
     with staging_folder(path) as folder, tempfile.TemporaryFile(dir=folder) as scratch:
         source, replaces = ExportSource(scratch), kind.is_sequence and first_file(path).exists()
@@ -99,21 +92,20 @@ def write_data(
             on_writing(share)
     # The end of a longer sequence that this one replaces would play on after it.
     if replaces:
-        for stale in takewhile(
-            Path.exists, (sequences.numbered(path, at) for at in count(len(source.times)))
-        ):
+        later = (sequences.numbered(path, at) for at in count(len(source.times)))
+        for stale in takewhile(Path.exists, later):
             stale.unlink()
 
 
 def write_film(
     comparison: Comparison,
-    stepping: Iterator[int],
+    stepping: Stepping,
     every: int | None,
     path: Path,
     size: tuple[int, int],
     camera: Camera | None = None,
 ) -> None:
-    """Renders all the panes into a film. `stepping` is as for `write_data`."""
+    """Renders all the panes into a film."""
     from drapelab.app.render.offscreen import OffscreenRenderer  # loads OpenGL, which `run` must not
 
     fps, is_gif = data_of(comparison.run.scene).solver.fps, path.suffix.lower() == ".gif"

@@ -40,9 +40,8 @@ class _GltfBuilder:
         if offset + len(content) > MOST_BYTES:
             raise UsageError("A GLB file holds 4 GB at most. Export fewer frames, or use USD.")
         self.binary.write(content + bytes(-len(content) % 4))
-        return self.add(
-            "bufferViews", {"buffer": 0, "byteOffset": offset, "byteLength": len(content), **more}
-        )
+        entry = {"buffer": 0, "byteOffset": offset, "byteLength": len(content), **more}
+        return self.add("bufferViews", entry)
 
     def accessor(self, values: np.ndarray, **use: int) -> int:
         is_whole = values.dtype.kind in "iu"
@@ -53,9 +52,8 @@ class _GltfBuilder:
             "count": len(rows),
             "type": f"VEC{rows.shape[1]}" if rows.shape[1] > 1 else "SCALAR",
         }
-        return self.add(
-            "accessors", entry | {"min": rows.min(axis=0).tolist(), "max": rows.max(axis=0).tolist()}
-        )
+        bounds = {"min": rows.min(axis=0).tolist(), "max": rows.max(axis=0).tolist()}
+        return self.add("accessors", entry | bounds)
 
     def attributes(self, arrays: dict[str, np.ndarray]) -> dict[str, int]:
         return {name: self.accessor(values, target=_VERTICES) for name, values in arrays.items()}
@@ -70,10 +68,8 @@ class _GltfBuilder:
             "indices": {"bufferView": self.view(ones.astype("<u4").tobytes()), "componentType": _UNSIGNED},
             "values": {"bufferView": self.view(np.ones(len(ones), "<f4").tobytes())},
         }
-        return self.add(
-            "accessors",
-            {"componentType": _FLOAT, "count": frames * (frames - 1), "type": "SCALAR", "sparse": sparse},
-        )
+        entry = {"componentType": _FLOAT, "count": frames * (frames - 1), "type": "SCALAR", "sparse": sparse}
+        return self.add("accessors", entry)
 
     def animate(self, node: int, path: str, output: int, interpolation: str = "LINEAR") -> None:
         samplers = self.animation["samplers"]
@@ -88,9 +84,8 @@ def _material(document: _GltfBuilder, part: Part) -> int:
         surface["baseColorTexture"] = {"index": document.add("textures", {"source": image})}
     else:
         surface["baseColorFactor"] = [*(part.track.colour**2.2).tolist(), 1]
-    return document.add(
-        "materials", {"name": part.name, "pbrMetallicRoughness": surface, "doubleSided": True}
-    )
+    material = {"name": part.name, "pbrMetallicRoughness": surface, "doubleSided": True}
+    return document.add("materials", material)
 
 
 def _primitive(
@@ -105,7 +100,7 @@ def _normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     return np.where(np.linalg.norm(normals, axis=1, keepdims=True) > 0.5, normals, [0, 1, 0])
 
 
-def _add_solid(document: _GltfBuilder, part: Part) -> int:
+def _add_solid(document: _GltfBuilder, part: Part) -> None:
     assert part.local is not None
     vertices, triangles = creased(part.local, part.cells, smooth=False)
     shape = {"POSITION": part.local[vertices], "NORMAL": _normals(part.local[vertices], triangles)}
@@ -118,13 +113,11 @@ def _add_solid(document: _GltfBuilder, part: Part) -> int:
     turns[1:] *= np.cumprod(flips)[:, None]
     pose = {"translation": poses[:, 0], "rotation": turns}
     mesh = document.add("meshes", {"name": part.name, "primitives": [primitive]})
-    node = document.add(
-        "nodes", {"name": part.name, "mesh": mesh} | {path: keys[0].tolist() for path, keys in pose.items()}
-    )
+    start = {path: keys[0].tolist() for path, keys in pose.items()}
+    node = document.add("nodes", {"name": part.name, "mesh": mesh} | start)
     for path, keys in pose.items():
         if np.ptp(keys, axis=0).any():
             document.animate(node, path, document.accessor(keys))
-    return node
 
 
 def _add_deformable(document: _GltfBuilder, part: Part) -> Iterator[int]:

@@ -8,10 +8,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from drapelab.app.errors import MissingPrerequisiteError, UsageError
 from drapelab.app.export import formats
+from drapelab.app.session.commands import Command
 from drapelab.app.session.comparison import Comparison
 from drapelab.app.session.recording import Recording
 from drapelab.app.view.camera import Camera
@@ -23,7 +23,7 @@ _PATIENCE = 5  # s for a process to clear up after itself
 _SHARE, _PROBLEM = "drapelab-share ", "drapelab-problem "
 
 
-class ExportRequest(NamedTuple):
+class ExportRequest(Command):
     """What the window asks to export. The mode, the camera and the size in pixels are for films."""
 
     path: Path

@@ -29,9 +29,8 @@ def _stream(archive: ZipFile, name: str, shape: tuple[int, ...], frames: Iterabl
 def _write_track(archive: ZipFile, source: ExportSource, track: Track) -> None:
     name, mesh, frames, size = track.name, track.mesh, range(len(source.times)), len(track.mass)
     rows = (source.rows(track, frame) for frame in frames)
-    _stream(
-        archive, f"{name}/positions", (len(frames), size, 3), (x if x is None else x[:size] for x in rows)
-    )
+    positions = (x if x is None else x[:size] for x in rows)
+    _stream(archive, f"{name}/positions", (len(frames), size, 3), positions)
     _store(archive, f"{name}/mass", track.mass)
     if mesh is None:
         rows = (source.rows(track, frame) for frame in frames)

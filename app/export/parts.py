@@ -17,9 +17,8 @@ from drapelab.solver.model.colliders import Collider
 @lru_cache(maxsize=64)
 def _tessellated(shape: str, core: tuple[float, ...], radius: float) -> tuple[np.ndarray, np.ndarray]:
     vertices, triangles = templates.COLLIDERS[shape]
-    return repair(
-        RawMesh(vertices[:, :3] * np.array(core) + vertices[:, 3:] * radius, triangles.astype(int))
-    )[:2]
+    points = vertices[:, :3] * np.array(core) + vertices[:, 3:] * radius
+    return repair(RawMesh(points, triangles.astype(int)))[:2]
 
 
 def _solid(shape: Collider) -> tuple[np.ndarray, np.ndarray]:
@@ -68,9 +67,8 @@ class Part:
     @cached_property
     def presence(self) -> np.ndarray:
         """Whether the body is in the scene at each frame, (frames,) bool."""
-        return np.array(
-            [self._source.vertex_count(self.track, at) > 0 for at in range(len(self._source.times))]
-        )
+        frames = range(len(self._source.times))
+        return np.array([self._source.vertex_count(self.track, frame) > 0 for frame in frames])
 
     def png(self) -> bytes | None:
         """Returns its texture as a PNG file, or None."""

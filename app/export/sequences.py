@@ -40,9 +40,8 @@ def _write_materials(parts: list[Part], path: Path) -> str:
     stem, text = f"{_word(path.stem)}_frames", ""
     for index, part in enumerate(parts):
         png = part.png()
-        text += "newmtl body{}\nKd {:.3f} {:.3f} {:.3f}\n".format(
-            index, *((1, 1, 1) if png else part.track.colour)
-        )
+        red, green, blue = (1, 1, 1) if png else part.track.colour
+        text += f"newmtl body{index}\nKd {red:.3f} {green:.3f} {blue:.3f}\n"
         if png:
             path.with_name(image := f"{stem}_texture{index}.png").write_bytes(png)
             text += f"map_Kd {image}\n"
@@ -57,11 +56,8 @@ def write_obj(source: ExportSource, path: Path) -> Iterator[float]:
     for frame in range(len(source.times)):
         text, first, first_uv = [f"mtllib {materials}\n"], 1, 1
         for part, points in _present(parts, frame):
-            text += [
-                f"o {_word(part.name)}\n",
-                _lines("v %.9g %.9g %.9g", points),
-                f"usemtl body{parts.index(part)}\n",
-            ]
+            text += [f"o {_word(part.name)}\n", _lines("v %.9g %.9g %.9g", points)]
+            text.append(f"usemtl body{parts.index(part)}\n")
             if part in unwelded:
                 uv, corners = unwelded[part]
                 pairs = np.dstack([part.cells + first, corners + first_uv])
@@ -104,9 +100,8 @@ def write_ply(source: ExportSource, path: Path) -> Iterator[float]:
         if len(edges):
             header.append(f"element edge {len(edges)}\nproperty int vertex1\nproperty int vertex2")
         header.append("end_header\n")
-        numbered(path, frame).write_bytes(
-            "\n".join(header).encode() + vertices.tobytes() + faces.tobytes() + edges.tobytes()
-        )
+        content = "\n".join(header).encode() + vertices.tobytes() + faces.tobytes() + edges.tobytes()
+        numbered(path, frame).write_bytes(content)
         yield frame / len(source.times)
 
 
@@ -120,10 +115,7 @@ def _write_index(source: ExportSource, path: Path) -> None:
     """Writes the list of files and times that ParaView opens as one animation."""
     files = [(numbered(path, frame).name, time) for frame, time in enumerate(source.times)]
     if path.suffix.lower() == ".vtk":
-        series = {
-            "file-series-version": "1.0",
-            "files": [{"name": name, "time": time} for name, time in files],
-        }
+        series = {"file-series-version": "1.0", "files": [{"name": name, "time": at} for name, at in files]}
         path.with_name(path.name + ".series").write_text(json.dumps(series))
         return
     root = ElementTree.Element("VTKFile", type="Collection", version="0.1")

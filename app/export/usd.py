@@ -32,9 +32,8 @@ def _bind_texture(stage: Usd.Stage, prim: UsdGeom.PointBased, image: str) -> Non
     reader.CreateInput("varname", types.String).Set("st")
     texture.CreateInput("file", types.Asset).Set(f"./{image}")
     texture.CreateInput("st", types.Float2).ConnectToSource(reader.CreateOutput("result", types.Float2))
-    surface.CreateInput("diffuseColor", types.Color3f).ConnectToSource(
-        texture.CreateOutput("rgb", types.Float3)
-    )
+    colour = texture.CreateOutput("rgb", types.Float3)
+    surface.CreateInput("diffuseColor", types.Color3f).ConnectToSource(colour)
     material.CreateSurfaceOutput().ConnectToSource(surface.CreateOutput("surface", types.Token))
     UsdShade.MaterialBindingAPI.Apply(prim.GetPrim()).Bind(material)
 
@@ -103,9 +102,8 @@ def write_usd(source: ExportSource, path: Path) -> Iterator[float]:
     stage.SetFramesPerSecond(rate)
     stage.SetStartTimeCode(0)
     stage.SetEndTimeCode(frames - 1)
-    prims = {
-        part: _define(stage, part, path, index) for index, part in enumerate(parts_of(source, colliders=True))
-    }
+    parts = parts_of(source, colliders=True)
+    prims = {part: _define(stage, part, path, index) for index, part in enumerate(parts)}
     for frame in range(frames):
         unsaved += sum(_sample(prim, part, frame) for part, prim in prims.items())
         if unsaved > _FLUSHED_BYTES and path.suffix.lower() != ".usda":

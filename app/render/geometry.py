@@ -76,9 +76,8 @@ class Shape:
             content = [(self._fixed, *fixed), (self._changing, *changing)]
             # Depth passes have no use for some attributes, so the driver drops them.
             self._arrays[program] = self._gl.vertex_array(program, content, self._triangles, skip_errors=True)
-        if (
-            self.shader == "collider" and environment.ground is not None
-        ):  # the ground hides what is sunk into it
+        # The ground hides what is sunk into it.
+        if self.shader == "collider" and environment.ground is not None:
             program["ground_height"] = environment.ground
             self._gl.enable_direct(_CLIP_DISTANCE)
         self._arrays[program].render(instances=self._instances)
@@ -95,9 +94,8 @@ def _collider_row(instance: ColliderInstance, environment: Environment) -> np.nd
     colour = solid_colour(instance.name, collider, instance.is_rigid)
     spins = collider.shape in ("sphere", "capsule") if instance.is_rigid else any(collider.angular_velocity)
     checks = 0.5 / (core[0] + collider.convex_radius) if spins else 0.0  # a pattern shows that it turns
-    return np.concatenate(
-        [origin, instance.axes.ravel(), core, [collider.convex_radius, checks], colour], dtype=np.float32
-    )
+    row = origin, instance.axes.ravel(), core, [collider.convex_radius, checks], colour
+    return np.concatenate(row, dtype=np.float32)
 
 
 class Geometry:
@@ -111,40 +109,33 @@ class Geometry:
         )
         self.marks = self._capsules["mark"]  # contacts lie between surfaces, so they are drawn over them
         self._surfaces: dict[RenderMesh, Shape] = {}
-        self._used: set[RenderMesh] = set()
+        self._used: dict[RenderMesh, Shape] = {}
 
-    def _texture(self, image: np.ndarray) -> moderngl.Texture:
-        texture = self._gl.texture(image.shape[1::-1], 3, image[::-1].tobytes())
-        texture.build_mipmaps()
-        return texture
+    def _surface(self, render_mesh: RenderMesh) -> Shape:
+        shading = _SHADINGS[render_mesh.section]
+        shape = Shape(self._gl, "surface", shading, render_mesh.pattern, render_mesh.drawn)
+        if (image := render_mesh.image) is not None:
+            shape.texture = self._gl.texture(image.shape[1::-1], 3, image[::-1].tobytes())
+            shape.texture.build_mipmaps()
+        return shape
 
     def load(self, drawing: Drawing, environment: Environment) -> Iterator[Shape]:
         """Uploads a pane's drawing and colliders, and yields the shapes to draw."""
         for render_mesh, vertices in drawing.surfaces:
-            if render_mesh not in self._surfaces:
-                shading = _SHADINGS[render_mesh.section]
-                self._surfaces[render_mesh] = Shape(
-                    self._gl, "surface", shading, render_mesh.pattern, render_mesh.drawn
-                )
-                if render_mesh.image is not None:
-                    self._surfaces[render_mesh].texture = self._texture(render_mesh.image)
-            self._used.add(render_mesh)
-            self._surfaces[render_mesh].write(vertices)
-            yield self._surfaces[render_mesh]
+            shape = self._surfaces.get(render_mesh) or self._surface(render_mesh)
+            self._surfaces[render_mesh] = self._used[render_mesh] = shape
+            shape.write(vertices)
+            yield shape
         for name, parts in drawing.capsules.items():
             if len(rows := np.concatenate(parts)):
                 self._capsules[name].write(rows)
                 yield self._capsules[name]
+        solids = [each for each in environment.instances if not each.is_ground]
         for name, shape in self._colliders.items():
-            if instances := [
-                each for each in environment.instances if each.collider.shape == name and not each.is_ground
-            ]:
+            if instances := [each for each in solids if each.collider.shape == name]:
                 shape.write(np.array([_collider_row(instance, environment) for instance in instances]))
                 yield shape
 
     def forget_unused(self) -> None:
         """Drops the surfaces that no pane has drawn since the last call."""
-        self._surfaces = {
-            render_mesh: shape for render_mesh, shape in self._surfaces.items() if render_mesh in self._used
-        }
-        self._used.clear()
+        self._surfaces, self._used = self._used, {}

@@ -33,11 +33,10 @@ class OffscreenRenderer(ExitStack):
         """Returns an image of the current frame, from the scene's own camera unless another is given."""
         comparison.prepare()
         screen, size, published = self._screen, self._size, comparison.publish()
+        camera = camera or Camera(published.environment)
         for last in (False, True):  # ImGui sizes its windows in one frame and shows them in the next
             screen.begin(size, 1.0)
-            panes = arrange(
-                published, camera or Camera(published.environment), Rect(0, 0, *size), toolbar_height=0.0
-            )
+            panes = arrange(published, camera, Rect(0, 0, *size), toolbar_height=0.0)
             if last:
                 screen.draw_panes(panes, FINE)
             if published.mode.labels:

@@ -1,7 +1,5 @@
 """Draws what lies over the panes: each method's numbers, the bodies' names, the grab and the legend."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from imgui_bundle import imgui
 
@@ -10,7 +8,7 @@ from drapelab.app.render.theme import packed, px
 from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect, Viewport
 from drapelab.app.view.drawing import Legend
-from drapelab.app.view.frame_view import FrameView
+from drapelab.app.view.frame_view import FrameView, PlacedViews
 from drapelab.app.view.numbers import with_prefix
 from drapelab.scenes.analysis.fabric_tests import Readout
 from drapelab.solver.methods import SOLVERS
@@ -112,9 +110,8 @@ def _legend(layer: imgui.ImDrawList, legend: Legend, rect: Rect, toolbar_height:
     for start, end, swatch in zip(edges, edges[1:], legend.swatches, strict=False):
         layer.add_rect_filled((start, top), (end, top + px(10)), packed(swatch))
     for at, tick in zip(np.linspace(left, left + width, len(legend.ticks)), legend.ticks, strict=True):
-        layer.add_text(
-            (round(at - imgui.calc_text_size(tick).x / 2), top + px(12)), packed(colours.FAINT), tick
-        )
+        start = round(at - imgui.calc_text_size(tick).x / 2)
+        layer.add_text((start, top + px(12)), packed(colours.FAINT), tick)
 
 
 def draw_stroke(start: np.ndarray, end: np.ndarray) -> None:
@@ -131,15 +128,11 @@ def draw_box(start: np.ndarray, end: np.ndarray) -> None:
     layer.add_rect(low, high, packed(colours.ACCENT))
 
 
-def draw_overlays(
-    panes: Sequence[tuple[FrameView, Viewport]], toolbar_height: float = 0.0, focus: int | None = None
-) -> None:
+def draw_overlays(panes: PlacedViews, toolbar_height: float = 0.0, focus: int | None = None) -> None:
     """Draws every pane's overlays, clear of a toolbar that covers `toolbar_height` pixels at the bottom."""
     layer, overlaid = imgui.get_background_draw_list(), len(panes) > 1 and panes[0][1] is panes[1][1]
-    bottom, top = (
-        max(viewport.rect.y + viewport.rect.height for _, viewport in panes),
-        panes[0][1].rect.y + px(8),
-    )
+    bottom = max(viewport.rect.y + viewport.rect.height for _, viewport in panes)
+    top = panes[0][1].rect.y + px(8)
     for index, (frame_view, viewport) in enumerate(panes):
         x, y, width, height = rect = viewport.rect
         top = _card(frame_view, rect, top if overlaid else y, brief=overlaid)
@@ -151,7 +144,6 @@ def draw_overlays(
             _legend(layer, frame_view.drawing.legend, rect, toolbar_height if y + height == bottom else 0.0)
         if len(panes) > 1 and not overlaid:
             layer.add_rect((x, y), (x + width, y + height), packed(colours.PANEL), thickness=px(2))
-            layer.add_rect_filled(
-                (x + 1, y), (x + width - 1, y + px(6 if index == focus else 3)), packed(frame_view.colour)
-            )
+            stripe = px(6 if index == focus else 3)
+            layer.add_rect_filled((x + 1, y), (x + width - 1, y + stripe), packed(frame_view.colour))
         layer.pop_clip_rect()

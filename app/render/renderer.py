@@ -1,6 +1,6 @@
 """Draws the panes: shadows, bodies, colliders and the ground."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import moderngl
@@ -11,9 +11,12 @@ from drapelab.app.render.geometry import COLLIDER_SHADING, VERTEX_SHADERS, Geome
 from drapelab.app.render.quality import Quality
 from drapelab.app.render.shadows import Shadows
 from drapelab.app.view.camera import Rect, Viewport
+from drapelab.app.view.colours import PANEL, from_hex
 from drapelab.app.view.environment import Environment
-from drapelab.app.view.frame_view import FrameView
+from drapelab.app.view.frame_view import FrameView, PlacedViews
 from drapelab.solver.gpu.device import is_software
+
+BACKGROUND = (*from_hex(PANEL).tolist(), 1.0)  # also behind the panel, which draws none of its own
 
 
 def _rule_spacing(radius: float) -> float:
@@ -38,16 +41,12 @@ def _ground(environment: Environment, viewport: Viewport) -> dict[str, object]:
 def _occupied(frame_view: FrameView, viewport: Viewport) -> Rect:
     """Returns the part of a pane that the bodies and the colliders cover. Only that needs smoothing."""
     ends = [rows[:, :6].reshape(-1, 3) for rows in frame_view.drawing.capsules.get("round", [])]
-    pixels, depths = viewport.project(
-        np.concatenate([frame_view.body_points(), frame_view.environment.outline(whole=True), *ends])
-    )
+    points = [frame_view.body_points(), frame_view.environment.outline(whole=True), *ends]
+    pixels, depths = viewport.project(np.concatenate(points))
     if depths.min() <= 0:
         return viewport.rect
-    margin = (
-        max((each.overhang for each in frame_view.appearances), default=0)
-        / (viewport.pixel_size * depths.min())
-        + 2
-    )
+    overhang = max((each.overhang for each in frame_view.appearances), default=0)
+    margin = overhang / (viewport.pixel_size * depths.min()) + 2
     corner = np.array(viewport.rect[:2])
     edges = [pixels.min(axis=0) - margin, pixels.max(axis=0) + margin]
     low, high = np.clip(edges, corner, corner + viewport.rect[2:]).astype(int)
@@ -84,21 +83,12 @@ class Renderer:
         self._smooth_edges = gl.vertex_array(load_program(gl, "screen.vert", "smooth_edges.frag"), [])
         self._canvas = _Canvas(gl, (1, 1), self._samples)
 
-    def draw(
-        self,
-        target: moderngl.Framebuffer,
-        size: tuple[int, int],
-        background: Sequence[float],
-        panes: Sequence[tuple[FrameView, Viewport]],
-    ) -> None:
-        gl, panes = (
-            self._gl,
-            [(frame_view, viewport) for frame_view, viewport in panes if min(viewport.rect[2:]) > 0],
-        )
+    def draw(self, target: moderngl.Framebuffer, size: tuple[int, int], panes: PlacedViews) -> None:
+        gl, panes = self._gl, [pane for pane in panes if min(pane[1].rect[2:]) > 0]
         if self._canvas.texture.size != size:
             self._canvas = _Canvas(gl, size, self._samples)
         canvas = self._canvas
-        canvas.drawn.clear(*background)
+        canvas.drawn.clear(*BACKGROUND)
         for frame_view, viewport in panes:
             self._draw_pane(frame_view, viewport)
         self._geometry.forget_unused()
@@ -123,11 +113,7 @@ class Renderer:
         marked, ghosts = marks in shapes, [shape for shape in shapes if shape.shading.ghost]
         shapes = [shape for shape in shapes if shape not in (marks, *ghosts)]
         uniforms = self._shadows.cast(shapes, environment, frame_view.body_points())
-        uniforms |= {
-            "view_projection": viewport.view_projection,
-            "eye": viewport.eye,
-            "pixel_size": viewport.pixel_size,
-        }
+        uniforms |= {name: getattr(viewport, name) for name in ("view_projection", "eye", "pixel_size")}
 
         self._canvas.drawn.use()
         self._canvas.drawn.viewport = self._canvas.viewport(viewport.rect)
@@ -136,9 +122,8 @@ class Renderer:
             program = self._programs[shape.shader]
             if texture := frame_view.drawing.textured and shape.texture:
                 texture.use(0)
-            set_uniforms(
-                program, uniforms | shape.shading._asdict() | {"plain": plain, "textured": bool(texture)}
-            )
+            own = shape.shading._asdict() | {"plain": plain, "textured": bool(texture)}
+            set_uniforms(program, uniforms | own)
             shape.draw(program, environment)
 
         for shape in shapes:

@@ -1,7 +1,5 @@
 """Composes the panes and Dear ImGui in one framebuffer, for the window and for offscreen images."""
 
-from collections.abc import Sequence
-
 import moderngl
 from imgui_bundle import imgui, implot
 from PIL import Image
@@ -10,19 +8,13 @@ from drapelab.app.render import theme
 from drapelab.app.render.imgui_renderer import ImguiRenderer
 from drapelab.app.render.overlays import CARD_HEIGHT
 from drapelab.app.render.quality import Quality
-from drapelab.app.render.renderer import Renderer
+from drapelab.app.render.renderer import BACKGROUND, Renderer
 from drapelab.app.session.comparison import PublishedFrame
-from drapelab.app.view import colours
-from drapelab.app.view.camera import Camera, Rect, Viewport, split
-from drapelab.app.view.colours import from_hex
-from drapelab.app.view.frame_view import FrameView, merged
-
-_BACKGROUND = (*from_hex(colours.PANEL).tolist(), 1.0)  # also behind the panel, which draws none of its own
+from drapelab.app.view.camera import Camera, Rect, split
+from drapelab.app.view.frame_view import PlacedViews, merged
 
 
-def arrange(
-    published: PublishedFrame, camera: Camera, area: Rect, toolbar_height: float
-) -> list[tuple[FrameView, Viewport]]:
+def arrange(published: PublishedFrame, camera: Camera, area: Rect, toolbar_height: float) -> PlacedViews:
     """Gives each pane its viewport. `toolbar_height` is the pixels covered at the bottom of the area."""
     card = theme.px(CARD_HEIGHT)
     if published.mode.overlay:
@@ -31,10 +23,7 @@ def arrange(
     rects = split(area, len(published.frame_views), camera, (card, toolbar_height))
     stacked = rects[0].height < area.height
     inset = (card / 3, toolbar_height / 3) if stacked else (card / 2, toolbar_height)
-    return [
-        (frame_view, camera.through(rect, inset))
-        for frame_view, rect in zip(published.frame_views, rects, strict=True)
-    ]
+    return list(zip(published.frame_views, (camera.through(rect, inset) for rect in rects), strict=True))
 
 
 class Screen:
@@ -65,17 +54,17 @@ class Screen:
     def _clear(self) -> None:
         self._target.use()
         self._target.scissor = (0, 0, *self.size)
-        self._target.clear(*_BACKGROUND)
+        self._target.clear(*BACKGROUND)
 
-    def draw_panes(self, panes: Sequence[tuple[FrameView, Viewport]], quality: Quality) -> None:
+    def draw_panes(self, panes: PlacedViews, quality: Quality) -> None:
         """Draws the panes. Panes that share one viewport are overlaid."""
         if self._renderer is None or self._renderer.quality != quality:
             self._renderer = Renderer(self._gl, quality)
         if len(panes) > 1 and panes[0][1] is panes[1][1]:
             panes = [(merged([frame_view for frame_view, _ in panes]), panes[0][1])]
-        self._renderer.draw(self._target, self.size, _BACKGROUND, panes)
+        self._renderer.draw(self._target, self.size, panes)
 
-    def refresh(self, panes: Sequence[tuple[FrameView, Viewport]], quality: Quality) -> None:
+    def refresh(self, panes: PlacedViews, quality: Quality) -> None:
         """Draws a whole frame with new panes, under the controls as they were last drawn."""
         self._clear()
         self.draw_panes(panes, quality)

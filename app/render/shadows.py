@@ -1,7 +1,7 @@
 """The key light's shadow map, and the soft light on the ground."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -72,7 +72,7 @@ class Shadows:
         program = load_program(gl, "screen.vert", "ground_light.frag", GROUND_TAPS=quality.ground_taps)
         self._light_ground = gl.vertex_array(program, [])
 
-    def cast(self, shapes: Sequence[Shape], environment: Environment, x: np.ndarray) -> dict[str, object]:
+    def cast(self, shapes: list[Shape], environment: Environment, x: np.ndarray) -> dict[str, object]:
         """Renders and binds the maps for bodies that the points `x` bound.
 
         Returns the uniforms that read them.
@@ -89,11 +89,7 @@ class Shadows:
         return light.uniforms | {"shadow_map": _SHADOW_UNIT, "light_map": _GROUND_UNIT}
 
     def _shade_ground(
-        self,
-        shapes: Sequence[Shape],
-        environment: Environment,
-        from_below: np.ndarray,
-        map_to_shadow: np.ndarray,
+        self, shapes: list[Shape], environment: Environment, from_below: np.ndarray, map_to_shadow: np.ndarray
     ) -> None:
         self._render_depth(self._heights, shapes, from_below, environment)
         self._heights.depth_attachment.use(_HEIGHT_UNIT)
@@ -106,11 +102,7 @@ class Shadows:
         self._ground.color_attachments[0].use(_GROUND_UNIT)
 
     def _render_depth(
-        self,
-        target: moderngl.Framebuffer,
-        shapes: Sequence[Shape],
-        to_map: np.ndarray,
-        environment: Environment,
+        self, target: moderngl.Framebuffer, shapes: list[Shape], to_map: np.ndarray, environment: Environment
     ) -> None:
         target.use()
         target.clear()

@@ -33,7 +33,7 @@ class Analyses:
 
     def forget(self) -> None:
         self._answers: list[ReferenceSolution] = []
-        self._iteration_traces: list[IterationTrace] = []
+        self._traces: list[IterationTrace] = []
 
     def note(self, edit: commands.Edit | None) -> None:
         """Forgets what an edit, or a step if None, makes stale.
@@ -65,7 +65,7 @@ class Analyses:
 
     def trace_iterations(self, on_progress: Progress) -> None:
         """Computes the iterates of each pane's next substep, unless they are known already."""
-        self._iteration_traces = self._iteration_traces or [
+        self._traces = self._traces or [
             trace_iterations(pane.run, _part(on_progress, index, len(self._panes)))
             for index, pane in enumerate(self._panes)
         ]
@@ -88,27 +88,21 @@ class Analyses:
         return [first, *(each._replace(remark="") if each.remark == first.remark else each for each in rest)]
 
     def _results(self, mode: Mode) -> list[AnalysisResult]:
-        if mode.iteration is not None and self._iteration_traces:
-            return [
-                self._under_microscope(each, mode.iteration, mode.traces) for each in self._iteration_traces
-            ]
+        if mode.iteration is not None and self._traces:
+            return [self._under_microscope(each, mode.iteration, mode.traces) for each in self._traces]
         if self._answers:
             return [_against(*pair) for pair in zip(self._answers, self._panes, strict=True)]
         return [AnalysisResult()] * len(self._panes)
 
-    def _under_microscope(self, trace: IterationTrace, iteration: int, traces: str) -> AnalysisResult:
-        traces = (
-            traces if all(each.converged is not None for each in self._iteration_traces) else "correction"
-        )
+    def _under_microscope(self, trace: IterationTrace, iteration: int, quantity: str) -> AnalysisResult:
+        if any(each.converged is None for each in self._traces):
+            quantity = "correction"
         iteration = min(iteration, len(trace.iterates) - 1)
-        largest = max(each.curves[traces].max(initial=0) for each in self._iteration_traces)
+        largest = max(each.curves[quantity].max(initial=0) for each in self._traces)
         top = int(np.ceil(np.log10(max(largest, 1e-6)) + 0.3))
-        field = ScalarField(
-            f"{traces.capitalize()}, mm",
-            trace.distances_mm(traces, iteration),
-            (top - _TRACED_DECADES, top),
-        )
-        x, curve = trace.iterates[iteration], (traces, trace.curves[traces])
+        distances = trace.distances_mm(quantity, iteration)
+        field = ScalarField(f"{quantity.capitalize()}, mm", distances, (top - _TRACED_DECADES, top))
+        x, curve = trace.iterates[iteration], (quantity, trace.curves[quantity])
         return AnalysisResult(x=x, field=field, curve=curve, remark=trace.remark)
 
 

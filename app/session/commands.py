@@ -6,7 +6,7 @@ name, so those names are part of the file format.
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, dataclass_transform
 
 from pydantic import Field
 
@@ -18,16 +18,34 @@ Point = Annotated[tuple[float, ...], Field(min_length=3, max_length=3)]
 Index = Annotated[int, Field(ge=0)]
 
 
-@dataclass(frozen=True)
-class Set:
+@dataclass_transform(frozen_default=True)
+class Command:
+    """Something that the user asks for. Each subclass is a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+
+class Edit(Command):
+    """A command that changes the motion, and so goes on the timeline."""
+
+
+class Gesture(Edit):
+    """An edit made by hand. After a rewind, a new one drops every later edit."""
+
+
+class Arranging(Command):
+    """A command of the editor that changes the scene's entries."""
+
+
+class Set(Edit):
     """Changes keys of the scene."""
 
     changes: RawTable  # dotted keys, as for --set
     pane: Index | None = None  # if given, other panes with the same method keep their values
 
 
-@dataclass(frozen=True)
-class UseMethods:
+class UseMethods(Edit):
     """Gives each method a pane.
 
     Each continues from its pane in `sources`, or else from one with its method.
@@ -50,43 +68,37 @@ class Handle:
     anchor: Point = (0.0, 0.0, 0.0)  # on a rigid body, in its own axes
 
 
-@dataclass(frozen=True)
-class Grab:
+class Grab(Gesture):
     """Grabs a handle in every pane, or moves the grab's target (m)."""
 
     handle: Handle
     target: Point
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Gesture):
     """Ends the grab."""
 
 
-@dataclass(frozen=True)
-class TogglePin:
+class TogglePin(Gesture):
     """Pins a free vertex or rigid body, or frees a pinned one."""
 
     handle: Handle
 
 
-@dataclass(frozen=True)
-class Insert:
+class Insert(Gesture):
     """Adds an entry to a section of the running scene."""
 
     section: str
     keys: RawTable
 
 
-@dataclass(frozen=True)
-class Remove:
+class Remove(Gesture):
     """Removes an entry from the running scene, with its joints."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(Gesture):
     """Cuts the cloth and ropes in the fan between two rays from the eye."""
 
     eye: Point
@@ -94,191 +106,153 @@ class Cut:
     last: Point
 
 
-Gesture = Grab | Release | TogglePin | Insert | Remove | Cut
-Edit = Set | UseMethods | Gesture
-
-
-@dataclass(frozen=True)
-class ForBuild:
+class ForBuild(Command):
     """Wraps a gesture that names a vertex. It is dropped if the scene has been rebuilt since `build`."""
 
     build: int
     gesture: Grab | TogglePin
 
 
-@dataclass(frozen=True)
-class Add:
+class Add(Command):
     """Drops a new body into the running scene."""
 
     kind: str  # a key of spawning.BODY_KINDS
 
 
-@dataclass(frozen=True)
-class Throw:
+class Throw(Command):
     """Throws a ball from one point at another."""
 
     start: Point
     target: Point
 
 
-@dataclass(frozen=True)
-class Load:
+class Load(Command):
     """Opens another scene or a recording."""
 
     source: str  # a bundled name, a path, or the source of the scene that the comparison began with
 
 
-@dataclass(frozen=True)
-class SaveRecording:
+class SaveRecording(Command):
     """Writes the timeline to a recording."""
 
     path: Path
 
 
-@dataclass(frozen=True)
-class Pause:
+class Pause(Command):
     """Pauses or resumes the stepping."""
 
     paused: bool
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Command):
     """Pauses, and steps one frame forward or back."""
 
     forward: bool
 
 
-@dataclass(frozen=True)
-class Seek:
+class Seek(Command):
     """Pauses, and goes to the nearest frame that the timeline has kept."""
 
     frame: int
 
 
-@dataclass(frozen=True)
-class Reset:
+class Reset(Command):
     """Starts the scene again, with its latest settings and bodies."""
 
 
-@dataclass(frozen=True)
-class SetMode:
+class SetMode(Command):
     """Changes the display options."""
 
     changes: RawTable  # fields of a Mode
 
 
-@dataclass(frozen=True)
-class Measure:
+class Measure(Command):
     """Measures each pane's error against the reference."""
 
     against: str | None  # one of accuracy.ERROR_MEASURES; None hides the measurement
 
 
-@dataclass(frozen=True)
-class FindBudgets:
+class FindBudgets(Command):
     """Gives each method its cheapest budget whose error over one frame is within `error_mm`."""
 
     error_mm: float
 
 
-@dataclass(frozen=True)
-class ShowMessage:
+class ShowMessage(Command):
     """Shows a sentence in the window, as a warning unless `is_good`."""
 
     is_good: bool
     words: str
 
 
-Playback = Pause | Step | Seek | Reset
-Analysing = SetMode | Measure | FindBudgets
-Command = Edit | ForBuild | Add | Throw | Load | SaveRecording | Playback | Analysing | ShowMessage
-
-
-@dataclass(frozen=True)
-class BeginEditing:
+class BeginEditing(Command):
     """Goes back to the start, paused, and writes any new pins into the scene."""
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Arranging):
     """Moves, turns or resizes an entry."""
 
     name: str
     keys: RawTable  # of its position, rotation or size
 
 
-@dataclass(frozen=True)
-class PinVertices:
+class PinVertices(Arranging):
     """Pins or unpins vertices in the scene itself, and not only in the running state."""
 
     vertices: dict[str, tuple[int, ...]]  # by body
     pinned: bool
 
 
-@dataclass(frozen=True)
-class Create:
+class Create(Arranging):
     """Adds a body or a collider to the scene, and starts it again."""
 
     kind: str  # a key of spawning.BODY_KINDS or spawning.COLLIDER_KINDS
 
 
-@dataclass(frozen=True)
-class Import:
+class Import(Arranging):
     """Adds a mesh file to the scene."""
 
     path: Path
 
 
-@dataclass(frozen=True)
-class Duplicate:
+class Duplicate(Arranging):
     """Adds a copy of an entry beside it."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Delete:
+class Delete(Arranging):
     """Removes an entry from the scene, and starts it again."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class ChangeSection:
+class ChangeSection(Arranging):
     """Uses an imported mesh as another kind of entry, such as a collider, in the same place."""
 
     name: str
     section: str
 
 
-@dataclass(frozen=True)
-class EndUndoStep:
+class EndUndoStep(Command):
     """Ends a drag, so that the next change is undone separately."""
 
 
-@dataclass(frozen=True)
-class Undo:
+class Undo(Command):
     """Undoes the latest change of the scene, or redoes it."""
 
     back: bool  # False to redo
 
 
-@dataclass(frozen=True)
-class Save:
+class Save(Command):
     """Writes the scene to a TOML file."""
 
     path: Path
     overwrite: bool = False  # even over changes on disk that have not been read
 
 
-@dataclass(frozen=True)
-class Reload:
+class Reload(Command):
     """Reads the scene again, if one of its files has changed on disk."""
-
-
-Arranging = Place | PinVertices | Create | Import | Duplicate | Delete | ChangeSection
-Editing = Arranging | BeginEditing | EndUndoStep | Undo | Save | Reload
 
 
 def subject_of(command: object) -> object:

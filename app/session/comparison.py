@@ -10,7 +10,7 @@ import numpy as np
 from drapelab.app.errors import AbandonedError, UsageError
 from drapelab.app.session import commands, spawning
 from drapelab.app.session.analyses import Analyses
-from drapelab.app.session.pane import OnKernel, Progress, label_and_colour, refit
+from drapelab.app.session.pane import OnKernel, Progress, labels_and_colours, refit
 from drapelab.app.session.panes import Panes, method_of
 from drapelab.app.session.recording import Recording, is_recording, read_recording, write_recording
 from drapelab.app.session.timeline import MOST_EDITS, Extent, Timeline
@@ -24,14 +24,8 @@ from drapelab.solver.gpu.coverage import DeviceError
 from drapelab.solver.methods import SOLVERS
 
 # These commands do not clear the notice or the message.
-_KEEPS_MESSAGES = (
-    commands.ForBuild
-    | commands.Grab
-    | commands.Release
-    | commands.SetMode
-    | commands.EndUndoStep
-    | commands.Reload
-)
+_DRAGGING = commands.ForBuild | commands.Grab | commands.Release | commands.EndUndoStep
+_KEEPS_MESSAGES = _DRAGGING | commands.SetMode | commands.Reload
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +111,8 @@ class Comparison:
         """Returns the timeline so far as a recording."""
         if self._starting_scenes is None:
             raise UsageError("This run does not begin where its scene does. Reset it (R) to record it.")
-        return Recording(
-            self.run.written, self._starting_scenes, list(self.timeline.entries), self.timeline.end
-        )
+        timeline = self.timeline
+        return Recording(self.run.written, self._starting_scenes, list(timeline.entries), timeline.end)
 
     def _load(self, source: str) -> None:
         if is_recording(source):
@@ -134,10 +127,8 @@ class Comparison:
     def _open(self, scene: Scene, methods: list[str]) -> None:
         covered = not data_of(scene).reference_unsupported
         was, now = (data_of(each).solver.device for each in (self.run.written, self.run.scene))
-        self._start(
-            Run(scene, {} if now == was else {"solver.device": now}, threads=self.run.threads),
-            [method for method in methods if covered or not SOLVERS[method].converges],
-        )
+        run = Run(scene, {} if now == was else {"solver.device": now}, threads=self.run.threads)
+        self._start(run, [method for method in methods if covered or not SOLVERS[method].converges])
 
     def reopen(self, scene: Scene) -> None:
         """Opens a changed version of the same file. If it names another method, a single pane takes that."""
@@ -212,7 +203,7 @@ class Comparison:
                     self._edit(commands.Set(changes))
             case commands.ShowMessage(is_good, words):
                 self.message, self.notice = (words, "") if is_good else ("", words)
-            case _:
+            case commands.Edit():
                 self._edit(command)
 
     def _pause(self, paused: bool) -> None:
@@ -319,20 +310,18 @@ class Comparison:
 
     def publish(self, is_playing: bool = False) -> PublishedFrame:
         """Returns the current frame for drawing. While playing, costly numbers may be a few frames old."""
-        methods = [method_of(pane.run.scene) for pane in self.panes]
-        results = self.analyses.results(self.mode)
+        labels = labels_and_colours([method_of(pane.run.scene) for pane in self.panes])
+        frame_views = [
+            pane.frame_view(self.mode, self.environment, label, result, is_playing)
+            for pane, label, result in zip(self.panes, labels, self.analyses.results(self.mode), strict=True)
+        ]
         return PublishedFrame(
             scene=self.run.scene,
             written=self.run.written,
             opened=self.opened,
             build=self.build,
             environment=self.environment,
-            frame_views=[
-                pane.frame_view(
-                    self.mode, self.environment, label_and_colour(methods, at), results[at], is_playing
-                )
-                for at, pane in enumerate(self.panes)
-            ],
+            frame_views=frame_views,
             mode=self.mode,
             against=self.analyses.against,
             extent=self.timeline.extent(self.frame),

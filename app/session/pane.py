@@ -3,25 +3,20 @@
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
 
 import numpy as np
 
 from drapelab.app.session.commands import Handle
-from drapelab.app.session.readings import STRIDE, Readings, due
-from drapelab.app.view.appearance import (
-    Appearance,
-    RenderMesh,
-    appearance_key,
-    appearances_of,
-    collider_meshes_of,
-)
+from drapelab.app.session.readings import STRIDE, Readings, due, grab_force
+from drapelab.app.view.appearance import Appearance, RenderMesh, appearance_key, appearances_of
 from drapelab.app.view.drawing import draw_bodies, needs_rows
 from drapelab.app.view.environment import Environment
 from drapelab.app.view.frame_view import AnalysisResult, FrameView
 from drapelab.app.view.mode import Mode
+from drapelab.scenes.analysis.accuracy import Progress
 from drapelab.scenes.analysis.fabric_tests import readouts_of
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import data_of
@@ -31,20 +26,20 @@ from drapelab.solver.methods import SOLVERS
 from drapelab.solver.model.state import State
 from drapelab.solver.terms.grab import held_point
 
-Progress = Callable[[float], None]  # is told the share of some work that is done, from 0 to 1
 OnKernel = Callable[[str, str], None]  # is told the method and the kernel before each compile
+Label = tuple[str, str]  # a pane's name and its colour
 _SMOOTHING = 0.08  # share of the newest frame in the step time shown
 _REPEAT_COLOURS = ("#ee7fd2", "#efe063", "#ff7468")  # for a pane whose method an earlier pane has
 _SAMPLE = 9  # frames to take the median of, so that a compile or a busy core does not count
 _SLACK = 1.08  # a time within this factor is left alone
 
 
-def label_and_colour(methods: Sequence[str], index: int) -> tuple[str, str]:
-    """Returns a pane's label and colour. A second pane of one method gets a number and another colour."""
-    method, repeats = methods[index], [at for at, each in enumerate(methods) if each in methods[:at]]
-    if index not in repeats:
-        return method.upper(), SOLVERS[method].colour
-    return f"{method.upper()} {methods[: index + 1].count(method)}", _REPEAT_COLOURS[repeats.index(index)]
+def labels_and_colours(methods: Sequence[str]) -> Iterator[Label]:
+    """Yields each pane's label and colour. A second pane of one method gets a number and another colour."""
+    spare = iter(_REPEAT_COLOURS)
+    for index, method in enumerate(methods):
+        name, earlier = method.upper(), methods[:index].count(method)
+        yield (f"{name} {earlier + 1}", next(spare)) if earlier else (name, SOLVERS[method].colour)
 
 
 class Pane:
@@ -90,10 +85,9 @@ class Pane:
             return model.collider_rows[model.collider_names.index(handle.name)].first
         if handle.name not in model.named or handle.root >= len(model.named[handle.name].start):
             return None
-        has_copy = (
-            mesh and handle.vertex < len(mesh.local) and mesh.original_indices[handle.vertex] == handle.root
-        )
-        return model.named[handle.name].first + (handle.vertex if has_copy else handle.root)
+        first, vertex = model.named[handle.name].first, handle.vertex
+        has_copy = mesh and vertex < len(mesh.local) and mesh.original_indices[vertex] == handle.root
+        return first + (vertex if has_copy else handle.root)
 
     def step(self, on_progress: Progress, plots: Sequence[str], is_playing: bool) -> None:
         """Advances one frame, updates the timings, and reads the quantities in `plots`."""
@@ -116,27 +110,17 @@ class Pane:
             self._readings.take(self.run.engine, names)
 
     def frame_view(
-        self,
-        mode: Mode,
-        environment: Environment,
-        label: tuple[str, str],
-        analysis: AnalysisResult,
-        is_playing: bool,
+        self, mode: Mode, environment: Environment, label: Label, analysis: AnalysisResult, is_playing: bool
     ) -> FrameView:
-        """Returns what this pane shows now. `label` is its name and its colour."""
+        """Returns what this pane shows now."""
         return self.run.attempt(lambda _: self._frame_view(mode, environment, label, analysis, is_playing))
 
     def _frame_view(
-        self,
-        mode: Mode,
-        environment: Environment,
-        label: tuple[str, str],
-        analysis: AnalysisResult,
-        is_playing: bool,
+        self, mode: Mode, environment: Environment, label: Label, analysis: AnalysisResult, is_playing: bool
     ) -> FrameView:
         engine = self.run.engine
         if self._appearances[0] != (looks := appearance_key(self.run)):
-            self._appearances = looks, appearances_of(self.run), collider_meshes_of(engine.model)
+            self._appearances = looks, *appearances_of(self.run)
         _, kept, collider_meshes = self._appearances
         appearances = [each.with_body(body) for each, body in zip(kept, engine.model.bodies, strict=True)]
         if analysis.field or mode.contacts or mode.overlay or needs_rows(mode.view, appearances):
@@ -160,9 +144,8 @@ class Pane:
         drawing.add_collider_meshes(collider_meshes, engine.model.colliders, x)
         drawing.add_links(engine.model, x, environment.radius)
         if mode.contacts:
-            drawing.add_contacts(
-                contacts, min((each.spacing for each in appearances), default=0.05 * environment.radius)
-            )
+            spacing = min((each.spacing for each in appearances), default=0.05 * environment.radius)
+            drawing.add_contacts(contacts, spacing)
         remarks = [*(self.run.remarks() if is_compiled else ()), analysis.remark]
         return FrameView(
             *label,
@@ -181,7 +164,7 @@ class Pane:
             outlines=outlines,
             pinned=state.pinned.copy(),
             grab=(grab.particle, grab.target, held_point(engine.model, x, grab)) if grab else None,
-            grab_force=float(np.linalg.norm(engine.grab_force())),
+            grab_force=grab_force(engine),
             appearances=appearances,
             environment=environment.at(engine.model, x),
             drawing=drawing,

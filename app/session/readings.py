@@ -11,6 +11,11 @@ KEPT_FRAMES = 600
 STRIDE = 8  # frames between two costly readings, while a scene plays
 
 
+def grab_force(engine: Engine) -> float:
+    """Returns the size of the force with which the grab pulls, in N."""
+    return float(np.linalg.norm(engine.grab_force()))
+
+
 class Quantity(NamedTuple):
     """Something that can be plotted against time, with its unit and its tooltip."""
 
@@ -44,11 +49,7 @@ QUANTITIES = {
     "pin force": Quantity(
         "N", "The total on the pins.", lambda engine: engine.gauges().pin_force(), is_costly=True
     ),
-    "grab force": Quantity(
-        "N",
-        "The force with which the grab pulls.",
-        lambda engine: float(np.linalg.norm(engine.grab_force())),
-    ),
+    "grab force": Quantity("N", "The force with which the grab pulls.", grab_force),
 }
 
 

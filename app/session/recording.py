@@ -133,9 +133,8 @@ def read_recording(source: str) -> Recording:
     if not isinstance(found, dict) or found.get("kind") != _KIND:
         raise SceneError(f"{source}: not a Drapelab recording")
     if isinstance(version := found.get("format"), int) and version > FORMAT:
-        raise SceneError(
-            f"{source}: this version reads format {FORMAT}, not {quoted(version)}; upgrade Drapelab"
-        )
+        problem = f"this version reads format {FORMAT}, not {quoted(version)}; upgrade Drapelab"
+        raise SceneError(f"{source}: {problem}")
     stored = _checked(TypeAdapter(_Stored), found, source)
     written = make_scene(stored.written, source, _library(stored, source))
     scenes = [with_raw(written, stored.scene | {"solver": solver}) for solver in stored.panes]

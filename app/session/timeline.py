@@ -76,10 +76,8 @@ class Timeline:
 
         The frames kept from here on are dropped, since they are now wrong.
         """
-        later = [
-            (at, left) for at, old in self.entries[self._applied :] if (left := _surviving_part(old, edit))
-        ]
-        self.entries[self._applied :] = [(frame, edit), *later]
+        later = [(at, _surviving_part(old, edit)) for at, old in self.entries[self._applied :]]
+        self.entries[self._applied :] = [(frame, edit), *((at, left) for at, left in later if left)]
         self._applied += 1
         for stale in [at for at in self._kept if at >= frame]:
             self._drop(stale)

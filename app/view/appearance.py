@@ -29,9 +29,8 @@ def solid_colour(name: str, shape: Collider, is_rigid: bool) -> np.ndarray:
 
     A rigid body's default follows from its name, so that it stays the same when others come and go.
     """
-    return colours.from_hex(
-        shape.colour or (PALETTE[sum(name.encode()) % len(PALETTE)] if is_rigid else COLLIDER_COLOUR)
-    )
+    default = PALETTE[sum(name.encode()) % len(PALETTE)] if is_rigid else COLLIDER_COLOUR
+    return colours.from_hex(shape.colour or default)
 
 
 def body_colour(index: int, entry: Deformable) -> np.ndarray:
@@ -86,31 +85,22 @@ class RenderMesh:
     @staticmethod
     def loose(rows: np.ndarray) -> "RenderMesh":
         """Makes a mesh of separate flat triangles, one for every three rows."""
-        return RenderMesh(
-            "soft", rows, np.arange(len(rows)).reshape(-1, 3), np.zeros((len(rows), 3), np.float32)
-        )
+        triangles, pattern = np.arange(len(rows)).reshape(-1, 3), np.zeros((len(rows), 3), np.float32)
+        return RenderMesh("soft", rows, triangles, pattern)
 
     @staticmethod
     def of(mesh: Mesh, first: int, look: str = "", textured: bool = True) -> "RenderMesh":
         """Makes the render mesh of a body whose rows start at `first`. `look` overrides its shading."""
         embedded = mesh.embedded
-        local, triangles = (
-            (embedded.interpolate(mesh.local), embedded.triangles)
-            if embedded
-            else (mesh.local, mesh.triangles)
-        )
-        vertices, triangles = creased(local, triangles, smooth=mesh.section == "cloth")
-        rows, weights = (
-            (embedded.corners[vertices], embedded.weights[vertices]) if embedded else (vertices, None)
-        )
-        section = look or mesh.section
+        local = embedded.interpolate(mesh.local) if embedded else mesh.local
+        vertices, triangles = creased(local, (embedded or mesh).triangles, smooth=mesh.section == "cloth")
+        rows = first + (embedded.corners[vertices] if embedded else vertices)
+        section, weights = look or mesh.section, embedded.weights[vertices] if embedded else None
         if not (textured and mesh.texture and mesh.texture.image is not None):
-            return RenderMesh(section, rows + first, triangles, _checks(mesh, local, vertices), weights)
+            return RenderMesh(section, rows, triangles, _checks(mesh, local, vertices), weights)
         copies, uv, drawn = mesh.texture.unwelded(triangles)
         pattern = np.pad(uv, ((0, 0), (0, 1))).astype(np.float32)
-        return RenderMesh(
-            section, rows + first, triangles, pattern, weights, (copies, drawn), mesh.texture.image
-        )
+        return RenderMesh(section, rows, triangles, pattern, weights, (copies, drawn), mesh.texture.image)
 
 
 def creased(local: np.ndarray, triangles: np.ndarray, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -157,9 +147,8 @@ def _look(mesh: Mesh, entry: Deformable) -> str:
     if getattr(entry, "model", "") == "rubber":
         return "rubber"
     extent = np.ptp(mesh.local, axis=0)
-    is_garment = (
-        mesh.section == "cloth" and getattr(entry, "mesh", None) and extent.min() > _FLAT * extent.max()
-    )
+    is_imported_cloth = mesh.section == "cloth" and getattr(entry, "mesh", None)
+    is_garment = is_imported_cloth and extent.min() > _FLAT * extent.max()
     return "plain" if is_garment or getattr(entry, "look", "") == "plain" else ""
 
 
@@ -170,11 +159,9 @@ class Appearance:
         self, body: DeformableBody, mesh: Mesh, entry: Deformable, index: int, scene_size: float
     ) -> None:
         self.body, self.colour, self.original_indices = body, body_colour(index, entry), mesh.original_indices
-        self.render_mesh = (
-            RenderMesh.of(mesh, body.first, _look(mesh, entry), not entry.colour)
-            if len(mesh.triangles)
-            else None
-        )
+        self.render_mesh: RenderMesh | None = None
+        if len(mesh.triangles):
+            self.render_mesh = RenderMesh.of(mesh, body.first, _look(mesh, entry), not entry.colour)
         # The same mesh, drawn translucent, shows the reference's answer.
         self.ghost = self.render_mesh and replace(self.render_mesh, section="ghost", image=None)
         self.edges = body.edges + body.first
@@ -206,7 +193,7 @@ class Appearance:
         return 1.6 * (self._least_radius if self.render_mesh else self.rope_radius)
 
 
-def collider_meshes_of(model: Model) -> dict[int, RenderMesh]:
+def _collider_meshes(model: Model) -> dict[int, RenderMesh]:
     """Returns the render meshes of the triangle colliders, by the collider's index."""
     collider_meshes = {}
     for index, (part, collider) in enumerate(zip(model.collider_rows, model.colliders, strict=True)):
@@ -224,12 +211,13 @@ def appearance_key(run: Run) -> list[object]:
     return [run.built.start, styles, [collider.colour for collider in model.colliders]]
 
 
-def appearances_of(run: Run) -> list[Appearance]:
+def appearances_of(run: Run) -> tuple[list[Appearance], dict[int, RenderMesh]]:
+    """Returns the bodies' appearances, and the triangle colliders' render meshes by the collider's index."""
     model, meshes, entries = run.built.model, run.built.meshes, data_of(run.scene).bodies
     if not model.bodies:
-        return []
+        return [], _collider_meshes(model)
     size = float(np.linalg.norm(np.ptp(np.concatenate([body.start for body in model.bodies]), axis=0)))
     return [
         Appearance(body, meshes[body.name], entries[body.name], index, size)
         for index, body in enumerate(model.bodies)
-    ]
+    ], _collider_meshes(model)

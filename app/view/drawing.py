@@ -65,9 +65,8 @@ class Drawing:
         vertices = np.empty((len(render_mesh.rows), 9), np.float32)
         vertices[:, :3] = points = render_mesh.gather(x)
         vertices[:, 3:6], vertices[:, 6:] = vertex_normals(points, render_mesh.triangles), colour
-        self.surfaces.append(
-            Surface(render_mesh, vertices[render_mesh.seams[0]] if render_mesh.seams else vertices)
-        )
+        vertices = vertices[render_mesh.seams[0]] if render_mesh.seams else vertices
+        self.surfaces.append(Surface(render_mesh, vertices))
 
     def add_capsules(
         self, mesh: str, start: np.ndarray, end: np.ndarray, radius: float | np.ndarray, colour: np.ndarray
@@ -85,17 +84,15 @@ class Drawing:
 
     def add_links(self, model: Model, x: np.ndarray, size: float) -> None:
         """Adds the spans, a cord for each distance joint, and a stud for any other joint of a rigid body."""
-        for span, (start, end) in zip(
-            model.spans().values(), model.span_ends()[:, 0].reshape(-1, 2), strict=True
-        ):
+        ends = model.span_ends()[:, 0].reshape(-1, 2)
+        for span, (start, end) in zip(model.spans().values(), ends, strict=True):
             if span.visible:
                 colour = colours.from_hex(span.colour or COLLIDER_COLOUR)
                 self.add_capsules("round", x[[start]], x[[end]], span.radius, colour)
         for joint in model.joints:
             if joint.settings.kind == "distance":
-                self.add_capsules(
-                    "round", model.locate(joint.body, x), model.locate(joint.to, x), 0.003 * size, _STEEL
-                )
+                start, end = model.locate(joint.body, x), model.locate(joint.to, x)
+                self.add_capsules("round", start, end, 0.003 * size, _STEEL)
             elif joint.body.vertices is None:
                 at = model.locate(joint.body, x)
                 self.add_capsules("round", at, at, 0.008 * size, _STEEL)
@@ -121,36 +118,23 @@ class Drawing:
         if appearance.cords is not None:
             start, end = appearance.cords.T
             self.add_capsules("cord", x[start], x[end], 0.7 * appearance.rope_radius, colour[end])
-            return
-        if appearance.render_mesh:
-            self.add_surface(
-                appearance.render_mesh,
-                x,
-                appearance.render_mesh.gather(colour) if colour.strides[0] else colour[0],
-            )
-            return
-        start, end = appearance.edges.T
-        chain = not appearance.body.material.bend  # type: ignore[attr-defined]
-        self.add_capsules(
-            "round", x[start], x[end], appearance.rope_radius * (0.4 if chain else 1), colour[end]
-        )
-        if chain:
-            beads = appearance.body.rows
-            self.add_capsules("round", x[beads], x[beads], appearance.rope_radius * 1.2, colour[beads])
+        elif render_mesh := appearance.render_mesh:
+            self.add_surface(render_mesh, x, render_mesh.gather(colour) if colour.strides[0] else colour[0])
+        else:
+            (start, end), beads, radius = appearance.edges.T, appearance.body.rows, appearance.rope_radius
+            chain = not appearance.body.material.bend  # type: ignore[attr-defined]
+            self.add_capsules("round", x[start], x[end], radius * (0.4 if chain else 1), colour[end])
+            if chain:
+                self.add_capsules("round", x[beads], x[beads], radius * 1.2, colour[beads])
 
 
 def _surface(drawing: Drawing, engine: Engine, appearances: list[Appearance], x: np.ndarray) -> None:
     for appearance in appearances:
         if engine.resident and (render_mesh := appearance.render_mesh):
-            shape = (
-                render_mesh.rows,
-                render_mesh.weights,
-                render_mesh.triangles,
-                render_mesh.seams[0] if render_mesh.seams else None,
-            )
-            drawing.surfaces.append(
-                Surface(render_mesh, engine.resident.surface(render_mesh, appearance.colour, *shape))
-            )
+            copies = render_mesh.seams[0] if render_mesh.seams else None
+            shape = render_mesh.rows, render_mesh.weights, render_mesh.triangles, copies
+            vertices = engine.resident.surface(render_mesh, appearance.colour, *shape)
+            drawing.surfaces.append(Surface(render_mesh, vertices))
         else:
             drawing.add_body(appearance, x, np.broadcast_to(appearance.colour, x.shape))
 

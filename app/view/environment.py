@@ -39,12 +39,9 @@ class ColliderInstance(NamedTuple):
     def outline(self) -> np.ndarray:
         """Returns (k, 3) points that bound it."""
         collider = self.collider
-        local = (
-            _CORNERS * np.add(collider.core, collider.convex_radius)
-            if collider.has_field
-            else collider.core_features().points
-        )
-        return local @ self.axes + self.origin
+        if not collider.has_field:
+            return collider.core_features().points @ self.axes + self.origin
+        return _CORNERS * np.add(collider.core, collider.convex_radius) @ self.axes + self.origin
 
 
 class Environment:
@@ -73,9 +70,7 @@ class Environment:
                 points = np.concatenate([points, points * [1, 0, 1] + [0, self.ground, 0]])
         self.framing_points = points
         if camera.target is not None and camera.radius is not None:
-            points = np.concatenate(
-                [points, camera.target + camera.radius * np.vstack([np.eye(3), -np.eye(3)])]
-            )
+            points = np.vstack([points, camera.target + camera.radius * np.vstack([np.eye(3), -np.eye(3)])])
         self.centre = (points.min(axis=0) + points.max(axis=0)) / 2
         self.radius = float(np.linalg.norm(points - self.centre, axis=1).max())
 
@@ -91,9 +86,7 @@ class Environment:
             level = isinstance(collider, Plane) and not collider.moves and axes[1, 1] > 1 - 1e-9
             if collider.visible and not isinstance(collider, Span):
                 self.instances.append(ColliderInstance(name, collider, part, origin, axes, level))
-        self.ground = max(
-            (float(instance.origin[1]) for instance in self.instances if instance.is_ground), default=None
-        )
+        self.ground = max((float(each.origin[1]) for each in self.instances if each.is_ground), default=None)
 
     def at(self, model: Model, x: np.ndarray) -> "Environment":
         """Returns a copy with the colliders at the poses that the rows `x` give them."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drapelab.app.view.appearance import Appearance
+from drapelab.app.view.camera import Viewport
 from drapelab.app.view.colours import from_hex
 from drapelab.app.view.drawing import Drawing, ScalarField, Surface
 from drapelab.app.view.environment import Environment
@@ -72,6 +73,9 @@ class FrameView:
         return np.concatenate([self.environment.outline(rigid=True), *rows])
 
 
+PlacedViews = Sequence[tuple[FrameView, Viewport]]  # each pane's frame view, and where it is drawn
+
+
 def merged(frame_views: Sequence[FrameView]) -> FrameView:
     """Returns one frame view with every pane's bodies, each in its pane's colour.
 
@@ -91,9 +95,8 @@ def merged(frame_views: Sequence[FrameView]) -> FrameView:
                 drawing.surfaces.append(Surface(render_mesh, vertices))
         for mesh, parts in frame_view.drawing.capsules.items():
             for rows in parts:
-                drawing.add_capsules(
-                    mesh, rows[:, :3], rows[:, 3:6], rows[:, 6], rows[:, 7:] if colour is None else colour
-                )
+                tint = rows[:, 7:] if colour is None else colour
+                drawing.add_capsules(mesh, rows[:, :3], rows[:, 3:6], rows[:, 6], tint)
         environment.instances += [
             instance._replace(collider=instance.collider.model_copy(update={"colour": frame_view.colour}))
             for instance in frame_view.environment.instances

@@ -49,11 +49,8 @@ def _depth_of(
     if isinstance(instance.collider, Plane):
         slope = float(ray @ instance.axes[1])
         depth = float((instance.origin - eye) @ instance.axes[1]) / slope if slope else -1.0
-        on_disc = (
-            np.linalg.norm(eye + ray * depth - environment.disc_centre(instance))
-            < PLANE_RADIUS * environment.radius
-        )
-        return depth if depth > 0 and on_disc else None
+        from_centre = np.linalg.norm(eye + ray * depth - environment.disc_centre(instance))
+        return depth if depth > 0 and from_centre < PLANE_RADIUS * environment.radius else None
     depth, spread = 0.0, spread if instance.is_rigid else 0.0
     nearest = max((instance.origin - eye) @ ray / (ray @ ray), 0)
     bound = np.linalg.norm(instance.collider.core) + instance.collider.convex_radius + spread * nearest
@@ -77,27 +74,25 @@ def pick(
     """
     x, environment = frame_view.x, frame_view.environment
     pixels, depths = viewport.project(x)
-    offsets = pixels - pointer
+    offsets, spread = pixels - pointer, slack * viewport.pixel_size / 2
     direct: list[Hit] = []
     near: list[Hit] = []
     for appearance in frame_view.appearances:
         radii = np.full(len(x), 0.0 if appearance.render_mesh else appearance.rope_radius)
         radii[appearance.body.first + appearance.weighted] = appearance.weight_radii
         reach = slack + radii / (viewport.pixel_size * np.maximum(depths, 1e-9))
-        (near if appearance.render_mesh else direct).extend(
-            _near_edges(appearance.edges, offsets, depths, reach)
-        )
         if appearance.render_mesh:
+            near += _near_edges(appearance.edges, offsets, depths, reach)
             direct += _on_triangles(appearance.body.triangles + appearance.body.first, offsets, depths)
+        else:
+            direct += _near_edges(appearance.edges, offsets, depths, reach)
     hits, behind = direct or near, 0.01 * environment.radius  # a body that lies on a collider wins
     for instance in environment.instances:
         if isinstance(instance.part, ColliderRows) and not instance.collider.has_field:
             found = _on_triangles(instance.part.triangles + instance.part.first, offsets, depths)
             hits += [(depth + behind, instance.part.first) for depth, _ in found]
-        elif (ground or not instance.is_ground) and (
-            depth := _depth_of(
-                instance, environment, viewport.eye, viewport.ray(pointer), slack * viewport.pixel_size / 2
-            )
-        ):
-            hits.append((depth if instance.is_rigid else depth + behind, instance.part.first))
+        elif ground or not instance.is_ground:
+            depth = _depth_of(instance, environment, viewport.eye, viewport.ray(pointer), spread)
+            if depth:
+                hits.append((depth if instance.is_rigid else depth + behind, instance.part.first))
     return min(hits, default=None)

@@ -79,25 +79,17 @@ class App:
         workspace, published, waited = self.workspace, self.worker.published, now - self._drawn
         is_behind = published is not (workspace and workspace.published)
         is_busy = self.worker.work is not None or (workspace is not None and self.dialogs.is_exporting)
-        if (
-            self._held
-            or self._unsettled
-            or now - self._touched < _LINGER
-            or waited > (_CONTROLS_FRAME if is_behind else _WAITING_FRAME if is_busy else np.inf)
-        ):
+        is_touched = self._held or now - self._touched < _LINGER
+        interval = _CONTROLS_FRAME if is_behind else _WAITING_FRAME if is_busy else np.inf
+        if is_touched or self._unsettled or waited > interval:
             self.draw()
             return True
-        if (
-            not (workspace and published)
-            or published is self._shown
-            or published.build != workspace.published.build
-        ):
+        if not (workspace and published) or published.build != workspace.published.build:
             return False
-        self._shown = published
-        panes = [
-            (frame_view, viewport)
-            for frame_view, (_, viewport) in zip(published.frame_views, workspace.panes, strict=False)
-        ]
+        if published is self._shown:
+            return False
+        self._shown, viewports = published, [viewport for _, viewport in workspace.panes]
+        panes = list(zip(published.frame_views, viewports, strict=False))
         self.screen.refresh(panes, FINE if workspace.fine else FAST)
         return True
 
@@ -139,9 +131,8 @@ class App:
         now, published = time.monotonic(), self.worker.published
         self.screen.begin(size, now - self._drawn)
         is_new = self.workspace is None or published is not self.workspace.published
-        self._unsettled = (
-            _SETTLING if is_new and published and published.paused else max(self._unsettled - 1, 0)
-        )
+        is_new_and_paused = is_new and published and published.paused
+        self._unsettled = _SETTLING if is_new_and_paused else max(self._unsettled - 1, 0)
         self._drawn, self._shown = now, published
         self.widgets.places.clear()
         self._panels = []
@@ -176,10 +167,8 @@ class App:
         left, mode = min(int(px(panel.WIDTH)), width) if workspace.show_panels else 0, workspace.mode
         below = plots.height_for(mode.plots) if mode.iteration is None else int(px(microscope.HEIGHT))
         below = 0 if workspace.editing else min(below, height // 2)
-        area, toolbar_height = (
-            Rect(left, 0, width - left, height - below),
-            px(toolbar.HEIGHT) if workspace.show_panels else 0.0,
-        )
+        area = Rect(left, 0, width - left, height - below)
+        toolbar_height = px(toolbar.HEIGHT) if workspace.show_panels else 0.0
         workspace.panes = arrange(workspace.published, workspace.camera, area, toolbar_height)
         if self._pointer:
             self._pointer.pull()
@@ -222,9 +211,8 @@ class App:
 
         ImGui's own answer is a frame old when a move and a click arrive together.
         """
-        if imgui.is_popup_open("", imgui.PopupFlags_.any_popup):
-            return True
-        return any(rect.holds(at) for rect in self._panels)
+        has_popup = imgui.is_popup_open("", imgui.PopupFlags_.any_popup)
+        return has_popup or any(rect.holds(at) for rect in self._panels)
 
     def on_mouse_motion(self, x: float, y: float, *_: object) -> None:
         at = self._point(x, y)
@@ -258,12 +246,8 @@ class App:
     def on_key_press(self, symbol: int, modifiers: int) -> bool:
         self._touched = time.monotonic()
         forward_key(symbol, down=True)
-        is_typing = imgui.get_io().want_text_input
-        if (
-            self.workspace
-            and not (is_typing or self.dialogs.is_open)
-            and (action := action_for(self.workspace, symbol, modifiers))
-        ):
+        is_free = self.workspace and not (imgui.get_io().want_text_input or self.dialogs.is_open)
+        if self.workspace and is_free and (action := action_for(self.workspace, symbol, modifiers)):
             action(self.workspace)
             self._held = (symbol, self._touched) if symbol in REPEATING else None
         return EVENT_HANDLED  # or pyglet would close the window on Esc

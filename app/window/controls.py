@@ -21,6 +21,7 @@ _SLACK = 9  # points by which a click may miss a body
 _ORBIT = 0.3  # degrees a point
 _ZOOM, _REACH = 0.9, 1.03  # factors on the camera's and the grab's distance, for a notch of the wheel
 _STEEP = 45  # degrees of pitch past which a grab moves in the screen's plane
+_CTRL = key.MOD_CTRL | key.MOD_COMMAND
 REPEATING = (key.PERIOD, key.COMMA)
 # The keys that ImGui's text boxes need.
 _IMGUI_KEYS = {
@@ -106,11 +107,9 @@ KEYS: dict[int, Callable[[Workspace], None]] = {
         for index, method in enumerate(SOLVERS)
     },
 }
+_ALWAYS = key.SPACE, key.P, key.T, key.F, key.V, key.TAB, key.F1, key.F12, key.ESCAPE
 _EDITING_KEYS: dict[int, Callable[[Workspace], None]] = {
-    **{
-        each: KEYS[each]
-        for each in (key.SPACE, key.P, key.T, key.F, key.V, key.TAB, key.F1, key.F12, key.ESCAPE)
-    },
+    **{each: KEYS[each] for each in _ALWAYS},
     key.DELETE: Workspace.delete,
     key.BACKSPACE: Workspace.delete,
     **{key._1 + index: partial(_use_tool, tool=tool) for index, tool in enumerate(TOOLS)},
@@ -130,7 +129,7 @@ _SHORTCUTS: dict[tuple[int, bool], Callable[[Workspace], None]] = {
 
 def action_for(workspace: Workspace, symbol: int, modifiers: int) -> Callable[[Workspace], None] | None:
     """Returns what a key does in the current mode, or None."""
-    if modifiers & (key.MOD_CTRL | key.MOD_COMMAND):
+    if modifiers & _CTRL:
         return _SHORTCUTS.get((symbol, bool(modifiers & key.MOD_SHIFT)))
     return None if modifiers & key.MOD_ALT else (_EDITING_KEYS if workspace.editing else KEYS).get(symbol)
 
@@ -147,8 +146,7 @@ class Pointer:
         self._button: int | None = None
         self._drag: Callable[[np.ndarray], None] | None = None
         self._hold: _ActiveGrab | None = None
-        self._cut_viewport: Viewport | None = None  # of the pane that a cut is being drawn in
-        self._finish: Callable[[], None] | None = None  # what letting go does, while editing
+        self._finish: Callable[[], None] | None = None  # what letting go does, while editing or cutting
 
     @property
     def dragging(self) -> bool:
@@ -159,35 +157,29 @@ class Pointer:
         under = [index for index, (_, viewport) in enumerate(workspace.panes) if viewport.rect.holds(at)]
         if self.dragging or not under:
             return
-        workspace.focus = (
-            workspace.focus if workspace.focus in under else under[0]
-        )  # overlaid panes are all under it
+        if workspace.focus not in under:  # overlaid panes are all under it
+            workspace.focus = under[0]
         frame_view, viewport = workspace.pane(workspace.focus)
         self._at, self._button = at, button
         if button != mouse.LEFT or modifiers & key.MOD_SHIFT:
             self._drag = partial(self._pan, viewport)
-            return
-        if workspace.editing:
-            self._arrange(frame_view, viewport, at, bool(modifiers & (key.MOD_CTRL | key.MOD_COMMAND)))
-            return
-        if workspace.cutting:
-            self._cut_viewport, workspace.stroke, workspace.pointer = viewport, at, at
-            return
-        ground = bool(modifiers & key.MOD_ALT)
+        elif workspace.editing:
+            self._arrange(frame_view, viewport, at, bool(modifiers & _CTRL))
+        elif workspace.cutting:
+            self._finish, workspace.stroke, workspace.pointer = partial(self._cut, viewport, at), at, at
+        else:
+            self._take(frame_view, viewport, bool(modifiers & _CTRL), bool(modifiers & key.MOD_ALT))
+
+    def _take(self, frame_view: FrameView, viewport: Viewport, pinning: bool, ground: bool) -> None:
+        """Grabs or pins what is under the pointer, or else begins to orbit."""
+        workspace, at = self._workspace, self._at
         depth, row = pick(frame_view, viewport, at, _SLACK * self._scale, ground) or (0, -1)
-        instance = next(
-            (instance for instance in frame_view.environment.instances if instance.part.first == row), None
-        )
-        solid, pinning = (
-            bool(instance and not instance.is_rigid),
-            modifiers & (key.MOD_CTRL | key.MOD_COMMAND),
-        )
+        instance = next((each for each in frame_view.environment.instances if each.part.first == row), None)
+        solid = bool(instance and not instance.is_rigid)
         if row < 0 or (solid and pinning):
             self._drag = self._orbit
             return
-        point = (
-            viewport.eye + viewport.ray(at) * depth if instance and instance.is_rigid else frame_view.x[row]
-        )
+        point = viewport.eye + viewport.ray(at) * depth if instance and not solid else frame_view.x[row]
         handle = selection.handle_at(frame_view, row, point)
         if pinning:
             workspace.send(commands.ForBuild(workspace.published.build, commands.TogglePin(handle)))
@@ -209,9 +201,13 @@ class Pointer:
                 if pinned is not None:
                     selection.pin_box(workspace, frame_view, viewport, np.array([start, self._at]), pinned)
             elif toggling or pinned is not None:
-                selection.pin_one(workspace, frame_view, viewport, start, slack, None if toggling else pinned)
+                if clicked := selection.clicked(frame_view, viewport, start, slack):
+                    row, handle = clicked
+                    wanted = not frame_view.pinned[row] if toggling else bool(pinned)
+                    workspace.send(commands.PinVertices({handle.name: (handle.root,)}, wanted))
             else:
-                selection.select(workspace, frame_view, viewport, start, slack)
+                clicked = selection.clicked(frame_view, viewport, start, slack)
+                workspace.selected = clicked[1].name if clicked else ""
 
         self._finish, workspace.pointer = finish, start
         if pinned is None:
@@ -231,21 +227,12 @@ class Pointer:
                 self._workspace.send(commands.Release())
             if self._finish and button is not None:
                 self._finish()
-            self._finish_cut(button is not None)
-            self._button = self._drag = self._hold = self._finish = None
+            self._button = self._drag = self._hold = self._finish = self._workspace.stroke = None
 
-    def _finish_cut(self, wanted: bool) -> None:
-        workspace, start = self._workspace, self._workspace.stroke
-        if (
-            wanted
-            and workspace.cutting
-            and self._cut_viewport
-            and start is not None
-            and (start != self._at).any()
-        ):
-            rays = self._cut_viewport.eye, self._cut_viewport.ray(start), self._cut_viewport.ray(self._at)
-            workspace.send(commands.Cut(*(tuple(ray.tolist()) for ray in rays)))
-        self._cut_viewport = workspace.stroke = None
+    def _cut(self, viewport: Viewport, start: np.ndarray) -> None:
+        if self._workspace.cutting and (start != self._at).any():
+            rays = viewport.eye, viewport.ray(start), viewport.ray(self._at)
+            self._workspace.send(commands.Cut(*(tuple(ray.tolist()) for ray in rays)))
 
     def scroll(self, notches: float) -> None:
         if self._hold:
@@ -255,9 +242,8 @@ class Pointer:
             self._workspace.camera.zoom(_ZOOM**notches)
 
     def _pan(self, viewport: Viewport, moved: np.ndarray) -> None:
-        self._workspace.camera.target -= (
-            moved * (1, -1) * viewport.pixel_size * viewport.distance @ viewport.axes[:2]
-        )
+        metres = moved * (1, -1) * viewport.pixel_size * viewport.distance
+        self._workspace.camera.target -= metres @ viewport.axes[:2]
 
     def pull(self) -> None:
         """Moves the grab's target to the pointer. Once a frame is enough, however often the mouse reports."""
@@ -272,9 +258,7 @@ class Pointer:
         ray = viewport.ray(self._at + hold.offset)
         depth = (viewport.eye - hold.anchor) @ facing / max(-ray @ facing, 0.1)
         point = viewport.eye + ray * depth
-        target = tuple(
-            (point if hold.solid else frame_view.environment.clear_of_solids(viewport.eye, point)).tolist()
-        )
-        if target != hold.sent:
+        point = point if hold.solid else frame_view.environment.clear_of_solids(viewport.eye, point)
+        if (target := tuple(point.tolist())) != hold.sent:
             hold.sent = target
             workspace.send(commands.ForBuild(hold.build, commands.Grab(hold.handle, target)))

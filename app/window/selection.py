@@ -20,34 +20,12 @@ def handle_at(frame_view: FrameView, row: int, point: np.ndarray) -> commands.Ha
     return commands.Handle(instance.name, anchor=tuple(anchor.tolist()))
 
 
-def _vertex_at(
+def clicked(
     frame_view: FrameView, viewport: Viewport, at: np.ndarray, slack: float
 ) -> tuple[int, commands.Handle] | None:
+    """Returns the row and the handle of what is under a pixel, or None."""
     hit = pick(frame_view, viewport, at, slack)
     return hit and (hit[1], handle_at(frame_view, hit[1], frame_view.x[hit[1]]))
-
-
-def select(
-    workspace: Workspace, frame_view: FrameView, viewport: Viewport, at: np.ndarray, slack: float
-) -> None:
-    """Selects the entry under a pixel, or nothing."""
-    found = _vertex_at(frame_view, viewport, at, slack)
-    workspace.selected = found[1].name if found else ""
-
-
-def pin_one(
-    workspace: Workspace,
-    frame_view: FrameView,
-    viewport: Viewport,
-    at: np.ndarray,
-    slack: float,
-    pinned: bool | None,
-) -> None:
-    """Pins or unpins the vertex under a pixel. If `pinned` is None, it toggles."""
-    if found := _vertex_at(frame_view, viewport, at, slack):
-        row, handle = found
-        pinned = not frame_view.pinned[row] if pinned is None else pinned
-        workspace.send(commands.PinVertices({handle.name: (handle.root,)}, pinned))
 
 
 def pin_box(

@@ -57,10 +57,8 @@ def read_settings(path: Path) -> Settings | None:
     except (ValidationError, UnicodeDecodeError):
         problem = "is damaged"
     if problem:
-        print(
-            f"drapelab: {path} {problem}, so nothing is remembered. Delete it to start afresh.",
-            file=sys.stderr,
-        )
+        remedy = "Delete it to start afresh."
+        print(f"drapelab: {path} {problem}, so nothing is remembered. {remedy}", file=sys.stderr)
     return None if problem else settings
 
 

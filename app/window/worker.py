@@ -29,7 +29,6 @@ _WAITS_FOR_FRAME = (
 )
 
 Value = TypeVar("Value")
-_Command = commands.Command | commands.Editing | ExportRequest
 
 
 class _ClosingError(Exception):
@@ -45,15 +44,13 @@ class Worker:
     def __init__(self, comparison: Comparison) -> None:
         self.published: PublishedFrame | None = None
         self.speed: float | None = None  # simulated time over wall time
-        self.work: tuple[str, float] | None = (
-            "Starting the compiler",
-            time.monotonic(),
-        )  # what it is busy with, and since when
+        # What it is busy with, and since when.
+        self.work: tuple[str, float] | None = "Starting the compiler", time.monotonic()
         self.failure: BaseException | None = None
         self.job: ExportJob | None = None  # the latest export
         self._comparison, self._editor = comparison, Editor(comparison)
         self.document = self._editor.status()
-        self._inbox: queue.SimpleQueue[_Command | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[commands.Command | None] = queue.SimpleQueue()
         self._sent = self._answered = 0
         self._asked: dict[str, tuple[int, object]] = {}
         self._closing = self._is_routine = False  # routine means that an ordinary frame is being stepped
@@ -64,7 +61,7 @@ class Worker:
         self._worker = threading.Thread(target=self._guard, args=(self._work,), name="drapelab-worker")
         self._worker.start()
 
-    def send(self, command: _Command, expect: Mapping[str, object] | None = None) -> None:
+    def send(self, command: commands.Command, expect: Mapping[str, object] | None = None) -> None:
         """Queues a command.
 
         `expect` names the values that it will change, so that controls can show them at once.
@@ -134,7 +131,7 @@ class Worker:
             self._answered = self._taken
             self._warm_up()
 
-    def _apply(self, command: _Command) -> None:
+    def _apply(self, command: commands.Command) -> None:
         if not isinstance(command, ExportRequest):
             self._editor.apply(command)
             return
@@ -147,7 +144,7 @@ class Worker:
     def _is_solving(self) -> bool:
         return any(SOLVERS[pane.method].converges for pane in self._comparison.panes)
 
-    def _take(self, block: bool) -> list[_Command]:
+    def _take(self, block: bool) -> list[commands.Command]:
         batch = [self._inbox.get()] if block else []
         while not self._inbox.empty():
             batch.append(self._inbox.get())

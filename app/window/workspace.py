@@ -9,7 +9,7 @@ from drapelab.app.session import commands
 from drapelab.app.session.commands import RawTable, RawValue
 from drapelab.app.session.comparison import PublishedFrame
 from drapelab.app.view.camera import Camera, Viewport
-from drapelab.app.view.frame_view import FrameView
+from drapelab.app.view.frame_view import FrameView, PlacedViews
 from drapelab.app.view.mode import Mode
 from drapelab.app.view.picking import pick
 from drapelab.app.window.settings import Settings
@@ -36,7 +36,7 @@ class Workspace:
     def __init__(self, worker: Worker, published: PublishedFrame, settings: Settings, fine: bool) -> None:
         self.worker, self.send, self.published = worker, worker.send, published
         self.camera = Camera(published.environment)
-        self.panes: list[tuple[FrameView, Viewport]] = []  # as last drawn
+        self.panes: PlacedViews = []  # as last drawn
         self.settings, self.show_panels = settings, settings.panels
         self.show_help, self.show_hint = False, True
         self.fine = fine if settings.fine is None else settings.fine
@@ -138,9 +138,7 @@ class Workspace:
 
     @property
     def methods(self) -> tuple[str, ...]:
-        return self.worker.expected(
-            "methods", tuple(frame_view.method for frame_view in self.published.frame_views)
-        )
+        return self.worker.expected("methods", tuple(each.method for each in self.published.frame_views))
 
     @property
     def focus(self) -> int:
@@ -196,11 +194,8 @@ class Workspace:
         if len(self.methods) > 1:
             self.use_only(self.method)
             return
-        methods = (
-            self._compared
-            if self.method in self._compared
-            else tuple(dict.fromkeys([*list(METHODS)[: commands.MOST_PANES - 1], self.method]))
-        )
+        usual = tuple(dict.fromkeys([*list(METHODS)[: commands.MOST_PANES - 1], self.method]))
+        methods = self._compared if self.method in self._compared else usual
         self._arrange([(method, 0) for method in methods], methods.index(self.method))
 
     @property

@@ -51,14 +51,10 @@ class ReferenceSolution(NamedTuple):
 def fork_reference(run: Run, on_progress: Progress) -> Run:
     """Returns a copy of the run that uses the reference solver, from the same state at the same substep."""
     if unsupported := data_of(run.scene).reference_unsupported:
-        raise SceneError(
-            f"{source_of(run.scene)}: the reference does not cover {unsupported}, "
-            "so there is nothing to measure against"
-        )
-    substeps = run.engine.plan.budget.substeps
-    reference = run.fork(
-        {"solver.method": Reference.name, "solver.substeps": substeps, "solver.device": "cpu"}
-    )
+        problem = f"the reference does not cover {unsupported}, so there is nothing to measure against"
+        raise SceneError(f"{source_of(run.scene)}: {problem}")
+    keys = {"solver.method": Reference.name, "solver.substeps": run.engine.plan.budget.substeps}
+    reference = run.fork(keys | {"solver.device": "cpu"})
     reference.engine.on_progress = on_progress
     return reference
 
@@ -75,9 +71,8 @@ def solve_reference(run: Run, against: str, on_progress: Progress) -> ReferenceS
     elif not reference.engine.step():  # unlike the run's step, the engine's does not tear
         substeps = reference.engine.plan.budget.substeps
         raise DivergedError(f"The reference did not converge at {substeps} substeps. Raise the substeps.")
-    return ReferenceSolution(
-        against, reference.engine.state.x[:, :3].copy(), free, reference.built.meshes, remark
-    )
+    x = reference.engine.state.x[:, :3].copy()
+    return ReferenceSolution(against, x, free, reference.built.meshes, remark)
 
 
 class Trial(NamedTuple):

@@ -121,9 +121,7 @@ def substeps() -> ClaimResult:
     chain, counts = _chain(0.01, 1e14, tip_mass=1e3, hanging=True), (1, 2, 4, 10, 25, 50, 100)
 
     def sag(method: str, count: int) -> float:
-        return float(
-            max(_sample_frames(_run(chain, method, count, 100 // count), 300, _length)) - 0.01 * _LINKS
-        )
+        return max(_sample_frames(_run(chain, method, count, 100 // count), 300, _length)) - 0.01 * _LINKS
 
     plot = _plot("Substeps, of 100 sweeps a frame", "Most stretch of the chain, m", counts, sag)
     checks = []

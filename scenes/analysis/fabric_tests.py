@@ -63,13 +63,10 @@ def _cusick(specimen: _Specimen) -> Readout:
     # Project the vertices, and extra points along the rim, onto the horizontal plane as complex numbers.
     across = np.linalg.svd(specimen.down[None])[2][1:]
     shadow = (specimen.x - specimen.x[0]) @ across.T @ [1, 1j] / radius
-    shadow = np.append(
-        shadow, np.linspace(shadow[rim], np.roll(shadow[rim], 1), 4 * _SECTORS // len(rim) + 2)
-    )
-    reach = np.full(_SECTORS, plate)
-    np.maximum.at(
-        reach, (np.angle(shadow) / (2 * np.pi) % 1 * _SECTORS).astype(int) % _SECTORS, np.abs(shadow)
-    )
+    between = np.linspace(shadow[rim], np.roll(shadow[rim], 1), 4 * _SECTORS // len(rim) + 2)
+    shadow, reach = np.append(shadow, between), np.full(_SECTORS, plate)
+    sectors = (np.angle(shadow) / (2 * np.pi) % 1 * _SECTORS).astype(int) % _SECTORS
+    np.maximum.at(reach, sectors, np.abs(shadow))
     coefficient = float((np.mean(reach**2) - plate**2) / max(1 - plate**2, 1e-9))
     lengths, coefficients = CUSICK_LENGTHS, CUSICK_COEFFICIENTS
     is_known = abs(plate - _CUSICK_PLATE) < 0.01 and coefficients[0] <= coefficient <= coefficients[-1]
@@ -108,9 +105,8 @@ def _cantilever(specimen: _Specimen) -> Readout:
     along = np.cross(axes[2], across)
     along *= np.sign(along @ outward)
     if abs(axes[2] @ specimen.down) < 0.999 or specimen.body.added_mass.any():
-        return _bending_readout(
-            specimen, None, None, "The cantilever test needs a level strip without weights"
-        )
+        needs = "The cantilever test needs a level strip without weights"
+        return _bending_readout(specimen, None, None, needs)
     s = rest @ along
     overhang = s.max() - s[pinned].max()
     chord = x[s > s.max() - _EDGE_TOLERANCE * np.ptp(s)].mean(axis=0) - x[pinned][s[pinned].argmax()]

@@ -131,9 +131,8 @@ def box(size: tuple[float, ...], cells: tuple[int, ...]) -> PointsAndCells:
 
 def sphere(radius: float, cells: tuple[int, ...]) -> PointsAndCells:
     """Generates a ball of tets, by mapping a grid of `cells` cubes onto it."""
-    return _cube_to_sphere(_lattice(cells)) * radius, _cube_tets(
-        cells, [_lower_half(count) for count in cells]
-    )
+    tets = _cube_tets(cells, [_lower_half(count) for count in cells])
+    return _cube_to_sphere(_lattice(cells)) * radius, tets
 
 
 def torus(radius: float, tube_radius: float, cells: tuple[int, ...]) -> PointsAndCells:

@@ -87,9 +87,8 @@ class MeshFile:
             fill = abs(volume_of(self.points, self.cells)) / topology.measures(points, tets).sum()
         if self.component_count > 1:  # one component may be a cavity, or overlap another
             fill = min(fill, 1.0)
-        return Mesh(
-            "soft", points, tets, topology.surface(tets), texture=texture, embedded=embedded, fill=fill
-        )
+        surface = topology.surface(tets)
+        return Mesh("soft", points, tets, surface, texture=texture, embedded=embedded, fill=fill)
 
 
 class Library:

@@ -27,9 +27,9 @@ def _split_vertices(mesh: Mesh, detach: np.ndarray) -> Mesh:
     """
     count, old = len(mesh.local), mesh.cells.ravel()
     near = np.isin(old, mesh.cells[detach.any(axis=1)])
-    labels = (
-        np.where(near, _fan_labels(mesh.cells + count * detach), 0) if len(mesh.triangles) else detach.ravel()
-    )
+    labels = detach.ravel()
+    if len(mesh.triangles):
+        labels = np.where(near, _fan_labels(mesh.cells + count * detach), 0)
     groups, which = np.unique(old.astype(np.int64) << 32 | labels, return_inverse=True)
     vertices = groups >> 32
     copies = np.concatenate([[False], vertices[1:] == vertices[:-1]])

@@ -36,9 +36,9 @@ def with_entry(scene: Scene, section: str, keys: TomlTable) -> tuple[Scene, str]
 def _without_follow(entry: TomlTable, name: str) -> TomlTable:
     """Returns a copy of an entry in which neither it nor its pins follow the collider `name`."""
     entry = {key: value for key, value in entry.items() if (key, value) != ("follow", name)}
-    return (
-        entry | {"pins": [_without_follow(pin, name) for pin in entry["pins"]]} if "pins" in entry else entry
-    )
+    if "pins" in entry:
+        entry["pins"] = [_without_follow(pin, name) for pin in entry["pins"]]
+    return entry
 
 
 def _entries_without(scene: Scene, name: str) -> dict[str, list[TomlTable]]:

@@ -19,10 +19,7 @@ from drapelab.scenes.schema.sections import ENTRY_SECTIONS, TABLE_SECTIONS, Toml
 _MAX_INLINE = 100  # characters, past which a list of lists or tables is written one item a line
 _SECTIONS = (*TABLE_SECTIONS, *ENTRY_SECTIONS)
 # Matches a section's header, with the blank lines and comments above it.
-_HEADER = re.compile(
-    rf"^(?:[ \t]*\n)*(?:[ \t]*#.*\n)*[ \t]*\[\[?[ \t]*(?:{'|'.join(_SECTIONS)})[ \t]*\]",
-    re.MULTILINE,
-)
+_HEADER = re.compile(rf"(?m)^(?:[ \t]*\n)*(?:[ \t]*#.*\n)*[ \t]*\[\[?[ \t]*(?:{'|'.join(_SECTIONS)})[ \t]*\]")
 _STRING_OR_COMMENT = re.compile(r""""{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|(#.*)""")
 _TRAILING_COMMENTS = re.compile(r"(?<=\n)\n(?:[ \t]*(?:#.*)?\n)*\Z")
 
@@ -67,9 +64,8 @@ def _format_document(raw: TomlTable) -> str:
     """Formats TOML data from scratch, with no earlier layout to keep."""
     pieces = [f"{key} = {_format_value(value)}\n" for key, value in raw.items() if key not in _SECTIONS]
     pieces += [_format_table(f"[{section}]", raw[section]) for section in TABLE_SECTIONS if section in raw]
-    pieces += [
-        _format_table(f"[[{section}]]", entry) for section in ENTRY_SECTIONS for entry in raw.get(section, ())
-    ]
+    for section in ENTRY_SECTIONS:
+        pieces += [_format_table(f"[[{section}]]", entry) for entry in raw.get(section, ())]
     return "".join(pieces)
 
 
@@ -128,11 +124,8 @@ def _edit_blocks(text: str, raw: TomlTable) -> str:
         elif section in rest:
             pieces.append(_edit_text(block, parsed, {section: rest.pop(section)}))
     pieces[1:1] = [_format_table(f"[{section}]", keys) for section, keys in rest.items()]
-    pieces += [
-        _format_table(f"[[{section}]]", entry)
-        for section in ENTRY_SECTIONS
-        for entry in unwritten[section].values()
-    ]
+    for section, entries in unwritten.items():
+        pieces += [_format_table(f"[[{section}]]", entry) for entry in entries.values()]
     return "".join(pieces).lstrip("\n")
 
 

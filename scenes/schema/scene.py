@@ -105,6 +105,12 @@ def source_of(scene: Scene) -> str:
     return scene._source
 
 
+def origin_of(scene: Scene) -> str:
+    """Returns the absolute path of the scene's file or, if it has none, its source."""
+    has_file = scene._source not in (BUILT_IN_CODE, *bundled_names())
+    return str(scene._library.folder / Path(scene._source).name) if has_file else scene._source
+
+
 def bundled_names() -> list[str]:
     """Returns the names of the bundled scenes in menu order, which their files' numeric prefixes give."""
     return list(_bundled_files())

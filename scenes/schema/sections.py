@@ -86,12 +86,9 @@ class CommonSolver(Parameters):
 
 def _method_table(method: type[Method]) -> tuple[type[Parameters], object]:
     """Returns the type and the field of a method's own table: its options, and a budget that overrides."""
-    budget: dict[str, Any] = {
-        "substeps": (int | None, _substeps(None)),
-        "iterations": (int | None, _iterations(None)),
-    }
-    if method.converges:
-        del budget["iterations"]
+    budget: dict[str, Any] = {"substeps": (int | None, _substeps(None))}
+    if not method.converges:
+        budget["iterations"] = int | None, _iterations(None)
     table = create_model(method.Options.__name__, __base__=method.Options, **budget)
     return table, Field(default_factory=table)
 
@@ -102,11 +99,8 @@ if TYPE_CHECKING:
     AnyCollider = Collider
     AnyRigid = RigidShape
 else:
-    Solver = create_model(
-        "Solver",
-        __base__=CommonSolver,
-        **{name: _method_table(method) for name, method in SOLVERS.items()},
-    )
+    _TABLES = {name: _method_table(method) for name, method in SOLVERS.items()}
+    Solver = create_model("Solver", __base__=CommonSolver, **_TABLES)
     AnyCollider, AnyRigid = (
         Annotated[
             reduce(operator.or_, SHAPE_MODELS[section].values()),
@@ -167,10 +161,8 @@ class SceneData(Parameters):
         """Refuses a newer format or too many rigid bodies, before any entry is validated."""
         if isinstance(version := data.get("format"), int) and version > FORMAT:
             raise ValueError(f"format: this version reads {FORMAT}, not {quoted(version)}; upgrade Drapelab")
-        if isinstance(rigids := data.get("rigid"), list) and len(rigids) > MAX_RIGIDS:
-            raise ValueError(
-                f"rigid: {len(rigids):,} bodies is past a scene's limit of {MAX_RIGIDS:,}; use fewer"
-            )
+        if isinstance(rigids := data.get("rigid"), list) and (count := len(rigids)) > MAX_RIGIDS:
+            raise ValueError(f"rigid: {count:,} bodies is past a scene's limit of {MAX_RIGIDS:,}; use fewer")
         return data
 
     @model_validator(mode="after")
@@ -187,10 +179,8 @@ class SceneData(Parameters):
                 raise ValueError(f"{key}: {total:,} {what} is past a scene's limit of {limit:,}; use fewer")
         self._check_followers()
         self._check_spans()
-        if SOLVERS[self.solver.method].converges and (unsupported := self.reference_unsupported):
-            raise ValueError(
-                f"solver.method: the reference does not cover {unsupported}; choose another method"
-            )
+        if SOLVERS[self.solver.method].converges and (beyond := self.reference_unsupported):
+            raise ValueError(f"solver.method: the reference does not cover {beyond}; choose another method")
         parts = bodies | self.rigids | self.colliders
         for name, joint in self.joints.items():
             if problem := joint_problem(joint, parts):
@@ -217,9 +207,8 @@ class SceneData(Parameters):
         colliders = self.colliders
         for key, name in (followers | {name: each.follow for name, each in colliders.items()}).items():
             if name in self.rigids or isinstance(colliders.get(name or ""), Span):
-                raise ValueError(
-                    f"{key}.follow: forces move {name!r}, so it cannot be followed; use a [[joint]]"
-                )
+                problem = f"forces move {name!r}, so it cannot be followed; use a [[joint]]"
+                raise ValueError(f"{key}.follow: {problem}")
             if name and name not in named:
                 problem = unknown("collider", name, named) if named else "no collider has a `name`"
                 raise ValueError(f"{key}.follow: {problem}")
@@ -268,11 +257,8 @@ class SceneData(Parameters):
     @cached_property
     def imported(self) -> dict[str, FileEntry]:
         """The entries that take their mesh from a file, by name."""
-        return {
-            name: each
-            for name, each in self._entries_in(*ENTRY_SECTIONS).items()
-            if getattr(each, "mesh", None)
-        }
+        entries = self._entries_in(*ENTRY_SECTIONS)
+        return {name: each for name, each in entries.items() if getattr(each, "mesh", None)}
 
     @cached_property
     def joints(self) -> dict[str, JointEntry]:

@@ -79,14 +79,11 @@ def _root_causes(errors: list[ErrorDetails]) -> list[ErrorDetails]:
     """
     secondary = {error["loc"][:depth] for error in errors for depth in range(len(error["loc"]))}
     misspelt = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
+    missing = [error["loc"] for error in errors if error["type"] == "missing"]
     for *table, key in misspelt[:MAX_REPORTED]:
         guess = closest_match(key, _model_at(tuple(table)).model_fields)
-        secondary |= {error["loc"] for error in errors if _is_missing(error, (*table, guess))}
+        secondary |= {location for location in missing if location == (*table, guess)}
     return [error for error in errors if error["loc"] not in secondary]
-
-
-def _is_missing(error: ErrorDetails, location: tuple[object, ...]) -> bool:
-    return error["type"] == "missing" and error["loc"] == location
 
 
 def _error_line(error: ErrorDetails, raw: TomlTable, source: str) -> str:

@@ -25,6 +25,7 @@ _FIRST_TEAR = 0.3
 _GRAVITY = Scale(-15, 15)
 _USES = {"cloth": "cloth", "soft": "a soft body", "collider": "a collider"}
 _LEAST, _MOST = 0.05, 10  # m: the slider's ends
+_BY_NUMBER = "by vertex number, which another resolution would move"
 
 
 class MeshPanel:
@@ -39,9 +40,7 @@ class MeshPanel:
         if (entry := data.imported.get(name)) is None:
             return
         section, help = data.places[name][0], "A soft body needs tets, or a closed surface."
-        chosen = self._widgets.menu(
-            "use as", "Use as", help, _USES[section], list(_USES), lambda use: (_USES[use], "")
-        )
+        chosen = self._widgets.menu("use as", "Use as", help, _USES[section], _USES.items())
         if chosen and chosen != section:
             self._workspace.send(commands.ChangeSection(name, chosen))
         self._scale(name, entry)
@@ -66,9 +65,7 @@ class MeshPanel:
 
 def _counts(body: Deformable) -> tuple[int, ...]:
     """Returns the counts that make a body's resolution."""
-    if isinstance(body, Cloth | Soft):
-        return body.grid
-    return (body.vertex_count - 1,)
+    return body.grid if isinstance(body, Cloth | Soft) else (body.vertex_count - 1,)
 
 
 def _why_fixed(name: str, data: SceneData) -> str:
@@ -77,12 +74,10 @@ def _why_fixed(name: str, data: SceneData) -> str:
     if body.count_key in ("mesh", "vertices") or getattr(body, "shape", None) in ("tet", "octahedron"):
         return "This body's mesh is not generated from a resolution."
     if any(selection.vertices for selection in (*body.pins, *body.weights)):
-        return (
-            "This body's pins or weights go by vertex number, which another resolution would move. Use boxes."
-        )
+        return f"This body's pins or weights go {_BY_NUMBER}. Use boxes."
     joined = any(each.to == name or (each.body == name and each.vertices) for each in data.joint)
     if joined or any(spot.body == name for each in data.collider for spot in getattr(each, "between", ())):
-        return "A joint or a span holds this body by vertex number, which another resolution would move."
+        return f"A joint or a span holds this body {_BY_NUMBER}."
     return ""
 
 
@@ -114,35 +109,25 @@ class BodyPanel:
 
     def _choice(self, name: str, names: list[str]) -> None:
         send, side = self._workspace.send, px(28)
-        room = imgui.get_content_region_avail().x - 2 * (side + imgui.get_style().item_spacing.x)
-        help = "The body that the controls below belong to."
+        help, room = "The body that the controls below belong to.", widgets.share_of_row(1, side, side)
         self._chosen = self._widgets.menu("body", "", help, name, names, width=room) or self._chosen
         imgui.same_line()
-        if kind := self._widgets.popup(
-            "add", icons.ICON_FA_PLUS, "Drop a new body into the scene.", side, list(BODY_KINDS)
-        ):
+        help, kinds = "Drop a new body into the scene.", widgets.capitalised(BODY_KINDS)
+        if kind := self._widgets.popup("add", icons.ICON_FA_PLUS, help, side, kinds):
             send(commands.Add(kind))
         imgui.same_line()
         with widgets.disabled(len(names) == 1):
-            if self._widgets.button(
-                "remove", icons.ICON_FA_TRASH_CAN, "Remove this body, and its joints.", side
-            ):
+            help = "Remove this body, and its joints."
+            if self._widgets.button("remove", icons.ICON_FA_TRASH_CAN, help, side):
                 send(commands.Remove(name))
 
     def _material(self, name: str, body: Deformable) -> None:
         self._preset(name, body)
         material, own = body.material, type(body).model_fields
-        infos = {
-            key: info
-            for key, info in type(material).model_fields.items()
-            if getattr(material, key) is not None
-        }
+        infos = {key: type(material).model_fields[key] for key, value in material if value is not None}
         if {"warp", "weft", "shear"} <= set(infos):
             del infos["stretch"]  # it stands in for whichever of them is missing
-        first = [
-            *(key for key in infos if is_stiffness(infos[key])),
-            *(key for key in _FIRST if key in infos),
-        ]
+        first = [key for key in infos if is_stiffness(infos[key])] + [key for key in _FIRST if key in infos]
         widgets.caption("compliance", "stiffness")
         self._fields.edit_all(f"{name}.material", type(material), *first)
         if getattr(body, "inflate", None):
@@ -176,11 +161,8 @@ class BodyPanel:
         if self._widgets.checkbox("own gravity", "Own gravity", "In place of the world's.", own is not None):
             self._workspace.set({key: None if own else self._workspace.get("world.gravity")})
         if own:
-            help = "Its downward part. Under zero, the body rises."
-            down = self._widgets.slider(
-                key, "Gravity", help, _GRAVITY, -own[1], f"{plain(-own[1] + 0.0)} m/s²"
-            )
-            if down is not None:
+            help, shown = "Its downward part. Under zero, the body rises.", f"{plain(-own[1] + 0.0)} m/s²"
+            if (down := self._widgets.slider(key, "Gravity", help, _GRAVITY, -own[1], shown)) is not None:
                 self._workspace.set({key: [own[0], -down, own[2]]})
 
     def _preset(self, name: str, body: Deformable) -> None:
@@ -189,7 +171,7 @@ class BodyPanel:
         if any(getattr(material, key) != value for key, value in presets.get(shown, {}).items()):
             shown += ", changed"
         help = "A material's density and stiffnesses, in SI units."
-        if chosen := self._widgets.menu("preset", "Preset", help, shown, list(presets)):
+        if chosen := self._widgets.menu("preset", "Preset", help, shown, presets):
             self._workspace.set({f"{name}.material.preset": chosen})
 
     def _resolution_slider(self, name: str, body: Deformable) -> None:
@@ -203,18 +185,14 @@ class BodyPanel:
 
         reason, held = _why_fixed(name, data_of(self._workspace.published.scene)), self._resolution
         sides = counts(held) if held else _counts(body)
-        shown = " × ".join(map(str, sides[:1] if getattr(body, "mesh", None) else sides))
-        help = (
-            reason or "A finer mesh costs time, and needs more substeps. Changing it starts the scene again."
-        )
+        shown = "" if reason else " × ".join(map(str, sides[:1] if getattr(body, "mesh", None) else sides))
+        help = "A finer mesh costs time, and needs more substeps. Changing it starts the scene again."
         is_round = isinstance(body, Cloth) and body.shape in ("disc", "sphere")
         scale = Scale(*_RESOLUTIONS["soft" if is_round else body.section], log=True, whole=True)
         beside = "" if held else f"{body.vertex_count:,} vertices"
         with widgets.disabled(bool(reason)):
-            value = held or max(_counts(body))
-            moved = self._widgets.slider(
-                "resolution", "Resolution", help, scale, value, "" if reason else shown, beside
-            )
+            value, help = held or max(_counts(body)), reason or help
+            moved = self._widgets.slider("resolution", "Resolution", help, scale, value, shown, beside)
         if moved is not None:
             self._resolution = int(np.clip(moved, 1, 1e7))
         if self._resolution and not imgui.is_item_active():

@@ -13,7 +13,8 @@ from drapelab.app.export.job import ExportJob, ExportRequest
 from drapelab.app.render.overlays import window_rect
 from drapelab.app.render.text import floating, strong, text
 from drapelab.app.render.theme import px
-from drapelab.app.session import commands, recording
+from drapelab.app.session import commands
+from drapelab.app.session.recording import SUFFIX
 from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect
 from drapelab.app.view.numbers import plain
@@ -25,7 +26,7 @@ from drapelab.scenes.mesh.reading import SUFFIXES
 from drapelab.scenes.schema.scene import data_of
 
 _SECONDS, _LEAST_SECONDS, _MOST_SECONDS = Scale(0.5, 120, log=True), 2.0, 1e5
-_OFFERED = [suffix for suffix, each in FORMATS.items() if each.title]
+_OFFERED = {suffix: f"{each.title} ({suffix})" for suffix, each in FORMATS.items() if each.title}
 
 
 class Dialogs:
@@ -36,7 +37,7 @@ class Dialogs:
         workspace.ask, workspace.guard = self.open, self.guard
         self._pending: Callable[[], None] | None = None  # the action that waits for "Save your edits?"
         self._after_saving: Callable[[], None] | None = None
-        self._format, self._seconds = _OFFERED[0], _LEAST_SECONDS
+        self._format, self._seconds = next(iter(_OFFERED)), _LEAST_SECONDS
         self._labels = True
         self._reported: ExportJob | None = None
         self._warned_of: ExportJob | None = None
@@ -61,73 +62,47 @@ class Dialogs:
         """Does as `guard`, but first warns once about an export that is under way."""
         if (job := self._workspace.worker.job) and not job.outcome and job is not self._warned_of:
             self._warned_of = job
-            self._workspace.send(
-                commands.ShowMessage(False, "An export is under way. Close the window again to cancel it.")
-            )
+            warning = "An export is under way. Close the window again to cancel it."
+            self._workspace.send(commands.ShowMessage(False, warning))
         else:
             self.guard(action)
 
     def open(self, name: str) -> None:
         """Opens a dialog by its name. "save" needs none if the scene has a file."""
-        workspace, status = self._workspace, self._workspace.worker.document
-        send, stem = workspace.send, Path(status.origin).stem
+        status = self._workspace.worker.document
+        origin = Path(status.origin)
         if name == "save" and status.path:
-            send(commands.Save(status.path))
+            self._workspace.send(commands.Save(status.path))
             return
-        if name == "export":
-            frames = workspace.published.extent.end
-            self._seconds = max(frames / data_of(workspace.published.scene).solver.fps, _LEAST_SECONDS)
-        saving = Request(
-            "Save the scene", (".toml",), lambda path: send(commands.Save(path, overwrite=True)), stem
-        )
-        requests = {
-            "open": Request(
-                "Open a scene, a mesh or a recording",
-                (".toml", recording.SUFFIX, *SUFFIXES),
-                lambda path: workspace.load(str(path)),
-            ),
-            "import": Request("Add a mesh", SUFFIXES, lambda path: send(commands.Import(path))),
-            "save": saving,
-            "save as": saving,
-            "recording": Request(
-                "Save a recording",
-                (recording.SUFFIX,),
-                lambda path: send(commands.SaveRecording(path)),
-                stem,
-                "The scene and your gestures, to open and watch again.",
-            ),
-            "screenshot": Request(
-                "Save a picture of the panes", (".png",), workspace.request_screenshot, stem
-            ),
-            "export": Request(
-                "Export",
-                tuple(FORMATS),
-                self._export,
-                stem,
-                "The run from its start, with your gestures. Only a film has all the panes.",
-                self._export_options,
-                overwritten,
-            ),
-        }
-        self._files.open(
-            requests[name], Path(status.origin).parent if Path(status.origin).is_absolute() else None
-        )
+        self._files.open(self._request(name, origin.stem), origin.parent if origin.is_absolute() else None)
 
-    def _export_options(self) -> str:
+    def _request(self, name: str, stem: str) -> Request:
+        """Returns what the dialog of that name asks for. `stem` is the name that it suggests for a file."""
+        workspace, send = self._workspace, self._workspace.send
+        match name:
+            case "open":
+                title, suffixes = "Open a scene, a mesh or a recording", (".toml", SUFFIX, *SUFFIXES)
+                return Request(title, suffixes, lambda path: workspace.load(str(path)))
+            case "import":
+                return Request("Add a mesh", SUFFIXES, lambda path: send(commands.Import(path)))
+            case "recording":
+                title, hint = "Save a recording", "The scene and your gestures, to open and watch again."
+                return Request(title, (SUFFIX,), lambda path: send(commands.SaveRecording(path)), stem, hint)
+            case "screenshot":
+                return Request("Save a picture of the panes", (".png",), workspace.request_screenshot, stem)
+            case "export":
+                frames = workspace.published.extent.end
+                self._seconds = max(frames / data_of(workspace.published.scene).solver.fps, _LEAST_SECONDS)
+                hint = "The run from its start, with your gestures. Only a film has all the panes."
+                return Request("Export", tuple(FORMATS), self._export, stem, hint, self._options, overwritten)
+        return Request("Save the scene", (".toml",), lambda path: send(commands.Save(path, True)), stem)
+
+    def _options(self) -> str:
         """Draws the export's own controls, and returns the chosen suffix."""
-        widgets = self._widgets
-
-        def describe(suffix: str) -> tuple[str, str]:
-            return f"{FORMATS[suffix].title} ({suffix})", ""
-
-        help = "A name that ends in another format's suffix gets that format."
-        self._format = (
-            widgets.menu("format", "Format", help, describe(self._format)[0], _OFFERED, describe)
-            or self._format
-        )
-        wanted = widgets.slider(
-            "seconds", "Length", "Simulated time.", _SECONDS, self._seconds, f"{plain(self._seconds)} s"
-        )
+        widgets, help = self._widgets, "A name that ends in another format's suffix gets that format."
+        chosen = widgets.menu("format", "Format", help, _OFFERED[self._format], _OFFERED.items())
+        self._format, shown = chosen or self._format, f"{plain(self._seconds)} s"
+        wanted = widgets.slider("seconds", "Length", "Simulated time.", _SECONDS, self._seconds, shown)
         self._seconds = wanted if wanted is not None and 0 <= wanted <= _MOST_SECONDS else self._seconds
         if self._format in FILMS:
             help = "The method, its numbers and the bodies' names, written on the film."
@@ -150,11 +125,8 @@ class Dialogs:
     def _question(self, action: Callable[[], None]) -> None:
         with modal("unsaved", px(420)) as close:
             strong("Save your edits?", size=20)
-            text(
-                f"{self._workspace.published.scene.title} has changes that are not in a file.",
-                colours.FAINT,
-                wrap=0,
-            )
+            title = self._workspace.published.scene.title
+            text(f"{title} has changes that are not in a file.", colours.FAINT, wrap=0)
             answer = "cancel" if imgui.is_key_pressed(imgui.Key.escape) else None
             for name in ("save", "discard", "cancel"):
                 if self._widgets.button(f"unsaved/{name}", name.capitalize(), "", px(90), on=name == "save"):
@@ -170,9 +142,8 @@ class Dialogs:
             action()
 
     def _progress(self, job: ExportJob, area: Rect) -> Rect:
-        with floating(
-            "export", (area.x + area.width - px(10), area.y + px(10)), (1, 0), opacity=0.95, inputs=True
-        ):
+        corner = area.x + area.width - px(10), area.y + px(10)
+        with floating("export", corner, (1, 0), opacity=0.95, inputs=True):
             text(f"Exporting {job.path.name}", wrap=px(280))
             imgui.progress_bar(job.share, (px(200), 0), "")
             imgui.same_line()

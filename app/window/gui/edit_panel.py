@@ -11,7 +11,7 @@ from drapelab.app.session.spawning import BODY_KINDS, COLLIDER_KINDS
 from drapelab.app.view import colours
 from drapelab.app.window.gui.body_panel import BodyPanel
 from drapelab.app.window.gui.fields import Fields
-from drapelab.app.window.gui.widgets import disabled, heading, share_of_row
+from drapelab.app.window.gui.widgets import capitalised, disabled, heading, right_edge, share_of_row
 from drapelab.app.window.workspace import TOOLS
 from drapelab.scenes.schema.scene import data_of
 
@@ -63,7 +63,7 @@ class EditPanel:
         self._bodies.settings(name)
 
     def _tools(self) -> None:
-        workspace, width = self._workspace, share_of_row(len(TOOLS), -imgui.get_style().item_spacing.x)
+        workspace, width = self._workspace, share_of_row(len(TOOLS))
         heading("Tools")
         for number, (tool, help) in enumerate(TOOLS.items(), 1):
             on = workspace.tool == tool
@@ -73,11 +73,8 @@ class EditPanel:
         imgui.new_line()
 
     def _outliner(self) -> None:
-        workspace, widgets, places = (
-            self._workspace,
-            self._widgets,
-            data_of(self._workspace.published.scene).places,
-        )
+        workspace, widgets = self._workspace, self._widgets
+        places = data_of(workspace.published.scene).places
         heading("Scene")
         height = imgui.get_text_line_height_with_spacing() * (min(len(places), _MOST_ROWS) + 0.2)
         rows = [
@@ -86,14 +83,9 @@ class EditPanel:
         ]
         if (clicked := widgets.listing("outliner", rows, height)) is not None:
             workspace.selected = list(places)[clicked]
-        width, status = share_of_row(5, -imgui.get_style().item_spacing.x), workspace.worker.document
-        kind = widgets.popup(
-            "create",
-            icons.ICON_FA_PLUS,
-            "Add a body or a collider.",
-            width,
-            [*BODY_KINDS, *COLLIDER_KINDS, _FROM_FILE],
-        )
+        width, status = share_of_row(5), workspace.worker.document
+        kinds = capitalised([*BODY_KINDS, *COLLIDER_KINDS, _FROM_FILE])
+        kind = widgets.popup("create", icons.ICON_FA_PLUS, "Add a body or a collider.", width, kinds)
         if kind == _FROM_FILE:
             workspace.ask("import")
         elif kind:
@@ -130,9 +122,8 @@ class EditPanel:
         if self._draft and self._draft[0] == key and not imgui.get_io().want_text_input:
             is_held = imgui.is_any_item_active()
             if (workspace.worker.settled or not is_held) and self._draft[1] != value:
-                workspace.change(
-                    commands.Place(name, {key: self._draft[1] if len(value) > 1 else self._draft[1][0]})
-                )
+                wanted = self._draft[1] if len(value) > 1 else self._draft[1][0]
+                workspace.change(commands.Place(name, {key: wanted}))
             self._draft = self._draft if is_held else None
 
     def _pins(self, name: str) -> None:
@@ -142,6 +133,6 @@ class EditPanel:
         imgui.align_text_to_frame_padding()
         text(f"{count:,} of {len(body.start):,} vertices pinned", colours.FAINT)
         if count:
-            imgui.same_line(imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - px(84))
+            imgui.same_line(right_edge() - px(84))
             if self._widgets.button("unpin all", "Unpin all", "Free every vertex of this body.", px(84)):
                 self._workspace.send(commands.PinVertices({name: tuple(range(len(body.start)))}, False))

@@ -13,6 +13,8 @@ from drapelab.app.render.theme import px
 from drapelab.app.view import colours
 from drapelab.app.window.gui.widgets import Widgets, modal
 
+_MARKS = icons.ICON_FA_FOLDER, icons.ICON_FA_FILE
+
 
 @dataclass(frozen=True)
 class Request:
@@ -59,18 +61,10 @@ class FileDialog:
         self.folder = folder
         self._entries = [(False, ".."), *sorted(listed, key=lambda e: (e[0], e[1].casefold()))]
 
-    @property
-    def _rows(self) -> list[tuple[str, str, bool]]:
-        marks = icons.ICON_FA_FOLDER, icons.ICON_FA_FILE
-        return [
-            (f"file/{name}", f"{marks[is_file]}  {name}", name == self._name)
-            for is_file, name in self._entries
-        ]
-
     def _listing(self, request: Request) -> bool:
         """Draws the folder's entries. Returns whether a file was chosen, by a second click on it."""
-        height = min(px(260), imgui.get_io().display_size.y * 0.4)
-        index = self._widgets.listing("files", self._rows, height)
+        rows = [(f"file/{n}", f"{_MARKS[is_file]}  {n}", n == self._name) for is_file, n in self._entries]
+        index = self._widgets.listing("files", rows, min(px(260), imgui.get_io().display_size.y * 0.4))
         clicked = None if index is None else self._entries[index]
         if clicked and clicked[0]:
             is_second, self._name = clicked[1] == self._name, clicked[1]
@@ -86,15 +80,12 @@ class FileDialog:
             self._name, self._wants_focus = request.name or "", True
             self._enter(path.resolve(), request)
             return None
-        if request.name is not None and not path.name.lower().endswith(request.suffixes):
+        is_writing = request.name is not None
+        if is_writing and not path.name.lower().endswith(request.suffixes):
             path = path.with_name(path.name + suffix)
-        if request.name is None and not os.path.lexists(path):
+        if not is_writing and not os.path.lexists(path):
             self._warning = f"There is no {path.name} in {path.parent}."
-        elif (
-            request.name is not None
-            and os.path.lexists(taken := request.first_file(path))
-            and path != self._confirmed
-        ):
+        elif is_writing and os.path.lexists(taken := request.first_file(path)) and path != self._confirmed:
             self._warning, self._confirmed = f"{taken.name} exists. Save again to replace it.", path
         else:
             return path
@@ -105,9 +96,8 @@ class FileDialog:
         if (request := self._request) is None:
             return
         with modal("file dialog", px(560)) as close:
-            is_on_top = imgui.is_window_focused(
-                imgui.FocusedFlags_.child_windows | imgui.FocusedFlags_.no_popup_hierarchy
-            )
+            flags = imgui.FocusedFlags_
+            is_on_top = imgui.is_window_focused(flags.child_windows | flags.no_popup_hierarchy)
             strong(request.title, size=20)
             text(str(self.folder), colours.FAINT, wrap=0)
             chosen = self._listing(request)
@@ -116,13 +106,10 @@ class FileDialog:
             entered, self._name = self._widgets.line("file name", self._name, "A name, or a whole path")
             self._wants_focus = False
             suffix = request.options() if request.options else request.suffixes[0]
-            if self._warning or request.hint:
-                text(
-                    self._warning or request.hint, colours.WARNING if self._warning else colours.FAINT, wrap=0
-                )
-            chosen |= entered | self._widgets.button(
-                "choose", "Open" if request.name is None else "Save", "", px(90), on=True
-            )
+            if note := self._warning or request.hint:
+                text(note, colours.WARNING if self._warning else colours.FAINT, wrap=0)
+            verb = "Open" if request.name is None else "Save"
+            chosen |= entered | self._widgets.button("choose", verb, "", px(90), on=True)
             imgui.same_line()
             cancelled = self._widgets.button("cancel", "Cancel", "", px(90))
             cancelled |= is_on_top and imgui.is_key_pressed(imgui.Key.escape)  # else Esc is for an open menu

@@ -51,9 +51,8 @@ class Gizmo:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._matrix = np.eye(4)
-        self._began: tuple[Deformable | Collider, np.ndarray] | None = (
-            None  # the entry and its pivot, as a drag found them
-        )
+        # The entry and its pivot, as a drag found them.
+        self._began: tuple[Deformable | Collider, np.ndarray] | None = None
         self._sent: RawTable = {}
 
     def draw(self, frame_view: FrameView, viewport: Viewport) -> bool:
@@ -61,41 +60,35 @@ class Gizmo:
         workspace, data = self._workspace, data_of(frame_view.scene)
         entry = (data.bodies | data.rigids | data.colliders).get(workspace.selected)
         shape = getattr(entry, "shape", None)
-        if (
-            not (workspace.editing and entry and workspace.tool in _OPERATIONS)
-            or shape == "span"
-            or (shape, workspace.tool) == ("plane", "scale")
-        ):
+        is_fixed = shape == "span" or (shape, workspace.tool) == ("plane", "scale")
+        if not (workspace.editing and entry and workspace.tool in _OPERATIONS) or is_fixed:
             self._began = None
             return False
         if self._began is None and workspace.worker.settled:
             self._matrix[:3, :3] = rotation_matrix(entry.rotation)
             self._matrix[:3, 3] = _pivot(frame_view, workspace.selected, entry)
         pivot = self._matrix[:3, 3].copy()
-        self._manipulate(viewport)
+        self._manipulate(viewport, workspace.tool)
         if is_using := _GUIZMO.is_using():
             self._began = self._began or (entry, pivot)
         if self._began:
             keys = keys_from_gizmo(*self._began, self._matrix, workspace.tool)
-            if keys != self._sent and (
-                workspace.worker.settled or not is_using
-            ):  # each builds the scene again
+            # Each change builds the scene again, so one is sent only when the last is done.
+            if keys != self._sent and (workspace.worker.settled or not is_using):
                 workspace.change(commands.Place(workspace.selected, keys))
                 self._sent = keys
         if not is_using:
             self._began, self._sent = None, {}
         return is_using
 
-    def _manipulate(self, viewport: Viewport) -> None:
+    def _manipulate(self, viewport: Viewport, tool: str) -> None:
         view, matrix = placement(viewport.axes, viewport.eye), _to_imguizmo(self._matrix)
-        mode = _GUIZMO.MODE.local if self._workspace.tool == "scale" else _GUIZMO.MODE.world
+        mode = _GUIZMO.MODE.local if tool == "scale" else _GUIZMO.MODE.world
         _GUIZMO.begin_frame()
         _GUIZMO.set_rect(*viewport.rect)
         _GUIZMO.allow_axis_flip(False)
         _GUIZMO.set_gizmo_size_clip_space(2 * px(_LENGTH) / max(*viewport.rect[2:], 1))
-        projection = viewport.view_projection @ np.linalg.inv(view)
-        if _GUIZMO.manipulate(
-            _to_imguizmo(view), _to_imguizmo(projection), _OPERATIONS[self._workspace.tool], mode, matrix
-        ):
+        projection, operation = viewport.view_projection @ np.linalg.inv(view), _OPERATIONS[tool]
+        if _GUIZMO.manipulate(_to_imguizmo(view), _to_imguizmo(projection), operation, mode, matrix):
             moved = np.array(matrix.values, float).reshape(4, 4).T
             self._matrix = moved if np.isfinite(moved).all() else self._matrix

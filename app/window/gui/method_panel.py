@@ -61,9 +61,8 @@ class MethodPanel:
         width, comparing = share_of_row(len(SOLVERS), px(_COMPARE_WIDTH)), len(workspace.methods) > 1
         for number, (name, method) in enumerate(SOLVERS.items(), 1):
             help = method.summary + (" For the selected pane." if comparing else f" Key {number}.")
-            if widgets.button(
-                f"method/{name}", _short(name), help, width, name == workspace.method, method.colour
-            ):
+            on = name == workspace.method
+            if widgets.button(f"method/{name}", _short(name), help, width, on, method.colour):
                 workspace.change_method(name)
             imgui.same_line()
         help = "The methods side by side, all pulled by one drag. Each pane costs a core. Key C."
@@ -71,15 +70,12 @@ class MethodPanel:
             workspace.toggle_comparison()
 
     def _panes(self) -> None:
-        workspace, widgets, frame_views = (
-            self._workspace,
-            self._widgets,
-            self._workspace.published.frame_views,
-        )
+        workspace, widgets = self._workspace, self._widgets
+        frame_views = workspace.published.frame_views
         imgui.align_text_to_frame_padding()
         text("Pane", colours.FAINT)
         imgui.same_line()
-        width = share_of_row(len(frame_views), 2 * px(_ICON_WIDTH) + imgui.get_style().item_spacing.x)
+        width = share_of_row(len(frame_views), px(_ICON_WIDTH), px(_ICON_WIDTH))
         for index, frame_view in enumerate(frame_views):
             help, on = "Select this pane, to change its method and settings.", index == workspace.focus
             if widgets.button(f"pane/{index}", _short(frame_view.label), help, width, on, frame_view.colour):
@@ -92,9 +88,8 @@ class MethodPanel:
         imgui.same_line()
         if widgets.button("close pane", icons.ICON_FA_XMARK, "Close the selected pane.", px(_ICON_WIDTH)):
             workspace.close_pane()
-        if widgets.checkbox(
-            "overlay", "Overlay", "All panes in one view, in their colours (O).", workspace.mode.overlay
-        ):
+        help = "All panes in one view, in their colours (O)."
+        if widgets.checkbox("overlay", "Overlay", help, workspace.mode.overlay):
             workspace.toggle("overlay")
         imgui.same_line(0, px(14))
         help = "Keep fitting each pane's substeps, so that all spend the same time on a frame."
@@ -105,9 +100,8 @@ class MethodPanel:
         workspace, method, target = self._workspace, self._workspace.method, self._workspace.mode.equal_ms
         if target:
             help = "Processor time for each pane. The reference takes as long as it needs."
-            wanted = self._widgets.slider(
-                "equal ms", "Time", help, _FRAME_MS, target, f"{plain(target)} ms a frame"
-            )
+            shown = f"{plain(target)} ms a frame"
+            wanted = self._widgets.slider("equal ms", "Time", help, _FRAME_MS, target, shown)
             if wanted is not None and 0 < wanted < 1e6:
                 workspace.set_mode(equal_ms=wanted)
         budget = {
@@ -140,11 +134,7 @@ class MethodPanel:
             workspace.set({"solver.device": "cpu" if on_gpu else "gpu"})
 
     def _accuracy(self) -> None:
-        workspace, widgets, width = (
-            self._workspace,
-            self._widgets,
-            share_of_row(3, -imgui.get_style().item_spacing.x),
-        )
+        workspace, widgets, width = self._workspace, self._widgets, share_of_row(3)
         beyond = data_of(workspace.published.scene).reference_unsupported
         with disabled(bool(beyond)):
             for against, (label, help) in _MEASURES.items():
@@ -152,20 +142,16 @@ class MethodPanel:
                 if widgets.button(f"measure/{against}", label, help, width, on):
                     workspace.measure(against)
                 imgui.same_line()
-        help, is_open = (
-            "Scrub through the iterations of one substep (M).",
-            workspace.mode.iteration is not None,
-        )
-        if widgets.button("microscope", "Microscope", help, width, on=is_open):
+        help = "Scrub through the iterations of one substep (M)."
+        if widgets.button("microscope", "Microscope", help, width, on=workspace.mode.iteration is not None):
             workspace.toggle_microscope()
         if beyond:
             text(f"The reference does not cover {beyond}.", colours.FAINT, wrap=0)
             return
         help = "The root mean square error of one frame that is good enough."
-        wanted = widgets.slider(
-            "error", "Within", help, _ERROR_MM, self._error_mm, f"{plain(self._error_mm)} mm"
-        )
+        shown = f"{plain(self._error_mm)} mm"
+        wanted = widgets.slider("error", "Within", help, _ERROR_MM, self._error_mm, shown)
         self._error_mm = wanted if wanted and 0 < wanted < 1e9 else self._error_mm
         help = "Try 16 budgets of each method on this frame, and use the cheapest. It can take minutes."
-        if widgets.button("cheapest", "Find the cheapest budget", help, imgui.get_content_region_avail().x):
+        if widgets.button("cheapest", "Find the cheapest budget", help, share_of_row(1)):
             workspace.send(commands.FindBudgets(self._error_mm))

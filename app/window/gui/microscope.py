@@ -1,7 +1,7 @@
 """The strip under the panes while the microscope is open: the iteration, and each pane's convergence."""
 
 import numpy as np
-from imgui_bundle import imgui, implot
+from imgui_bundle import imgui, imgui_ctx, implot
 
 from drapelab.app.render.text import docked, strong, text
 from drapelab.app.render.theme import px, rgba
@@ -9,7 +9,7 @@ from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect
 from drapelab.app.window.gui import plots
 from drapelab.app.window.gui.scale import Scale
-from drapelab.app.window.gui.widgets import Widgets
+from drapelab.app.window.gui.widgets import Widgets, share_of_row
 from drapelab.app.window.workspace import Workspace
 from drapelab.solver.methods import SOLVERS
 
@@ -32,47 +32,30 @@ def _controls(widgets: Widgets, workspace: Workspace, iteration: int, traced: st
         if widgets.button(f"traces/{name}", name.capitalize(), help, px(92), on=name == traced):
             workspace.set_mode(traces=name)
         imgui.same_line()
-    if widgets.button(
-        "close microscope", "Close", "Put the microscope away (M).", imgui.get_content_region_avail().x
-    ):
+    if widgets.button("close microscope", "Close", "Put the microscope away (M).", share_of_row(1)):
         workspace.toggle_microscope()
-    text(
-        "The iterations go on past the budget. A dot marks where each pane really stops.",
-        colours.FAINT,
-        wrap=0,
-    )
+    note = "The iterations go on past the budget. A dot marks where each pane really stops."
+    text(note, colours.FAINT, wrap=0)
 
 
 def _curves(workspace: Workspace, iteration: int, traced: str) -> None:
     first = int(traced == "correction")  # the first guess has no correction
-    curves = [
-        (each, each.analysis.curve[1][first:])
-        for each in workspace.published.frame_views
-        if each.analysis.curve
-    ]
+    frame_views = workspace.published.frame_views
+    curves = [(each, each.analysis.curve[1][first:]) for each in frame_views if each.analysis.curve]
     text(f"{traced.capitalize()} by iteration, mm, root mean square", colours.FAINT)
-    if not any(len(curve) for _, curve in curves) or not implot.begin_plot(
-        "##convergence", (-1, -1), plots.FLAGS
-    ):
+    has_points = any(len(curve) for _, curve in curves)
+    if not (has_points and implot.begin_plot("##convergence", (-1, -1), plots.FLAGS)):
         return
     implot.setup_axes("", "", implot.AxisFlags_.auto_fit)
     plots.fit_decades(np.concatenate([curve for _, curve in curves]))
-    implot.plot_inf_lines(
-        "now", np.array([float(iteration)]), spec=implot.Spec(line_color=rgba(colours.FAINT))
-    )
+    implot.plot_inf_lines("now", np.array([iteration], float), implot.Spec(line_color=rgba(colours.FAINT)))
     for frame_view, curve in curves:
         colour, curve = rgba(frame_view.colour), np.maximum(curve, plots.LEAST)
         steps = np.arange(len(curve)) + float(first)
-        implot.plot_line(
-            frame_view.label, steps, curve, spec=implot.Spec(line_color=colour, line_weight=px(1.5))
-        )
+        plots.line(frame_view.colour, steps, curve)
         stop = (steps == frame_view.budget.iterations) & (not SOLVERS[frame_view.method].converges)
-        dot = implot.Spec(
-            marker_fill_color=colour,
-            marker_line_color=colour,
-            marker_size=px(4),
-            marker=implot.Marker_.circle,
-        )
+        dot = implot.Spec(marker_fill_color=colour, marker_line_color=colour, marker_size=px(4))
+        dot.marker = implot.Marker_.circle
         implot.plot_scatter(f"{frame_view.label} stop", steps[stop], curve[stop], spec=dot)
     implot.end_plot()
 
@@ -81,11 +64,8 @@ def draw_microscope(widgets: Widgets, workspace: Workspace, area: Rect) -> None:
     curve = workspace.published.frame_views[0].analysis.curve
     iteration, traced = workspace.mode.iteration or 0, curve[0] if curve else workspace.mode.traces
     with docked("microscope", area):
-        imgui.begin_child("controls", (px(_CONTROLS_WIDTH), 0))
-        _controls(widgets, workspace, iteration, traced)
-        imgui.end_child()
+        with imgui_ctx.begin_child("controls", imgui.ImVec2(px(_CONTROLS_WIDTH), 0)):
+            _controls(widgets, workspace, iteration, traced)
         imgui.same_line(0, px(16))
-        imgui.begin_group()
-        with plots.small_print():
+        with imgui_ctx.begin_group(), plots.small_print():
             _curves(workspace, iteration, traced)
-        imgui.end_group()

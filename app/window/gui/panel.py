@@ -13,7 +13,7 @@ from drapelab.app.window.gui.body_panel import BodyPanel
 from drapelab.app.window.gui.edit_panel import EditPanel
 from drapelab.app.window.gui.fields import Fields
 from drapelab.app.window.gui.method_panel import MethodPanel
-from drapelab.app.window.gui.widgets import Widgets
+from drapelab.app.window.gui.widgets import Choices, Widgets, right_edge
 from drapelab.app.window.gui.world_panel import WorldPanel
 from drapelab.app.window.workspace import Workspace
 from drapelab.scenes.schema.scene import bundled_names, load_scene
@@ -30,11 +30,11 @@ _FILE_MENU = {
 
 
 @cache
-def _describe(scene: str) -> tuple[str, str]:
+def _describe(scene: str) -> tuple[str, str, str]:
     if scene not in bundled_names():
-        return scene, "Open it again, from the start."
+        return scene, scene, "Open it again, from the start."
     loaded = load_scene(scene)
-    return loaded.title, loaded.description
+    return scene, loaded.title, loaded.description
 
 
 class Panel:
@@ -63,14 +63,10 @@ class Panel:
         workspace, scene = self._workspace, self._workspace.published.scene
         strong("Drapelab", size=22)
         side, wide, gap = px(28), px(52), imgui.get_style().item_spacing.x
-        imgui.same_line(
-            imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - side - 2 * (wide + gap)
-        )
-        choices = [*_FILE_MENU, *workspace.settings.recent]
+        imgui.same_line(right_edge() - side - 2 * (wide + gap))
+        choices: Choices = [*_FILE_MENU.items(), *workspace.settings.recent]
         help = "Open, save and export. A file can also be dropped on the window."
-        if chosen := self._widgets.popup(
-            "file", "File", help, wide, choices, lambda each: _FILE_MENU.get(each, each)
-        ):
+        if chosen := self._widgets.popup("file", "File", help, wide, choices):
             (workspace.ask if chosen in _FILE_MENU else workspace.load)(chosen)
         imgui.same_line()
         help = "Add, move and pin things, as they are at the start (T)."
@@ -81,22 +77,19 @@ class Panel:
             workspace.show_help = not workspace.show_help
         title = f"{scene.title} *" if workspace.worker.document.is_unsaved else scene.title
         help = "The scene. [ and ] go to the previous and the next."
-        if chosen := self._widgets.menu("scene", "", help, title, workspace.scenes, _describe):
+        if chosen := self._widgets.menu("scene", "", help, title, map(_describe, workspace.scenes)):
             workspace.load(chosen)
         if scene.description and not workspace.editing:
             text(scene.description, colours.FAINT, wrap=0)
 
     def _plots(self) -> None:
         shown, start = self._workspace.mode.plots, imgui.get_cursor_pos_x()
-        for index, name in enumerate(QUANTITIES):
+        for index, (name, quantity) in enumerate(QUANTITIES.items()):
             if index % 2:
                 imgui.same_line(start + px(WIDTH / 2 - 14))
-            if self._widgets.checkbox(
-                f"plot/{name}", name.capitalize(), QUANTITIES[name].help, name in shown
-            ):
-                self._workspace.show_plots(
-                    tuple(each for each in QUANTITIES if (each in shown) != (each == name))
-                )
+            if self._widgets.checkbox(f"plot/{name}", name.capitalize(), quantity.help, name in shown):
+                toggled = {name} ^ set(shown)
+                self._workspace.show_plots(tuple(each for each in QUANTITIES if each in toggled))
 
     def _rendering(self) -> None:
         help = "Multisampling and finer shadows. It is slow without a graphics card."

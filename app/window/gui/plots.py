@@ -39,6 +39,11 @@ def _level_if_settled(values: np.ndarray) -> None:
         implot.setup_axis_limits(implot.ImAxis_.y1, middle - span, middle + span, implot.Cond_.always)
 
 
+def line(colour: str, x: np.ndarray, y: np.ndarray) -> None:
+    """Plots one pane's curve, in its colour."""
+    implot.plot_line(colour, x, y, spec=implot.Spec(line_color=rgba(colour), line_weight=px(1.5)))
+
+
 def _plot(name: str, frame_views: Sequence[FrameView], size: tuple[float, float]) -> None:
     quantity = QUANTITIES[name]
     known = {p.colour: (p.readings, np.isfinite(p.readings[name])) for p in frame_views}
@@ -53,8 +58,7 @@ def _plot(name: str, frame_views: Sequence[FrameView], size: tuple[float, float]
             (fit_decades if is_log else _level_if_settled)(shown)
         for colour, (readings, finite) in known.items():
             values = np.maximum(readings[name][finite], LEAST if is_log else -np.inf)
-            spec = implot.Spec(line_color=rgba(colour), line_weight=px(1.5))
-            implot.plot_line(colour, readings["time"][finite], values, spec=spec)
+            line(colour, readings["time"][finite], values)
         implot.end_plot()
     imgui.end_group()
 

@@ -38,9 +38,8 @@ class Scale:
         """Returns the value at a position, rounded as a person would type it."""
         if not self.log:
             exact = self.low + position * (self.high - self.low)
-            return (
-                round(exact) if self.whole else round(exact, 2 - math.floor(math.log10(self.high - self.low)))
-            )
+            digits = 2 - math.floor(math.log10(self.high - self.low))
+            return round(exact) if self.whole else round(exact, digits)
         if position < self._start:
             return 0.0
         exact = self._least * (self.high / self._least) ** ((position - self._start) / (1 - self._start))

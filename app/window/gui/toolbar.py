@@ -1,6 +1,7 @@
 """The bar under the panes, with the timeline, the clock and the views, and the messages above it."""
 
 import time
+from functools import partial
 
 import numpy as np
 from imgui_bundle import icons_fontawesome_6 as icons
@@ -12,7 +13,7 @@ from drapelab.app.render.theme import packed, px
 from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect
 from drapelab.app.view.drawing import VIEWS
-from drapelab.app.window.gui.widgets import Widgets, tooltip
+from drapelab.app.window.gui.widgets import Widgets, capitalised, tooltip
 from drapelab.app.window.workspace import TOOLS, Workspace
 from drapelab.solver.methods import METHODS, SOLVERS
 
@@ -49,6 +50,7 @@ CONTROLS = (
     ("Tab", "Hide the panels"),
     ("F1", "This help"),
 )
+_RESET_HELP = "Start again, with the current settings (R)."
 _TIMELINE_HELP = (
     "Drag to rewind, as far as the lit part goes. Yellow marks are your gestures. Playing on repeats them, "
     "under any method or material that you choose meanwhile."
@@ -56,11 +58,8 @@ _TIMELINE_HELP = (
 
 
 def _track(widgets: Widgets, workspace: Workspace, width: float) -> None:
-    extent, corner, layer = (
-        workspace.published.extent,
-        imgui.get_cursor_screen_pos(),
-        imgui.get_window_draw_list(),
-    )
+    extent = workspace.published.extent
+    corner, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
     frames, margin, middle = max(extent.end - extent.first, 1), px(7), corner.y + imgui.get_frame_height() / 2
 
     def at(frame: float) -> float:
@@ -76,12 +75,10 @@ def _track(widgets: Widgets, workspace: Workspace, width: float) -> None:
         (extent.kept, packed(colours.ACCENT, 0.7), px(3)),
         *((gesture, packed(colours.WARNING), px(1.5)) for gesture in extent.gestures),
     ):
-        layer.add_rect_filled(
-            (at(start) - half, middle - half), (at(end) + half, middle + half), colour, half
-        )
-    layer.add_circle_filled(
-        (at(workspace.published.frame_views[0].frame), middle), px(6), packed(colours.TEXT)
-    )
+        left, right = at(start) - half, at(end) + half
+        layer.add_rect_filled((left, middle - half), (right, middle + half), colour, half)
+    now = workspace.published.frame_views[0].frame
+    layer.add_circle_filled((at(now), middle), px(6), packed(colours.TEXT))
 
 
 def _draw_timeline(widgets: Widgets, workspace: Workspace, width: float) -> None:
@@ -104,26 +101,12 @@ def draw_toolbar(widgets: Widgets, workspace: Workspace, area: Rect) -> Rect:
         top = imgui.get_cursor_pos()
         imgui.dummy((0, imgui.get_frame_height()))
         play = icons.ICON_FA_PLAY if workspace.paused else icons.ICON_FA_PAUSE
+        back, forward = partial(workspace.step, forward=False), partial(workspace.step, forward=True)
         for name, icon, help, action in (
-            (
-                "reset",
-                icons.ICON_FA_ROTATE_LEFT,
-                "Start again, with the current settings (R).",
-                workspace.reset,
-            ),
-            (
-                "back",
-                icons.ICON_FA_BACKWARD_STEP,
-                "One frame back (,).",
-                lambda: workspace.step(forward=False),
-            ),
+            ("reset", icons.ICON_FA_ROTATE_LEFT, _RESET_HELP, workspace.reset),
+            ("back", icons.ICON_FA_BACKWARD_STEP, "One frame back (,).", back),
             ("pause", play, "Pause or play (Space).", workspace.toggle_pause),
-            (
-                "forward",
-                icons.ICON_FA_FORWARD_STEP,
-                "One frame on (.).",
-                lambda: workspace.step(forward=True),
-            ),
+            ("forward", icons.ICON_FA_FORWARD_STEP, "One frame on (.).", forward),
         ):
             if widgets.button(name, icon, help, px(32)):
                 action()
@@ -144,9 +127,8 @@ def draw_toolbar(widgets: Widgets, workspace: Workspace, area: Rect) -> Rect:
         if widgets.button("cut", icons.ICON_FA_SCISSORS, help, px(32), on=workspace.cutting):
             workspace.cutting = not workspace.cutting
         imgui.same_line()
-        if widgets.button(
-            "throw", icons.ICON_FA_BASEBALL, "Throw a ball. B throws it at the pointer.", px(32)
-        ):
+        help = "Throw a ball. B throws it at the pointer."
+        if widgets.button("throw", icons.ICON_FA_BASEBALL, help, px(32)):
             workspace.pointer = np.full(2, -1.0)
             workspace.throw()
         width = imgui.get_item_rect_max().x - imgui.get_window_pos().x - top.x
@@ -168,10 +150,7 @@ def _views(widgets: Widgets, workspace: Workspace, narrow: bool) -> None:
     shown = workspace.mode.view
     if narrow:
         help, label = VIEWS[shown].help, shown.capitalize()
-        chosen = widgets.menu(
-            "view", "", help, label, list(VIEWS), lambda name: (name.capitalize(), ""), px(110)
-        )
-        if chosen:
+        if chosen := widgets.menu("view", "", help, label, capitalised(VIEWS), px(110)):
             workspace.set_mode(view=chosen)
         return
     for name, view in VIEWS.items():
@@ -193,16 +172,13 @@ def _speed(workspace: Workspace) -> None:
 
 def hint_for(workspace: Workspace) -> str:
     """Returns the line of advice for the current tool and state, or ""."""
-    has_legend = workspace.published.frame_views[0].drawing.legend is not None
+    first = workspace.published.frame_views[0]
+    has_legend = first.drawing.legend is not None
     if workspace.editing:
         return f"{TOOLS[workspace.tool]}   Space plays it."
     if workspace.cutting:
         return "Drag a line across cloth or a rope to cut it.   K or Esc stops cutting."
-    if (
-        workspace.paused
-        and workspace.published.frame_views[0].frame < workspace.published.extent.end
-        and not has_legend
-    ):
+    if workspace.paused and first.frame < workspace.published.extent.end and not has_legend:
         return "Change the method or the material, and play: your gestures repeat.   A new one takes over."
     hint = _HINT if len(workspace.methods) == 1 else _COMPARING
     return hint if workspace.show_hint and workspace.show_panels and not has_legend else ""

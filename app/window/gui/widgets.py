@@ -1,41 +1,42 @@
 """The panels' controls. A user's text is never a format or an ImGui label, so any text is safe."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from imgui_bundle import imgui
+from imgui_bundle import imgui, imgui_ctx
 
 from drapelab.app.render.text import drawable, strong, text
 from drapelab.app.render.theme import packed, px, rgba
-from drapelab.app.view import colours
+from drapelab.app.view.colours import ACCENT, FAINT, FIELD, HOVER, PANEL, TEXT
 from drapelab.app.window.gui.scale import Scale
 
 LABEL_WIDTH = 84
+# Each choice of a menu is its name, or a tuple of its name, its title and perhaps a tooltip.
+Choices = Iterable[str | tuple[str, ...]]
 _CLEAR = imgui.ImVec4(0, 0, 0, 0)
-_HIDDEN_WHILE_SLIDING = (
-    "frame_bg",
-    "frame_bg_hovered",
-    "frame_bg_active",
-    "slider_grab",
-    "slider_grab_active",
-)
+_SLIDER_PARTS = "frame_bg", "frame_bg_hovered", "frame_bg_active", "slider_grab", "slider_grab_active"
 
 
 def heading(words: str) -> None:
     imgui.dummy((0, px(4)))
-    strong(words.upper(), colours.FAINT, 12)
+    strong(words.upper(), FAINT, 12)
+
+
+def right_edge() -> float:
+    """Returns the x at which the current row ends, within its window."""
+    return imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x
 
 
 def caption(left: str, right: str) -> None:
     """Draws two column headings for the sliders below."""
     imgui.push_font(None, 13)
     style = imgui.get_style()
-    end = imgui.get_cursor_pos_x() + imgui.get_content_region_avail().x - style.frame_padding.x
+    end = right_edge() - style.frame_padding.x
     imgui.set_cursor_pos_x(style.window_padding.x + px(LABEL_WIDTH) + style.frame_padding.x)
-    text(left, colours.FAINT)
+    text(left, FAINT)
     imgui.same_line(end - imgui.calc_text_size(right).x)
-    text(right, colours.FAINT)
+    text(right, FAINT)
     imgui.pop_font()
     imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() - px(3))
 
@@ -67,19 +68,19 @@ def modal(name: str, width: float) -> Iterator[Callable[[], None]]:
         imgui.end_popup()
 
 
-def share_of_row(count: int, reserved: float) -> float:
-    """Returns the width of each of `count` buttons in a row, leaving `reserved` pixels after the last gap."""
-    return (imgui.get_content_region_avail().x - reserved) / count - imgui.get_style().item_spacing.x
+def share_of_row(count: int, *others: float) -> float:
+    """Returns the width of each of `count` buttons that fill a row, beside others of the given widths."""
+    gaps = (count + len(others) - 1) * imgui.get_style().item_spacing.x
+    return (imgui.get_content_region_avail().x - sum(others) - gaps) / count
 
 
-def _close_on_escape() -> None:
-    if imgui.is_key_pressed(imgui.Key.escape):
-        imgui.close_current_popup()
+def capitalised(choices: Iterable[str]) -> Choices:
+    return ((choice, choice.capitalize()) for choice in choices)
 
 
 def _label(words: str, help: str) -> None:
     imgui.align_text_to_frame_padding()
-    text(words, colours.FAINT)
+    text(words, FAINT)
     tooltip(help)
     imgui.same_line(imgui.get_style().window_padding.x + px(LABEL_WIDTH))
 
@@ -103,16 +104,10 @@ class Widgets:
             tooltip(help)
 
     def button(
-        self,
-        name: str,
-        label: str,
-        help: str,
-        width: float = 0,
-        on: bool = False,
-        colour: str = colours.ACCENT,
+        self, name: str, label: str, help: str, width: float = 0, on: bool = False, colour: str = ACCENT
     ) -> bool:
         """Returns whether it was pressed. A button that is `on` is filled with `colour`."""
-        fills = {"button": colour, "button_hovered": colour, "button_active": colour, "text": colours.PANEL}
+        fills = {"button": colour, "button_hovered": colour, "button_active": colour, "text": PANEL}
         for part, fill in fills.items() if on else ():
             imgui.push_style_color(imgui.Col_[part], rgba(fill))
         pressed = imgui.button(f"{label}###{name}", (width, 0))
@@ -162,12 +157,9 @@ class Widgets:
 
     def _row(self, index: int, name: str, words: str, chosen: bool) -> bool:
         corner = imgui.get_cursor_screen_pos()
-        imgui.push_id(index)
-        imgui.push_style_color(imgui.Col_.header, rgba(colours.ACCENT, 0.42))
-        clicked, _ = imgui.selectable("##row", chosen, imgui.SelectableFlags_.no_auto_close_popups)
-        imgui.pop_style_color()
-        imgui.pop_id()
-        imgui.get_window_draw_list().add_text(corner, packed(colours.TEXT), drawable(words))
+        with imgui_ctx.push_id(str(index)), imgui_ctx.push_style_color(imgui.Col_.header, rgba(ACCENT, 0.42)):
+            clicked, _ = imgui.selectable("##row", chosen, imgui.SelectableFlags_.no_auto_close_popups)
+        imgui.get_window_draw_list().add_text(corner, packed(TEXT), drawable(words))
         self._note(name, "")
         return clicked
 
@@ -182,7 +174,7 @@ class Widgets:
     def fold(self, name: str, label: str) -> bool:
         """Draws the heading of a collapsible section, and returns whether it is open."""
         flags = imgui.TreeNodeFlags_.no_tree_push_on_open | imgui.TreeNodeFlags_.span_avail_width
-        imgui.push_style_color(imgui.Col_.text, rgba(colours.FAINT))
+        imgui.push_style_color(imgui.Col_.text, rgba(FAINT))
         imgui.set_next_item_open(name in self.folds)
         is_open = imgui.tree_node_ex(f"{label}###{name}", flags)
         (self.folds.add if is_open else self.folds.discard)(name)
@@ -191,65 +183,50 @@ class Widgets:
         return is_open
 
     def menu(
-        self,
-        name: str,
-        label: str,
-        help: str,
-        shown: str,
-        choices: Sequence[str],
-        describe: Callable[[str], tuple[str, str]] = lambda choice: (choice, ""),
-        width: float = 0,
+        self, name: str, label: str, help: str, shown: str, choices: Choices, width: float = 0
     ) -> str | None:
-        """Draws a drop-down menu, and returns any choice made.
-
-        `describe` gives a choice's title and tooltip.
-        """
+        """Draws a drop-down menu, and returns any choice made."""
         if label:
             _label(label, help)
         width = width or imgui.get_content_region_avail().x
         imgui.set_next_item_width(width)
         corner, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
         room, padding = width - imgui.get_frame_height(), imgui.get_style().frame_padding
-        is_open = imgui.begin_combo(f"###{name}", "", imgui.ComboFlags_.height_largest)
         chosen = None
-        if is_open:
-            for choice in choices:
-                chosen = choice if self._menu_item(f"{name}/{choice}", *describe(choice), shown) else chosen
-            _close_on_escape()
+        if imgui.begin_combo(f"###{name}", "", imgui.ComboFlags_.height_largest):
+            chosen = self._choose(name, choices, shown)
             imgui.end_combo()
         else:
             self._note(name, help)
         layer.push_clip_rect(corner, (corner.x + room, corner.y + imgui.get_frame_height()), True)
-        layer.add_text(corner + padding, packed(colours.TEXT), drawable(shown))
+        layer.add_text(corner + padding, packed(TEXT), drawable(shown))
         layer.pop_clip_rect()
         return chosen
 
-    def popup(
-        self,
-        name: str,
-        label: str,
-        help: str,
-        width: float,
-        choices: Sequence[str],
-        title: Callable[[str], str] = str.capitalize,
-    ) -> str | None:
+    def popup(self, name: str, label: str, help: str, width: float, choices: Choices) -> str | None:
         """Draws a button that opens a menu, and returns any choice made."""
         if self.button(name, label, help, width):
             imgui.open_popup(name)
         if not imgui.begin_popup(name):
             return None
-        chosen = [each for each in choices if self._menu_item(f"{name}/{each}", title(each), "", "")]
-        _close_on_escape()
+        chosen = self._choose(name, choices, "")
         imgui.end_popup()
-        return chosen[0] if chosen else None
+        return chosen
 
-    def _menu_item(self, name: str, title: str, detail: str, shown: str) -> bool:
-        start = imgui.get_cursor_pos()
-        clicked, _ = imgui.selectable(f"###{drawable(name)}", title == shown)
-        self._note(name, detail)
-        imgui.set_cursor_pos(start)
-        text(title)
-        return clicked
+    def _choose(self, name: str, choices: Choices, shown: str) -> str | None:
+        """Draws the items of an open menu, and returns one that was clicked. Esc closes the menu."""
+        chosen = None
+        for item in choices:
+            choice, title, *detail = (item, item) if isinstance(item, str) else item
+            start = imgui.get_cursor_pos()
+            if imgui.selectable(drawable(f"###{name}/{choice}"), title == shown)[0]:
+                chosen = choice
+            self._note(f"{name}/{choice}", "".join(detail))
+            imgui.set_cursor_pos(start)
+            text(title)
+        if imgui.is_key_pressed(imgui.Key.escape):
+            imgui.close_current_popup()
+        return chosen
 
     def slider(
         self, name: str, label: str, help: str, scale: Scale, value: float, shown: str, beside: str = ""
@@ -264,12 +241,12 @@ class Widgets:
             return self._typed(name, scale, value)
         low, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
         high = imgui.ImVec2(low.x + imgui.get_content_region_avail().x, low.y + imgui.get_frame_height())
-        for part in _HIDDEN_WHILE_SLIDING:
+        for part in _SLIDER_PARTS:
             imgui.push_style_color(imgui.Col_[part], _CLEAR)
         position = scale.position(value)
         flags = imgui.SliderFlags_.no_input | imgui.SliderFlags_.no_round_to_format
         moved, dragged = imgui.slider_float(f"###{name}", position, 0, 1, "", flags)
-        imgui.pop_style_color(len(_HIDDEN_WHILE_SLIDING))
+        imgui.pop_style_color(len(_SLIDER_PARTS))
         self._note(name, f"{help}\n\nRight-click to type a value.")
         is_under = imgui.is_item_hovered(imgui.HoveredFlags_.allow_when_blocked_by_active_item)
         if is_under and imgui.is_mouse_clicked(imgui.MouseButton_.right) and not imgui.is_mouse_down(0):
@@ -277,15 +254,13 @@ class Widgets:
             imgui.internal.clear_active_id()  # a text box would keep the keyboard
 
         style, hot = imgui.get_style(), imgui.is_item_hovered() or imgui.is_item_active()
-        layer.add_rect_filled(
-            low, high, packed(colours.HOVER if hot else colours.FIELD), style.frame_rounding
-        )
+        layer.add_rect_filled(low, high, packed(HOVER if hot else FIELD), style.frame_rounding)
         layer.push_clip_rect(low, (low.x + px(3) + position * (high.x - low.x - px(3)), high.y), True)
-        layer.add_rect_filled(low, high, packed(colours.ACCENT, 0.6 if hot else 0.42), style.frame_rounding)
+        layer.add_rect_filled(low, high, packed(ACCENT, 0.6 if hot else 0.42), style.frame_rounding)
         layer.pop_clip_rect()
-        layer.add_text(low + style.frame_padding, packed(colours.TEXT), shown)
+        layer.add_text(low + style.frame_padding, packed(TEXT), shown)
         right = high.x - style.frame_padding.x - imgui.calc_text_size(beside).x
-        layer.add_text((right, low.y + style.frame_padding.y), packed(colours.TEXT, 0.7), beside)
+        layer.add_text((right, low.y + style.frame_padding.y), packed(TEXT, 0.7), beside)
         return scale.value(dragged) if moved and scale.value(dragged) != value else None
 
     def _typed(self, name: str, scale: Scale, value: float) -> float | None:
@@ -293,9 +268,8 @@ class Widgets:
         if not imgui.is_any_item_active():
             imgui.set_keyboard_focus_here()
         flags = imgui.InputTextFlags_.auto_select_all | imgui.InputTextFlags_.chars_scientific
-        _, typed = imgui.input_double(
-            f"###typed {name}", value if math.isfinite(value) else 0, 0, 0, "%g", flags
-        )
+        shown = value if math.isfinite(value) else 0
+        _, typed = imgui.input_double(f"###typed {name}", shown, 0, 0, "%g", flags)
         if imgui.is_item_edited():
             self._draft = typed
         if not imgui.is_item_deactivated():

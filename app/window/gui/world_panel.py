@@ -41,9 +41,8 @@ class WorldPanel:
         workspace = self._workspace
         strength = float(np.linalg.norm(workspace.get("world.gravity")))
         help = "Acceleration of free fall. More of it stretches more, and so needs more substeps."
-        wanted = self._widgets.slider(
-            "world.gravity", "Gravity", help, _GRAVITY, strength, f"{plain(strength)} m/s²"
-        )
+        shown = f"{plain(strength)} m/s²"
+        wanted = self._widgets.slider("world.gravity", "Gravity", help, _GRAVITY, strength, shown)
         if wanted is not None:
             down = np.array(data_of(workspace.published.written).world.gravity)
             down = down / np.linalg.norm(down) if down.any() else np.array([0.0, -1.0, 0.0])
@@ -62,10 +61,8 @@ class WorldPanel:
             self._downwind = wind / speed
         x, y, z = self._downwind.tolist()
         wanted = slider("world.air.wind", "Wind", "Its mean speed.", _WIND, speed, f"{plain(speed)} m/s")
-        heading = math.degrees(math.atan2(-z, x))
-        turned = slider(
-            "heading", "Heading", "Where it blows to, from +x.", _HEADING, heading, f"{heading:z.0f}°"
-        )
+        heading, help = math.degrees(math.atan2(-z, x)), "Where it blows to, from +x."
+        turned = slider("heading", "Heading", help, _HEADING, heading, f"{heading:z.0f}°")
         if turned is not None and math.isfinite(turned):
             level, angle = math.hypot(x, z), math.radians(turned)
             self._downwind = np.array([level * math.cos(angle), y, -level * math.sin(angle)])
@@ -79,12 +76,10 @@ class WorldPanel:
         if not (joints and self._widgets.fold("joints", "Joints")):
             return
         name = self._joint if self._joint in joints else next(iter(joints))
-        self._joint = self._widgets.menu("joint", "Joint", "The joint to change.", name, list(joints)) or name
+        self._joint = self._widgets.menu("joint", "Joint", "The joint to change.", name, joints) or name
         joint = joints[name]
         holds_vertices = joint.vertices or joint.box or joint.to_vertex is not None
-        angular = (
-            ["angular_compliance"] if "angular_compliance" in joint.own_keys and not holds_vertices else []
-        )
+        angular = [] if holds_vertices else {"angular_compliance"} & set(joint.own_keys)
         self._fields.edit_all(name, JointSettings, "compliance", *angular, "damping")
         for part in ("spring", "motor"):
             if table := getattr(joint, part):
