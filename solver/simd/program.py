@@ -10,6 +10,7 @@ import numpy as np
 from drapelab.solver.simd.cache import compiled
 from drapelab.solver.simd.calls import Call, call_kernel, clock
 from drapelab.solver.simd.kernel import Kernel, compile_kernel, describe, pack_call
+from drapelab.solver.simd.scalar import scalar
 from drapelab.solver.simd.team import Schedule, ThreadTeam
 
 # A call's role: it runs on the calling thread, or it begins or continues a task of a shared stage.
@@ -29,6 +30,16 @@ def _replay(calls: np.ndarray, repeats: int) -> float:
             call_kernel(calls[index, 0], calls[index, 1])
     now = clock()
     return (ticks + in_contact * (now - switched)) / max(now - started, 1)
+
+
+@scalar
+def _repeat_while(calls: np.ndarray, pending: np.ndarray, most: int) -> None:
+    for _ in range(most):
+        pending[0, 0] = 0.0
+        for index in range(len(calls)):
+            call_kernel(calls[index, 0], calls[index, 1])
+        if pending[0, 0] == 0:
+            return
 
 
 class Program:
@@ -68,6 +79,11 @@ class Program:
         self._calls += other._calls
         self._alive.append(other)
         self._schedule = None
+
+    def repeat_while(self, other: "Program", pending: np.ndarray, most: int) -> None:
+        """Append a loop that runs `other` up to `most` times, for as long as each run sets pending[0, 0]."""
+        self.add(_repeat_while, np.array(other._calls, np.int64), pending, most)
+        self._alive.append(other)
 
     def in_parallel(self, tasks: Sequence["Program"]) -> None:
         """Append programs that may run in parallel, because none reads what another writes."""

@@ -12,7 +12,7 @@ from drapelab.solver.model.plan import Budget
 from drapelab.solver.model.state import History, State
 from drapelab.solver.simd.program import Program
 from drapelab.solver.terms.tuning import Tuning
-from drapelab.solver.terms.vertex_blocks import BlockLayout
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
 
 Cached = TypeVar("Cached")
 
@@ -98,6 +98,15 @@ class Term:
 
     def add_blocks(self, program: Program, layout: BlockLayout, colour: int, table: np.ndarray) -> None:
         """Add to the blocks (groups, 9, width) of one colour's vertices; see vertex_blocks.py."""
+
+    def add_external_blocks(
+        self, program: Program, layout: BlockLayout, external: ExternalBlocks, components: np.ndarray
+    ) -> None:
+        """After a sweep, add the forces that act on each free mesh from outside it, at the current positions.
+
+        `components` (n,) labels the free meshes, with −1 elsewhere. This hook is recorded before the others.
+        If a term that acts on blocks leaves this out, the method cannot correct the motion of whole bodies.
+        """
 
     def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
         """Take the dual step, after a sweep over the vertex blocks."""

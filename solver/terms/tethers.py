@@ -10,7 +10,7 @@ from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.scalar import scalar
 from drapelab.solver.terms.base import Term, TermContext
 from drapelab.solver.terms.contact_law import DEPENETRATION_SPEED
-from drapelab.solver.terms.vertex_blocks import BlockLayout
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
 
 _MAX_TETHERS = 4  # A vertex is tethered to this many of its nearest islands of pins.
 _MAX_ISLANDS = 16  # Further islands are merged with these, since each costs a search.
@@ -78,6 +78,11 @@ class Tethers(Term):
     def project(self, program: Program, is_first: bool) -> None:
         for body, tethers in self._tethers.items():
             program.add(_project, *tethers, self.state.x[body.rows], self.state.before[body.rows], self.h)
+
+    def add_external_blocks(
+        self, program: Program, layout: BlockLayout, external: ExternalBlocks, components: np.ndarray
+    ) -> None:
+        """A mesh with a tether has a pin, so it is not free."""
 
     def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
         """A tether has no multiplier, so it is projected after each sweep."""

@@ -4,6 +4,7 @@ A vertex's block is nine numbers: its force, and the lower triangle of its 3×3 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from drapelab.solver.model.state import State
 from drapelab.solver.simd.algebra import ZERO, Sym, Vec
 from drapelab.solver.simd.kernel import with_arrays
 from drapelab.solver.simd.memory import IndexTable, Rows, Table, allocate
+from drapelab.solver.simd.scalar import inlined
 from drapelab.solver.simd.values import Index, Reals
 
 BLOCK_FIELDS = 9
@@ -43,6 +45,37 @@ class Vertices:
         (rows,) = self.rows[group]
         *position, w = self.x[rows]
         self.x[rows] = *(Vec(*position) + step.where(w > 0, ZERO)), w
+
+
+class ExternalBlocks(NamedTuple):
+    """A block for each row of the state, of only those forces that come from outside the row's own mesh.
+
+    The nine numbers are spread over three arrays (n, 4), so that both kinds of kernel can reach them by row.
+    """
+
+    force: Rows
+    upper: Rows  # the Hessian's first three entries
+    lower: Rows  # its last three
+
+    def add(self, rows: list[Index], force: Vec, hessian: Sym) -> None:
+        for array, values in zip(self, (force, hessian[:3], hessian[3:]), strict=True):
+            array[rows] = *(Vec.of(array[rows]) + Vec(*values)), 0.0
+
+    def take(self, rows: list[Index]) -> tuple[Vec, Sym]:
+        """Read some blocks, and clear them."""
+        block = [value for array in self for value in array[rows][:3]]
+        for array in self:
+            array[rows] = [0.0] * 4
+        return split_block(block)
+
+
+@inlined
+def add_external(blocks: tuple[np.ndarray, ...], row: int, force: Vec, hessian: Sym, scale: float) -> None:
+    """`ExternalBlocks.add` for a scalar kernel. `scale` multiplies the Hessian."""
+    for column in range(3):
+        blocks[0][row, column] += force[column]
+        blocks[1][row, column] += scale * hessian[column]
+        blocks[2][row, column] += scale * hessian[3 + column]
 
 
 class BlockLayout:

@@ -11,6 +11,7 @@ from drapelab.solver.methods.layout import Adjacency, VertexGroups, adjacency_of
 from drapelab.solver.methods.vbd import blocks, guess, line_search
 from drapelab.solver.methods.vbd.anderson import Anderson
 from drapelab.solver.methods.vbd.options import VBDOptions, vbd_tuning
+from drapelab.solver.methods.vbd.rigid_modes import RigidModes, free_components
 from drapelab.solver.model.bodies import Batch, DeformableBody
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.plan import Plan
@@ -53,13 +54,14 @@ class VBD(Method):
         return vbd_tuning(model, plan)
 
     def record(self, program: Program, step: Substep) -> None:
-        groups, is_adaptive = self.groups(step.model), step.plan.options_as(VBDOptions).adaptive_start
+        groups, options = self.groups(step.model), step.plan.options_as(VBDOptions)
         layout = BlockLayout(groups.vertices, groups.ranges, groups.places_by_colour(), step.state)
-        history = interleave(guess.earlier_guess(step, is_adaptive), layout.rows[:, 0])
+        history = interleave(guess.earlier_guess(step, options.adaptive_start), layout.rows[:, 0])
         self._guess = SavedTable(history, layout.rows[:, 0], step.model.particle_count)
 
         self.predict(program, step)
-        falls = self._falls(program, step, layout)
+        components = free_components(step) if options.rigid_modes else np.zeros(0, np.int32)
+        rigid_modes, falls = RigidModes(program, step, layout, components), self._falls(program, step, layout)
 
         def on_vertices(kernel: Callable[..., None], *numbers: object) -> None:
             def call(own: slice) -> tuple:
@@ -74,8 +76,8 @@ class VBD(Method):
             program.add_over(slice(0, len(history)), call)
 
         on_vertices(guess.guess, 1 / step.h**2)
-        self._iterate(program, step, layout)
-        on_vertices(guess.prepare_next_guess, float(step.plan.budget.iterations), is_adaptive)
+        self._iterate(program, step, layout, rigid_modes.correction)
+        on_vertices(guess.prepare_next_guess, float(step.plan.budget.iterations), options.adaptive_start)
         self.finish(program, step)
 
     def end_frame(self) -> Iterator[History]:
@@ -96,7 +98,7 @@ class VBD(Method):
                 program.add(guess.add_displacements, layout.vertices(), so_far, term.displacements, falls)
         return falls
 
-    def _iterate(self, program: Program, step: Substep, layout: BlockLayout) -> None:
+    def _iterate(self, program: Program, step: Substep, layout: BlockLayout, correction: Program) -> None:
         options, count = step.plan.options_as(VBDOptions), step.plan.budget.iterations
 
         @cache
@@ -129,6 +131,7 @@ class VBD(Method):
             if anderson:
                 anderson.before_sweep(program)
             program.extend(sweep)
+            program.extend(correction)
             program.extend(update_multipliers(iteration == count - 1))
             if anderson and iteration < count - 1:  # A substep must end with its contacts solved.
                 anderson.after_sweep(program, iteration)

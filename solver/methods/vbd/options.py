@@ -28,6 +28,11 @@ class VBDOptions(Parameters):
         "Start each substep with only the share of gravity that a vertex has been feeling. "
         "It holds resting shapes.",
     )
+    rigid_modes: bool = switch(
+        True,
+        "After each sweep, also move each free body as a whole, so that it slides and brakes as it should. "
+        "Turn it off for the paper's method.",
+    )
     chebyshev: bool = switch(False, "Extrapolate between iterations. It needs two or more, and can diverge.")
     spectral_radius: float = quantity(
         0.8, "", "Chebyshev's ρ. Higher converges faster, until it overshoots.", (0, 0.999), (0, 0.99)

@@ -7,7 +7,8 @@ has multipliers (Giles, Diaz and Yuksel 2025). Penalty contact is the spring of 
 from typing import NamedTuple
 
 from drapelab.solver.collision.distance_fields import DistanceField
-from drapelab.solver.simd.algebra import Sym, Vec, minimum, select
+from drapelab.solver.model.world import STANDARD_GRAVITY
+from drapelab.solver.simd.algebra import ZERO, Sym, Vec, maximum, minimum, select
 from drapelab.solver.simd.memory import Table
 from drapelab.solver.simd.values import Index, Real, if_any
 from drapelab.solver.terms.contact.fields import FieldCollider, field_contact
@@ -16,11 +17,14 @@ from drapelab.solver.terms.contact_law import (
     Reaction,
     augmented_reaction,
     coulomb_cone,
+    normal_force,
     penalty_reaction,
     reaction_block,
 )
 from drapelab.solver.terms.tuning import BlockContact
-from drapelab.solver.terms.vertex_blocks import TOUCHED, Vertices, split_block
+from drapelab.solver.terms.vertex_blocks import TOUCHED, ExternalBlocks, Vertices, split_block
+
+_HARD_STIFFNESS = 10.0  # Hard contact acts on a whole body as a spring of this many m/h² at each vertex.
 
 
 class FieldBlocks(NamedTuple):
@@ -28,7 +32,7 @@ class FieldBlocks(NamedTuple):
 
     collider: FieldCollider
     vertices: Vertices
-    multipliers: Table | None  # N: each vertex's normal and friction force, under augmented contact
+    multipliers: Table | None  # N: each vertex's normal and friction force, if they are kept
     settings: BlockContact
     h: Real
 
@@ -36,19 +40,24 @@ class FieldBlocks(NamedTuple):
         positions = self.vertices.position(group), self.vertices.position_before(group)
         surface = self.collider.surface[self.vertices.rows[group][0]]
         # Augmented contact overshoots, so it aims at half the depenetration speed.
-        stabilisation = (self.h, 0.0) if self.multipliers is None else (self.h * 0.5, self.settings.alpha)
+        stabilisation = (
+            (self.h * 0.5, self.settings.alpha) if self.settings.model == "augmented" else (self.h, 0.0)
+        )
         return field_contact(field, self.collider.sqrt_friction, *positions, surface, *stabilisation)
 
     def stiffness(self, group: Index) -> Real:
         """The contact's spring, N/m, which is in proportion to the vertex's mass."""
         return self.settings.stiffness * self.vertices.inertia[group][3] * (self.h * self.h)
 
-    def augmented(self, at: ContactPoint, group: Index) -> Reaction:
+    def augmented(self, at: ContactPoint, group: Index, stiffness: Real) -> Reaction:
         assert self.multipliers is not None
         normal, *friction = self.multipliers[group]
-        return augmented_reaction(
-            at, normal, Vec(*friction).perpendicular_to(at.normal), self.stiffness(group)
-        )
+        return augmented_reaction(at, normal, Vec(*friction).perpendicular_to(at.normal), stiffness)
+
+    def update_multipliers(self, at: ContactPoint, group: Index, stiffness: Real) -> None:
+        assert self.multipliers is not None
+        reaction = self.augmented(at, group, stiffness)
+        self.multipliers[group] = reaction.normal_force, *reaction.friction_force
 
 
 def _hard_normal_force(at: ContactPoint, force: Vec, hessian: Sym) -> Real:
@@ -60,14 +69,14 @@ def _hard_normal_force(at: ContactPoint, force: Vec, hessian: Sym) -> Real:
 
 
 def _hard_block(at: ContactPoint, pressing: Real, force: Vec, hessian: Sym) -> tuple[Vec, Sym]:
-    """Make the block diagonal in the contact's axes, and add the reaction to its force.
+    """The friction force, and the Hessian made diagonal in the contact's axes.
 
     The Newton step that follows then closes the gap and, inside the friction cone, undoes the slip.
     """
     n = at.normal
     along, across = n @ (hessian @ n), hessian.largest_across(n)
     friction_force, _ = coulomb_cone(-force.perpendicular_to(n) - at.slip * across, at.friction, pressing)
-    return force + n * pressing + friction_force, Sym.about(n, along, across)
+    return friction_force, Sym.about(n, along, across)
 
 
 def add_field_blocks(against: FieldBlocks, blocks: Table) -> None:
@@ -81,16 +90,54 @@ def add_field_blocks(against: FieldBlocks, blocks: Table) -> None:
             pressing = select(bias > 0, minimum(spring, pressing), spring)
             reaction = penalty_reaction(at, pressing, against.settings.creep)
         elif model == "augmented":
-            reaction = against.augmented(at, group)
+            reaction = against.augmented(at, group, stiffness)
             pressing = reaction.normal_force
+        if model == "hard" and against.multipliers is not None:
+            against.multipliers[group] = [0.0] * 4
         with if_any(pressed := pressing > 0):
             if model == "hard":
-                new_force, new_hessian = _hard_block(at, pressing, force, hessian)
+                friction_force, new_hessian = _hard_block(at, pressing, force, hessian)
+                new_force = force + at.normal * pressing + friction_force
+                if against.multipliers is not None:
+                    # On the whole body, only inertia resists the closing of the gap.
+                    whole = minimum(pressing, -(force @ at.normal) - at.gap * vertices.inertia[group][3])
+                    against.multipliers[group] = maximum(whole, 0.0), *friction_force.where(pressed, ZERO)
             else:
                 added_force, added_hessian = reaction_block(at.normal, reaction, stiffness)
                 new_force, new_hessian = force + added_force, hessian + added_hessian
             blocks[group] = *new_force.where(pressed, force), *new_hessian.where(pressed, hessian)
             vertices.touched[group] = [select(pressed, TOUCHED, vertices.touched[group][0])]
+
+
+def _hard_stiffness(against: FieldBlocks, group: Index) -> Real:
+    """A spring, N/m, for hard contact on a body that moves as a whole.
+
+    A stiffer one would lock its friction. But an unfinished sweep of a stiff body gives forces that are far
+    too large, so the spring grows with its force, which can then lift the body by only about g·h².
+    """
+    assert against.multipliers is not None
+    lift = STANDARD_GRAVITY * against.h * against.h
+    return maximum(_HARD_STIFFNESS * against.vertices.inertia[group][3], against.multipliers[group][0] / lift)
+
+
+def add_external_field_blocks(against: FieldBlocks, external: ExternalBlocks) -> None:
+    """Hard contact counts as augmented here.
+
+    It starts from the forces of its sweep, and takes a dual step first.
+    """
+    field, model = against.collider.field(), against.settings.model
+    for group in against.vertices.rows.groups():
+        (at, _), stiffness = against.contact(field, group), against.stiffness(group)
+        if model == "hard":
+            against.update_multipliers(at, group, _hard_stiffness(against, group))
+            stiffness = _hard_stiffness(against, group)
+        if model == "penalty":
+            reaction = penalty_reaction(at, normal_force(0.0, at.gap, stiffness), against.settings.creep)
+        else:
+            reaction = against.augmented(at, group, stiffness)
+        with if_any(pressed := reaction.normal_force > 0):
+            block = reaction_block(at.normal, reaction, select(pressed, stiffness, 0.0))
+            external.add(against.vertices.rows[group][0], *block)
 
 
 def warm_start_fields(multipliers: Table, kept: Real) -> None:
@@ -101,8 +148,6 @@ def warm_start_fields(multipliers: Table, kept: Real) -> None:
 
 
 def update_field_multipliers(against: FieldBlocks) -> None:
-    assert against.multipliers is not None
     field = against.collider.field()
     for group in against.vertices.rows.groups():
-        reaction = against.augmented(against.contact(field, group)[0], group)
-        against.multipliers[group] = reaction.normal_force, *reaction.friction_force
+        against.update_multipliers(against.contact(field, group)[0], group, against.stiffness(group))

@@ -21,7 +21,7 @@ from drapelab.solver.terms.contact_law import (
     penalty_reaction,
     reaction_block,
 )
-from drapelab.solver.terms.vertex_blocks import TOUCHED
+from drapelab.solver.terms.vertex_blocks import TOUCHED, add_external
 
 
 class PairBlocks(NamedTuple):
@@ -79,6 +79,25 @@ def add_pair_blocks(
             blocks[group, field, lane] += weight * force[field]
         for field in range(6):
             blocks[group, 3 + field, lane] += abs(weight) * hessian[field]
+
+
+@scalar
+def add_external_pair_blocks(
+    pairs: PairBlocks, x: np.ndarray, external: tuple[np.ndarray, ...], components: np.ndarray
+) -> None:
+    """Contacts within one mesh cancel.
+
+    Two free meshes step at once, so each takes the contact as twice as stiff.
+    """
+    for contact in pairs.contacts[: pairs.used[0]]:
+        first, second = components[contact.rows[0]], components[contact.rows[3]]
+        if first == second or (reaction := _reaction(pairs, contact, x)).normal_force <= 0:
+            continue
+        force, hessian = reaction_block(vec(contact.normal), reaction, pairs.stiffness * contact.mass)
+        for corner in range(4):
+            weight, scale = contact.weights[corner], 2.0 if min(first, second) >= 0 else 1.0
+            if components[contact.rows[corner]] >= 0:
+                add_external(external, contact.rows[corner], force * weight, hessian, scale * abs(weight))
 
 
 @scalar

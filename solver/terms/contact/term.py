@@ -19,7 +19,7 @@ from drapelab.solver.terms.contact import field_blocks, fields, pair_blocks, pai
 from drapelab.solver.terms.contact.field_potential import FieldPotential
 from drapelab.solver.terms.contact.history import FieldHistory, PairHistory
 from drapelab.solver.terms.tuning import SEPARATION_SPEED
-from drapelab.solver.terms.vertex_blocks import BlockLayout
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
 
 RECHECK_FRAMES = 5  # Parts that intersect are tested again every so many frames.
 _OUT_OF_REACH = -1e30  # m: as a vertex's half thickness, it keeps the vertex from ever meeting a collider
@@ -38,6 +38,7 @@ class Contact(Term):
         self._totals: dict[int, np.ndarray] = {}  # For each collider, the projections' corrections so far.
         # For each collider, the multipliers that kernels update.
         self._multipliers: dict[int, SavedTable] = {}
+        self._hard_forces: dict[int, np.ndarray] = {}  # For each collider, the forces of the latest sweep.
         self._sorted_pairs: pair_blocks.PairBlocks | None = None
         self._part_pairs = self._colliding_parts()
         self.has_pairs, self._finds_pairs = len(self._part_pairs) > 0, False
@@ -136,6 +137,8 @@ class Contact(Term):
                 table = interleave(self._earlier_multipliers(index), layout.rows[:, 0])
                 self._multipliers[index] = SavedTable(table, layout.rows[:, 0], self.model.particle_count)
             multipliers = self._multipliers[index].table[groups]
+        elif index in self._hard_forces:
+            multipliers = self._hard_forces[index][groups]
         given = self._colliders[index], layout.vertices(groups), multipliers, settings, self.h
         return with_arrays(field_blocks.FieldBlocks, *given)
 
@@ -172,6 +175,19 @@ class Contact(Term):
                 table,
                 is_contact=True,
             )
+
+    def add_external_blocks(
+        self, program: Program, layout: BlockLayout, external: ExternalBlocks, components: np.ndarray
+    ) -> None:
+        """It is recorded before `add_blocks`, which then keeps the forces of hard contact."""
+        if self.has_pairs:
+            given = self._pair_blocks(layout), self.state.x, tuple(external), components
+            program.add(pair_blocks.add_external_pair_blocks, *given, is_contact=True)
+        for index in self._colliders:
+            if self.context.tuning.block_contact.model == "hard":
+                self._hard_forces[index] = layout.table(4)
+            against = self._field_blocks(index, layout, slice(None))
+            program.add(field_blocks.add_external_field_blocks, against, external, is_contact=True)
 
     def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
         if self.has_pairs:

@@ -11,14 +11,14 @@ import numpy as np
 from drapelab.solver.collision.posed_shapes import PosedShape
 from drapelab.solver.model.rigid import ROTATION
 from drapelab.solver.model.world import STANDARD_GRAVITY
-from drapelab.solver.simd.algebra import TINY, Vec, clamp, maximum, minimum, store, vec, vec_at
+from drapelab.solver.simd.algebra import TINY, Sym, Vec, clamp, maximum, minimum, store, vec, vec_at
 from drapelab.solver.simd.dense import RHS, eliminate, substitute
 from drapelab.solver.simd.records import Records
-from drapelab.solver.simd.scalar import inlined, scalar
+from drapelab.solver.simd.scalar import inlined, scalar, traced
 from drapelab.solver.terms.contact_law import coulomb_cone
 from drapelab.solver.terms.rigid.constraints import SLOTS, ConstraintRow, Constraints, value
 from drapelab.solver.terms.rigid.projection import solve_impacts
-from drapelab.solver.terms.vertex_blocks import TOUCHED, TOUCHED_BY_RIGID
+from drapelab.solver.terms.vertex_blocks import TOUCHED, TOUCHED_BY_RIGID, add_external
 
 # The paper's β has units. Here a gain grows by _RAMP of the error past _TOLERANCE, both in units of g·h², and
 # by at most _STEEPEST in a substep.
@@ -203,6 +203,37 @@ def add_vertex_blocks(
             # Two joined vertices may move at once.
             stiffening = 1.0 if is_contact or leader.is_stiff else 2.0
             _add_group(system.all[first : first + leader.group_size], slot, block, stiffening)
+
+
+@traced
+def _outer(gradient: Vec, stiffness: float) -> Sym:
+    return Sym.outer(gradient, stiffness)
+
+
+@scalar
+def add_external_blocks(
+    system: Constraints, external: tuple[np.ndarray, ...], components: np.ndarray
+) -> None:
+    """Add each constraint to the free meshes that it touches. One between two vertices of a mesh cancels."""
+    first = 0
+    while first < system.counts[0].total:
+        leader = system.all[first]
+        ends = components[leader.particles[0]], components[leader.particles[max(leader.used_slots - 1, 0)]]
+        is_contact = first >= system.counts[0].joints
+        joins_vertices = not is_contact and leader.used_slots == 2
+        if max(ends) >= 0 and not (joins_vertices and ends[0] == ends[1]):
+            _evaluate_group(system.all, first, is_contact, system.x, system.h, True)
+            for row in system.all[first : first + leader.group_size]:
+                for slot in range(row.used_slots):
+                    if components[row.particles[slot]] >= 0:
+                        gradient = vec_at(row.jacobian, slot)
+                        # A corner with the weight β stands for β of the contact, and not for β².
+                        hessian = _outer(gradient, row.trial_stiffness / gradient.length())
+                        scale = 2.0 if joins_vertices and min(ends) >= 0 else 1.0
+                        add_external(
+                            external, row.particles[slot], gradient * row.trial_force, hessian, scale
+                        )
+        first += leader.group_size
 
 
 @inlined

@@ -28,7 +28,7 @@ from drapelab.solver.terms.rigid.integration import predict_rigids
 from drapelab.solver.terms.rigid.joint_tables import joint_tables
 from drapelab.solver.terms.rigid.shape_contacts import collide_shapes
 from drapelab.solver.terms.rigid.surface_contacts import collide_meshes, collision_meshes, meshes_met
-from drapelab.solver.terms.vertex_blocks import BlockLayout
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
 
 # There is room at first for this many constraint rows of contacts, and for so many more for each rigid body.
 # When that runs out, it is enlarged and the frame is run again.
@@ -161,6 +161,11 @@ class RigidSystem(Term):
     def add_blocks(self, program: Program, layout: BlockLayout, colour: int, table: np.ndarray) -> None:
         lists, touched = self._incidence(layout), layout.touched[layout.colours[colour]]
         program.add(blocks.add_vertex_blocks, self._system, lists, colour, layout.places, table, touched)
+
+    def add_external_blocks(
+        self, program: Program, layout: BlockLayout, external: ExternalBlocks, components: np.ndarray
+    ) -> None:
+        program.add(blocks.add_external_blocks, self._system, tuple(external), components)
 
     def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
         """The rigid bodies' own blocks are solved first, now that the vertices have made way for them."""

@@ -1,0 +1,149 @@
+"""A coarse correction for VBD: after a sweep, each free connected mesh takes a Newton step as one rigid body.
+
+A sweep divides the force on a vertex by its elastic stiffness, so it barely moves a stiff body as a whole.
+Friction and the pull of gravity along a slope are then lost. But elastic forces cancel over a free body, so
+its inertia and its contacts alone determine its rigid motion, which is a 6×6 system. At the converged answer
+the step is zero.
+"""
+
+import numpy as np
+
+from drapelab.solver.methods.base import Substep
+from drapelab.solver.model.world import STANDARD_GRAVITY
+from drapelab.solver.simd.algebra import TINY, ZERO, Sym, Vec, select, solve_symmetric
+from drapelab.solver.simd.cache import compiled
+from drapelab.solver.simd.kernel import with_arrays
+from drapelab.solver.simd.memory import IndexTable, Integers, Rows, allocate, copy_rows, interleave
+from drapelab.solver.simd.program import Program
+from drapelab.solver.simd.values import Real, Reals, Sums, if_any, loop
+from drapelab.solver.terms.base import Term
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
+
+# Contacts open, close and slip from one Newton step to the next, most of all on a stiff body.
+_MAX_STEPS = 12
+_TOLERANCE = 0.02 * STANDARD_GRAVITY  # m/s²: a step that starts with less unbalanced acceleration is the last
+# This share of the trace keeps the rotation of a straight rope about itself solvable.
+_REGULARISATION = 1e-10
+
+
+@compiled
+def _label_components(edges: np.ndarray, labels: np.ndarray) -> None:
+    """Union–find with path halving. It leaves each row labelled with the lowest row of its component."""
+    for a, b in edges:
+        while labels[a] != a:
+            labels[a] = labels[labels[a]]
+            a = labels[a]
+        while labels[b] != b:
+            labels[b] = labels[labels[b]]
+            b = labels[b]
+        labels[max(a, b)] = min(a, b)
+    for row in range(len(labels)):
+        labels[row] = labels[labels[row]]
+
+
+def _has_unknown_forces(term: Term) -> bool:
+    """Whether a term acts in a block descent, but does not say what it does to a body as a whole."""
+    kind = type(term)
+    acts = kind.add_blocks is not Term.add_blocks or kind.update_multipliers is not Term.update_multipliers
+    is_silent = kind.add_external_blocks is Term.add_external_blocks
+    return (acts or term.loads is not None) and is_silent and not term.is_internal
+
+
+def free_components(step: Substep) -> np.ndarray:
+    """(n,) int32 a label for each connected mesh that has no pin and is not grabbed, and −1 for other rows."""
+    model, x = step.model, step.state.x
+    labels = np.arange(len(x), dtype=np.int32)
+    held = [np.flatnonzero(x[:, 3] == 0), np.arange(model.body_rows.stop, len(x))]
+    held += [batch.corners.ravel() for batch, _ in step.term_batches]
+    if any(map(_has_unknown_forces, step.terms)) or not model.bodies:
+        return np.full_like(labels, -1)
+    _label_components(
+        np.concatenate([body.edges + body.first for body in model.bodies], dtype=np.int32), labels
+    )
+    return np.where(np.isin(labels, labels[np.concatenate(held)]), -1, labels)
+
+
+class RigidModes:
+    """Records the correction. With no free mesh, it records nothing."""
+
+    def __init__(self, program: Program, step: Substep, layout: BlockLayout, components: np.ndarray) -> None:
+        """It must be made just after the prediction, which it keeps."""
+        self.correction = program.part()
+        if not len(free := np.flatnonzero(components >= 0)):
+            return
+        x, width = step.state.x, program.width
+        free = free[np.argsort(components[free], kind="stable")]
+        _, firsts, counts = np.unique(components[free], return_index=True, return_counts=True)
+        ends = np.cumsum(-(-counts // width))
+        starts = np.append(0, ends[:-1])
+        lanes = np.full(ends[-1] * width, step.model.spare_row)
+        lanes[np.arange(len(free)) + np.repeat(starts * width - firsts, counts)] = free
+        rows = interleave(np.arange(len(x), dtype=np.int32)[:, None], lanes.reshape(-1, width))
+        spans = np.column_stack([starts, ends, free[firsts]]).astype(np.int32)
+        targets, external = (
+            allocate(x.shape),
+            with_arrays(ExternalBlocks, *(allocate(x.shape) for _ in range(3))),
+        )
+        program.add(copy_rows, x, targets)
+        one_step = program.part()
+        for term in step.terms:
+            term.add_external_blocks(one_step, layout, external, components)
+        has_contacts, pending = len(one_step) > 0, allocate((1, 4))
+        one_step.add(
+            _rigid_step, spans, rows, x, targets, external if has_contacts else None, pending, 1 / step.h**2
+        )
+        self.correction.repeat_while(one_step, pending, _MAX_STEPS if has_contacts else 1)
+
+
+def _rigid_system(arm: Vec, force: Vec, hessian: Sym) -> Reals:
+    """A vertex's part of the system for a translation and a rotation: Jᵀf, and the lower triangle of JᵀHJ."""
+    levers = Vec(0.0, -arm.z, arm.y), Vec(arm.z, 0.0, -arm.x), Vec(-arm.y, arm.x, 0.0)  # The axes × arm.
+    coupling = [hessian @ lever for lever in levers]
+    turning = [arm.cross(each) for each in coupling]
+    rows = (entry for axis in range(3) for entry in (*coupling[axis], *turning[axis][: axis + 1]))
+    return [*force, *arm.cross(force), *hessian, *rows]
+
+
+def _rigid_step(
+    spans: Integers,
+    rows: IndexTable,
+    x: Rows,
+    targets: Rows,
+    external: ExternalBlocks | None,
+    pending: Rows,
+    per_h_squared: Real,
+) -> None:
+    """Move each component by its Newton step. A span is its first group, its end, and a row to turn about."""
+    for component in spans.groups():
+        first, stop, pivot_row = spans[component]
+        pivot, sums = Vec.of(x[[pivot_row] * x.trace.width]), Sums(x.trace, [0.0] * 29)
+        for group in loop(stop, first):
+            (own,) = rows[group]
+            *position, w = x[own]
+            inertia = select(w > 0, per_h_squared / w, 0.0)
+            force, hessian = (Vec.of(targets[own]) - Vec(*position)) * inertia, Sym.identity(inertia)
+            if external:
+                contact_force, contact_hessian = external.take(own)
+                force, hessian = (
+                    force + contact_force.where(w > 0, ZERO),
+                    (hessian + contact_hessian).where(w > 0, hessian),
+                )
+            arm = Vec(*position) - pivot
+            sums.add([inertia, inertia * (arm @ arm), *_rigid_system(arm, force, hessian)])
+        inertia, moment, *totals = sums.across_lanes()
+        force, torque = Vec(*totals[:3]), Vec(*totals[3:6])
+        unbalanced = (
+            ((force @ force) / inertia + (torque @ torque) / moment) / inertia * per_h_squared * per_h_squared
+        )
+        with if_any(unbalanced > _TOLERANCE**2):
+            pending[[x.trace.index(0)] * x.trace.width] = [1.0] * 4
+        lower = [totals[6 + row * (row + 1) // 2 :][: row + 1] for row in range(6)]
+        excess = _REGULARISATION * (lower[3][3] + lower[4][4] + lower[5][5]) + TINY
+        for row in lower[3:]:
+            row[-1] = row[-1] + excess
+        twist, _ = solve_symmetric(lower, totals[:6])
+        for group in loop(stop, first):
+            (own,) = rows[group]
+            *position, w = x[own]
+            move = Vec(*twist[:3]) + Vec(*twist[3:]).cross(Vec(*position) - pivot)
+            x[own] = *(Vec(*position) + move.where(w > 0, ZERO)), w
