@@ -16,10 +16,11 @@ from drapelab.solver.diagnostics.strain import EdgeStrain, Strain
 from drapelab.solver.methods import SOLVERS
 from drapelab.solver.methods.base import Method, Substep
 from drapelab.solver.methods.iterates import Iterates
+from drapelab.solver.methods.merging import BatchMerger
 from drapelab.solver.methods.newton.descent import NewtonSolver
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.plan import Plan
-from drapelab.solver.model.rigid import ROTATION
+from drapelab.solver.model.rigid import ROTATION, RigidBody
 from drapelab.solver.model.state import Change, GrabState, History, Readable, State
 from drapelab.solver.simd.kernel import native_width
 from drapelab.solver.simd.memory import allocate
@@ -89,7 +90,7 @@ class Engine:
     def __init__(
         self, model: Model, state: State, plan: Plan, width: int | None = None, threads: int | None = 1
     ) -> None:
-        self.model, self.host_state, self.plan = model, state, plan
+        self.model, self.host_state, self.plan = model.clamped_at(state.pinned), state, plan
         self.resident: ResidentFrame | None = None
         self.width = width or native_width()
         threads = min(threads or usable_cores(), MAX_THREADS, model.body_rows.stop // ROWS_A_THREAD)
@@ -102,6 +103,7 @@ class Engine:
         self._keeps_targets, self._iterate_capacity = False, 0
         self._methods: dict[str, Method] = {}
         self._term_cache: dict[object, object] = {}
+        self._merger = BatchMerger()
         self._recorded: _RecordedSubstep | None = None
         synchronise(model, state)
 
@@ -136,7 +138,8 @@ class Engine:
             context = TermContext(model, state, plan.budget, tuning, self.new_program, self._term_cache)
             terms = tuple(kind(context) for kind in self.term_kinds if kind.applies(model))
             targets = allocate(state.x.shape) if self._keeps_targets else None
-            step = Substep(model, state, plan, terms, Iterates(state.x, self._iterate_capacity), targets)
+            batches, iterates = self._merger.body_batches(model), Iterates(state.x, self._iterate_capacity)
+            step = Substep(model, state, plan, terms, batches, iterates, targets)
             program = self.new_program()
             self._record_substep(program, step)
             self._recorded = _RecordedSubstep(program, step, method, Gauges(step, self.new_program))
@@ -161,7 +164,7 @@ class Engine:
         return self.host_state.copy()
 
     def restore(self, snapshot: State) -> None:
-        self.host_state = snapshot.copy()
+        self.model, self.host_state = self.model.clamped_at(snapshot.pinned), snapshot.copy()
         self.invalidate()
 
     def step(self) -> bool:
@@ -284,6 +287,7 @@ class Engine:
         """Call this after writing to the state, with the kind of change if it outdates any history."""
         if change:
             self.state.forget(change)
+        self.model = self.model.clamped_at(self.state.pinned)
         synchronise(self.model, self.state)
         self.invalidate()
 
@@ -303,6 +307,10 @@ class Engine:
             self.set_pinned(particles, True)
         state.steered, newest = np.unique(np.append(particles, state.steered), return_index=True)
         state.goals = np.vstack([goals, state.goals])[newest]
+
+    def steer_axes(self, rigid: RigidBody, axes: np.ndarray) -> None:
+        """Turn a steered rigid body to these axes (3, 3) over the next frame."""
+        self.state.goal_axes = {**self.state.goal_axes, rigid.first: axes}
 
     def grab(self, particle: int, target: np.ndarray, anchor: ArrayLike = (0, 0, 0)) -> None:
         """Attach the hand, a mouse joint, to a vertex, a collider or a rigid body; or move its target."""

@@ -51,6 +51,8 @@ def transfer_state(
     state.frame, state.time, state.h = was.frame, was.time, was.h
     state.steered = np.flatnonzero(np.isin(rows.old, was.steered))
     state.goals = was.goals[np.searchsorted(was.steered, rows.old[state.steered])]
+    state.goal_axes = {int(rows.new[row]): axes for row, axes in was.goal_axes.items() if rows.new[row] >= 0}
+    state.turns = {name: turn for name, turn in was.turns.items() if name in new.collider_names}
     if was.grab and rows.new[was.grab.particle] >= 0:
         state.grab = was.grab._replace(particle=int(rows.new[was.grab.particle]))
     else:

@@ -174,6 +174,7 @@ def _body(
         filter_pose=points,
         share=share,
         added_mass=added,
+        clamps=pinned.copy(),
         closed=is_closed,
         follows=follows,
     )

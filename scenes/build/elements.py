@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -22,7 +24,7 @@ def _batch(
     grain: np.ndarray | None = None,
 ) -> Batch:
     """Elements whose material shape is the mesh at `points`."""
-    corners = corners.astype(np.int32)
+    corners = corners.astype(np.int32, copy=False)
     return Batch(kind, corners, MaterialShape(points, corners), size, moduli, grain)
 
 
@@ -80,8 +82,9 @@ def weave(points: np.ndarray, triangles: np.ndarray, axes: np.ndarray, grain: fl
 
 
 def bending(points: np.ndarray, triangles: np.ndarray, pinned: np.ndarray) -> Batch:
-    hinges = topology.hinges(triangles)
-    return _batch(Hinge, points, hinges, _hinge_sizes(points, hinges, pinned), _bend)
+    hinges = topology.hinges(triangles).astype(np.int32)
+    sizes = partial(_hinge_sizes, points, hinges)
+    return replace(_batch(Hinge, points, hinges, sizes(pinned), _bend), size_with_pins=sizes)
 
 
 def _skip_links(points: np.ndarray, links: np.ndarray, width_over_length: np.ndarray) -> Batch:
@@ -155,17 +158,19 @@ def spring_solid(points: np.ndarray, tets: np.ndarray) -> list[Batch]:
     ]
 
 
+def _elbow_sizes(lengths: np.ndarray, links: np.ndarray, pinned: np.ndarray) -> np.ndarray:
+    """One over the length that bends at each vertex between two links. A wholly pinned link is a clamp."""
+    halves, clamped = np.array([lengths[:-1], lengths[1:]]) / 2, pinned[links].all(axis=1)
+    free = ~np.array([clamped[:-1], clamped[1:]])
+    return 1 / (halves * (free | ~free.any(axis=0))).sum(axis=0)[links[:-1, 1] == links[1:, 0]]
+
+
 def rope(points: np.ndarray, links: np.ndarray, pinned: np.ndarray) -> list[Batch]:
     """A spring for each link, and a bending element at each vertex between two links."""
     lengths = topology.measures(points, links)
-    halves = np.array([lengths[:-1], lengths[1:]]) / 2
-    clamped = pinned[links].all(axis=1)
-    free = ~np.array([clamped[:-1], clamped[1:]])
-    bent_length = (halves * (free | ~free.any(axis=0))).sum(axis=0)
-    whole = links[:-1, 1] == links[1:, 0]
+    elbows = np.column_stack([links[:-1], links[1:, 1]])[links[:-1, 1] == links[1:, 0]]
+    sizes = partial(_elbow_sizes, lengths, links)
     return [
         _batch(Spring, points, links, 1 / lengths, _stretch),
-        _batch(
-            Elbow, points, np.column_stack([links[:-1], links[1:, 1]])[whole], 1 / bent_length[whole], _bend
-        ),
+        replace(_batch(Elbow, points, elbows, sizes(pinned), _bend), size_with_pins=sizes),
     ]

@@ -75,9 +75,11 @@ class Body:
     def positions(self, values: ArrayLike) -> None:
         state, body = self._engine.state, self._body
         positions = self._finite(values, body.start.shape, "positions")
+        goal_axes = state.goal_axes.get(body.first)
         state.stop_steering(np.arange(body.rows.start, body.rows.stop))
         if isinstance(body, RigidBody):
-            self._place(body, positions, body.axes(state.x))
+            axes = body.axes(state.x) if goal_axes is None else goal_axes
+            self._place(body, positions, axes)
             return
         state.x[body.rows, :3] = state.before[body.rows, :3] = positions
         state.intersecting = None
@@ -94,15 +96,19 @@ class Body:
 
     @property
     def orientation(self) -> np.ndarray:
-        """(4,) a rigid body's quaternion: x, y, z, w."""
-        return _frozen(quaternions_of(self._rigid("an orientation").axes(self._engine.state.x)))
+        """(4,) a rigid body's quaternion: x, y, z, w. One that `move` carries turns over the next frame."""
+        rigid, state = self._rigid("an orientation"), self._engine.state
+        return _frozen(quaternions_of(state.goal_axes.get(rigid.first, rigid.axes(state.x))))
 
     @orientation.setter
     def orientation(self, values: ArrayLike) -> None:
         rigid, quaternion = self._rigid("an orientation"), self._finite(values, (4,), "the orientation")
         if np.linalg.norm(quaternion) < 1e-12:
             raise SceneError(f"{self.name}: the orientation must not be zero")
-        self._place(rigid, self.positions, axes_of(quaternion))
+        if rigid.first in self._engine.state.steered:
+            self._engine.steer_axes(rigid, axes_of(quaternion))
+        else:
+            self._place(rigid, self.positions, axes_of(quaternion))
 
     @property
     def angular_velocity(self) -> np.ndarray:

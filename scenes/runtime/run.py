@@ -27,6 +27,7 @@ from drapelab.solver.gpu.coverage import DeviceError
 from drapelab.solver.model.plan import Budget, Plan
 from drapelab.solver.model.rigid import ROTATION
 from drapelab.solver.model.state import State
+from drapelab.solver.terms.kinematics import keep_poses
 from drapelab.solver.transfer import transfer_state
 
 Result = TypeVar("Result")
@@ -163,8 +164,8 @@ class Run:
         """Go on with a scene of the same geometry. If it is refused, nothing changes."""
         data, earlier = data_of(scene), data_of(self.scene)
         model = with_settings(self.built.model, self.built.meshes, data, source_of(scene))
+        keep_poses(self.built.model, model, state := self.engine.state)
         self.built, self.scene = replace(self.built, model=model), scene
-        state = self.engine.state
         if _filters(data) != _filters(earlier):
             state.intersecting = None
         if (data.collider, data.joint) != (earlier.collider, earlier.joint):
@@ -234,11 +235,11 @@ class Run:
 
     def copy_at(self, checkpoint: Checkpoint) -> "Run":
         """An independent run that goes on from a checkpoint of this one."""
-        other = copy.copy(self)
-        other._devices = copy.copy(self._devices)
-        other._rebuild(checkpoint.scene, checkpoint.meshes)
-        other.engine.restore(checkpoint.state)
-        return other
+        return _resumed(self.written, self.threads, self.starts, self._devices, checkpoint)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """An engine has the addresses of its arrays, so any copy is built anew from a checkpoint."""
+        return _resumed, (self.written, self.threads, self.starts, self._devices, self.checkpoint())
 
     def fork(self, changes: dict[str, object]) -> "Run":
         """An independent run that goes on from here with some keys changed."""
@@ -290,3 +291,11 @@ class Run:
                 np.array_equal(getattr(state, name), getattr(start, name)) for name in ("x", "v", "pinned")
             )
         )
+
+
+def _resumed(written: Scene, threads: int | None, starts: int, devices: DeviceChoice, at: Checkpoint) -> Run:
+    run = Run.__new__(Run)
+    run.written, run.threads, run.starts, run._devices = written, threads, starts, copy.copy(devices)
+    run._rebuild(at.scene, at.meshes)
+    run.engine.restore(at.state)
+    return run

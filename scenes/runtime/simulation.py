@@ -1,6 +1,9 @@
 """The public face of a running scene."""
 
+import copy
+import threading
 import warnings
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -8,10 +11,21 @@ import numpy as np
 
 from drapelab.scenes.errors import SceneError
 from drapelab.scenes.runtime.body import Body
-from drapelab.scenes.runtime.run import Run
-from drapelab.scenes.schema.scene import Scene, read_key, repairs_of
+from drapelab.scenes.runtime.run import Checkpoint, Run
+from drapelab.scenes.schema.scene import Scene, raw_of, read_key, repairs_of
 from drapelab.solver.collision.detector import colliding_parts
 from drapelab.solver.engine import Engine
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Snapshot:
+    """A simulation at one frame, for `Simulation.restore`."""
+
+    _written: Scene
+    _checkpoint: Checkpoint
+
+    def __repr__(self) -> str:
+        return f"<Snapshot of {self._written.title!r} at frame {self._checkpoint.state.frame}>"
 
 
 class Simulation:
@@ -21,7 +35,7 @@ class Simulation:
     cannot run the scene is refused.
     """
 
-    __slots__ = ("__weakref__", "_run")  # so that assigning to a misspelt name fails
+    __slots__ = ("__weakref__", "_lock", "_run")  # so that assigning to a misspelt name fails
 
     def __init__(
         self,
@@ -38,6 +52,7 @@ class Simulation:
             raise ValueError(f"threads must be a whole number from 1 up, not {threads!r}")
         flags = {"solver.method": solver, "solver.substeps": substeps, "solver.iterations": iterations}
         flags["solver.device"] = device
+        self._lock = threading.RLock()  # Kernels release the GIL, and two threads must not share their lists.
         self._run = Run(
             scene, {key: value for key, value in flags.items() if value is not None}, threads=threads
         )
@@ -45,6 +60,16 @@ class Simulation:
             self._run.demand_device()
         for repairs in repairs_of(scene):
             warnings.warn(repairs, stacklevel=2)
+
+    def __getstate__(self) -> Run:
+        return self._run
+
+    def __setstate__(self, run: Run) -> None:
+        self._run, self._lock = run, threading.RLock()
+
+    def __copy__(self) -> "Simulation":
+        """A shallow copy would step the original too."""
+        return copy.deepcopy(self)
 
     @property
     def _engine(self) -> Engine:
@@ -111,17 +136,39 @@ class Simulation:
         """Advance. Raises DivergedError, and stays at the last good frame, if one blows up."""
         if frames < 0:
             raise ValueError(f"frames must not be negative, but is {frames}")
-        if frames and self._engine.host_state.intersecting is None:
-            for remark in self._run.attempt(Engine.remarks):
-                warnings.warn(remark, stacklevel=2)
+        if frames:
+            self._warn_of_start()
         for _ in range(frames):
-            self._run.step()
+            with self._lock:
+                self._run.step()
         if frames and self._run.off_gpu:
             warnings.warn(self._run.remarks()[0], stacklevel=2)
 
+    def _warn_of_start(self) -> None:
+        """Give a pane's remarks as warnings, at the start or after a jump."""
+        with self._lock:
+            is_start = self._engine.host_state.intersecting is None
+            for remark in self._run.attempt(Engine.remarks) if is_start else ():
+                warnings.warn(remark, stacklevel=3)
+
+    def snapshot(self) -> Snapshot:
+        """The motion and the settings as they are now. It pickles, and later steps leave it alone."""
+        with self._lock:
+            return Snapshot(self._run.written, self._run.checkpoint())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back to a snapshot of any simulation of this scene. Stepping on repeats that run bit for bit."""
+        if not isinstance(snapshot, Snapshot):
+            raise TypeError(f"restore takes what Simulation.snapshot returns, not {type(snapshot).__name__}")
+        if raw_of(snapshot._written) != raw_of(self._run.written):
+            raise SceneError(f"the snapshot is of another scene, {snapshot._written.title!r}")
+        with self._lock:
+            self._run.restore(snapshot._checkpoint)
+
     def settle(self) -> None:
         """Go straight to the equilibrium near the current shape, by the reference's static solve."""
-        self._run.settle()
+        with self._lock:
+            self._run.settle()
         if len(colliding_parts(self._engine.model)):
             warnings.warn("The static solve has contact only between vertices and colliders.", stacklevel=2)
 
@@ -152,7 +199,9 @@ class Simulation:
     @property
     def contacts(self) -> np.ndarray:
         """(n, 3) the points where things touch."""
-        return self._engine.contact_points()
+        self._warn_of_start()
+        with self._lock:
+            return self._engine.contact_points()
 
     @property
     def grab_force(self) -> np.ndarray:

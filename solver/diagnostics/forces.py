@@ -25,13 +25,11 @@ class ConstraintForce(NamedTuple):
 def constraint_forces(batch: Batch, material: Material, state: State) -> list[ConstraintForce]:
     """They are −λ/h² where a projection method has left its multipliers, and otherwise the material's k·C."""
     x, before, rest = batch.points(state.x), batch.points(state.before), batch.rest()
-    if (kept := state.recall(ElementMultipliers)) and batch.key in kept.by_batch:
+    if (kept := state.recall(ElementMultipliers)) and (sweeps := kept.of(batch)):
         return [
             ConstraintForce(multipliers / -(state.h**2), constraint.gradients)
-            for constraints, saved in kept.by_batch[batch.key]
-            for multipliers, constraint in zip(
-                saved.read().T, constraints.evaluate(x, before, rest), strict=True
-            )
+            for constraints, values in sweeps
+            for multipliers, constraint in zip(values.T, constraints.evaluate(x, before, rest), strict=True)
         ]
     moduli = batch.moduli(material)
     constraints = batch.kind.constraints(x, rest, moduli)

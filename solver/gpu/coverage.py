@@ -24,6 +24,7 @@ OPTIONS = {
     "xpbd": (),
     "vbd": (
         "adaptive_start",
+        "rigid_modes",
         "chebyshev",
         "spectral_radius",
         "anderson_period",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import moderngl
 import numpy as np
@@ -115,6 +115,23 @@ class DeviceArray:
         if self.on_host is None:
             self.on_host = self.device.read(self.buffer).reshape(self._shape)
         return self.on_host
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy needs no device: it has the numbers themselves."""
+        return HostArray, (self.read(),)
+
+
+class HostArray(NamedTuple):
+    """What a `DeviceArray` becomes when it is copied or pickled."""
+
+    values: np.ndarray
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+    def read(self) -> np.ndarray:
+        return self.values
 
 
 def _without_display() -> moderngl.Context:

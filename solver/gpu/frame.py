@@ -36,6 +36,10 @@ class GpuFrame(History):
     contacts: int
     render_meshes: RenderMeshes
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy is only stepped on from, never drawn, so it leaves the buffers of the render meshes out."""
+        return vars(self) | {"render_meshes": None}
+
     def transferred(self, rows: object) -> None:
         return None
 

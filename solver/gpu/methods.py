@@ -149,10 +149,10 @@ class _GpuProjection(GpuMethod, ProjectionMethod):
         self._finish(passes, step)
 
     def histories(self, frame: GpuFrame) -> list[History]:
-        kept = ElementMultipliers({})
+        kept = ElementMultipliers()
         for batch, constraints, buffers in self._buffers:
             values = _DeviceMultipliers(self.device.joined(buffers, (-1,)), self._elements[batch].members)
-            kept.by_batch.setdefault(batch.key, []).append((constraints, values))
+            kept.add(batch, constraints, values)
         return [kept]
 
 

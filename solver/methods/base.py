@@ -33,6 +33,7 @@ class Substep:
     state: State
     plan: Plan
     terms: tuple[Term, ...]
+    body_batches: Batches  # the bodies' elements, with those of many small bodies merged
     iterates: Iterates
     targets: np.ndarray | None  # (n, 4) where to copy the inertial target y, if the residual is wanted
 
@@ -43,10 +44,6 @@ class Substep:
     @property
     def term_batches(self) -> Batches:
         return [each for term in self.terms for each in term.batches]
-
-    @property
-    def body_batches(self) -> Batches:
-        return [each for body in self.model.bodies for each in body.stiff_batches()]
 
     @property
     def batches(self) -> Batches:

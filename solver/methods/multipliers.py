@@ -1,9 +1,12 @@
 """The multipliers that a projection method found for the elements. They are the forces that really acted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from drapelab.solver.elements.base import Constraint, Corners, Element
+from drapelab.solver.model.bodies import MERGED, Batch, BatchKey
 from drapelab.solver.model.state import History, Readable, RowMap
 from drapelab.solver.simd.values import Real, Reals
 
@@ -34,7 +37,9 @@ class ConstraintSet(NamedTuple):
 class ElementMultipliers(History):
     """For each batch by its key: each sweep's constraints, and their λ (elements, constraints)."""
 
-    by_batch: dict[tuple[str, int], list[tuple[ConstraintSet, Readable]]]
+    by_batch: dict[BatchKey, list[tuple[ConstraintSet, Readable]]] = field(default_factory=dict)
+    # For each batch that was merged into another: that one's key, and its own elements there.
+    merged_into: dict[BatchKey, tuple[BatchKey, slice]] = field(default_factory=dict)
 
     outdated_by = ("teleport",)
 
@@ -42,7 +47,18 @@ class ElementMultipliers(History):
     def nbytes(self) -> int:
         return sum(values.nbytes for sweeps in self.by_batch.values() for _, values in sweeps)
 
+    def add(self, batch: Batch, constraints: ConstraintSet, values: Readable) -> None:
+        """Note one more sweep. This is only for a history that no state has yet."""
+        self.by_batch.setdefault(batch.key, []).append((constraints, values))
+        self.merged_into.update((key, (batch.key, elements)) for key, elements in batch.members.items())
+
+    def of(self, batch: Batch) -> list[tuple[ConstraintSet, np.ndarray]]:
+        """The sweeps over one body's batch. There are none if it has not been solved."""
+        key, elements = self.merged_into.get(batch.key, (batch.key, slice(None)))
+        return [(constraints, values.read()[elements]) for constraints, values in self.by_batch.get(key, [])]
+
     def transferred(self, rows: RowMap) -> "ElementMultipliers":
         return ElementMultipliers(
-            {key: own for key, own in self.by_batch.items() if key[0] in rows.unchanged}
+            {key: own for key, own in self.by_batch.items() if key[0] in rows.unchanged or key[0] == MERGED},
+            {key: place for key, place in self.merged_into.items() if key[0] in rows.unchanged},
         )

@@ -1,9 +1,9 @@
 """What PBD and XPBD share: coloured Gauss–Seidel sweeps over the elements, followed by the terms."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -83,13 +83,13 @@ class ProjectionMethod(Method):
     def __init__(self, width: int, team: ThreadTeam | None = None) -> None:
         super().__init__(width, team)
         self._groups: WeakKeyDictionary[Batch, ElementGroups] = WeakKeyDictionary()
-        self._multipliers: dict[tuple[str, int], list[tuple[ConstraintSet, SavedTable]]] = {}
+        self._multipliers = ElementMultipliers()  # Kernels write to its tables.
 
     def sweeps(self, batch: Batch, material: Material, step: Substep) -> list[Sweep]:
         raise NotImplementedError
 
     def record(self, program: Program, step: Substep) -> None:
-        self._multipliers = {}
+        self._multipliers = ElementMultipliers()
         # Each is a program for a substep's first iteration and, if it has more, one for the later ones.
         iterations = self._record_sweeps(program, step, step.term_batches)
         internal = self._record_sweeps(program, step, step.body_batches)
@@ -123,7 +123,7 @@ class ProjectionMethod(Method):
             for constraints, kernel, columns, numbers in self.sweeps(batch, material, step):
                 shape = len(groups.corners), constraint_count(batch, constraints), self.width
                 saved = SavedTable(allocate(shape), groups.elements, len(batch.corners))
-                self._multipliers.setdefault(batch.key, []).append((constraints, saved))
+                self._multipliers.add(batch, constraints, saved)
                 tables = groups.corners, groups.data, saved.table, *map(groups.table, columns)
                 for is_later, part in enumerate(parts):
                     spans = *groups.patches, groups.seam
@@ -138,8 +138,9 @@ class ProjectionMethod(Method):
         return parts
 
     def end_frame(self) -> Iterator[History]:
-        live = self._multipliers.items()
-        yield ElementMultipliers({key: [(each, table.copy()) for each, table in own] for key, own in live})
+        live = self._multipliers.by_batch.items()
+        copies = {key: [(each, cast(SavedTable, table).copy()) for each, table in own] for key, own in live}
+        yield replace(self._multipliers, by_batch=cast(dict, copies))
 
     def colour_classes(self, model: Model, body: DeformableBody) -> tuple[np.ndarray, np.ndarray]:
         return body.batches[0].corners, self._groups_of(body.batches[0], model).colours

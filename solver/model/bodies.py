@@ -15,7 +15,10 @@ from drapelab.solver.simd.algebra import Vec
 from drapelab.solver.simd.values import Real, Reals
 
 PADDING = 8  # Each body's rows are padded to a multiple of this, the largest number of lanes.
+MERGED = "*"  # In a batch's key, this takes the place of the body's name if it has the elements of several.
 _CHUNK = 1 << 14  # Numpy evaluates a formula on this many elements at a time, to keep its temporaries small.
+
+BatchKey = tuple[str, int]  # A body's name and a batch's number there, which outlive a rebuilt model.
 
 
 def make_read_only(*values: object) -> None:
@@ -51,7 +54,10 @@ class Batch:
     size: np.ndarray  # (n,) the factor of each stiffness that comes from geometry
     moduli: Callable[..., tuple[float, ...]]  # gives the factors that come from the material
     grain: np.ndarray | None = None  # (n, 3) the direction of the warp in each woven triangle
-    key: tuple[str, int] = ("", 0)  # its body's name and its number there, which outlive a rebuilt model
+    key: BatchKey = ("", 0)
+    members: Mapping[BatchKey, slice] = field(default_factory=dict)  # the batches merged into this one
+    # Gives `size` from the body's pinned vertices (V,), for bending elements, whose pins can form a clamp.
+    size_with_pins: Callable[[np.ndarray], np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         make_read_only(*vars(self).values(), *self.shape)
@@ -110,6 +116,7 @@ class DeformableBody:
     filter_pose: np.ndarray  # (V, 3) m
     share: np.ndarray  # (V,) the length, area or volume that is lumped at each vertex
     added_mass: np.ndarray  # (V,) kg
+    clamps: np.ndarray | None = None  # (V,) the pinned vertices that its batches' sizes allow for
     closed: bool = False  # whether its triangles form a closed surface
     follows: Mapping[str, np.ndarray] = field(default_factory=dict)  # pinned vertices, by their collider
     self_collision: bool = False
@@ -160,6 +167,16 @@ class DeformableBody:
             for index, batch in enumerate(self.batches)
         )
         return replace(self, batches=batches, first=first)
+
+    def clamped_at(self, pinned: np.ndarray) -> "DeformableBody":
+        """This body, with the bending elements that it would have been built with under the pins (V,)."""
+        if self.clamps is None or np.array_equal(pinned, self.clamps):
+            return self
+        batches = list(self.batches)
+        for index, batch in enumerate(self.batches):
+            if batch.size_with_pins and not np.array_equal(size := batch.size_with_pins(pinned), batch.size):
+                batches[index] = replace(batch, size=size)
+        return replace(self, batches=tuple(batches), clamps=pinned.copy())
 
     def stiff_batches(self) -> Batches:
         """The batches that exert a force, each with its material."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -87,6 +87,11 @@ class Model:
         return Model(
             tuple(placed), tuple(colliders.values()), tuple(colliders), tuple(rows), hand, moving, world
         )
+
+    def clamped_at(self, pinned: np.ndarray) -> "Model":
+        """This model, with each body's bending elements fitted to the pinned rows (n,)."""
+        bodies = tuple(body.clamped_at(pinned[body.rows]) for body in self.bodies)
+        return self if bodies == self.bodies else replace(self, bodies=bodies)
 
     @property
     def body_rows(self) -> slice:

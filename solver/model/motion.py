@@ -63,9 +63,17 @@ class Moving(Parameters):
             times = knots[-1] - np.abs(times % (2 * knots[-1]) - knots[-1])
         return np.column_stack([np.interp(times, knots, axis) for axis in zip(*values, strict=True)])
 
-    def displacements(self, times: np.ndarray) -> np.ndarray:
-        """(k, 4, 4) the transforms from the start pose to the pose at each of the times."""
+    def spun(self, time: float) -> np.ndarray:
+        """(3, 3) the rotation that its angular velocity has made by a time."""
+        return _rotations(np.outer([time], self.angular_velocity))[0]
+
+    def displacements(self, times: np.ndarray, extra_turn: np.ndarray | None = None) -> np.ndarray:
+        """(k, 4, 4) the transforms from the start pose to the pose at each of the times.
+
+        An `extra_turn` (3, 3) about its own position comes before the spin.
+        """
         turn = rotation_matrix(self._interpolated("rotation", times)) @ rotation_matrix(self.rotation).T
+        turn = turn if extra_turn is None else extra_turn @ turn
         matrices = np.tile(np.eye(4), (len(times), 1, 1))
         matrices[:, :3, :3] = turn = _rotations(np.outer(times, self.angular_velocity)) @ turn
         matrices[:, :3, 3] = (

@@ -22,6 +22,13 @@ def axes_of(quaternion: np.ndarray) -> np.ndarray:
     return Rotation.from_quat(quaternion).as_matrix().T
 
 
+def rotation_between(axes: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    """(3,) the rotation vector, about the world's axes, that turns one set of axes into another."""
+    from scipy.spatial.transform import Rotation
+
+    return Rotation.from_matrix(goal.T @ axes).as_rotvec()
+
+
 @dataclass(frozen=True, eq=False)
 class RigidBody:
     """A rigid body has five rows of the state: its centre, the tips of its three axes, and a rotation vector.

@@ -1,6 +1,7 @@
 """Everything that a step changes. A snapshot is a copy of it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar, cast
 
@@ -77,13 +78,18 @@ class State:
     v: np.ndarray  # (n, 4) velocity, m/s, and an unused column
     before: np.ndarray  # (n, 4) `x` at the start of the latest substep
     pinned: np.ndarray  # (n,) bool
-    offsets: np.ndarray  # (colliders, 3) m that the user has dragged each collider
+    offsets: np.ndarray  # (colliders, 3) m that each collider is off its path, as by a drag
     frame: int = 0
     time: float = 0.0  # s
     h: float = math.inf  # s: the length of the latest substep
     grab: GrabState | None = None
     steered: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # sorted pins that Python moves
     goals: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # m: where it moves each of them to
+    # These two are replaced and never written to. The axes (3, 3) that each steered rigid body turns to, by
+    # row:
+    goal_axes: Mapping[int, np.ndarray] = field(default_factory=dict)
+    # The rotation (3, 3) that keeps each collider's pose continuous where its spin has been changed, by name:
+    turns: Mapping[str, np.ndarray] = field(default_factory=dict)
     # The pairs of parts that intersect, and so have no contact. It is None if the next step must find out.
     intersecting: frozenset[tuple[int, int]] | None = None
     history: dict[type[History], History] = field(default_factory=dict)
@@ -99,6 +105,7 @@ class State:
     def stop_steering(self, rows: np.ndarray | int) -> None:
         kept = ~np.isin(self.steered, rows)
         self.steered, self.goals = self.steered[kept], self.goals[kept]
+        self.goal_axes = {row: axes for row, axes in self.goal_axes.items() if row in self.steered}
 
     def copy(self) -> "State":
         x, v, before = map(_aligned_copy, (self.x, self.v, self.before))

@@ -4,6 +4,7 @@ import numpy as np
 
 from drapelab.solver.model.colliders import Span
 from drapelab.solver.model.model import Model
+from drapelab.solver.model.rigid import rotation_between
 from drapelab.solver.model.state import State
 from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.scalar import scalar
@@ -13,11 +14,24 @@ from drapelab.solver.terms.grab import collider_drag
 _MISPLACED = 1e-9  # The tolerance on a collider's pose, m, and as much again for each metre from the origin.
 
 
-def _transforms(model: Model, leader: int, times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _transforms(
+    model: Model, state: State, leader: int, times: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
     """(k, 4, 4) from a collider's start pose to its pose at each time, with what the user has dragged it."""
-    matrices = model.colliders[leader].displacements(times)
+    matrices = model.colliders[leader].displacements(times, state.turns.get(model.collider_names[leader]))
     matrices[:, :3, 3] += offsets
     return matrices
+
+
+def keep_poses(old: Model, new: Model, state: State) -> None:
+    """Let each collider whose velocity or spin has changed go on from where it is, rather than jump."""
+    for index, (name, was, now) in enumerate(
+        zip(new.collider_names, old.colliders, new.colliders, strict=True)
+    ):
+        state.offsets[index] += np.subtract(was.velocity, now.velocity) * state.time
+        if was.angular_velocity != now.angular_velocity:
+            turn = now.spun(state.time).T @ was.spun(state.time) @ state.turns.get(name, np.eye(3))
+            state.turns = {**state.turns, name: turn}
 
 
 def place_colliders(model: Model, state: State) -> None:
@@ -31,7 +45,7 @@ def place_colliders(model: Model, state: State) -> None:
     for own, collider, leader in zip(model.collider_rows, model.colliders, model.leaders, strict=True):
         if isinstance(collider, Span):
             continue
-        (matrix,) = _transforms(model, leader, np.array([state.time]), state.offsets[leader])
+        (matrix,) = _transforms(model, state, leader, np.array([state.time]), state.offsets[leader])
         points = own.points(collider) @ matrix[:3, :3].T + matrix[:3, 3]
         if not np.allclose(state.x[own.rows, :3], points, rtol=_MISPLACED, atol=_MISPLACED):
             state.x[own.rows, :3] = state.before[own.rows, :3] = points
@@ -71,12 +85,16 @@ class KinematicDriver(Term):
         state.v[self._still] = self._substep[0] = 0
         if len(state.steered):
             state.v[state.steered, :3] = (state.goals - state.x[state.steered, :3]) / (count * self.h)
+        for row, axes in state.goal_axes.items():
+            rigid = self.model.rigid_at(row)
+            assert rigid
+            rigid.set_spin(state.x, state.v, rotation_between(rigid.axes(state.x), axes) / (count * self.h))
         for slot, leader in enumerate(self.movers):
             shares = np.linspace(0, 1, count + 1)
             offsets = np.tile(state.offsets[leader], (count + 1, 1))
             if state.grab and leader == self._dragged:
                 offsets += np.outer(shares, collider_drag(self.model, state.x, state.grab))
-            matrices = _transforms(self.model, leader, state.time + shares * count * self.h, offsets)
+            matrices = _transforms(self.model, state, leader, state.time + shares * count * self.h, offsets)
             self.steps[:, slot] = (matrices[1:] @ np.linalg.inv(matrices[:-1]) - np.eye(4))[:, :3]
             state.offsets[leader] = offsets[-1]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from drapelab.solver.methods.base import Substep
 from drapelab.solver.model.world import STANDARD_GRAVITY
-from drapelab.solver.simd.algebra import TINY, ZERO, Sym, Vec, select, solve_symmetric
+from drapelab.solver.simd.algebra import ZERO, Sym, Vec, select, solve_symmetric, sqrt
 from drapelab.solver.simd.cache import compiled
 from drapelab.solver.simd.kernel import with_arrays
 from drapelab.solver.simd.memory import IndexTable, Integers, Rows, allocate, copy_rows, interleave
@@ -24,6 +24,9 @@ _MAX_STEPS = 12
 _TOLERANCE = 0.02 * STANDARD_GRAVITY  # m/s²: a step that starts with less unbalanced acceleration is the last
 # This share of the trace keeps the rotation of a straight rope about itself solvable.
 _REGULARISATION = 1e-10
+_LARGEST_STEP = (
+    0.01  # A step turns a body by about this many radians at most, and moves it this share of its size.
+)
 
 
 @compiled
@@ -50,7 +53,7 @@ def _has_unknown_forces(term: Term) -> bool:
 
 
 def free_components(step: Substep) -> np.ndarray:
-    """(n,) int32 a label for each connected mesh that has no pin and is not grabbed, and −1 for other rows."""
+    """(n,) int32 a label for each connected mesh that is neither pinned nor grabbed, and −1 elsewhere."""
     model, x = step.model, step.state.x
     labels = np.arange(len(x), dtype=np.int32)
     held = [np.flatnonzero(x[:, 3] == 0), np.arange(model.body_rows.stop, len(x))]
@@ -80,10 +83,8 @@ class RigidModes:
         lanes[np.arange(len(free)) + np.repeat(starts * width - firsts, counts)] = free
         rows = interleave(np.arange(len(x), dtype=np.int32)[:, None], lanes.reshape(-1, width))
         spans = np.column_stack([starts, ends, free[firsts]]).astype(np.int32)
-        targets, external = (
-            allocate(x.shape),
-            with_arrays(ExternalBlocks, *(allocate(x.shape) for _ in range(3))),
-        )
+        targets, *sums = (allocate(x.shape) for _ in range(4))
+        external = with_arrays(ExternalBlocks, *sums)
         program.add(copy_rows, x, targets)
         one_step = program.part()
         for term in step.terms:
@@ -104,6 +105,23 @@ def _rigid_system(arm: Vec, force: Vec, hessian: Sym) -> Reals:
     return [*force, *arm.cross(force), *hessian, *rows]
 
 
+def _twist(totals: Reals, gyration_radius: Real) -> tuple[Vec, Vec]:
+    """Solve the summed system for a translation and a rotation vector.
+
+    Levenberg regularisation keeps both small: the rotation is linearised, and a violent impact is left to the
+    sweeps.
+    """
+    lower = [totals[6 + row * (row + 1) // 2 :][: row + 1] for row in range(6)]
+    force, torque = Vec(*totals[:3]).length(), Vec(*totals[3:6]).length()
+    on_shift = force / (_LARGEST_STEP * gyration_radius)
+    on_turn = (torque + force * gyration_radius) / _LARGEST_STEP
+    on_turn = on_turn + _REGULARISATION * (lower[3][3] + lower[4][4] + lower[5][5])
+    for row, excess in zip(lower, [on_shift] * 3 + [on_turn] * 3, strict=True):
+        row[-1] = row[-1] + excess
+    twist, _ = solve_symmetric(lower, totals[:6])
+    return Vec(*twist[:3]), Vec(*twist[3:])
+
+
 def _rigid_step(
     spans: Integers,
     rows: IndexTable,
@@ -120,30 +138,22 @@ def _rigid_step(
         for group in loop(stop, first):
             (own,) = rows[group]
             *position, w = x[own]
-            inertia = select(w > 0, per_h_squared / w, 0.0)
+            inertia, arm = select(w > 0, per_h_squared / w, 0.0), Vec(*position) - pivot
             force, hessian = (Vec.of(targets[own]) - Vec(*position)) * inertia, Sym.identity(inertia)
             if external:
                 contact_force, contact_hessian = external.take(own)
-                force, hessian = (
-                    force + contact_force.where(w > 0, ZERO),
-                    (hessian + contact_hessian).where(w > 0, hessian),
-                )
-            arm = Vec(*position) - pivot
+                force = force + contact_force.where(w > 0, ZERO)
+                hessian = (hessian + contact_hessian).where(w > 0, hessian)
             sums.add([inertia, inertia * (arm @ arm), *_rigid_system(arm, force, hessian)])
         inertia, moment, *totals = sums.across_lanes()
         force, torque = Vec(*totals[:3]), Vec(*totals[3:6])
-        unbalanced = (
-            ((force @ force) / inertia + (torque @ torque) / moment) / inertia * per_h_squared * per_h_squared
-        )
-        with if_any(unbalanced > _TOLERANCE**2):
+        squared_distance = ((force @ force) / inertia + (torque @ torque) / moment) / inertia
+        with if_any(squared_distance * per_h_squared * per_h_squared > _TOLERANCE**2):
             pending[[x.trace.index(0)] * x.trace.width] = [1.0] * 4
-        lower = [totals[6 + row * (row + 1) // 2 :][: row + 1] for row in range(6)]
-        excess = _REGULARISATION * (lower[3][3] + lower[4][4] + lower[5][5]) + TINY
-        for row in lower[3:]:
-            row[-1] = row[-1] + excess
-        twist, _ = solve_symmetric(lower, totals[:6])
+        shift, turn = _twist(totals, sqrt(moment / inertia))
         for group in loop(stop, first):
             (own,) = rows[group]
             *position, w = x[own]
-            move = Vec(*twist[:3]) + Vec(*twist[3:]).cross(Vec(*position) - pivot)
+            swing = turn.cross(Vec(*position) - pivot)
+            move = shift + swing + turn.cross(swing) * 0.5
             x[own] = *(Vec(*position) + move.where(w > 0, ZERO)), w

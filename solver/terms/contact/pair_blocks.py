@@ -91,7 +91,10 @@ def add_external_pair_blocks(
     """
     for contact in pairs.contacts[: pairs.used[0]]:
         first, second = components[contact.rows[0]], components[contact.rows[3]]
-        if first == second or (reaction := _reaction(pairs, contact, x)).normal_force <= 0:
+        if first == second:
+            continue
+        reaction = _reaction(pairs, contact, x)
+        if reaction.normal_force <= 0:
             continue
         force, hessian = reaction_block(vec(contact.normal), reaction, pairs.stiffness * contact.mass)
         for corner in range(4):

@@ -41,7 +41,7 @@ def apply_rotation(rigid: PosedShape, x: np.ndarray, v: np.ndarray, h: float) ->
         store(x[rigid.row + 1 + index], vec_at(x, rigid.row) + axis)
     # Euler's equations rotate p = √I ω about I p/√det I, which keeps the energy. This is a midpoint step.
     row, (a, b, c) = rigid.row + ROTATION, vec(rigid.inv_sqrt_inertia)
-    rate = h * a * b * c
+    rate = h * a * b * c if x[row, 3] > 0 else 0.0  # A body that is held keeps the spin that it is given.
     rates, p = Vec(rate / a**2, rate / b**2, rate / c**2), vec_at(v, row)
     halfway = rotated(p, rates.times(p) * 0.5)
     store(v[row], rotated(p, rates.times(halfway)))
