@@ -87,6 +87,21 @@ def simulate(method, *bodies, budget=(30, 1), fps=60, options=None, colliders=()
     return Simulation(Scene(world=world, solver=solver, collider=list(colliders), **sections))
 
 
+def busy(method, options=None):
+    """A scene that uses every term. Its two sheets start exactly in touch, which the first step must mend."""
+    bodies = [
+        cloth(5, position=[0, 0.02, 0], pins=pins(0), tethers=True),
+        cloth(4, name="patch", size=0.4, position=[0, 0.02, 0]),
+        cloth(2, name="balloon", shape="sphere", radius=0.1, position=[2, 0.12, 0], inflate=1.1),
+        rigid(name="ball", radius=0.05, mass=0.1, position=[0.3, 0.09, 0.3]),
+        joint("distance", "ball", to_anchor=[0.3, 1, 0.3], limits=[0, 1]),
+    ]
+    colliders = [FLOOR | {"velocity": [0.1, 0, 0]}]
+    simulation = simulate(method, *bodies, colliders=colliders, options=options, air={"wind": [1, 0, 0]})
+    simulation.body("body").grab(24, [0.5, 0.2, 0.5])
+    return simulation
+
+
 def engine_of(simulation):
     return simulation._engine
 

@@ -2,14 +2,16 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import TypeVar
 
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.compiler_lock import global_compiler_lock
 
 KEPT_VERSIONS = 4
@@ -35,19 +37,39 @@ def cache_folder() -> Path:
     return folder
 
 
-@contextmanager
-def own_cache() -> Iterator[bool]:
-    """Point numba at our folder, leaving the caches of the user's code alone. Yields whether it exists."""
+class _TolerantCache(FunctionCache):
+    """A cache whose failures, such as a damaged file or a full disk, cost only compile time."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling damaged bytes can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: object, result: object) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().save_overload(signature, result)
+
+
+def cache_for(function: Callable[..., object]) -> FunctionCache | NullCache:
+    """A function's cache, in our own folder. The caches of the user's code are left where they are."""
     with global_compiler_lock:
         folder, theirs = cache_folder(), numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(folder)
         try:
-            yield folder.is_dir()
+            found = _TolerantCache(function)
+        except RuntimeError:  # Numba can write nowhere.
+            return NullCache()
         finally:
             numba.config.CACHE_DIR = theirs
+    # Where our folder is full, numba picks another, in which it would not notice that a kernel is outdated.
+    return found if Path(found.cache_path).is_relative_to(folder) else NullCache()
 
 
 def compiled(function: Function) -> Function:
     """Mark a numba function that Python calls directly. It releases the GIL and shares the kernels' cache."""
-    with own_cache() as usable:
-        return numba.njit(cache=usable, nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher._cache = cache_for(function)
+    return dispatcher

@@ -17,7 +17,7 @@ from numba.core.base import BaseContext
 from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, is_jitted
 
-from drapelab.solver.simd.cache import own_cache
+from drapelab.solver.simd.cache import cache_for
 from drapelab.solver.simd.calls import Intrinsic
 from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table
 from drapelab.solver.simd.scalar import emit_call, float_bits, pack_scalar
@@ -144,7 +144,9 @@ def compile_kernel(kernel: Kernel, signature: Signature, width: int) -> CFunc:
         _write_body(name, words)
 
     entry.__qualname__ = entry.__name__ = name  # This gives it a symbol and a cache file of its own.
-    with own_cache() as usable:
-        _pending[name] = (kernel, signature, width)
-        prototype = numba.void(numba.types.CPointer(numba.int64))
-        return numba.cfunc(prototype, cache=usable and _is_ours(kernel, signature))(entry)
+    _pending[name] = (kernel, signature, width)
+    function = CFunc(entry, ((numba.types.CPointer(numba.int64),), numba.void), locals={}, options={})
+    if _is_ours(kernel, signature):
+        function._cache = cache_for(entry)
+    function.compile()
+    return function

@@ -12,35 +12,18 @@ from numpy.testing import assert_array_equal
 from drapelab.solver.engine import Engine
 from drapelab.solver.model.model import Model
 from support import (
-    FLOOR,
     WEIGHTLESS,
     G,
     after,
+    busy,
     cloth,
     engine_of,
     every_contact_law,
     every_method,
-    joint,
     pins,
-    rigid,
     rope,
     simulate,
 )
-
-
-def busy(method, options=None):
-    """A scene that uses every term. Its two sheets start exactly in touch, which the first step must mend."""
-    bodies = [
-        cloth(5, position=[0, 0.02, 0], pins=pins(0), tethers=True),
-        cloth(4, name="patch", size=0.4, position=[0, 0.02, 0]),
-        cloth(2, name="balloon", shape="sphere", radius=0.1, position=[2, 0.12, 0], inflate=1.1),
-        rigid(name="ball", radius=0.05, mass=0.1, position=[0.3, 0.09, 0.3]),
-        joint("distance", "ball", to_anchor=[0.3, 1, 0.3], limits=[0, 1]),
-    ]
-    colliders = [FLOOR | {"velocity": [0.1, 0, 0]}]
-    simulation = simulate(method, *bodies, colliders=colliders, options=options, air={"wind": [1, 0, 0]})
-    simulation.body("body").grab(24, [0.5, 0.2, 0.5])
-    return simulation
 
 
 def read_everything(simulation):

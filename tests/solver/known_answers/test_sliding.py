@@ -1,0 +1,93 @@
+"""Every preset slides, brakes, sticks and is carried as Coulomb's law says, at the default budget."""
+
+import numpy as np
+import pytest
+
+from drapelab.scenes.schema.presets import PRESETS
+from support import FLOOR, G, after, cloth, displacement, every_method, rope, simulate, soft
+
+BODIES = [(section, preset) for section in ("cloth", "soft", "rope") for preset in PRESETS[section]]
+every_preset = pytest.mark.parametrize(("section", "preset"), BODIES)
+
+
+def on_plane(method, section, material, degrees=0, plane=FLOOR, options=None, size=(0.2, 0.1, 0.2), **keys):
+    """A body that lies on a plane, with the same friction as it."""
+    angle = np.radians(degrees)
+    along, up = np.array([np.cos(angle), np.sin(angle), 0]), np.array([-np.sin(angle), np.cos(angle), 0])
+    keys["material"], rotation = material, [0, 0, degrees]
+    if section == "cloth":
+        body = cloth(12, size=0.5, rotation=rotation, position=0.001 * up, **keys)
+    elif section == "soft":
+        body = soft(size=size, resolution=3, rotation=rotation, position=size[1] / 2 * up, **keys)
+    else:
+        lift = up * PRESETS["rope"][material["preset"]]["thickness"] / 2
+        body = rope([lift, lift + 0.5 * along], segments=20, **keys)
+    plane = plane | {"rotation": rotation, "friction": material["friction"]}
+    return simulate(method, body, colliders=[plane], options=options)
+
+
+def travel(simulation, frames=60):
+    """The distance that the centre of mass moves, m."""
+    mass = simulation.body("body").mass
+    return np.linalg.norm(np.average(displacement(frames, simulation), axis=0, weights=mass))
+
+
+DOWN_THE_SLOPE = G * (np.sin(np.pi / 6) - 0.3 * np.cos(np.pi / 6)) / 2  # m in a second, at 30° and μ = 0.3
+
+
+@every_method
+@every_preset
+def test_it_slides_brakes_sticks_and_is_carried(method, section, preset):
+    def material(friction):
+        return {"preset": preset, "friction": friction}
+
+    assert travel(on_plane(method, section, material(0.3), 30)) == pytest.approx(DOWN_THE_SLOPE, rel=0.05)
+    thrown = on_plane(method, section, material(0.5), velocity=[2, 0, 0])
+    assert travel(thrown, 40) == pytest.approx(2**2 / (2 * 0.5 * G), rel=0.05)
+    carried = on_plane(method, section, material(0.5), plane=FLOOR | {"velocity": [1, 0, 0]})
+    assert travel(carried, 30) == pytest.approx(0.5 - 1 / (2 * 0.5 * G), rel=0.05)
+    stuck = on_plane(method, section, material(0.6), 20)
+    stuck.step(30)  # A jelly leans over first.
+    assert travel(stuck, 30) < (5e-3 if preset == "jelly" else 5e-4)
+
+
+@pytest.mark.parametrize(("young", "size"), [(2e9, (0.2, 0.1, 0.2)), (2e6, (0.04, 0.02, 0.04))])
+def test_vbd_slides_a_block_that_its_sweeps_can_barely_move(young, size):
+    material = {"preset": "rubber", "friction": 0.3, "young": young}
+    assert travel(on_plane("vbd", "soft", material, 30, size=size)) == pytest.approx(DOWN_THE_SLOPE, rel=0.03)
+
+
+def test_the_papers_vbd_is_one_switch_away():
+    simulation = on_plane(
+        "vbd", "soft", {"preset": "rubber", "friction": 0.3}, 30, options={"rigid_modes": False}
+    )
+    assert travel(simulation) < 0.2 * DOWN_THE_SLOPE
+
+
+def test_rigid_modes_leave_the_converged_answer_alone():
+    def dropped(rigid_modes):
+        block = soft(size=0.2, resolution=2, rotation=[10, 0, 20], position=[0, 0.15, 0], velocity=[1, 0, 0])
+        options = {"rigid_modes": rigid_modes}
+        return after(12, simulate("vbd", block, colliders=[FLOOR], budget=(30, 200), options=options))
+
+    with_modes, without = dropped(True), dropped(False)
+    assert with_modes.positions[:, 1].min() < 0.002
+    assert with_modes.positions == pytest.approx(without.positions, abs=2e-5)
+
+
+@every_method
+@pytest.mark.parametrize("support", ["cloth", "rigid"])
+def test_a_block_slides_on_another_body_as_on_a_collider(method, support):
+    up, tilt = np.array([-0.5, 0.75**0.5, 0]), {"rotation": [0, 0, 30], "name": "slope"}
+    material = {"preset": "silicone", "friction": 0.3}
+    block = soft(
+        size=[0.2, 0.1, 0.2], resolution=3, rotation=[0, 0, 30], position=0.053 * up, material=material
+    )
+    if support == "cloth":
+        everywhere = [{"box": [[-9, -9, -9], [9, 9, 9]]}]
+        slope = cloth(6, size=2, pins=everywhere, material={"friction": 0.3}, **tilt)
+    else:
+        slope = "rigid", {"shape": "box", "size": [2, 0.2, 2], "position": -0.1 * up, "friction": 0.3, **tilt}
+    simulation = simulate(method, block, slope)
+    simulation.body("slope").pin(0)
+    assert travel(simulation, 30) == pytest.approx(DOWN_THE_SLOPE / 4, rel=0.05)
