@@ -8,6 +8,7 @@ from contextlib import contextmanager
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 90
 _BRIEF.maxlevel = 2
+_PLURALS = {"vertex": "vertices", "hexahedron": "hexahedra"}
 
 
 class SceneError(ValueError):
@@ -43,6 +44,12 @@ def quoted(value: object) -> str:
         return _BRIEF.repr(value)
     except ValueError:  # Python refuses to print an integer of thousands of digits
         return "an enormous number"
+
+
+def counted(count: int, noun: str) -> str:
+    """Returns a count with its noun, such as "1 unused vertex" or "1,200 unused vertices"."""
+    start, space, last = noun.rpartition(" ")
+    return f"{count:,} {noun if count == 1 else start + space + _PLURALS.get(last, last + 's')}"
 
 
 def closest_match(word: object, choices: Iterable[str]) -> str | None:

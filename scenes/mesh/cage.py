@@ -8,7 +8,7 @@ import numpy as np
 from drapelab.scenes.errors import MeshError
 from drapelab.scenes.mesh import generators, topology
 from drapelab.scenes.mesh.mesh import EmbeddedSurface, Texture
-from drapelab.scenes.mesh.repair import MAX_CELLS, weld
+from drapelab.scenes.mesh.repair import MAX_CELLS
 
 _SHRINK_ITERATIONS = 12
 _MIN_VOLUME_RATIO = 0.2  # of a tet's volume before shrinking; a flatter tet would need more substeps
@@ -111,6 +111,6 @@ def embed(
     max_edge = 1.5 * float(np.median(topology.measures(cage, topology.edges(tets))))
     corners = _subdivide(np.dstack([points[triangles], *([texture.uv] if texture else [])]), max_edge)
     every = np.vstack([points, corners[..., :3].reshape(-1, 3)])
-    used, numbers = np.unique(weld(every, 0.0), return_inverse=True)
+    used, numbers = np.unique(topology.weld(every, 0.0), return_inverse=True)
     embedded = EmbeddedSurface(*_barycentric(every[used], cage, tets), numbers[len(points) :].reshape(-1, 3))
     return embedded, texture and texture._replace(uv=corners[..., 3:])

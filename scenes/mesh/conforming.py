@@ -10,7 +10,7 @@ import numpy as np
 
 from drapelab.scenes.errors import MeshError
 from drapelab.scenes.mesh.generators import PointsAndCells
-from drapelab.scenes.mesh.reading import RawMesh
+from drapelab.scenes.mesh.mesh import RawMesh
 from drapelab.scenes.mesh.repair import repair
 
 

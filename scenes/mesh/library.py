@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from drapelab.scenes.errors import MeshError
+from drapelab.scenes.errors import MeshError, counted
 from drapelab.scenes.mesh import topology
 from drapelab.scenes.mesh.cage import embed, voxel_cage
 from drapelab.scenes.mesh.conforming import conforming_tets
@@ -22,6 +22,7 @@ from drapelab.solver.model.parameters import Parameters, switch
 
 CAGE_CELLS, MAX_CAGE_CELLS = 12, 64  # the default and the largest resolution of a cage
 _MIN_VOLUME = 1e-6  # volume / size³, under which a closed surface counts as having no inside
+_MAX_HOLES = 0.05  # their area over the surface's, past which it is a garment or a sheet and not a solid
 _TO_Y_UP = {"x": [[0, 1, 0], [-1, 0, 0], [0, 0, 1]], "y": np.eye(3), "z": [[1, 0, 0], [0, 0, -1], [0, 1, 0]]}
 
 
@@ -52,10 +53,17 @@ class MeshFile:
         return topology.surface(self.cells) if self.has_tets else self.cells
 
     @cached_property
+    def _capped(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points and the triangles of the file's surface, with any holes closed."""
+        surface = self.points, self.triangles
+        return topology.cap_holes(*surface) if self.open_edges else surface
+
+    @cached_property
     def is_solid(self) -> bool:
-        """Whether the file has tets, or is a watertight surface that encloses a volume."""
-        volume, size = abs(volume_of(self.points, self.triangles)), np.ptp(self.points, axis=0).max()
-        return self.has_tets or (not self.open_edges and volume > _MIN_VOLUME * size**3)
+        """Whether the file has tets, or is a surface that encloses a volume and has only small holes."""
+        surface, holes = np.split(topology.measures(*self._capped), [len(self.triangles)])
+        has_inside = abs(volume_of(*self._capped)) > _MIN_VOLUME * np.ptp(self.points, axis=0).max() ** 3
+        return self.has_tets or (has_inside and holes.sum() < _MAX_HOLES * surface.sum())
 
     @cached_property
     def shell(self) -> Mesh:
@@ -76,15 +84,16 @@ class MeshFile:
         if self.has_tets:
             return Mesh("soft", self.points, self.cells, self.triangles)
         if not (self.is_solid or (conforming and self.open_edges)):
-            cause = f"{self.open_edges:,} open edges" if self.open_edges else "no inside"
+            cause = counted(self.open_edges, "open edge") if self.open_edges else "no inside"
             raise MeshError(
                 f"is a surface with {cause}; a soft body needs tets or a closed surface, so use [[cloth]]"
             )
-        points, tets = (conforming_tets if conforming else voxel_cage)(self.points, self.cells, resolution)
+        if conforming:
+            (points, tets), fill = conforming_tets(self.points, self.cells, resolution), 1.0
+        else:
+            points, tets = voxel_cage(*self._capped, resolution)
+            fill = abs(volume_of(*self._capped)) / topology.measures(points, tets).sum()
         embedded, texture = embed(self.points, self.cells, self.texture, points, tets)
-        fill = 1.0
-        if not conforming:
-            fill = abs(volume_of(self.points, self.cells)) / topology.measures(points, tets).sum()
         if self.component_count > 1:  # one component may be a cavity, or overlap another
             fill = min(fill, 1.0)
         surface = topology.surface(tets)

@@ -24,6 +24,16 @@ class Texture(NamedTuple):
         return corners[first, 0].astype(int), corners[first, 1:], inverse.reshape(-1, 3)
 
 
+class RawMesh(NamedTuple):
+    """A mesh as its file gives it, before any repair."""
+
+    points: np.ndarray  # (V, 3) in the file's units
+    cells: np.ndarray  # (C, 3) triangles or (C, 4) tets
+    texture: Texture | None = None
+    notes: tuple[str, ...] = ()  # what the reader changed or left out, for the user
+    file_vertex_count: int | None = None  # given if the points past this many are only trimesh's copies
+
+
 class EmbeddedSurface(NamedTuple):
     """A detailed render surface that follows a coarse tet cage by barycentric interpolation."""
 

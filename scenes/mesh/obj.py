@@ -1,12 +1,26 @@
 """Rewrites an OBJ file in the subset of the format that trimesh reads correctly."""
 
 import codecs
-import re
+from collections.abc import Iterator
 
 import numpy as np
 
-from drapelab.scenes.errors import MeshError
+from drapelab.scenes.errors import MeshError, counted
 from drapelab.scenes.mesh import polygons
+
+
+def _statements(content: bytes) -> Iterator[tuple[int, list[str]]]:
+    """Yields the line number and the words of each statement.
+
+    A backslash continues a list of numbers on the next line. After a comment or a name, it ends a path.
+    """
+    words: list[str] = []
+    for number, line in enumerate([*content.splitlines(), b""], 1):
+        text = line.partition(b"#")[0].decode(errors="replace").rstrip()
+        words += text.rstrip("\\").split()
+        if words and not (text.endswith("\\") and words[0] in ("v", "vt", "vn", "f")):
+            yield number, words
+            words = []
 
 
 def _absolute_indices(corner: str, counts: dict[str, int]) -> str:
@@ -22,7 +36,9 @@ def _absolute_indices(corner: str, counts: dict[str, int]) -> str:
 
 def _check_line(words: list[str], number: int) -> None:
     if len(words) < 4:
-        raise MeshError(f"is cut short or damaged: line {number} has {len(words) - 1} values, not three")
+        raise MeshError(
+            f"is cut short or damaged: line {number} has {counted(len(words) - 1, 'value')}, not three"
+        )
     if words[0] == "f" and any(word.partition("/")[0] == "0" for word in words):
         raise MeshError(f"uses vertex 0 on line {number}; OBJ's vertices are numbered from 1")
     if words[0] == "v" and "," in words[1] + words[2] + words[3]:
@@ -37,9 +53,7 @@ def normalise_obj(content: bytes) -> tuple[bytes, np.ndarray, int]:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise MeshError("is UTF-16 text; save it as UTF-8")
     counts, lines, points, ngons = dict.fromkeys(("v", "vt", "vn"), 0), list[str](), [], {}
-    for number, line in enumerate(re.sub(r"\\\r?\n", " ", content.decode(errors="replace")).splitlines(), 1):
-        if not (words := line.partition("#")[0].split()):
-            continue
+    for number, words in _statements(content):
         if words[0] in ("v", "f"):
             _check_line(words, number)
         if words[0] in counts:
@@ -48,7 +62,7 @@ def normalise_obj(content: bytes) -> tuple[bytes, np.ndarray, int]:
             words = words[:4]  # drops any w or vertex colour
             points.append(words[1:])
         elif words[0] == "f":
-            words[1:] = [_absolute_indices(word, counts) for word in words[1:]] if "-" in line else words[1:]
+            words[1:] = [_absolute_indices(word, counts) if "-" in word else word for word in words[1:]]
             if len(words) > 4:
                 ngons[len(lines)] = words[1:]
         lines.append(" ".join(words))

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from drapelab.scenes.errors import counted
+
 _MAX_WARP = 0.01  # a polygon's height out of its plane over its size, under which it counts as planar
+
+
+def split_note(count: int) -> tuple[str, ...]:
+    """Returns the note for the user that so many polygons were triangulated, or none if none were."""
+    return (f"split {counted(count, 'polygon')} into triangles",) if count else ()
 
 
 def _fan(corners: int) -> np.ndarray:

@@ -1,21 +1,21 @@
-"""Reads the points and cells of a mesh file, unrepaired. trimesh reads surfaces, and meshio reads tets."""
+"""Reads the points and cells of a mesh file, unrepaired. trimesh parses the surface formats."""
 
 import codecs
 import contextlib
 import io
+import logging
 import re
-import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import numpy as np
 
 from drapelab.scenes.errors import MeshError
-from drapelab.scenes.mesh import polygons
-from drapelab.scenes.mesh.mesh import Texture
+from drapelab.scenes.mesh import polygons, volumes
+from drapelab.scenes.mesh.mesh import RawMesh, Texture
 from drapelab.scenes.mesh.obj import normalise_obj
 
 if TYPE_CHECKING:
@@ -24,28 +24,16 @@ if TYPE_CHECKING:
 
 MAX_MESH_BYTES = 256 << 20
 SURFACES = {".obj": "OBJ", ".ply": "PLY", ".stl": "STL", ".glb": "GLB", ".gltf": "glTF"}
-VOLUMES = {  # the format's name, and meshio's module for it
-    ".msh": ("Gmsh", "gmsh"),
-    ".node": ("TetGen", "tetgen"),
-    ".ele": ("TetGen", "tetgen"),
-    ".vtk": ("VTK", "vtk"),
-    ".vtu": ("VTU", "vtu"),
-    ".mesh": ("Medit", "medit"),
-}
+_TETGEN = ".node", ".ele"
+VOLUMES = {".msh": "Gmsh", **dict.fromkeys(_TETGEN, "TetGen"), ".vtk": "VTK", ".vtu": "VTU", ".mesh": "Medit"}
 SUFFIXES = (*SURFACES, *VOLUMES)
 _MAX_TEXTURE_SIZE = 2048  # pixels a side
 _STL_HEAD, _STL_FACE = 84, 50  # bytes in a binary STL file's header, and in each of its faces
 _GLTF_COMPRESSION = re.compile(rb'"extensionsRequired"[^]]*(draco|meshopt)')
+_GLTF_ANIMATION = re.compile(rb'"animations"\s*:\s*\[\s*\{')
 
-
-class RawMesh(NamedTuple):
-    """A mesh as its file gives it, before any repair."""
-
-    points: np.ndarray  # (V, 3) in the file's units
-    cells: np.ndarray  # (C, 3) triangles or (C, 4) tets
-    texture: Texture | None = None
-    notes: tuple[str, ...] = ()  # what the reader changed or left out, for the user
-    file_vertex_count: int | None = None  # given if the points past this many are only trimesh's copies
+# trimesh logs a traceback for a texture that it cannot load, which Python would print. The notes report it.
+logging.getLogger("trimesh").addHandler(logging.NullHandler())
 
 
 def is_mesh_file(name: str) -> bool:
@@ -54,9 +42,9 @@ def is_mesh_file(name: str) -> bool:
 
 def files_of(path: Path) -> list[Path]:
     """Returns the files that make up a mesh: the .node and the .ele for TetGen, and otherwise just `path`."""
-    if path.suffix.lower() not in (".node", ".ele"):
+    if path.suffix.lower() not in _TETGEN:
         return [path]
-    suffixes = (".NODE", ".ELE") if path.suffix.isupper() else (".node", ".ele")
+    suffixes = (".NODE", ".ELE") if path.suffix.isupper() else _TETGEN
     return [path.with_suffix(suffix) for suffix in suffixes]
 
 
@@ -91,6 +79,11 @@ def _parsing(kind: str) -> Iterator[None]:
         raise MeshError(f"is cut short, damaged, or not in the {kind} format ({detail})") from None
 
 
+def _clean_text(content: bytes) -> bytes:
+    """Returns text as trimesh needs it, in UTF-8 with plain line ends. Only names can lose characters."""
+    return b"\n".join([*content.splitlines(), b""]).decode(errors="replace").encode()
+
+
 class Resolver:
     """Finds the buffers, materials and images that a mesh file refers to, as a trimesh resolver.
 
@@ -108,8 +101,8 @@ class Resolver:
         name = name.replace("\\", "/")
         for path in (self._folder / each for each in (name, unquote(name), name.rpartition("/")[2])):
             with contextlib.suppress(MeshError):
-                self.found[path] = read_bytes(path)
-                return self.found[path]
+                self.found[path] = content = read_bytes(path)
+                return _clean_text(content) if path.suffix.lower() == ".mtl" else content
         self.missing.append(unquote(name))
         raise FileNotFoundError(name)
 
@@ -118,11 +111,7 @@ class Resolver:
 
 def _check_truncation(suffix: str, content: bytes) -> None:
     """Refuses a truncated file, which trimesh or meshio might otherwise read as a smaller mesh."""
-    if suffix == ".stl":
-        binary_size = _STL_HEAD + _STL_FACE * int.from_bytes(content[80:_STL_HEAD], "little")
-        if len(content) != binary_size and b"endsolid" not in content[-1000:].lower():
-            raise MeshError("is cut short, or not in the STL format")
-    elif suffix == ".ply" and b"format ascii" in content[:200]:
+    if suffix == ".ply" and b"format ascii" in content[:200]:
         head, _, body = content.partition(b"end_header")
         declared = sum(int(count) for count in re.findall(rb"\nelement\s+\S+\s+(\d+)", head))
         last = body.strip().rpartition(b"\n")[2].split()
@@ -135,6 +124,33 @@ def _check_truncation(suffix: str, content: bytes) -> None:
         last_line = content.rstrip()[-40:].rpartition(b"\n")[2]
         if b"$End" not in last_line:
             raise MeshError("is cut short: its last section has no end")
+
+
+def _plain_stl(content: bytes) -> tuple[bytes, list[str]]:
+    """Returns an STL file as trimesh needs it, and any note. A binary one has as many faces as it counts."""
+    size = _STL_HEAD + _STL_FACE * int.from_bytes(content[80:_STL_HEAD], "little")
+    if _STL_HEAD < size <= len(content):  # text in the place of the count would ask for gigabytes
+        surplus = len(content) - size
+        return content[:size], [f"left out {surplus:,} bytes after its last face"] * (surplus >= _STL_FACE)
+    if b"endsolid" not in content[-1000:].lower():
+        raise MeshError("is cut short, or not in the STL format")
+    return _clean_text(content), []
+
+
+def _plain_ply(content: bytes) -> bytes:
+    """Returns a PLY file as trimesh needs it: without blank lines, and with its header in UTF-8."""
+    head, end, body = content.partition(b"end_header")
+    if b"format ascii" in head:
+        head, end, body = content, b"", b""
+    return re.sub(rb"\n\s*\n", b"\n", _clean_text(head)) + end + body
+
+
+def _ply_polygons(part: "Trimesh") -> int:
+    """Returns how many faces with over three corners a PLY file had, before trimesh split them."""
+    data = part.metadata["_ply_raw"]["face"]["data"]
+    names = data if isinstance(data, dict) else data.dtype.names
+    faces = data[next((name for name in names if name.startswith("vertex_ind")), next(iter(names)))]
+    return sum(len(face) > 3 for face in (faces if isinstance(data, dict) else faces["f1"]))
 
 
 def _image_of(part: "Trimesh") -> "Image | None":
@@ -173,10 +189,9 @@ def _read_mixed_ply(content: bytes) -> RawMesh:
     faces = [face for block in mesh.cells for face in block.data]
     if len(faces) != int(re.findall(rb"\nelement face (\d+)", content)[0]):
         raise MeshError("is cut short")
-    triangles = polygons.triangulate(mesh.points, faces)
-    return RawMesh(
-        mesh.points, np.vstack([face[local] for face, local in zip(faces, triangles, strict=True)])
-    )
+    pairs = zip(faces, polygons.triangulate(mesh.points, faces), strict=True)
+    notes = polygons.split_note(sum(len(face) > 3 for face in faces))
+    return RawMesh(mesh.points, np.vstack([face[local] for face, local in pairs]), notes=notes)
 
 
 def _load_with_trimesh(content: bytes, suffix: str, resolver: Resolver, materials: bool) -> RawMesh:
@@ -187,16 +202,23 @@ def _load_with_trimesh(content: bytes, suffix: str, resolver: Resolver, material
     parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh) and len(part.faces)]
     if not parts:
         raise MeshError(f"has no faces: it is cut short, is only points or lines, or is not {kind}")
-    return _concatenate(parts)
+    split = _ply_polygons(parts[0]) if suffix == ".ply" else 0
+    return _concatenate(parts)._replace(notes=polygons.split_note(split))
 
 
 def _read_surface(path: Path, content: bytes, resolver: Resolver) -> RawMesh:
-    suffix, notes = path.suffix.lower(), []
+    suffix, notes = path.suffix.lower(), list[str]()
     if suffix == ".obj":
         content, vertices, ngons = normalise_obj(content)
-        notes += [f"split {ngons:,} quads and n-gons"] * bool(ngons)
-    elif suffix in (".glb", ".gltf") and (codec := _GLTF_COMPRESSION.search(content)):
+        notes += polygons.split_note(ngons)
+    elif suffix == ".stl":
+        content, notes = _plain_stl(content)
+    elif suffix == ".ply":
+        content = _plain_ply(content)
+    elif codec := _GLTF_COMPRESSION.search(content):
         raise MeshError(f"is compressed with {codec[1].decode()}; export it again without compression")
+    elif _GLTF_ANIMATION.search(content):
+        notes.append("left out its animation, so it is used as a still")
     try:
         raw = _load_with_trimesh(content, suffix, resolver, materials=True)
     except FileNotFoundError:
@@ -208,7 +230,10 @@ def _read_surface(path: Path, content: bytes, resolver: Resolver) -> RawMesh:
         if suffix != ".ply" or "unexpected length" not in str(error):
             raise
         raw = _read_mixed_ply(content)
-    raw = raw._replace(notes=(*notes, *(f"did without {name}" for name in dict.fromkeys(resolver.missing))))
+    if suffix == ".ply" and resolver.found and raw.texture and raw.texture.image is None:
+        notes.append("left out a damaged texture")
+    notes += [f"did without {name}" for name in dict.fromkeys(resolver.missing)]
+    raw = raw._replace(notes=(*raw.notes, *notes))
     if suffix != ".obj":
         return raw
     # trimesh renumbers the vertices. Welding keeps the first copy, so prepending the file's restores them.
@@ -216,39 +241,13 @@ def _read_surface(path: Path, content: bytes, resolver: Resolver) -> RawMesh:
     return raw._replace(points=points, cells=raw.cells + count, file_vertex_count=count)
 
 
-def _read_volume(path: Path, contents: list[bytes]) -> RawMesh:
-    """Reads the tets of a file in one of the `VOLUMES` formats or, if it has no solid cells, its faces."""
-    import meshio
-
-    reader = getattr(meshio, VOLUMES[path.suffix.lower()][1])
-    with tempfile.TemporaryDirectory() as folder:
-        for part, content in zip(files_of(path), contents, strict=True):
-            if reader in (meshio.tetgen, meshio.medit):  # these fail on comments, blank lines and tabs
-                lines = (b" ".join(line.partition(b"#")[0].split()) for line in content.splitlines())
-                if not (content := b"\n".join(line for line in lines if line)):
-                    raise MeshError("has nothing but comments")
-            copy = Path(folder, "mesh" + part.suffix.lower())
-            copy.write_bytes(content if reader is meshio.vtu else content + b"\n")
-        mesh = reader.read(str(copy))
-    declared = re.search(rb"\nCELL_TYPES\s+(\d+)", contents[0]) if reader is meshio.vtk else None
-    if declared and sum(len(block) for block in mesh.cells) < int(declared[1]):
-        raise MeshError(f"is cut short: it promises {int(declared[1]):,} cells, and has fewer")
-    points = np.pad(mesh.points, ((0, 0), (0, 3 - mesh.points.shape[1])))
-    solids, faces = ({block.type for block in mesh.cells if block.dim == dim} for dim in (3, 2))
-    kinds = solids or faces
-    if not kinds:
-        raise MeshError("has no tets and no faces: it is cut short, or holds only points or lines")
-    if other := kinds - {"tetra", "tetra10", "triangle", "triangle6", "quad"}:
-        raise MeshError(f"has {min(other)} cells; mesh it with tets or triangles")
-    corners = {"tet": [[0, 1, 2, 3]], "tri": [[0, 1, 2]], "qua": [[0, 1, 2], [0, 2, 3]]}
-    blocks = [b.data[:, columns] for b in mesh.cells if b.type in kinds for columns in corners[b.type[:3]]]
-    return RawMesh(points, np.vstack(blocks))
-
-
 def read_mesh(path: Path, contents: list[bytes], resolver: Resolver) -> RawMesh:
     """Parses a mesh file. `contents` holds the bytes of each of `files_of(path)`."""
     suffix, first = path.suffix.lower(), contents[0]
-    with _parsing(SURFACES.get(suffix) or VOLUMES[suffix][0]):
+    with _parsing((SURFACES | VOLUMES)[suffix]):
         _check_truncation(suffix, first)
-        raw = _read_volume(path, contents) if suffix in VOLUMES else _read_surface(path, first, resolver)
+        if suffix in SURFACES:
+            raw = _read_surface(path, first, resolver)
+        else:
+            raw = volumes.read_tetgen(*contents) if suffix in _TETGEN else volumes.read_volume(first, suffix)
         return raw._replace(points=np.asarray(raw.points, float), cells=np.asarray(raw.cells, np.int64))

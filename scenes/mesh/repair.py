@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.scenes.errors import MeshError
+from drapelab.scenes.errors import MeshError, counted
 from drapelab.scenes.mesh import topology
-from drapelab.scenes.mesh.mesh import Texture
-from drapelab.scenes.mesh.reading import RawMesh
+from drapelab.scenes.mesh.mesh import RawMesh, Texture
 from drapelab.scenes.mesh.topology import components
 from drapelab.solver.model.parameters import MAX_VERTICES
 
 MAX_CELLS = 3_000_000
-_WELD_TOLERANCE = 1e-6  # times the mesh's size: about what a text file's digits resolve
 # A cell is degenerate under this area / edge² (3 corners) or volume / edge³ (4 corners).
 _SLIVER = {3: 1e-5, 4: 1e-6}
 _MAX_COORDINATE = 1e12
@@ -45,18 +43,6 @@ def _check(raw: RawMesh) -> None:
         raise MeshError(f"is damaged: an element uses a vertex that is not among its {len(raw.points):,}")
     if len(bad := np.flatnonzero(~(np.abs(raw.points) < _MAX_COORDINATE).all(axis=1))):
         raise MeshError(f"has a coordinate that is NaN, infinite or enormous, at vertex {bad[0]} from 0")
-
-
-def weld(points: np.ndarray, tolerance: float) -> np.ndarray:
-    """Returns (V,) the lowest index in each point's cluster. Points within `tolerance` join one cluster."""
-    from scipy.spatial import KDTree  # slow to import, and few scenes need it
-
-    first, inverse = topology.unique_rows(points[:, ::-1])
-    distinct = points[first]
-    _, near = KDTree(distinct).query(distinct, 4, distance_upper_bound=tolerance + 1e-300)
-    found = np.nonzero(near < len(distinct))
-    labels = components(len(distinct), found[0], near[found])[inverse]
-    return np.unique(labels, return_index=True)[1][labels]
 
 
 def _is_duplicate(cells: np.ndarray) -> np.ndarray:
@@ -101,14 +87,14 @@ def repair(raw: RawMesh) -> RepairedMesh:
     """Welds vertices, drops degenerate and duplicate cells and unused vertices, and fixes the winding."""
     _check(raw)
     points, is_surface = raw.points, raw.cells.shape[1] == 3
-    kind, measure = ("faces", "area") if is_surface else ("tets", "volume")
-    welded_to = weld(points, _WELD_TOLERANCE * float(np.ptp(points[raw.cells.ravel()], axis=0).max()))
+    kind, measure = ("face", "area") if is_surface else ("tet", "volume")
+    welded_to = topology.weld(points, topology.weld_tolerance(points[raw.cells.ravel()]))
     cells = welded_to[raw.cells]
     collapsed, repeated = ~np.diff(np.sort(cells, axis=1)).all(axis=1), _is_duplicate(cells)
     degenerate = collapsed | _is_sliver(points, cells)
     kept = ~degenerate & ~repeated
     if not kept.any():
-        raise MeshError(f"has no {kind} with any {measure}")
+        raise MeshError(f"has no {kind}s with any {measure}")
     open_edges = int((_faces_per_edge(cells[~collapsed & ~repeated]) == 1).sum()) if is_surface else 0
     points, cells = topology.remove_unreferenced(points, cells[kept])
     _check_limit(len(points), "vertices", MAX_VERTICES)
@@ -121,14 +107,14 @@ def repair(raw: RawMesh) -> RepairedMesh:
     stated = raw.file_vertex_count or len(raw.points)
     distinct = int((welded_to[:stated] == np.arange(stated)).sum())
     pieces = components(len(points), np.repeat(cells[:, 0], cells.shape[1]), cells.ravel()).max() + 1
-    counts = {
-        "welded {:,} doubled vertices": stated - distinct,
-        "dropped {:,} unused vertices": distinct - len(points),
-        f"dropped {{:,}} {kind} without {measure}": degenerate.sum(),
-        f"dropped {{:,}} repeated {kind}": (repeated & ~degenerate).sum(),
-        f"turned {{:,}} {kind} over": flipped.sum(),
-        "kept {:,} edges with over two faces": (_faces_per_edge(cells) > 2).sum() if is_surface else 0,
-        "kept {:,} separate pieces as one body": pieces * (pieces > 1),
-    }
-    notes = (*raw.notes, *(words.format(count) for words, count in counts.items() if count > 0))
+    repairs = [
+        ("welded {}", "doubled vertex", stated - distinct),
+        ("dropped {}", "unused vertex", distinct - len(points)),
+        (f"dropped {{}} without {measure}", kind, degenerate.sum()),
+        ("dropped {}", f"repeated {kind}", (repeated & ~degenerate).sum()),
+        ("turned {} over", kind, flipped.sum()),
+        ("kept {} with over two faces", "edge", (_faces_per_edge(cells) > 2).sum() if is_surface else 0),
+        ("kept {} as one body", "separate piece", pieces * (pieces > 1)),
+    ]
+    notes = (*raw.notes, *(words.format(counted(count, noun)) for words, noun, count in repairs if count > 0))
     return RepairedMesh(points, cells, texture, open_edges, int(pieces), notes)

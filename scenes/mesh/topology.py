@@ -7,6 +7,8 @@ import itertools
 
 import numpy as np
 
+_WELD_TOLERANCE = 1e-6  # times the mesh's size: about what a text file's digits resolve
+
 
 def sliding_windows(count: int, length: int) -> np.ndarray:
     """Returns every window of `length` consecutive indices under `count`, such as a polyline's segments."""
@@ -41,6 +43,23 @@ def unique_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     is_first = np.append(True, np.diff(rows[order], axis=0).any(axis=1))
     inverse[order] = is_first.cumsum() - 1
     return order[is_first], inverse
+
+
+def weld_tolerance(points: np.ndarray) -> float:
+    """Returns the distance within which two of a file's points are taken to be one."""
+    return _WELD_TOLERANCE * float(np.ptp(points, axis=0).max())
+
+
+def weld(points: np.ndarray, tolerance: float) -> np.ndarray:
+    """Returns (V,) the lowest index in each point's cluster. Points within `tolerance` join one cluster."""
+    from scipy.spatial import KDTree  # slow to import, and few scenes need it
+
+    first, inverse = unique_rows(points[:, ::-1])
+    distinct = points[first]
+    _, near = KDTree(distinct).query(distinct, 4, distance_upper_bound=tolerance + 1e-300)
+    found = np.nonzero(near < len(distinct))
+    labels = components(len(distinct), found[0], near[found])[inverse]
+    return np.unique(labels, return_index=True)[1][labels]
 
 
 def remove_unreferenced(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -99,3 +118,16 @@ def surface(tets: np.ndarray) -> np.ndarray:
     faces = tets[:, [[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]]].reshape(-1, 3)
     _, labels = unique_rows(np.sort(faces, axis=1))
     return faces[np.bincount(labels)[labels] == 1]
+
+
+def cap_holes(points: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Closes each hole in a surface with a fan about its middle. The new points and triangles come last."""
+    sides = half_edges(triangles)
+    _, edge, uses = np.unique(edge_keys(sides), return_inverse=True, return_counts=True)
+    start, end = sides[uses[edge] == 1].T
+    hole = np.unique(components(len(points), start, end)[start], return_inverse=True)[1]
+    sizes = np.bincount(hole)
+    middles = np.zeros((len(sizes), 3))
+    np.add.at(middles, hole, points[start] / sizes[hole, None])
+    fans = np.column_stack([end, start, len(points) + hole])
+    return np.vstack([points, middles]), np.vstack([triangles, fans])

@@ -64,6 +64,8 @@ def default_scene(written: str, file: MeshFile, reserved: tuple[str, ...]) -> To
     name = name_for(Path(written), (*reserved, "floor", "ball"))
     keys = {"name": name} | fitted_keys(written, file, _SOLID_SIZE if file.is_solid else _CLOTH_SIZE)
     advice = "Drag it, or press T to pin it and give it something to fall on."
+    if file.is_solid and file.open_edges:
+        advice = f"Its holes are small, so it is taken for a solid. Use as makes it cloth. {advice}"
     scene: TomlTable = {"title": Path(written).stem[:200], "description": advice, "world": {"drag": 1}}
     if file.is_solid:
         return scene | {"soft": [keys | {"position": [0, 0.1, 0]} | MATERIALS["soft"]], "collider": [_FLOOR]}

@@ -13,7 +13,7 @@ import specimens
 from drapelab import Scene, SceneError, Simulation, load_scene
 from drapelab.scenes.mesh import generators, reading, topology
 from drapelab.scenes.mesh.library import MeshFile
-from drapelab.scenes.mesh.reading import RawMesh
+from drapelab.scenes.mesh.mesh import RawMesh
 from drapelab.scenes.mesh.repair import repair
 from drapelab.solver.model.bodies import volume_of
 from specimens import CUBE, SURFACES, TRIANGLES, VOLUMES, obj
@@ -127,13 +127,13 @@ def test_every_repair_is_made_and_reported_and_the_vertices_keep_their_order(tmp
     with pytest.warns(UserWarning, match="a.obj") as told:
         cloth = body("cloth", tmp_path / "a.obj")
     assert str(told[0].message).split(": ")[1].split(", ") == [
-        "split 1 quads and n-gons",
-        "welded 1 doubled vertices",
+        "split 1 polygon into triangles",
+        "welded 1 doubled vertex",
         "dropped 2 unused vertices",
         "dropped 2 faces without area",
-        "dropped 1 repeated faces",
-        "turned 1 faces over",
-        "kept 1 edges with over two faces",
+        "dropped 1 repeated face",
+        "turned 1 face over",
+        "kept 1 edge with over two faces",
         "kept 2 separate pieces as one body.",
     ]
     assert_array_equal(cloth.positions, [*CUBE, *points[11:]])
