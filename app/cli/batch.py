@@ -5,7 +5,7 @@ import statistics
 import sys
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from PIL.Image import Image
@@ -18,6 +18,7 @@ from drapelab.app.session.commands import RawTable
 from drapelab.app.session.comparison import Comparison
 from drapelab.app.session.pane import Progress
 from drapelab.scenes.analysis.fabric_tests import readouts_of
+from drapelab.scenes.errors import counted
 from drapelab.scenes.runtime.run import Run
 
 DIVERGED = 3
@@ -27,7 +28,8 @@ Size = tuple[int, int]  # pixels
 def warn(*messages: str) -> None:
     """Prints the messages that are not empty to standard error, without breaking a progress bar."""
     for message in filter(None, messages):
-        tqdm.write(f"drapelab: {message}", sys.stderr)
+        with suppress(OSError):  # a run is worth finishing even if nobody reads its warnings
+            tqdm.write(f"drapelab: {message}", sys.stderr)
 
 
 @contextmanager
@@ -81,9 +83,10 @@ def _report(run: Run, summary: RawTable, as_json: bool) -> None:
         tests = [{key: getattr(each, key) for key in keys} for each in readouts]
         print(json.dumps(summary | {"tests": tests}))
         return
-    ran = "{frames} frames of {vertices:,} vertices under {solver} at {substeps}x{iterations}: "
+    ran = f"{counted(summary['frames'], 'frame')} of {counted(summary['vertices'], 'vertex')}"
+    budget = "under {solver} at {substeps}x{iterations}:"
     cost = "{ms_per_frame:.2f} ms a frame; strain {mean_strain:.2%} mean, {max_strain:.2%} at most"
-    print((ran + cost).format(**summary))
+    print(ran, budget.format(**summary), cost.format(**summary))
     for readout in readouts:
         values = {"asked": readout.asked, "delivered": readout.delivered}
         known = "".join(f"; {word} {value:.3g} {readout.unit}" for word, value in values.items() if value)

@@ -4,12 +4,12 @@ import io
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, redirect_stdout, suppress
 
 from drapelab.app.cli import batch
 from drapelab.app.cli.arguments import FRAMES, parse
-from drapelab.app.errors import MissingPrerequisiteError, UsageError
+from drapelab.app.errors import MissingPrerequisiteError, TerminatedError, UsageError, unwinding_on_signals
 from drapelab.app.session import commands
 from drapelab.app.session.commands import RawTable
 from drapelab.app.session.comparison import Comparison
@@ -20,6 +20,7 @@ from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import Scene, bundled_names, load_scene, repairs_of
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_SIGNALLED = 128  # plus the signal's number, as shells have it
 
 
 def _changes(arguments: Namespace) -> RawTable:
@@ -115,14 +116,32 @@ def _dispatch(given: Namespace) -> int:
     return 0
 
 
+@contextmanager
+def _checked_output() -> Iterator[None]:
+    """Prints what the block printed once it ends, so that a full disk or a closed pipe gives a message."""
+    try:
+        with redirect_stdout(printed := io.StringIO()):
+            yield
+    finally:
+        try:
+            print(printed.getvalue(), end="", flush=True)
+        except OSError as error:
+            with suppress(OSError):
+                sys.stdout.close()  # or Python would try again at exit
+            raise UsageError(f"standard output cannot be written: {error.strerror}") from None
+
+
 def main(words: Sequence[str] | None = None) -> int:
     """Runs the `drapelab` command, and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _dispatch(parse(sys.argv[1:] if words is None else words))
+        with unwinding_on_signals(), _checked_output():
+            return _dispatch(parse(sys.argv[1:] if words is None else words))
     except (SceneError, UsageError, MissingPrerequisiteError, DivergedError) as error:
         batch.warn(str(error))
         return batch.DIVERGED if isinstance(error, DivergedError) else BAD_INPUT
+    except TerminatedError as error:
+        return _SIGNALLED + error.args[0]
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -7,9 +7,12 @@ import math
 import multiprocessing
 import os
 import queue
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
-from contextlib import closing, contextmanager
+import signal
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from tqdm import tqdm
@@ -19,11 +22,12 @@ from drapelab.app.cli.csv_log import CsvLog
 from drapelab.app.errors import UsageError, missing_extra
 from drapelab.app.session.commands import RawTable, RawValue
 from drapelab.app.session.comparison import Comparison
-from drapelab.scenes.errors import SceneError
+from drapelab.scenes.errors import SceneError, counted
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import Scene, data_of, raw_of, read_key, with_keys
 
 MOST_RUNS = 100_000
+_WAKE = 0.2  # s
 _SETTING_COLUMNS = "solver", "substeps", "iterations", "frames", "vertices"
 _RESULT_COLUMNS = "ms_per_frame", "max_strain", "mean_strain", "contacts", "lowest"
 
@@ -45,6 +49,17 @@ def measure(scene: Scene, changes: RawTable, frames: int) -> Row:
     return summary_of(run, seconds, comparison.paused) | outcome | {"lowest": lowest}
 
 
+def _end_with(lifeline: Connection) -> None:
+    """Starts a worker, which ends at once when the sweep closes the other end of the pipe, or dies."""
+
+    def watch() -> None:
+        wait([lifeline])
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the sweep to handle
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @contextmanager
 def _local(workers: int) -> Iterator[tuple[Runner, int]]:
     """Yields a runner on local processes, and their count.
@@ -52,8 +67,11 @@ def _local(workers: int) -> Iterator[tuple[Runner, int]]:
     Each is a pool of its own, so that a process that dies fails only its own run.
     """
 
+    lifeline, own_end = multiprocessing.Pipe(duplex=False)
+    others = set(multiprocessing.active_children())
+
     def fresh() -> Executor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with, (lifeline,))
 
     idle: queue.SimpleQueue[Executor] = queue.SimpleQueue()
     for _ in range(workers):
@@ -64,6 +82,7 @@ def _local(workers: int) -> Iterator[tuple[Runner, int]]:
         try:
             return worker.submit(measure, scene, changes, frames).result()
         except BrokenExecutor:
+            worker.shutdown()
             worker = fresh()
             raise
         finally:
@@ -72,8 +91,12 @@ def _local(workers: int) -> Iterator[tuple[Runner, int]]:
     try:
         yield run, workers
     finally:
-        while not idle.empty():
+        own_end.close()
+        for process in set(multiprocessing.active_children()) - others:
+            process.kill()  # one that is still starting does not watch the pipe yet
+        for _ in range(workers):
             idle.get().shutdown()
+        lifeline.close()
 
 
 @contextmanager
@@ -90,6 +113,18 @@ def _cluster(address: str) -> Iterator[tuple[Runner, int]]:
     with client:
         threads = max(sum(client.nthreads().values()), 1)
         yield lambda *job: client.submit(measure, *job, pure=False).result(), threads
+
+
+def _as_completed(jobs: Collection[Future[Row]]) -> Iterator[Future[Row]]:
+    """Yields the jobs as they end. It wakes often, since a signal that another thread takes ends no wait."""
+    ended: queue.SimpleQueue[Future[Row]] = queue.SimpleQueue()
+    for job in jobs:
+        job.add_done_callback(ended.put)
+    left = len(jobs)
+    while left:
+        with suppress(queue.Empty):
+            yield ended.get(timeout=_WAKE)
+            left -= 1
 
 
 def _combinations(scene: Scene, varied: list[tuple[str, list[RawValue]]]) -> list[RawTable]:
@@ -126,19 +161,20 @@ def sweep(
     keys = [key for key, _ in varied if key != "title"]
     table = CsvLog(out, ["run", "title", *keys, "status", *_SETTING_COLUMNS, *_RESULT_COLUMNS, "message"])
     waiting = [name for name in runs if name not in table.names]
+    done = len(runs) - len(waiting)
     processes = min(threads or os.cpu_count() or 1, max(len(waiting), 1))
     pool = _cluster(scheduler) if scheduler else _local(processes)
     with pool as (run, workers), table.appending() as append:
         feeders = ThreadPoolExecutor(workers)
-        jobs = {feeders.submit(run, scene, changes | runs[name], frames): name for name in waiting}
         try:
-            done = len(runs) - len(waiting)
-            for job in tqdm(as_completed(jobs), total=len(runs), initial=done, unit="run", disable=None):
+            jobs = {feeders.submit(run, scene, changes | runs[name], frames): name for name in waiting}
+            for job in tqdm(_as_completed(jobs), total=len(runs), initial=done, unit="run", disable=None):
                 error = job.exception()
                 failure: Row = {"status": "failed", "message": f"{type(error).__name__}: {error}"}
                 row = failure if error else job.result()
                 append({"run": jobs[job], "title": settled.title} | runs[jobs[job]] | row)
         finally:
             feeders.shutdown(wait=False, cancel_futures=True)
-    print(f"{len(waiting)} runs added to {out}; {len(runs) - len(waiting)} were there already")
+    were = "was" if done == 1 else "were"
+    print(f"{counted(len(waiting), 'run')} added to {out}; {done:,} {were} there already")
     return 0

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from drapelab.app.errors import MissingPrerequisiteError, UsageError
+from drapelab.app.errors import MissingPrerequisiteError, UsageError, unwinding_on_signals
 from drapelab.app.export import formats
 from drapelab.app.session.commands import Command
 from drapelab.app.session.comparison import Comparison
@@ -121,7 +121,8 @@ def _main() -> int:
 
     threading.Thread(target=await_stop, daemon=True).start()
     try:
-        _export(recording, request, stopped)
+        with unwinding_on_signals():
+            _export(recording, request, stopped)
     except (UsageError, MissingPrerequisiteError) as error:
         print(_PROBLEM + " ".join(str(error).split()))
         return 2

@@ -1,15 +1,16 @@
 """A run's bodies as other programs want them: triangles or lines, with a colour or a texture."""
 
 import io
+from collections.abc import Callable
 from functools import cached_property, lru_cache
+from itertools import chain, count
 
 import numpy as np
 from PIL import Image
 
 from drapelab.app.export.source import ExportSource, Track
 from drapelab.app.render import templates
-from drapelab.scenes.mesh.mesh import Texture
-from drapelab.scenes.mesh.reading import RawMesh
+from drapelab.scenes.mesh.mesh import RawMesh, Texture
 from drapelab.scenes.mesh.repair import repair
 from drapelab.solver.model.colliders import Collider
 
@@ -76,6 +77,21 @@ class Part:
             return None
         Image.fromarray(self.texture.image).save(file := io.BytesIO(), "PNG")
         return file.getvalue()
+
+
+def spelt_names(parts: list[Part], spell: Callable[[str], str]) -> dict[Part, str]:
+    """Returns the parts' names as a format can spell them, with a number where two would be the same.
+
+    A name that the format can hold as it is stays with its own part.
+    """
+    names = {part: part.name for part in parts if spell(part.name) == part.name}
+    taken = set(names.values())
+    for part in (part for part in parts if part not in names):
+        stem = spell(part.name)
+        candidates = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        names[part] = next(name for name in candidates if name not in taken)
+        taken.add(names[part])
+    return names
 
 
 def parts_of(source: ExportSource, colliders: bool) -> list[Part]:

@@ -1,13 +1,15 @@
 """Writes a file for each frame, with all the bodies in it: OBJ, PLY, and VTK with its strain."""
 
 import json
+import os
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
-from drapelab.app.export.parts import Part, parts_of
+from drapelab.app.export.parts import Part, parts_of, spelt_names
 from drapelab.app.export.source import ExportSource
 from drapelab.scenes.mesh import topology
 
@@ -36,8 +38,11 @@ def _write_materials(parts: list[Part], path: Path) -> str:
     """Writes the MTL file, and returns its name.
 
     That has no spaces, since OBJ has no quotes, and ends in "_frames" so as not to replace a model's own.
+    Where spaces were replaced, a checksum keeps "a b.obj" from taking the materials of "a_b.obj".
     """
-    stem, text = f"{_word(path.stem)}_frames", ""
+    word = _word(path.stem)
+    checksum = "" if word == path.stem else f"_{zlib.crc32(os.fsencode(path.stem)):08x}"
+    stem, text = f"{word}{checksum}_frames", ""
     for index, part in enumerate(parts):
         png = part.png()
         red, green, blue = (1, 1, 1) if png else part.track.colour
@@ -51,12 +56,12 @@ def _write_materials(parts: list[Part], path: Path) -> str:
 
 def write_obj(source: ExportSource, path: Path) -> Iterator[float]:
     parts = parts_of(source, colliders=False)
-    materials = _write_materials(parts, path)
+    materials, names = _write_materials(parts, path), spelt_names(parts, _word)
     unwelded = {part: part.texture.unwelded(part.cells)[1:] for part in parts if part.texture}
     for frame in range(len(source.times)):
         text, first, first_uv = [f"mtllib {materials}\n"], 1, 1
         for part, points in _present(parts, frame):
-            text += [f"o {_word(part.name)}\n", _lines("v %.9g %.9g %.9g", points)]
+            text += [f"o {names[part]}\n", _lines("v %.9g %.9g %.9g", points)]
             text.append(f"usemtl body{parts.index(part)}\n")
             if part in unwelded:
                 uv, corners = unwelded[part]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from pxr import Gf, Sdf, Tf, Usd, UsdGeom, UsdShade, Vt
 
-from drapelab.app.export.parts import Part, parts_of
+from drapelab.app.export.parts import Part, parts_of, spelt_names
 from drapelab.app.export.source import ExportSource
 
 _FLUSHED_BYTES = 8 << 20  # a binary stage lets go of the samples that it has saved
@@ -38,11 +38,9 @@ def _bind_texture(stage: Usd.Stage, prim: UsdGeom.PointBased, image: str) -> Non
     UsdShade.MaterialBindingAPI.Apply(prim.GetPrim()).Bind(material)
 
 
-def _define(stage: Usd.Stage, part: Part, path: Path, index: int) -> UsdGeom.PointBased:
+def _define(stage: Usd.Stage, part: Part, name: str, path: Path, index: int) -> UsdGeom.PointBased:
     """Creates a part's prim, with all that does not change from frame to frame."""
-    where = f"/Scene/{Tf.MakeValidIdentifier(part.name)}"
-    while stage.GetPrimAtPath(where):
-        where += f"_{index}"
+    where = f"/Scene/{name}"
     counts = _integers(np.full(len(part.cells), part.cells.shape[1]))
     if part.is_lines:
         prim = UsdGeom.BasisCurves.Define(stage, where)
@@ -103,7 +101,8 @@ def write_usd(source: ExportSource, path: Path) -> Iterator[float]:
     stage.SetStartTimeCode(0)
     stage.SetEndTimeCode(frames - 1)
     parts = parts_of(source, colliders=True)
-    prims = {part: _define(stage, part, path, index) for index, part in enumerate(parts)}
+    names = spelt_names(parts, Tf.MakeValidIdentifier)
+    prims = {part: _define(stage, part, names[part], path, index) for index, part in enumerate(parts)}
     for frame in range(frames):
         unsaved += sum(_sample(prim, part, frame) for part, prim in prims.items())
         if unsaved > _FLUSHED_BYTES and path.suffix.lower() != ".usda":

@@ -3,7 +3,7 @@
 import numpy as np
 from imgui_bundle import imgui
 
-from drapelab.app.render.text import floating, strong, text
+from drapelab.app.render.text import drawable, floating, strong, text
 from drapelab.app.render.theme import packed, px
 from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect, Viewport
@@ -11,6 +11,7 @@ from drapelab.app.view.drawing import Legend
 from drapelab.app.view.frame_view import FrameView, PlacedViews
 from drapelab.app.view.numbers import with_prefix
 from drapelab.scenes.analysis.fabric_tests import Readout
+from drapelab.scenes.errors import counted
 from drapelab.solver.methods import SOLVERS
 
 CARD_HEIGHT = 96
@@ -63,9 +64,8 @@ def _card(frame_view: FrameView, rect: Rect, top: float, brief: bool) -> float:
         if frame_view.appearances:
             text(f"Strain {mean} % mean, {largest} % at most", colours.FAINT, wrap)
         if frame_view.contacts and not brief:
-            count = f"{frame_view.contacts:,} contact" + ("s" if frame_view.contacts > 1 else "")
             share = f", {frame_view.contact_ms:.1f} ms of the frame" if frame_view.device == "cpu" else ""
-            text(count + share, colours.FAINT, wrap)
+            text(counted(frame_view.contacts, "contact") + share, colours.FAINT, wrap)
         if frame_view.grab_force:
             text(f"Pull {with_prefix(frame_view.grab_force, 'N')}")
         if frame_view.analysis.line:
@@ -94,12 +94,12 @@ def _names(layer: imgui.ImDrawList, frame_view: FrameView, viewport: Viewport) -
     bodies = [viewport.project(points) for points in frame_view.outlines]
     taken = [(points.min(axis=0), points.max(axis=0)) for points, _ in bodies]
     for appearance, (points, depths) in zip(frame_view.appearances, bodies, strict=True):
-        size = np.array(imgui.calc_text_size(appearance.body.name))
+        size = np.array(imgui.calc_text_size(name := drawable(appearance.body.name)))
         corner = np.array([points[:, 0].mean() - size[0] / 2, points[:, 1].min() - size[1] - px(8)]).round()
         covers = any((corner < high).all() and (low < corner + size).all() for low, high in taken)
         if not covers and (depths > 0).all():
             taken.append((corner, corner + size))
-            layer.add_text(corner.tolist(), packed(colours.TEXT, 0.85), appearance.body.name)
+            layer.add_text(corner.tolist(), packed(colours.TEXT, 0.85), name)
 
 
 def _legend(layer: imgui.ImDrawList, legend: Legend, rect: Rect, toolbar_height: float) -> None:

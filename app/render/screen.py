@@ -4,7 +4,7 @@ import moderngl
 from imgui_bundle import imgui, implot
 from PIL import Image
 
-from drapelab.app.render import theme
+from drapelab.app.render import fonts, theme
 from drapelab.app.render.imgui_renderer import ImguiRenderer
 from drapelab.app.render.overlays import CARD_HEIGHT
 from drapelab.app.render.quality import Quality
@@ -37,6 +37,7 @@ class Screen:
         self._plot_context = implot.create_context()
         implot.set_current_context(self._plot_context)
         theme.apply(scale)
+        fonts.merged.clear()
         self._imgui = ImguiRenderer(gl)
         self._renderer: Renderer | None = None
 

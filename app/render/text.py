@@ -5,14 +5,17 @@ from contextlib import contextmanager
 
 from imgui_bundle import imgui
 
-from drapelab.app.render import theme
+from drapelab.app.render import fonts, theme
 from drapelab.app.render.theme import rgba
 from drapelab.app.view import colours
 
 
 def drawable(words: str) -> str:
-    """Replaces what UTF-8 cannot encode, such as the stray bytes of a file's name."""
-    return words.encode(errors="replace").decode()
+    """Loads any glyphs that the words need, and replaces what UTF-8 cannot encode, such as stray bytes."""
+    words = words.encode(errors="replace").decode()
+    if not words.isascii():
+        fonts.load_glyphs(words)
+    return words
 
 
 def text(words: str, colour: str = colours.TEXT, wrap: float | None = None) -> None:
