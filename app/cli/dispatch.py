@@ -4,13 +4,12 @@ import io
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, redirect_stdout, suppress
 
 from drapelab.app.cli import batch
 from drapelab.app.cli.arguments import FRAMES, parse
-from drapelab.app.errors import MissingPrerequisiteError, UsageError
-from drapelab.app.export.formats import FILMS
+from drapelab.app.errors import MissingPrerequisiteError, TerminatedError, UsageError, unwinding_on_signals
 from drapelab.app.session import commands
 from drapelab.app.session.commands import RawTable
 from drapelab.app.session.comparison import Comparison
@@ -21,6 +20,7 @@ from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import Scene, bundled_names, load_scene, repairs_of
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_SIGNALLED = 128  # plus the signal's number, as shells have it
 
 
 def _changes(arguments: Namespace) -> RawTable:
@@ -72,10 +72,8 @@ def _comparison(given: Namespace) -> Comparison:
 
 def _list_scenes(as_json: bool) -> str:
     scenes = {name: load_scene(name) for name in bundled_names()}
+    entries = [{"name": name, "title": s.title, "description": s.description} for name, s in scenes.items()]
     if as_json:
-        entries = [
-            {"name": name, "title": s.title, "description": s.description} for name, s in scenes.items()
-        ]
         return json.dumps(entries)
     return "\n".join(f"{name:<12}{scene.description}" for name, scene in scenes.items())
 
@@ -88,9 +86,7 @@ def _dispatch(given: Namespace) -> int:
                 frames = usual if given.frames is None else given.frames
                 if given.command == "run":
                     return batch.simulate(comparison, frames, given.every, given.out, given.json)
-                if given.out.suffix.lower() in FILMS:
-                    return batch.save_film(comparison, frames, given.every, given.size, given.out)
-                return batch.save_image(comparison, frames, given.against, given.size, given.out)
+                return batch.render(comparison, frames, given.every, given.against, given.size, given.out)
         case "compare":
             from drapelab.app.cli.report import compare  # its libraries are slow to import
 
@@ -120,17 +116,32 @@ def _dispatch(given: Namespace) -> int:
     return 0
 
 
+@contextmanager
+def _checked_output() -> Iterator[None]:
+    """Prints what the block printed once it ends, so that a full disk or a closed pipe gives a message."""
+    try:
+        with redirect_stdout(printed := io.StringIO()):
+            yield
+    finally:
+        try:
+            print(printed.getvalue(), end="", flush=True)
+        except OSError as error:
+            with suppress(OSError):
+                sys.stdout.close()  # or Python would try again at exit
+            raise UsageError(f"standard output cannot be written: {error.strerror}") from None
+
+
 def main(words: Sequence[str] | None = None) -> int:
     """Runs the `drapelab` command, and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _dispatch(parse(sys.argv[1:] if words is None else words))
-    except (SceneError, UsageError, MissingPrerequisiteError) as error:
-        print(f"drapelab: {error}", file=sys.stderr)
-        return BAD_INPUT
-    except DivergedError as error:
-        print(f"drapelab: {error}", file=sys.stderr)
-        return batch.DIVERGED
+        with unwinding_on_signals(), _checked_output():
+            return _dispatch(parse(sys.argv[1:] if words is None else words))
+    except (SceneError, UsageError, MissingPrerequisiteError, DivergedError) as error:
+        batch.warn(str(error))
+        return batch.DIVERGED if isinstance(error, DivergedError) else BAD_INPUT
+    except TerminatedError as error:
+        return _SIGNALLED + error.args[0]
     except KeyboardInterrupt:
         return INTERRUPTED
