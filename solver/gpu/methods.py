@@ -24,6 +24,7 @@ from drapelab.solver.methods.projection import ProjectionMethod, constraint_coun
 from drapelab.solver.methods.vbd.guess import GuessHistory, earlier_guess
 from drapelab.solver.methods.vbd.method import VBD, chebyshev_weights
 from drapelab.solver.methods.vbd.options import VBDOptions
+from drapelab.solver.methods.vbd.rigid_modes import free_components
 from drapelab.solver.methods.xpbd import XPBD
 from drapelab.solver.model.bodies import Batch
 from drapelab.solver.model.model import Model
@@ -196,6 +197,12 @@ class GpuVBD(GpuMethod, VBD):
 
     def histories(self, frame: GpuFrame) -> list[History]:
         return [GuessHistory(_DeviceGuesses(frame))]
+
+    def remark(self, step: Substep) -> str:
+        could_slide = step.model.colliders and (free_components(step) >= 0).any()
+        if could_slide and step.plan.options_as(VBDOptions).rigid_modes:
+            return "On the GPU, VBD has no rigid modes, so a stiff body slides and brakes too slowly."
+        return super().remark(step)
 
     def dispatch(self, passes: Passes, step: Substep) -> None:
         options, count, groups = (

@@ -31,7 +31,7 @@ class VBDOptions(Parameters):
     rigid_modes: bool = switch(
         True,
         "After each sweep, also move each free body as a whole, so that it slides and brakes as it should. "
-        "Turn it off for the paper's method.",
+        "Turn it off for the paper's method. Penalty contact and the GPU do without it.",
     )
     chebyshev: bool = switch(False, "Extrapolate between iterations. It needs two or more, and can diverge.")
     spectral_radius: float = quantity(
@@ -65,6 +65,10 @@ class VBDOptions(Parameters):
         (1e-4, 0.1),
         log=True,
     )
+
+    @property
+    def has_rigid_modes(self) -> bool:
+        return self.rigid_modes and self.contact != "penalty"
 
 
 def _stiffness_ratios(model: Model, h: float) -> np.ndarray:

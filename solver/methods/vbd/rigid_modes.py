@@ -105,7 +105,7 @@ def _rigid_system(arm: Vec, force: Vec, hessian: Sym) -> Reals:
     return [*force, *arm.cross(force), *hessian, *rows]
 
 
-def _twist(totals: Reals, gyration_radius: Real) -> tuple[Vec, Vec]:
+def _twist(totals: Reals, inertia: Real, gyration_radius: Real) -> tuple[Vec, Vec]:
     """Solve the summed system for a translation and a rotation vector.
 
     Levenberg regularisation keeps both small: the rotation is linearised, and a violent impact is left to the
@@ -113,8 +113,9 @@ def _twist(totals: Reals, gyration_radius: Real) -> tuple[Vec, Vec]:
     """
     lower = [totals[6 + row * (row + 1) // 2 :][: row + 1] for row in range(6)]
     force, torque = Vec(*totals[:3]).length(), Vec(*totals[3:6]).length()
-    on_shift = force / (_LARGEST_STEP * gyration_radius)
-    on_turn = (torque + force * gyration_radius) / _LARGEST_STEP
+    load = force + torque / gyration_radius
+    on_shift = load / (_LARGEST_STEP * gyration_radius) * (1 + load / (inertia * gyration_radius))
+    on_turn = on_shift * gyration_radius * gyration_radius
     on_turn = on_turn + _REGULARISATION * (lower[3][3] + lower[4][4] + lower[5][5])
     for row, excess in zip(lower, [on_shift] * 3 + [on_turn] * 3, strict=True):
         row[-1] = row[-1] + excess
@@ -150,7 +151,7 @@ def _rigid_step(
         squared_distance = ((force @ force) / inertia + (torque @ torque) / moment) / inertia
         with if_any(squared_distance * per_h_squared * per_h_squared > _TOLERANCE**2):
             pending[[x.trace.index(0)] * x.trace.width] = [1.0] * 4
-        shift, turn = _twist(totals, sqrt(moment / inertia))
+        shift, turn = _twist(totals, inertia, sqrt(moment / inertia))
         for group in loop(stop, first):
             (own,) = rows[group]
             *position, w = x[own]

@@ -17,7 +17,6 @@ from drapelab.solver.terms.contact_law import (
     Reaction,
     augmented_reaction,
     coulomb_cone,
-    normal_force,
     penalty_reaction,
     reaction_block,
 )
@@ -131,10 +130,7 @@ def add_external_field_blocks(against: FieldBlocks, external: ExternalBlocks) ->
         if model == "hard":
             against.update_multipliers(at, group, _hard_stiffness(against, group))
             stiffness = _hard_stiffness(against, group)
-        if model == "penalty":
-            reaction = penalty_reaction(at, normal_force(0.0, at.gap, stiffness), against.settings.creep)
-        else:
-            reaction = against.augmented(at, group, stiffness)
+        reaction = against.augmented(at, group, stiffness)
         with if_any(pressed := reaction.normal_force > 0):
             block = reaction_block(at.normal, reaction, select(pressed, stiffness, 0.0))
             external.add(against.vertices.rows[group][0], *block)

@@ -35,6 +35,8 @@ SHAPES = {
 
 
 def both(method, *bodies, frames=1, shake=0.0, act=lambda _: None, **keys):
+    if method == "vbd":  # The GPU has no rigid modes.
+        keys["options"] = keys.get("options", {}) | {"rigid_modes": False}
     pair = [simulate(method, *bodies, **keys) for _ in range(2)]
     pair[1].device = "gpu"
     for simulation in pair:
@@ -123,6 +125,16 @@ def test_air_weights_layers_own_gravity_and_keyed_pins_act_alike(method):
 @pytest.mark.parametrize("options", [{"chebyshev": True}, {"adaptive_start": False}], ids=str)
 def test_vbds_options_act_alike(options):
     assert_agree(both("vbd", banner(6), frames=3, budget=(5, 5), options=options), 1e-6)
+
+
+def test_vbd_says_that_it_lacks_rigid_modes_where_a_body_could_slide():
+    def remarks(body):
+        simulation = simulate("vbd", body, colliders=[FLOOR])
+        simulation.device = "gpu"
+        return " ".join(engine_of(simulation).remarks())
+
+    assert "no rigid modes" in remarks(cloth(4))
+    assert "no rigid modes" not in remarks(banner(4))
 
 
 @pytest.mark.parametrize("work_group", [(1, 32), (8, 4)], ids=str)

@@ -53,9 +53,9 @@ def test_a_closed_surface_has_the_drag_of_a_ball(method):
         method, soft(shape="sphere", radius=0.2, resolution=8), gravity=WEIGHTLESS, air={"wind": [9, 0, 0]}
     )
     body = after(6, sim)
-    # The facets have 0.7 % less drag than a sphere. VBD, at one sweep, loses a further 3 % of the momentum.
+    # The facets have 0.7 % less drag than a sphere.
     share = body.mass @ body.velocities[:, 0] / 0.1 / (RHO / 2 * 0.47 * np.pi * 0.04 * 81)
-    assert share == pytest.approx(0.962 if method == "vbd" else 0.992, abs=0.002)
+    assert share == pytest.approx(0.992, abs=0.002)
 
 
 @every_method

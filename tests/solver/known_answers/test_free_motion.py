@@ -24,9 +24,11 @@ def test_free_fall(method, kind, damping):
     assert strain(simulation).largest == pytest.approx(0, abs=1e-6)
 
 
-def momentum_error(method, kind, budget, damping=0.0):
+def momentum_error(method, kind, budget, damping=0.0, **options):
     """The share of Σ m v that changes in half a second after one end is struck."""
-    simulation = simulate(method, BODIES[kind](damping=damping), budget=budget, gravity=WEIGHTLESS)
+    simulation = simulate(
+        method, BODIES[kind](damping=damping), budget=budget, options=options, gravity=WEIGHTLESS
+    )
     body = simulation.body("body")
     body.velocities = np.outer(body.positions[:, 0] > 0.4, (-1, 0.5, 0.2))
     before = body.mass @ body.velocities
@@ -41,9 +43,14 @@ def test_projection_keeps_momentum_at_any_budget(method, kind, budget, damping):
     assert momentum_error(method, kind, budget, damping) == pytest.approx(0, abs=1e-10)
 
 
-def test_vbd_keeps_momentum_only_when_converged():
-    assert momentum_error("vbd", "soft", (10, 50)) == pytest.approx(0, abs=1e-6)
-    assert momentum_error("vbd", "soft", (1, 2)) > 0.5
+@pytest.mark.parametrize("kind", BODIES)
+def test_vbd_nearly_keeps_momentum_at_the_default_budget(kind):
+    assert momentum_error("vbd", kind, (30, 1)) < 0.01
+
+
+def test_the_papers_vbd_keeps_momentum_only_when_converged():
+    assert momentum_error("vbd", "soft", (10, 50), rigid_modes=False) == pytest.approx(0, abs=1e-6)
+    assert momentum_error("vbd", "soft", (1, 2), rigid_modes=False) > 0.5
 
 
 def spin_lost(method, substeps, damping=0.0):

@@ -95,7 +95,7 @@ def test_scattered_bar_recovers_under_projection(method):
 
 # The energy has other minima, where the tets wind twice about an edge. A descent method cannot leave one.
 def test_scattered_bar_recovers_under_vbd_or_rests_in_a_local_minimum():
-    bars = [distorted_bar("vbd", (1, 100), on_a_sphere(seed)) for seed in range(12)]
+    bars = [distorted_bar("vbd", (1, 100), on_a_sphere(seed), rigid_modes=False) for seed in range(12)]
     recovered = sum(volume_error(bar) < 0.01 for bar in bars)
     assert recovered >= 3
     for bar in bars:

@@ -71,9 +71,10 @@ def test_chebyshev_converges_faster():
 def test_chebyshev_leaves_colliding_vertices_out():
     def landed(options):
         block = soft(size=0.2, resolution=2, position=[0, 0.1, 0], velocity=[0.5, -1, 0])
+        options = options | {"rigid_modes": False}  # They would move those vertices too.
         return after(1, simulate("vbd", block, budget=(1, 2), options=options, colliders=[FLOOR])).positions
 
-    plain, accelerated = (landed(options).reshape(3, 3, 3, 3) for options in (None, CHEBYSHEV))
+    plain, accelerated = (landed(options).reshape(3, 3, 3, 3) for options in ({}, CHEBYSHEV))
     assert accelerated[:, 0, :, 1] == pytest.approx(0, abs=1e-12)  # extrapolated, they would leave the floor
     assert np.abs(accelerated[:, 1:] - plain[:, 1:]).max() > 1e-4
 
