@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from drapelab.solver.model.model import Model
-from drapelab.solver.model.state import RowMap, State
+from drapelab.solver.model.state import Crossings, RowMap, State
 
 
 def _indices(wanted: tuple[str, ...], among: tuple[str, ...]) -> np.ndarray:
@@ -28,6 +28,20 @@ def _row_map(old: Model, new: Model, ancestors: Mapping[str, np.ndarray]) -> Row
     kept, successors = np.flatnonzero(sources >= 0)[::-1], np.full(old.particle_count, -1)
     successors[sources[kept]] = kept  # Going backwards, a split vertex is written after its copies.
     return RowMap(sources, successors, frozenset((old_rows.keys() & new_rows) - ancestors.keys()))
+
+
+def _transfer_crossings(old: Model, crossings: Crossings, new: Model, rows: RowMap) -> Crossings:
+    """Renumber the crossings of the parts that remain. The copies of a split vertex stay in its zones."""
+    numbers = _indices(old.part_names, new.part_names).tolist()
+    kept = [(a, b) for a, b in crossings.parts if min(numbers[a], numbers[b]) >= 0]
+    if not kept:
+        return Crossings()
+    zones = np.zeros(new.particle_count, np.uint64)
+    for part, other in (*kept, *(pair[::-1] for pair in kept)):
+        own = new.parts[numbers[part]].rows
+        in_zone = crossings.zones[rows.old[own]] & Crossings.bit(other) != 0
+        zones[own] |= in_zone * Crossings.bit(numbers[other])
+    return Crossings(frozenset((numbers[a], numbers[b]) for a, b in kept), zones)
 
 
 def transfer_state(
@@ -56,8 +70,6 @@ def transfer_state(
     else:
         state.v[new.hand_row] = 0
 
-    parts = _indices(old.part_names, new.part_names).tolist()
     if was.intersecting is not None and set(new.part_names) <= set(old.part_names):
-        renumbered = ((parts[a], parts[b]) for a, b in was.intersecting)
-        state.intersecting = frozenset(pair for pair in renumbered if min(pair) >= 0)
+        state.intersecting = _transfer_crossings(old, was.intersecting, new, rows)
     state.history = {kind: own for kind, each in was.history.items() if (own := each.transferred(rows))}

@@ -10,7 +10,7 @@ from drapelab.scenes.errors import SceneError
 from drapelab.scenes.runtime.body import Body
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import Scene, read_key, repairs_of
-from drapelab.solver.collision.detector import colliding_parts
+from drapelab.solver.collision.parts import has_pairs
 from drapelab.solver.engine import Engine
 
 
@@ -122,7 +122,7 @@ class Simulation:
     def settle(self) -> None:
         """Go straight to the equilibrium near the current shape, by the reference's static solve."""
         self._run.settle()
-        if len(colliding_parts(self._engine.model)):
+        if has_pairs(self._engine.model):
             warnings.warn("The static solve has contact only between vertices and colliders.", stacklevel=2)
 
     def reset(self) -> None:

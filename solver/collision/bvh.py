@@ -6,8 +6,7 @@ primitive is dirty if the latest refit changed its box, and a search only report
 side.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numba import float64, int64, uint32
@@ -25,23 +24,21 @@ from drapelab.solver.model.bodies import DeformableBody
 from drapelab.solver.model.model import ColliderRows, Model
 from drapelab.solver.simd.algebra import maximum
 from drapelab.solver.simd.memory import allocate
-from drapelab.solver.simd.records import Int32, Record, Records
 from drapelab.solver.simd.scalar import inlined, scalar
 
 BATCH = 32  # Items are tested against a leaf this many at a time.
 VERTICES, EDGES, TRIANGLES = range(3)
-PAIR_KINDS = (VERTICES, TRIANGLES), (EDGES, EDGES)
+# The traversals between two parts: the kinds of primitive, and whether the items are the first part's. The
+# first three find contacts, and the last two find edges that pierce triangles.
+TRAVERSALS = (
+    (VERTICES, TRIANGLES, 0),
+    (VERTICES, TRIANGLES, 1),
+    (EDGES, EDGES, 0),
+    (EDGES, TRIANGLES, 0),
+    (EDGES, TRIANGLES, 1),
+)
+CONTACT_TRAVERSALS = 3
 FIRST, COUNT, SKIP, DEPTH = range(4)  # A node's columns. SKIP is the first node after its subtree.
-
-
-class Search(Record):
-    """One traversal: the items of the tree at `root` against the leaves of the tree at `other`."""
-
-    root: Int32
-    other: Int32
-    kind: Int32
-    other_kind: Int32
-    part_pair: Int32  # the index of the two parts in the list that `searches_for` was given
 
 
 class Bvh(NamedTuple):
@@ -50,6 +47,7 @@ class Bvh(NamedTuple):
     items: np.ndarray  # (k, 3) uint32 the rows of each primitive; an edge or a vertex repeats its last
     nodes: np.ndarray  # (N, 4) uint32, in depth-first order
     roots: np.ndarray  # (parts, 3) int32 the root for each kind of primitive; −1 where a part has none
+    first_items: np.ndarray  # (parts + 1,) int64 where each part's items begin
     boxes: np.ndarray  # (N, SIDES)
     item_boxes: np.ndarray  # (k, SIDES)
     row_boxes: np.ndarray  # (n, SIDES)
@@ -75,33 +73,43 @@ def _primitives(part: DeformableBody | ColliderRows) -> list[np.ndarray]:
     return [rows + part.first for rows in (vertices[:, [0, 0, 0]], edges[:, [0, 1, 1]], triangles)]
 
 
-def build_bvh(model: Model) -> Bvh:
-    """Halve each set of primitives along its longest extent, in whole leaves, a level at a time."""
-    sets = [rows for part in model.parts for rows in _primitives(part)]
-    items, sizes = np.concatenate(sets), np.array([len(rows) for rows in sets])
-    node_counts = np.maximum(2 * -(-sizes // LEAF) - 1, 0)
+def split_into_trees(
+    centres: np.ndarray, sizes: np.ndarray, leaf: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Halve each consecutive set of points along its longest extent, in whole leaves, a level at a time.
+
+    Returns the order of the points in the leaves, the nodes, and each set's root, which is −1 if it is empty.
+    """
+    node_counts = np.maximum(2 * -(-sizes // leaf) - 1, 0)
     roots = np.where(sizes > 0, np.cumsum(node_counts) - node_counts, -1)
-    nodes = np.zeros((node_counts.sum(), 4), np.uint32)
-    centres, node, count = model.start[items].mean(axis=1), roots[sizes > 0], sizes[sizes > 0]
+    nodes, points = np.zeros((node_counts.sum(), 4), np.uint32), np.arange(len(centres))
+    node, count = roots[sizes > 0], sizes[sizes > 0]
     depth = np.zeros_like(node)
     while True:
-        first, leaves = np.cumsum(count) - count, -(-count // LEAF)
+        first, leaves = np.cumsum(count) - count, -(-count // leaf)
         nodes[node] = np.column_stack([first, count, node + 2 * leaves - 1, depth])
         if leaves.max() == 1:
-            break
+            return points, nodes, roots
         axis = (np.maximum.reduceat(centres, first) - np.minimum.reduceat(centres, first)).argmax(axis=1)
         group = np.repeat(np.arange(len(count)), count)
-        order = np.lexsort((centres[np.arange(len(items)), axis[group]], group))
-        items, centres, left = items[order], centres[order], leaves // 2
+        order = np.lexsort((centres[np.arange(len(points)), axis[group]], group))
+        points, centres, left = points[order], centres[order], leaves // 2
         # A leaf passes to the next level as its own right child.
         node = np.column_stack([node + 1, node + 2 * left]).ravel()
-        count = np.column_stack([left * LEAF, count - left * LEAF]).ravel()
+        count = np.column_stack([left * leaf, count - left * leaf]).ravel()
         depth = np.repeat(depth + (leaves > 1), 2)
         node, count, depth = node[count > 0], count[count > 0], depth[count > 0]
+
+
+def build_bvh(model: Model) -> Bvh:
+    sets = [rows for part in model.parts for rows in _primitives(part)]
+    items, sizes = np.concatenate(sets), np.array([len(rows) for rows in sets])
+    order, nodes, roots = split_into_trees(model.start[items].mean(axis=1), sizes, LEAF)
     return Bvh(
-        items=items.astype(np.uint32),
+        items=items[order].astype(np.uint32),
         nodes=nodes,
         roots=roots.reshape(-1, 3).astype(np.int32),
+        first_items=np.append(0, np.cumsum(sizes)[2::3]),
         boxes=allocate((len(nodes), SIDES)),
         item_boxes=allocate((len(items), SIDES)),
         row_boxes=allocate((model.particle_count, SIDES)),
@@ -111,38 +119,66 @@ def build_bvh(model: Model) -> Bvh:
         hits=np.zeros(BATCH + 1, np.int64),
         separations=allocate((BATCH // 2, 2, 2 * LEAF), np.float32),
         near=np.zeros(sizes.max() + 1, np.uint32),
-        fronts=np.zeros((depth.max() + 2, sizes.max() // LEAF + 4), np.uint32),
+        fronts=np.zeros((int(nodes[:, DEPTH].max()) + 2, sizes.max() // LEAF + 4), np.uint32),
     )
 
 
-def searches_for(bvh: Bvh, part_pairs: np.ndarray, kinds: Sequence[tuple[int, int]]) -> Records[Search]:
-    """For each pair of parts (m, 2), the traversals that find the given kinds of pair between them."""
-    searches = dict.fromkeys(
-        (bvh.roots[a, kind], bvh.roots[b, other], kind, other, index)
-        for index, (first, second) in enumerate(part_pairs.tolist())
-        for kind, other in kinds
-        for a, b in ((second, first), (first, second))[: 1 if kind == other else 2]
+@inlined
+def traversal_roots(bvh: Bvh, first: int, second: int, traversal: int) -> tuple[int, int]:
+    """The tree whose items one of the `TRAVERSALS` takes, and the tree whose leaves it tests them against.
+
+    The second is −1 if there is nothing to do: a part lacks that kind, or the traversal would be a repeat.
+    """
+    kind, other_kind, is_swapped = TRAVERSALS[traversal]
+    root = int64(bvh.roots[first if is_swapped else second, kind])
+    other = int64(bvh.roots[second if is_swapped else first, other_kind])
+    return root, -1 if root < 0 or (is_swapped and first == second) else other
+
+
+@inlined
+def refit(bvh: Bvh, start: np.ndarray, end: np.ndarray, margins: np.ndarray, changed: np.ndarray) -> None:
+    """Refit every box that contains a `changed` row to the paths from `start` to `end`, and mark it dirty."""
+    _refit_spans(bvh, start, end, margins, changed, (0, len(start), 0, len(bvh.items), 0, len(bvh.nodes)))
+
+
+@inlined
+def refit_part(
+    bvh: Bvh,
+    part: int,
+    rows: tuple[int, int],
+    paths: tuple[np.ndarray, np.ndarray],
+    margins: np.ndarray,
+    changed: np.ndarray,
+) -> None:
+    """Do as `refit` does for one part, which has primitives, given its first row and the row after it."""
+    roots, first_items = bvh.roots, bvh.first_items
+    nodes = (
+        int64(roots[part, VERTICES]),
+        int64(bvh.nodes[max(roots[part, EDGES], roots[part, TRIANGLES]), SKIP]),
     )
-    return cast(Records[Search], np.array([each for each in searches if min(each[:2]) >= 0], Search.dtype))
+    spans = int64(rows[0]), int64(rows[1]), first_items[part], first_items[part + 1], nodes[0], nodes[1]
+    _refit_spans(bvh, paths[0], paths[1], margins, changed, spans)
 
 
 @scalar
-def refit(bvh: Bvh, start: np.ndarray, end: np.ndarray, margins: np.ndarray, changed: np.ndarray) -> None:
-    """Refit every box that contains a `changed` row to the paths from `start` to `end`, and mark it dirty."""
+def _refit_spans(
+    bvh: Bvh, start: np.ndarray, end: np.ndarray, margins: np.ndarray, changed: np.ndarray, spans: tuple
+) -> None:
+    """`spans` has the start and the stop of the rows, then of the items, and then of the nodes."""
     items, nodes, dirty, dirty_items = bvh.items, bvh.nodes, bvh.dirty, bvh.dirty_items
     boxes, item_boxes, row_boxes = bvh.boxes, bvh.item_boxes, bvh.row_boxes
-    for row in range(len(start)):
+    for row in range(uint32(spans[0]), uint32(spans[1])):
         for axis in range(3 if changed[row] else 0):
             first, last, margin = start[row, axis], end[row, axis], margins[row]
             row_boxes[row, axis], row_boxes[row, axis + 3] = margin - first, margin + first
             row_boxes[row, axis + 6], row_boxes[row, axis + 9] = margin - last, margin + last
-    for item in range(len(items)):
+    for item in range(uint32(spans[2]), uint32(spans[3])):
         a, b, c = items[item, 0], items[item, 1], items[item, 2]
         dirty_items[item] = changed[a] | changed[b] | changed[c]
         if dirty_items[item]:
             unite(item_boxes, item, row_boxes, a, row_boxes, b)
             unite(item_boxes, item, item_boxes, item, row_boxes, c)
-    for node in range(len(nodes) - 1, -1, -1):
+    for node in range(spans[5] - 1, spans[4] - 1, -1):
         first, count = nodes[node, FIRST], nodes[node, COUNT]
         if count > LEAF:
             right = nodes[node + 1, SKIP]

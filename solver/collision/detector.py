@@ -1,5 +1,7 @@
 """Collision detection between deformable bodies and colliders: its storage, and the calls that run it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from drapelab.solver.collision.broad_phase import (
@@ -12,14 +14,16 @@ from drapelab.solver.collision.broad_phase import (
     search_candidates,
     update_candidates,
 )
-from drapelab.solver.collision.bvh import PAIR_KINDS, build_bvh, searches_for
+from drapelab.solver.collision.bvh import build_bvh
 from drapelab.solver.collision.ccd import ImpactZones
-from drapelab.solver.collision.intersections import PartPairs, find_intersections
-from drapelab.solver.collision.surface_properties import margins_of, surface_points, vertices_suffice
-from drapelab.solver.model.bodies import DeformableBody
-from drapelab.solver.model.colliders import Collider, Span
+from drapelab.solver.collision.intersections import Exemptions, IntersectionTest
+from drapelab.solver.collision.parts import PartTree, parts_of
+from drapelab.solver.collision.proximity import Proximity
+from drapelab.solver.collision.surface_properties import margins_of, surface_points
+from drapelab.solver.collision.swept_boxes import SIDES
 from drapelab.solver.model.model import Model
-from drapelab.solver.model.state import State
+from drapelab.solver.model.state import Crossings, State
+from drapelab.solver.simd.memory import allocate
 from drapelab.solver.simd.program import Program
 
 # The lists start with room for this many candidates and contacts for each primitive. A full list is enlarged,
@@ -27,30 +31,10 @@ from drapelab.solver.simd.program import Program
 FIRST_CAPACITY = 4.0, 0.4
 # Only a mesh that has blown up has more candidates than the first number, plus the second for each primitive.
 MAX_CANDIDATES = 500_000, 100
-
-
-def _meets_features(body: DeformableBody, collider: Collider) -> bool:
-    is_its_own_span = isinstance(collider, Span) and any(end.body == body.name for end in collider.between)
-    half = body.material.thickness / 2
-    only_vertices = collider.convex_radius > 0 and vertices_suffice(
-        collider.convex_radius, body.longest_edge, half, half
-    )
-    return body.filter.meets(collider) and not is_its_own_span and not only_vertices
-
-
-def colliding_parts(model: Model) -> np.ndarray:
-    """(m, 2) the parts to search for pairs: a body, with itself, a later body or a collider's features."""
-    bodies, found = model.bodies, []
-    for first, body in enumerate(bodies):
-        wanted = [
-            body.self_collision,
-            *(body.filter.meets(other.filter) for other in bodies[first + 1 :]),
-            *(_meets_features(body, collider) for collider in model.colliders),
-        ]
-        found += [
-            (first, at) for at, meets in enumerate(wanted, first) if meets and len(model.parts[at].edges)
-        ]
-    return np.array(found, np.int32).reshape(-1, 2)
+# The first lists allow for at most this many primitives, and for fewer in parts without self-collision.
+_FIRST_PRIMITIVES = 100_000, 10_000
+_REGROUP_FRAMES = 30  # The tree over the parts is rebuilt every so many frames.
+_FEW_PARTS = 32  # With no more parts than this, any tree over them is fast enough.
 
 
 class Detector:
@@ -58,41 +42,57 @@ class Detector:
 
     def __init__(self, model: Model) -> None:
         rows, self.bvh = model.particle_count, build_bvh(model)
-        primitives = min(len(self.bvh.items), 100_000)
+        counts, (most, most_apart) = np.diff(self.bvh.first_items), _FIRST_PRIMITIVES
+        folding = sum(counts[index] for index, body in enumerate(model.bodies) if body.self_collision)
+        primitives = min(len(self.bvh.items), most, most_apart + folding)
         self.candidate_capacity, self.contact_capacity = (16 + int(n * primitives) for n in FIRST_CAPACITY)
         self.status = BroadPhaseStatus.zeros(1)
         self.zones = ImpactZones(np.zeros(rows, np.int32), np.zeros((rows, 4)), np.zeros(rows, np.int32))
         origin, step, present, end = np.zeros((4, rows, 3))
         filter_pose = model.spread([body.filter_pose for body in model.bodies], (3,))
-        scratch = np.zeros(rows), np.zeros(rows, bool), filter_pose
+        scratch = np.zeros(rows), np.zeros(rows, bool), filter_pose, np.zeros(len(counts), bool)
         self.broad = BroadPhase(
             Candidate.zeros(2, 0), np.zeros(0), self.status, origin, step, present, end, *scratch
         )
 
-    def start(self, model: Model, part_pairs: np.ndarray) -> None:
-        """Empty the list of candidates, and take up the model's current thicknesses and friction."""
+    def start(self, model: Model, x: np.ndarray) -> None:
+        """Empty the list of candidates, and take up the model's current thicknesses, friction and filters."""
         self.status[:] = 0
         if (capacity := self.candidate_capacity) != self.broad.lists.shape[1]:
             selection = np.zeros(capacity + 1, np.uint32)
             self.broad = self.broad._replace(lists=Candidate.zeros(2, capacity), selection=selection)
-        points, items = surface_points(model), self.bvh.items
-        self.surfaces = Surfaces(
-            self.bvh, searches_for(self.bvh, part_pairs, PAIR_KINDS), points, margins_of(points)
-        )
-        self._slacks = np.full(model.particle_count, np.inf)  # A row in no primitive may go anywhere.
-        self._slacks[items] = points["slack"][items]
+        points, tree = surface_points(model), PartTree.of(parts_of(model), x)
+        boxes, exemptions = allocate((len(model.parts), SIDES)), Exemptions.of(Crossings(), len(points))
+        self.surfaces = Surfaces(self.bvh, tree, boxes, exemptions, points, margins_of(points))
+        self._proximity, self.broad.tracked[:] = Proximity.of(model, tree, points), False
+        # A row in no primitive may go anywhere.
+        self._slacks = np.full(len(points), np.finfo(float).max)
+        self._slacks[self.bvh.items] = points["slack"][self.bvh.items]
+
+    def exempt(self, crossings: Crossings) -> None:
+        """Turn off contact at these crossings. Call it after `start`, and before any call is recorded."""
+        self.surfaces = self.surfaces._replace(exemptions=Exemptions.of(crossings, len(self.surfaces.points)))
+
+    def move_exemptions(self, crossings: Crossings) -> None:
+        """Follow the crossings that `exempt` was given, between two frames. They may only become fewer."""
+        self.surfaces.exemptions.assign(crossings)
+        self.status["window"] = 0  # The broad phase starts again, since the test also overwrote its boxes.
+
+    def begin_frame(self, state: State) -> None:
+        if state.frame % _REGROUP_FRAMES == 0 and len(self.surfaces.tree.parts) > _FEW_PARTS:
+            self.surfaces.tree.rebuild(state.x)
 
     def update_call(self, program: Program, state: State, h: float) -> tuple:
         """The kernel, and its arguments, that brings the candidates up to date with the positions."""
         search = program.bind(search_candidates, self.surfaces, self.broad)
-        return update_candidates, self.broad, self._slacks, state.x, state.before, state.v, h, search
+        paths = state.x, state.before, state.v
+        return update_candidates, self.broad, self._proximity, self._slacks, *paths, h, search
 
-    def intersections(
-        self, model: Model, part_pairs: np.ndarray, x: np.ndarray, program: Program
-    ) -> PartPairs:
-        """Those of `part_pairs` (m, 2) that intersect at `x`."""
-        self.status["window"] = 0  # The search overwrites the boxes, so the broad phase must start again.
-        return find_intersections(model, self.bvh, part_pairs, x, program)
+    def intersection_test(
+        self, model: Model, frame_time: float, new_program: Callable[[], Program]
+    ) -> IntersectionTest:
+        surfaces = self.surfaces
+        return IntersectionTest(model, self.bvh, surfaces.tree, surfaces.points, frame_time, new_program)
 
     @property
     def fault(self) -> int:

@@ -11,13 +11,20 @@ from drapelab.solver.simd.algebra import Vec, combine
 from drapelab.solver.simd.values import Real, Reals
 
 
+def bodies_met(model: Model) -> dict[int, np.ndarray]:
+    """For each collider whose field some body meets, by index: (bodies,) whether each one does.
+
+    Colliders with the same layers and mask share one array.
+    """
+    layers, masks = np.array([body.filter.bits for body in model.bodies], np.int64).reshape(-1, 2).T
+    filters = {index: collider.bits for index, collider in enumerate(model.colliders) if collider.has_field}
+    meeting = {bits: (layers & bits[1] != 0) & (masks & bits[0] != 0) for bits in set(filters.values())}
+    return {index: meeting[bits] for index, bits in filters.items() if meeting[bits].any()}
+
+
 def colliders_met(model: Model) -> list[int]:
     """The indices of the colliders whose distance field some deformable body collides with."""
-    return [
-        index
-        for index, collider in enumerate(model.colliders)
-        if collider.has_field and any(body.filter.meets(collider) for body in model.bodies)
-    ]
+    return list(bodies_met(model))
 
 
 class Pose(NamedTuple):
@@ -63,3 +70,21 @@ class DistanceField(NamedTuple):
     def carried(self, earlier: Vec) -> Vec:
         """Where a point would be now if it had moved with the collider since the start of the substep."""
         return earlier + self._displacement(self.before.local(earlier))
+
+
+class BoundingBalls(NamedTuple):
+    """A ball around each deformable body, to find the few that are near a collider without a loop over all."""
+
+    centres: np.ndarray  # (bodies, 3) m
+    radii: np.ndarray  # (bodies,) m
+
+    @staticmethod
+    def of(model: Model, x: np.ndarray) -> "BoundingBalls":
+        # Every other span is the padding between two bodies.
+        ends = [end for body in model.bodies for end in (body.first, body.rows.stop)]
+        low, high = (extreme.reduceat(x[:, :3], ends)[::2] for extreme in (np.minimum, np.maximum))
+        return BoundingBalls((low + high) / 2, np.linalg.norm(high - low, axis=1) / 2)
+
+    def meet(self, field: DistanceField) -> np.ndarray:
+        """(bodies,) whether each ball overlaps the collider."""
+        return np.asarray(field.gap(Vec.of(self.centres))[0] <= self.radii)

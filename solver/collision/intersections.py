@@ -1,52 +1,199 @@
-"""Finds the parts that already intersect or touch exactly. Contact cannot tell their sides apart."""
+"""Finds where parts already intersect or touch exactly. Contact cannot tell their sides apart there.
+
+The rows around an intersection make a zone, within which the two parts have no contact. The zone follows the
+intersection from frame to frame, but never takes in a row at which contact is holding the two apart.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 
 from drapelab.solver.collision.bvh import (
     COUNT,
     EDGES,
     FIRST,
-    PAIR_KINDS,
     SKIP,
+    TRAVERSALS,
     TRIANGLES,
     Bvh,
-    Search,
     load_leaf,
     next_leaf,
-    refit,
-    searches_for,
+    refit_part,
+    traversal_roots,
 )
-from drapelab.solver.collision.distance_fields import DistanceField
+from drapelab.solver.collision.distance_fields import BoundingBalls, DistanceField
 from drapelab.solver.collision.pairs import closest, pierces, quad
+from drapelab.solver.collision.parts import Part, PartTree, colliding_with, empty_box, find_partners, fit_tree
+from drapelab.solver.collision.proximity import bounds
+from drapelab.solver.collision.surface_properties import SurfacePoint
+from drapelab.solver.collision.swept_boxes import SIDES, overlap
 from drapelab.solver.model.model import Model
+from drapelab.solver.model.state import Crossings
 from drapelab.solver.simd.algebra import Vec, vec_at
 from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.records import Records
 from drapelab.solver.simd.scalar import inlined, scalar
 
-PartPairs = frozenset[tuple[int, int]]  # indices into `Model.parts`
-
 _TOUCHING = 1e-9  # Primitives within this share of an edge's length touch exactly.
 _NUDGE = 1e-6  # Bodies that start exactly in touch are parted by this share of the scene's size.
+_ZONE_WIDTH = 2.0  # A zone reaches this many times the clearance and a frame's relative travel.
+_WIDENINGS = 8  # The most passes over the edges that widen the zones.
+_NO_PAIR = 2**63 - 1
 
 
-def find_intersections(
-    model: Model, bvh: Bvh, part_pairs: np.ndarray, x: np.ndarray, program: Program
-) -> PartPairs:
-    """Those of `part_pairs` (m, 2) that intersect at `x`. It runs an empty `program`, and refits the BVH."""
-    bodies, found = model.bodies, np.zeros(len(part_pairs), bool)
-    searches = searches_for(bvh, part_pairs, (*PAIR_KINDS, (EDGES, TRIANGLES)))
-    touching = _TOUCHING * min(body.spacing for body in bodies)
-    margins, every_row = np.full(len(x), touching), np.ones(len(x), bool)
-    program.add(_search_intersections, bvh, searches, x[:, :3].copy(), margins, every_row, touching, found)
-    program.run()
-    for index, (first, second) in enumerate(part_pairs.tolist()):
-        # A body inside a distance field counts too: the core's features would trap it as it is pushed out.
-        if second >= len(bodies) and (collider := model.colliders[second - len(bodies)]).has_field:
-            own = x[bodies[first].rows]
-            gaps, _ = DistanceField.of(collider, x[model.parts[second].rows]).gap(Vec.of(own[own[:, 3] > 0]))
-            found[index] |= np.any(gaps < -_NUDGE * bodies[first].spacing)
-    return frozenset(map(tuple, part_pairs[found].tolist()))
+class Exemptions(NamedTuple):
+    """The `Crossings`, in arrays that kernels read and that can be changed in place."""
+
+    keys: np.ndarray  # int64, sorted: first·2³² + second for each pair of parts, and then at least one filler
+    zones: np.ndarray  # (n,) uint64
+
+    @staticmethod
+    def of(crossings: Crossings, rows: int) -> "Exemptions":
+        exemptions = Exemptions(np.zeros(len(crossings.parts) + 1, np.int64), np.zeros(rows, np.uint64))
+        exemptions.assign(crossings)
+        return exemptions
+
+    def assign(self, crossings: Crossings) -> None:
+        self.keys[:], self.zones[: len(crossings.zones)] = _NO_PAIR, crossings.zones
+        self.keys[: len(crossings.parts)] = sorted(first << 32 | second for first, second in crossings.parts)
+
+
+@inlined
+def has_crossed(exemptions: Exemptions, first: int, second: int) -> bool:
+    keys, key, low, high = exemptions.keys, first << 32 | second, 0, len(exemptions.keys) - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+    return keys[low] == key
+
+
+@inlined
+def _bit(point: SurfacePoint) -> int:
+    return uint64(1) << uint64(point.part & 63)
+
+
+@inlined
+def is_exempt(
+    exemptions: Exemptions, points: Records[SurfacePoint], items: np.ndarray, item: int, other: int
+) -> bool:
+    """Whether two primitives, of parts that have crossed, are each in the zone that the other's part makes."""
+    zones, a, b = exemptions.zones, items[item], items[other]
+    ours, theirs = zones[a[0]] | zones[a[1]] | zones[a[2]], zones[b[0]] | zones[b[1]] | zones[b[2]]
+    return (ours & _bit(points[b[0]]) != 0) & (theirs & _bit(points[a[0]]) != 0)
+
+
+class _Search(NamedTuple):
+    """What a search for intersections reads, and then what it fills in."""
+
+    points: Records[SurfacePoint]
+    x: np.ndarray  # (n, 3) m
+    v: np.ndarray  # (n, 4) m/s
+    frame_time: float  # s
+    touching: np.ndarray  # (n,) m within which primitives touch exactly, the same for every row
+    every_row: np.ndarray  # (n,) bool, all true
+    suspect: np.ndarray  # (n,) bool; only primitives that have such a row are tested
+    zones: np.ndarray  # (n,) uint64, as in `Crossings`
+    widths: np.ndarray  # (n,) m that a zone reaches beyond the row
+
+
+@dataclass(frozen=True, eq=False)
+class IntersectionTest:
+    """Finds and follows the crossings of a model's parts. It overwrites the BVH's boxes."""
+
+    model: Model
+    bvh: Bvh
+    tree: PartTree
+    points: Records[SurfacePoint]
+    frame_time: float  # s
+    new_program: Callable[[], Program]
+
+    def find(self, x: np.ndarray, v: np.ndarray) -> Crossings:
+        """Search all the parts that collide."""
+        boxes, pairs, count = np.zeros((len(self.tree.parts), SIDES)), np.zeros((0, 2), int), np.ones(1, int)
+        while count[0] > len(pairs):
+            pairs = np.zeros((count[0], 2), int)
+            self._run(_list_overlapping, self.tree, boxes, x, self._touching, pairs, count)
+        pairs, balls, parts = pairs[: count[0]], BoundingBalls.of(self.model, x), self.tree.parts
+        in_fields = [
+            (first, second)
+            for second in np.flatnonzero(self._has_field & parts["has_edges"]).tolist()
+            for first in self._inside(x, second, colliding_with(parts, second), balls)
+        ]
+        return self._crossings(pairs, in_fields, x, v, np.ones(len(x), bool))
+
+    def follow(self, earlier: Crossings, x: np.ndarray, v: np.ndarray, contacts: np.ndarray) -> Crossings:
+        """Where the `earlier` crossings are now. `contacts` has the `rows` and `weights` of each contact."""
+        pairs = np.array(sorted(earlier.parts))
+        in_fields = [
+            (first, second)
+            for second in np.unique(pairs[self._has_field[pairs[:, 1]], 1]).tolist()
+            for first in self._inside(x, second, pairs[pairs[:, 1] == second, 0])
+        ]
+        # Contact has kept all other primitives apart, so only those in the zones can intersect.
+        found = self._crossings(pairs, in_fields, x, v, earlier.zones != 0)
+        if not found.parts:
+            return found
+        # If a zone could take in rows that rest on each other, one layer would unzip through the other.
+        rows, weights, held = contacts["rows"], contacts["weights"], np.zeros(len(x), np.uint64)
+        others = self.points["part"][np.where(weights > 0, rows[:, 3:], rows[:, :1])]
+        np.bitwise_or.at(held, rows[weights != 0], Crossings.bit(others[weights != 0]))
+        return found._replace(zones=found.zones & (earlier.zones | ~held))
+
+    def involves_surfaces(self, crossings: Crossings) -> bool:
+        """Whether any of the crossings is with a part that has no distance field."""
+        return not all(self._has_field[second] for _, second in crossings.parts)
+
+    @cached_property
+    def _has_field(self) -> np.ndarray:
+        return np.array([False] * len(self.model.bodies) + [each.has_field for each in self.model.colliders])
+
+    @cached_property
+    def _touching(self) -> float:
+        return _TOUCHING * min(body.spacing for body in self.model.bodies)
+
+    def _run(self, kernel: Callable[..., None], *arguments: object) -> None:
+        program = self.new_program()
+        program.add(kernel, *arguments)
+        program.run()
+
+    def _inside(
+        self, x: np.ndarray, part: int, bodies: np.ndarray, balls: BoundingBalls | None = None
+    ) -> list[int]:
+        """Those of the bodies that have a free vertex inside a collider's distance field."""
+        model, found = self.model, []
+        field = DistanceField.of(model.colliders[part - len(model.bodies)], x[model.parts[part].rows])
+        for index in (bodies[balls.meet(field)[bodies]] if balls else bodies).tolist():
+            own = x[model.bodies[index].rows]
+            gaps, _ = field.gap(Vec.of(own[own[:, 3] > 0]))
+            found += [index] * bool(np.any(gaps < -_NUDGE * model.bodies[index].spacing))
+        return found
+
+    def _crossings(
+        self,
+        pairs: np.ndarray,
+        in_fields: list[tuple[int, int]],
+        x: np.ndarray,
+        v: np.ndarray,
+        suspect: np.ndarray,
+    ) -> Crossings:
+        """The crossings among `pairs` (m, 2), together with those of the bodies that are inside fields."""
+        found, zones, rows = np.zeros(len(pairs), bool), np.zeros(len(x), np.uint64), len(x)
+        if len(pairs):
+            involved = np.unique(pairs)
+            given = x[:, :3].copy(), v, self.frame_time, np.full(rows, self._touching), np.ones(rows, bool)
+            search = _Search(self.points, *given, suspect, zones, np.zeros(rows))
+            self._run(_search_intersections, self.bvh, self.tree.parts[involved], pairs, search, found)
+        parts = frozenset([*map(tuple, pairs[found].tolist()), *in_fields])
+        for first, second in parts:
+            # A field pushes the whole body out, and its core's features would trap the body on the way.
+            if self._has_field[second]:
+                zones[self.model.parts[first].rows] |= Crossings.bit(second)
+                zones[self.model.parts[second].rows] |= Crossings.bit(first)
+        return Crossings(parts, zones) if parts else Crossings()
 
 
 def separating_nudge(model: Model, x: np.ndarray) -> np.ndarray:
@@ -59,22 +206,30 @@ def separating_nudge(model: Model, x: np.ndarray) -> np.ndarray:
     return nudge
 
 
-def describe_intersections(model: Model, intersecting: PartPairs) -> str:
+def listed(phrases: list[str]) -> str:
+    """Join the first few phrases, for a remark."""
+    return ", ".join(phrases[:3]) + (", and more" if len(phrases) > 3 else "")
+
+
+def part_label(model: Model, part: int) -> str:
+    """What a remark calls a part."""
+    if part < len(model.bodies):
+        return model.bodies[part].name
+    collider = model.colliders[part - len(model.bodies)]
+    return collider.name or f"the {collider.shape} collider"
+
+
+def describe_intersections(model: Model, crossings: Crossings) -> str:
     """Name the parts that intersect, except those that a distance field is already pushing apart."""
-    bodies, colliders = model.bodies, model.colliders
-    names = [
-        *(body.name for body in bodies),
-        *(each.name or f"the {each.shape} collider" for each in colliders),
+    count = len(model.bodies)
+    phrases = [
+        f"{part_label(model, first)} crosses {'itself' if first == second else part_label(model, second)}"
+        for first, second in sorted(crossings.parts)
+        if second < count or not model.colliders[second - count].has_field
     ]
-    crossings = [
-        f"{names[first]} crosses {'itself' if first == second else names[second]}"
-        for first, second in sorted(intersecting)
-        if second < len(bodies) or not colliders[second - len(bodies)].has_field
-    ]
-    if not crossings:
+    if not phrases:
         return ""
-    listed = ", ".join(crossings[:3]) + (", and more" if len(crossings) > 3 else "")
-    return f"Contact is off where parts began crossed, until they are apart: {listed}."
+    return f"Contact is off where parts began crossed, until they are apart: {listed(phrases)}."
 
 
 @inlined
@@ -93,25 +248,94 @@ def _touches(items: np.ndarray, x: np.ndarray, edges: bool, item: int, other: in
 
 
 @scalar
-def _search_intersections(
-    bvh: Bvh,
-    searches: Records[Search],
-    x: np.ndarray,
-    margins: np.ndarray,
-    every_row: np.ndarray,
-    touching: float,
-    found: np.ndarray,
+def _list_overlapping(
+    tree: PartTree, boxes: np.ndarray, x: np.ndarray, margin: float, pairs: np.ndarray, count: np.ndarray
 ) -> None:
-    refit(bvh, x, x, margins, every_row)
-    items, nodes = bvh.items, bvh.nodes
-    for search in searches:
-        root, top, edges = search.root, search.other, search.other_kind == EDGES
-        leaf = next_leaf(bvh, root, top, top)
-        while leaf < nodes[top, SKIP] and not found[search.part_pair]:
-            for item in bvh.near[: load_leaf(bvh, root, leaf, x, x)]:
-                for other in range(nodes[leaf, FIRST], nodes[leaf, FIRST] + nodes[leaf, COUNT]):
-                    if search.kind == EDGES and search.other_kind == TRIANGLES:
-                        found[search.part_pair] |= _edge_pierces(items, x, item, other)
-                    else:
-                        found[search.part_pair] |= _touches(items, x, edges, item, other, touching)
-            leaf = next_leaf(bvh, root, top, leaf + 1)
+    """Count the pairs of parts that collide and whose boxes overlap, and list as many as there is room for."""
+    for part in tree.parts:
+        sides = bounds(x, part.first, part.stop)
+        empty_box(boxes, part.number)
+        for side in range(SIDES if part.has_edges else 0):
+            boxes[part.number, side] = sides[side % 6] + margin
+    fit_tree(tree, boxes)
+    count[0] = 0
+    for first in range(len(boxes)):
+        for second in tree.partners[: find_partners(tree, boxes, first, first)]:
+            if count[0] < len(pairs):
+                pairs[count[0], 0], pairs[count[0], 1] = first, second
+            count[0] += 1
+
+
+@inlined
+def _mark(search: _Search, ours: np.ndarray, theirs: np.ndarray) -> None:
+    """Put the rows of two primitives that intersect in each other's zones."""
+    a, b = search.points[ours[0]], search.points[theirs[0]]
+    clearance = max(a.half_thickness, a.min_clearance) + max(b.half_thickness, b.min_clearance)
+    travel = (vec_at(search.v, ours[0]) - vec_at(search.v, theirs[0])).length() * search.frame_time
+    width = _ZONE_WIDTH * (clearance + a.radius + b.radius + travel)
+    for corner in range(3):
+        for row, bit in ((ours[corner], _bit(b)), (theirs[corner], _bit(a))):
+            search.zones[row] |= bit
+            search.widths[row] = max(search.widths[row], width)
+
+
+@inlined
+def _widen(bvh: Bvh, part: int, search: _Search) -> None:
+    """Spread a part's zones along its edges, as far as the first rows beyond their widths."""
+    root, zones, widths = bvh.roots[part, EDGES], search.zones, search.widths
+    for _ in range(_WIDENINGS):
+        has_spread = False
+        for edge in range(bvh.nodes[root, FIRST], bvh.nodes[root, FIRST] + bvh.nodes[root, COUNT]):
+            for end in range(2):
+                row, other = bvh.items[edge, end], bvh.items[edge, 1 - end]
+                if widths[row] > 0:
+                    left = widths[row] - (vec_at(search.x, row) - vec_at(search.x, other)).length()
+                    has_spread |= left > widths[other]
+                    zones[other], widths[other] = zones[other] | zones[row], max(widths[other], left)
+        if not has_spread:
+            break
+
+
+@inlined
+def _search_trees(bvh: Bvh, root: int, top: int, traversal: int, search: _Search) -> bool:
+    """Mark the intersections that one traversal finds, and return whether there are any."""
+    items, nodes, dirty, boxes, x, found = (
+        bvh.items,
+        bvh.nodes,
+        bvh.dirty_items,
+        bvh.item_boxes,
+        search.x,
+        False,
+    )
+    kind, other_kind, _ = TRAVERSALS[traversal]
+    leaf = next_leaf(bvh, root, top, top)
+    while leaf < nodes[top, SKIP]:
+        for item in bvh.near[: load_leaf(bvh, root, leaf, x, x)]:
+            for other in range(nodes[leaf, FIRST], nodes[leaf, FIRST] + nodes[leaf, COUNT]):
+                if not (dirty[item] and dirty[other] and overlap(boxes, item, boxes, other)):
+                    continue
+                if kind == EDGES and other_kind == TRIANGLES:
+                    intersects = _edge_pierces(items, x, item, other)
+                else:
+                    intersects = _touches(items, x, kind == EDGES, item, other, search.touching[0])
+                if intersects:
+                    found = True
+                    _mark(search, items[item], items[other])
+        leaf = next_leaf(bvh, root, top, leaf + 1)
+    return found
+
+
+@scalar
+def _search_intersections(
+    bvh: Bvh, involved: Records[Part], pairs: np.ndarray, search: _Search, found: np.ndarray
+) -> None:
+    for part in involved:
+        # The first refit gets every box right, and the second leaves only the suspects' boxes dirty.
+        for rows in (search.every_row, search.suspect):
+            refit_part(bvh, part.number, (part.first, part.stop), (search.x, search.x), search.touching, rows)
+    for index in range(len(pairs)):
+        for traversal in range(len(TRAVERSALS)):
+            root, top = traversal_roots(bvh, pairs[index, 0], pairs[index, 1], traversal)
+            found[index] |= top >= 0 and _search_trees(bvh, root, top, traversal, search)
+    for part in involved:
+        _widen(bvh, part.number, search)

@@ -58,7 +58,12 @@ def vertices_suffice(radius: float, edge: float, half_thickness: float, toleranc
     return (radius > 0.75 * edge) & (edge * edge / (6 * (radius + half_thickness)) < tolerance)
 
 
+def reaches_of(points: Records[SurfacePoint]) -> np.ndarray:
+    """(n,) m around each row. Two primitives further apart than their two reaches have no contact."""
+    clearance = np.maximum(points["half_thickness"], points["min_clearance"])
+    return (1 + SPECULATIVE) * clearance + points["radius"]
+
+
 def margins_of(points: Records[SurfacePoint]) -> np.ndarray:
     """(n,) m to grow each row's box by. Two rows further apart than their margins are no candidate."""
-    clearance = np.maximum(points["half_thickness"], points["min_clearance"])
-    return (1 + SPECULATIVE) * clearance + points["radius"] + points["slack"]
+    return reaches_of(points) + points["slack"]

@@ -4,9 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
-from drapelab.solver.collision.detector import colliding_parts
+from drapelab.solver.collision.parts import has_pairs
 from drapelab.solver.diagnostics.strain import Strain
 from drapelab.solver.engine import Engine
 from drapelab.solver.gpu.air import GpuAerodynamics
@@ -32,8 +30,8 @@ _SLOW_FRAME = 0.3  # s after which a frame reports its progress
 class _FieldContact(Contact):
     """The shaders collide only vertices with distance fields. This term just reads those contacts."""
 
-    def _colliding_parts(self) -> np.ndarray:
-        return np.zeros((0, 2), np.int32)
+    def _needs_pairs(self) -> bool:
+        return False
 
 
 class _Resources:
@@ -107,7 +105,7 @@ class GpuEngine(Engine):
         if self.new_program.on_kernel:
             self.new_program.on_kernel("shaders")
         resources, method = self._current_resources(), self.method
-        self._has_pairs = len(colliding_parts(self.model)) > 0
+        self._has_pairs = has_pairs(self.model)
         self._dispatches = resources.device.call(self._record_dispatches, resources, method, step)
 
     def _record_dispatches(self, resources: _Resources, method: GpuMethod, step: Substep) -> _Dispatches:

@@ -63,6 +63,23 @@ class GrabState(NamedTuple):
     anchor: np.ndarray  # (3,) m from a rigid body's centre, in its own axes
 
 
+class Crossings(NamedTuple):
+    """Where parts intersect. Contact cannot tell their sides apart there, so it is off nearby.
+
+    Two primitives have no contact if their parts are one of the pairs, and each has a row in the zone that
+    the other's part makes. Nothing writes to the zones, so snapshots share them.
+    """
+
+    parts: frozenset[tuple[int, int]] = frozenset()  # indices into `Model.parts`, the lower one first
+    # (n,) uint64, or empty if no parts intersect: for each row, the `bit` of each part that crosses near it.
+    zones: np.ndarray = np.zeros(0, np.uint64)
+
+    @staticmethod
+    def bit(part: np.ndarray | int) -> np.ndarray:
+        """Parts 64 apart share a bit, which can only widen a zone between two parts that do intersect."""
+        return np.uint64(1) << np.asarray(part % 64, np.uint64)
+
+
 def _aligned_copy(array: np.ndarray) -> np.ndarray:
     copy = allocate(array.shape, array.dtype, zeroed=False)
     copy[...] = array
@@ -84,8 +101,7 @@ class State:
     grab: GrabState | None = None
     steered: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # sorted pins that Python moves
     goals: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # m: where it moves each of them to
-    # The pairs of parts that intersect, and so have no contact. It is None if the next step must find out.
-    intersecting: frozenset[tuple[int, int]] | None = None
+    intersecting: Crossings | None = None  # It is None if the next step must find out.
     history: dict[type[History], History] = field(default_factory=dict)
 
     def recall(self, kind: type[Kept]) -> Kept | None:
@@ -107,5 +123,5 @@ class State:
 
     @property
     def nbytes(self) -> int:
-        arrays = self.x, self.v, self.before, self.pinned
+        arrays = self.x, self.v, self.before, self.pinned, (self.intersecting or Crossings()).zones
         return sum(each.nbytes for each in arrays) + sum(each.nbytes for each in self.history.values())

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from drapelab.solver.collision.detector import colliding_parts
+from drapelab.solver.collision.parts import has_pairs
 from drapelab.solver.methods.base import Method, Substep
 from drapelab.solver.methods.newton.descent import NewtonSolver
 from drapelab.solver.model.parameters import Parameters, quantity
@@ -59,6 +59,6 @@ class Reference(Method):
         for kind in (type(term) for term in step.terms):
             if kind.project is not Term.project and kind.potentials is Term.potentials:
                 return f"The reference leaves out the {kind.__name__} term, which has no energy."
-        if len(colliding_parts(step.model)):
+        if has_pairs(step.model):
             return "The reference converges contact at vertices only. Edges and faces are just kept apart."
         return ""

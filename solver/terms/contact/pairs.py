@@ -56,12 +56,12 @@ class PairContacts(NamedTuple):
     earlier: Records[PairContact]  # (capacity,)
     heads: np.ndarray  # (n,) int32 an earlier contact whose first row is this one, or −1
     following: np.ndarray  # (capacity,) int32 the next earlier contact with the same first row, or −1
-    weight_sums: np.ndarray  # (n,) Σ |β| over the contacts at each row
+    weight_sums: np.ndarray  # (n,) Σ |β| over the contacts at each row, while they are being found
     lanes: PairLanes
 
     @staticmethod
     def from_earlier(contacts: Records[PairContact], capacity: int, rows: int) -> "PairContacts":
-        now, links = PairContact.zeros(capacity), (np.zeros(rows, np.int32), np.zeros(capacity, np.int32))
+        now, links = PairContact.zeros(capacity), (np.full(rows, -1, np.int32), np.zeros(capacity, np.int32))
         now[: len(contacts)], used = contacts, np.array([len(contacts)], np.int64)
         return PairContacts(now, used, PairContact.zeros(capacity), *links, np.zeros(rows), pair_lanes())
 
@@ -90,15 +90,24 @@ def _surface_roll(point: SurfacePoint, x: np.ndarray, before: np.ndarray, normal
 
 
 @inlined
-def _index_earlier(contacts: PairContacts) -> None:
-    """Make the current contacts the earlier ones, chained by their first row."""
-    for row in range(len(contacts.heads)):
-        contacts.heads[row], contacts.weight_sums[row] = -1, 0.0
+def _index_earlier(contacts: PairContacts) -> int:
+    """Make the current contacts the earlier ones, chained by their first row. Returns how many there are."""
     for index in range(contacts.used[0]):
         row = contacts.now[index].rows[0]
         contacts.earlier[index] = contacts.now[index]
         contacts.following[index], contacts.heads[row] = contacts.heads[row], index
-    contacts.used[0] = 0
+    count, contacts.used[0] = contacts.used[0], 0
+    return count
+
+
+@inlined
+def _clear_rows(contacts: PairContacts, earlier_count: int) -> None:
+    """Empty `heads` and `weight_sums` for the next substep, without a pass over the rows in no contact."""
+    for old in contacts.earlier[:earlier_count]:
+        contacts.heads[old.rows[0]] = -1
+    for contact in contacts.now[: contacts.used[0]]:
+        for corner in range(4):
+            contacts.weight_sums[contact.rows[corner]] = 0.0
 
 
 @inlined
@@ -151,7 +160,7 @@ def find_contacts(
     tuning: PairTuning,
 ) -> None:
     """Run the narrow phase on the candidates, and make a contact of each one that touches in this substep."""
-    _index_earlier(contacts)
+    earlier_count = _index_earlier(contacts)
     pairs, near = broad.lists[broad.status[0].current, :], broad.selection[: select_near(broad)]
     # An entry of `near` is 2·candidate + may_cross. Entries are measured a batch at a time, from `first` on,
     # and `hits` has a bit for each one of the batch that is still to be made a contact.
@@ -197,6 +206,7 @@ def find_contacts(
             )
     contacts.used[0] = count
     _split_masses(contacts, x, tuning)
+    _clear_rows(contacts, earlier_count)
 
 
 @scalar

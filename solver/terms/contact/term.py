@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from drapelab.solver.collision.ccd import prevent_crossings
-from drapelab.solver.collision.detector import Detector, colliding_parts
-from drapelab.solver.collision.distance_fields import colliders_met
-from drapelab.solver.collision.intersections import PartPairs, describe_intersections, separating_nudge
-from drapelab.solver.model.state import History
+from drapelab.solver.collision.detector import Detector
+from drapelab.solver.collision.distance_fields import bodies_met
+from drapelab.solver.collision.intersections import describe_intersections, separating_nudge
+from drapelab.solver.collision.parts import has_pairs
+from drapelab.solver.model.state import Crossings, History
 from drapelab.solver.simd.kernel import with_arrays
 from drapelab.solver.simd.memory import SavedTable, allocate, copy_rows, interleave
 from drapelab.solver.simd.program import Program
@@ -21,7 +22,7 @@ from drapelab.solver.terms.contact.history import FieldHistory, PairHistory
 from drapelab.solver.terms.tuning import SEPARATION_SPEED
 from drapelab.solver.terms.vertex_blocks import BlockLayout
 
-RECHECK_FRAMES = 5  # Parts that intersect are tested again every so many frames.
+RECHECK_FRAMES = 5  # Overlaps with distance fields are tested again every so many frames.
 _OUT_OF_REACH = -1e30  # m: as a vertex's half thickness, it keeps the vertex from ever meeting a collider
 
 
@@ -39,18 +40,18 @@ class Contact(Term):
         # For each collider, the multipliers that kernels update.
         self._multipliers: dict[int, SavedTable] = {}
         self._sorted_pairs: pair_blocks.PairBlocks | None = None
-        self._part_pairs = self._colliding_parts()
-        self.has_pairs, self._finds_pairs = len(self._part_pairs) > 0, False
-        self._intersecting, self._nudge = state.intersecting or frozenset(), np.zeros(4)
+        self.has_pairs, self._finds_pairs = self._needs_pairs(), False
+        self._crossings, self._nudge = state.intersecting or Crossings(), np.zeros(4)
         if self.has_pairs:
             self._detector = context.cached(Detector)
+            self._detector.start(model, state.x)
+            self._test = self._detector.intersection_test(model, 1 / context.budget.fps, context.new_program)
             if state.intersecting is None:
-                self._intersecting = self._first_intersections()
-            apart = [tuple(parts) not in self._intersecting for parts in self._part_pairs.tolist()]
-            self._detector.start(model, self._part_pairs[apart])
+                self._crossings = self._first_crossings()
+            self._detector.exempt(self._crossings)
 
-    def _colliding_parts(self) -> np.ndarray:
-        return colliding_parts(self.model)
+    def _needs_pairs(self) -> bool:
+        return has_pairs(self.model)
 
     def _surface_tables(self) -> dict[int, np.ndarray]:
         """For each collider whose field some body meets, by index: (n, 4) as in `FieldCollider.surface`."""
@@ -59,13 +60,13 @@ class Contact(Term):
         for body in bodies:
             material = body.material
             shared[body.rows, :3] = material.thickness / 2, material.friction**0.5, material.restitution
-        tables = {}
-        for index in colliders_met(self.model):
-            missed = [body for body in bodies if not body.filter.meets(self.model.colliders[index])]
-            tables[index] = shared.copy() if missed else shared
-            for body in missed:
-                tables[index][body.rows, 0] = _OUT_OF_REACH
-        return tables
+        met, counts = bodies_met(self.model), [body.padded_rows.stop - body.first for body in bodies]
+        by_filter: dict[tuple[int, int], np.ndarray] = {}
+        for index, meets in met.items():
+            if (bits := self.model.colliders[index].bits) not in by_filter:
+                by_filter[bits] = shared if meets.all() else shared.copy()
+                by_filter[bits][np.flatnonzero(np.repeat(~meets, counts)), 0] = _OUT_OF_REACH
+        return {index: by_filter[self.model.colliders[index].bits] for index in met}
 
     def _field_collider(self, index: int) -> fields.FieldCollider:
         collider, rows = self.model.colliders[index], self.model.collider_rows[index].rows
@@ -73,17 +74,21 @@ class Contact(Term):
         numbers = collider.core, collider.convex_radius, collider.friction**0.5, collider.restitution
         return with_arrays(fields.FieldCollider, type(collider), *arrays, *numbers)
 
-    def _intersections(self, part_pairs: np.ndarray, x: np.ndarray) -> PartPairs:
-        return self._detector.intersections(self.model, part_pairs, x, self.context.new_program())
-
-    def _first_intersections(self) -> PartPairs:
+    def _first_crossings(self) -> Crossings:
         """If a tiny nudge parts some that touch exactly, it is kept for `begin_frame` to apply."""
-        found = self._intersections(self._part_pairs, self.state.x)
-        if found:
+        found = self._test.find(self.state.x, self.state.v)
+        if found.parts:
             nudge = separating_nudge(self.model, self.state.x)
-            if (fewer := self._intersections(self._part_pairs, self.state.x + nudge)) < found:
+            if (fewer := self._test.find(self.state.x + nudge, self.state.v)).parts < found.parts:
                 self._nudge, found = nudge, fewer
         return found
+
+    def _follow_crossings(self, contacts: Records[pairs.PairContact]) -> None:
+        state = self.state
+        if self._test.involves_surfaces(self._crossings) or state.frame % RECHECK_FRAMES == 0:
+            self._crossings = self._test.follow(self._crossings, state.x, state.v, contacts)
+            self._detector.move_exemptions(self._crossings)
+            state.intersecting = self._crossings
 
     @cached_property
     def _contacts(self) -> pairs.PairContacts:
@@ -111,7 +116,9 @@ class Contact(Term):
     def begin_frame(self) -> None:
         if self.state.intersecting is None:
             self.state.x += self._nudge
-            self.state.intersecting = self._intersecting
+            self.state.intersecting = self._crossings
+        if self.has_pairs:
+            self._detector.begin_frame(self.state)
 
     def _project_fields(self, program: Program, is_first: bool) -> None:
         for index, collider in self._colliders.items():
@@ -229,18 +236,18 @@ class Contact(Term):
         return self._detector.grow()
 
     def end_frame(self) -> Iterator[History]:
-        if self.has_pairs and self._intersecting and self.state.frame % RECHECK_FRAMES == 0:
-            crossed = [tuple(parts) in self._intersecting for parts in self._part_pairs.tolist()]
-            self.state.intersecting = self._intersections(self._part_pairs[crossed], self.state.x)
-            self.is_outdated = self.state.intersecting != self._intersecting
+        contacts = pairs.PairContact.zeros(0)
         if self._finds_pairs:
-            yield PairHistory(self._contacts.now[: self._contacts.used[0]].copy())
+            contacts = self._contacts.now[: self._contacts.used[0]].copy()
+            yield PairHistory(contacts)
+        if self.has_pairs and self._crossings.parts:
+            self._follow_crossings(contacts)
         if self._multipliers:
             names = self.model.collider_names
             yield FieldHistory({names[index]: live.copy() for index, live in self._multipliers.items()})
 
     def remark(self) -> str:
-        return describe_intersections(self.model, self._intersecting)
+        return describe_intersections(self.model, self._crossings)
 
     def _rows_on_fields(self) -> np.ndarray:
         program = self.context.new_program()

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from drapelab.solver.collision import detector
 from drapelab.solver.elements import KINDS
 from drapelab.solver.gpu import layout
 from drapelab.solver.gpu.coverage import has_shader
 from drapelab.solver.gpu.methods import GpuVBD
+from drapelab.solver.terms.contact.term import Contact
 from support import FLOOR, banner, cantilever, cloth, engine_of, every_gpu_method, pins, rope, simulate, soft
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -82,7 +82,7 @@ def test_the_grab_pulls_alike(method, vertex):
 @every_gpu_method
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_moving_collider_catches_carries_and_bounces_alike(monkeypatch, method, shape):
-    monkeypatch.setattr(detector, "_meets_features", lambda *_: False)  # as on the GPU
+    monkeypatch.setattr(Contact, "_needs_pairs", lambda _: False)  # as on the GPU
     moving = {"velocity": [0.3, 0.5, 0], "angular_velocity": [0, 2, 0.3], "rotation": [5, 20, 10]}
     collider = {"shape": shape, "restitution": 0.4, "position": [0, -0.35, 0]} | moving | SHAPES[shape]
     beads = rope(
