@@ -100,10 +100,11 @@ def simulate(comparison: Comparison, frames: int, every: int, out: Path | None, 
 
     def stepping() -> Iterator[int]:
         comparison.prepare()
-        warn(*comparison.panes[0].run.remarks())
+        warn(*(known := comparison.panes[0].run.remarks()))
         for frame in _frames(comparison, frames):
             seconds.append(comparison.panes[0].step_seconds)
             yield frame
+        warn(*(remark for remark in comparison.panes[0].run.remarks() if remark not in known))
 
     if out:
         with progress_bar() as on_writing:

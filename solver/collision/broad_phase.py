@@ -9,7 +9,7 @@ no result depends on when it was made.
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from numba import float64, uint32
+from numba import float64, int64, uint32
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from drapelab.solver.collision.bvh import (
@@ -195,11 +195,11 @@ def _traverse(
     old, new = broad.lists[status.current, : status.candidates], broad.lists[1 - status.current, :]
     items, nodes, edges = bvh.items, bvh.nodes, TRAVERSALS[traversal][0] == EDGES
     is_crossed = has_crossed(surfaces.exemptions, parts[0], parts[1])
-    first_order = _first_order(bvh, parts[0], parts[1], traversal) - LEAF * np.int64(nodes[root, FIRST])
+    first_order = _first_order(bvh, parts[0], parts[1], traversal) - LEAF * int64(nodes[root, FIRST])
     leaf = next_leaf(bvh, root, other, other)
     while leaf < nodes[other, SKIP]:
         first, leaf_margin = nodes[leaf, FIRST], 0.0
-        leaf_order = first_order + LEAF * np.int64(first - nodes[other, FIRST]) * np.int64(nodes[root, COUNT])
+        leaf_order = first_order + LEAF * int64(first - nodes[other, FIRST]) * int64(nodes[root, COUNT])
         near = load_leaf(bvh, root, leaf, broad.present, broad.end)
         for theirs in range(first, first + nodes[leaf, COUNT] if near else first):
             leaf_margin = maximum(leaf_margin, margins[items[theirs, 0]])
@@ -213,7 +213,7 @@ def _traverse(
                 lane, hits = trailing_zeros(hits), hits & hits - 1
                 if is_crossed and is_exempt(surfaces.exemptions, surfaces.points, items, item, first + lane):
                     continue
-                order = leaf_order + np.int64(item) * LEAF + lane
+                order = leaf_order + int64(item) * LEAF + lane
                 read, count = _merge_old(old, read, order, new, count, changed)
                 if count == len(new):
                     status.fault = CANDIDATES_FULL
@@ -243,7 +243,7 @@ def search_candidates(surfaces: Surfaces, broad: BroadPhase) -> None:
         else:
             empty_box(part_boxes, index)
     fit_tree(tree, part_boxes)
-    read = count = np.int64(0)
+    read = count = int64(0)
     for first in range(len(tree.parts)):
         partners = find_partners(tree, part_boxes, first, first) if broad.tracked[first] else 0
         for second in tree.partners[:partners]:

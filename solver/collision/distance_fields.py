@@ -73,7 +73,7 @@ class DistanceField(NamedTuple):
 
 
 class BoundingBalls(NamedTuple):
-    """A ball around each deformable body, to find the few that are near a collider without a loop over all."""
+    """A ball around each deformable body, to find those near a collider without a loop over all."""
 
     centres: np.ndarray  # (bodies, 3) m
     radii: np.ndarray  # (bodies,) m

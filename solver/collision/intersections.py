@@ -1,7 +1,8 @@
 """Finds where parts already intersect or touch exactly. Contact cannot tell their sides apart there.
 
 The rows around an intersection make a zone, within which the two parts have no contact. The zone follows the
-intersection from frame to frame, but never takes in a row at which contact is holding the two apart.
+intersection from frame to frame, so that one part can slide out of the other. It only takes in rows that lead
+steeply away from the other surface, because a layer that lies on another would otherwise unzip through it.
 """
 
 from collections.abc import Callable
@@ -33,15 +34,17 @@ from drapelab.solver.collision.surface_properties import SurfacePoint
 from drapelab.solver.collision.swept_boxes import SIDES, overlap
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import Crossings
-from drapelab.solver.simd.algebra import Vec, vec_at
+from drapelab.solver.simd.algebra import Vec, store, vec, vec_at
 from drapelab.solver.simd.program import Program
-from drapelab.solver.simd.records import Records
+from drapelab.solver.simd.records import Record, Records, Triple
 from drapelab.solver.simd.scalar import inlined, scalar
 
 _TOUCHING = 1e-9  # Primitives within this share of an edge's length touch exactly.
 _NUDGE = 1e-6  # Bodies that start exactly in touch are parted by this share of the scene's size.
 _ZONE_WIDTH = 2.0  # A zone reaches this many times the clearance and a frame's relative travel.
 _WIDENINGS = 8  # The most passes over the edges that widen the zones.
+_STEEP = 0.5  # A zone spreads along the edges whose angle to the other surface has at least this sine.
+_LIFTED = 1.5  # A row that is within this many clearances of the other surface lies on it, and cannot join.
 _NO_PAIR = 2**63 - 1
 
 
@@ -80,10 +83,19 @@ def _bit(point: SurfacePoint) -> int:
 def is_exempt(
     exemptions: Exemptions, points: Records[SurfacePoint], items: np.ndarray, item: int, other: int
 ) -> bool:
-    """Whether two primitives, of parts that have crossed, are each in the zone that the other's part makes."""
+    """Whether two primitives of crossed parts are each in the zone that the other's part makes."""
     zones, a, b = exemptions.zones, items[item], items[other]
     ours, theirs = zones[a[0]] | zones[a[1]] | zones[a[2]], zones[b[0]] | zones[b[1]] | zones[b[2]]
     return (ours & _bit(points[b[0]]) != 0) & (theirs & _bit(points[a[0]]) != 0)
+
+
+class _Spread(Record):
+    """How a zone may spread from one of its rows."""
+
+    width: float  # m that it reaches beyond the row
+    normal: Triple  # of the other part's surface; it is zero if that part is a rope
+    offset: float  # m from the origin to that surface, along the normal
+    clearance: float  # m between the two parts
 
 
 class _Search(NamedTuple):
@@ -96,8 +108,9 @@ class _Search(NamedTuple):
     touching: np.ndarray  # (n,) m within which primitives touch exactly, the same for every row
     every_row: np.ndarray  # (n,) bool, all true
     suspect: np.ndarray  # (n,) bool; only primitives that have such a row are tested
+    earlier: np.ndarray  # (n,) uint64 the zones so far, which at a start have every row
     zones: np.ndarray  # (n,) uint64, as in `Crossings`
-    widths: np.ndarray  # (n,) m that a zone reaches beyond the row
+    spreads: Records[_Spread]  # (n,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +136,7 @@ class IntersectionTest:
             for second in np.flatnonzero(self._has_field & parts["has_edges"]).tolist()
             for first in self._inside(x, second, colliding_with(parts, second), balls)
         ]
-        return self._crossings(pairs, in_fields, x, v, np.ones(len(x), bool))
+        return self._crossings(pairs, in_fields, x, v, ~np.zeros(len(x), np.uint64))
 
     def follow(self, earlier: Crossings, x: np.ndarray, v: np.ndarray, contacts: np.ndarray) -> Crossings:
         """Where the `earlier` crossings are now. `contacts` has the `rows` and `weights` of each contact."""
@@ -133,11 +146,10 @@ class IntersectionTest:
             for second in np.unique(pairs[self._has_field[pairs[:, 1]], 1]).tolist()
             for first in self._inside(x, second, pairs[pairs[:, 1] == second, 0])
         ]
-        # Contact has kept all other primitives apart, so only those in the zones can intersect.
-        found = self._crossings(pairs, in_fields, x, v, earlier.zones != 0)
+        found = self._crossings(pairs, in_fields, x, v, earlier.zones)
         if not found.parts:
             return found
-        # If a zone could take in rows that rest on each other, one layer would unzip through the other.
+        # Nor does a zone take in a row at which contact is holding the two parts apart.
         rows, weights, held = contacts["rows"], contacts["weights"], np.zeros(len(x), np.uint64)
         others = self.points["part"][np.where(weights > 0, rows[:, 3:], rows[:, :1])]
         np.bitwise_or.at(held, rows[weights != 0], Crossings.bit(others[weights != 0]))
@@ -178,14 +190,15 @@ class IntersectionTest:
         in_fields: list[tuple[int, int]],
         x: np.ndarray,
         v: np.ndarray,
-        suspect: np.ndarray,
+        earlier: np.ndarray,
     ) -> Crossings:
         """The crossings among `pairs` (m, 2), together with those of the bodies that are inside fields."""
         found, zones, rows = np.zeros(len(pairs), bool), np.zeros(len(x), np.uint64), len(x)
         if len(pairs):
             involved = np.unique(pairs)
             given = x[:, :3].copy(), v, self.frame_time, np.full(rows, self._touching), np.ones(rows, bool)
-            search = _Search(self.points, *given, suspect, zones, np.zeros(rows))
+            # Contact has kept all other primitives apart, so only those in the zones can intersect.
+            search = _Search(self.points, *given, earlier != 0, earlier, zones, _Spread.zeros(rows))
             self._run(_search_intersections, self.bvh, self.tree.parts[involved], pairs, search, found)
         parts = frozenset([*map(tuple, pairs[found].tolist()), *in_fields])
         for first, second in parts:
@@ -251,7 +264,7 @@ def _touches(items: np.ndarray, x: np.ndarray, edges: bool, item: int, other: in
 def _list_overlapping(
     tree: PartTree, boxes: np.ndarray, x: np.ndarray, margin: float, pairs: np.ndarray, count: np.ndarray
 ) -> None:
-    """Count the pairs of parts that collide and whose boxes overlap, and list as many as there is room for."""
+    """Count the pairs of parts that collide and whose boxes overlap, and list as many as fit."""
     for part in tree.parts:
         sides = bounds(x, part.first, part.stop)
         empty_box(boxes, part.number)
@@ -268,30 +281,56 @@ def _list_overlapping(
 
 @inlined
 def _mark(search: _Search, ours: np.ndarray, theirs: np.ndarray) -> None:
-    """Put the rows of two primitives that intersect in each other's zones."""
-    a, b = search.points[ours[0]], search.points[theirs[0]]
-    clearance = max(a.half_thickness, a.min_clearance) + max(b.half_thickness, b.min_clearance)
-    travel = (vec_at(search.v, ours[0]) - vec_at(search.v, theirs[0])).length() * search.frame_time
-    width = _ZONE_WIDTH * (clearance + a.radius + b.radius + travel)
+    """Keep the rows of two primitives that intersect in each other's zones."""
     for corner in range(3):
-        for row, bit in ((ours[corner], _bit(b)), (theirs[corner], _bit(a))):
-            search.zones[row] |= bit
-            search.widths[row] = max(search.widths[row], width)
+        for row, other in ((ours[corner], theirs[0]), (theirs[corner], ours[0])):
+            search.zones[row] |= search.earlier[row] & _bit(search.points[other])
+
+
+@inlined
+def _begin_spread(search: _Search, edge: np.ndarray, triangle: np.ndarray) -> None:
+    """Let the zones spread from an edge that pierces a triangle, and from a triangle that a rope pierces."""
+    a, b, x = search.points[edge[0]], search.points[triangle[0]], search.x
+    clearance = max(a.half_thickness, a.min_clearance) + max(b.half_thickness, b.min_clearance) + a.radius
+    travel = (vec_at(search.v, edge[0]) - vec_at(search.v, triangle[0])).length() * search.frame_time
+    width, corner = _ZONE_WIDTH * (clearance + travel), vec_at(x, triangle[0])
+    normal = (vec_at(x, triangle[1]) - corner).cross(vec_at(x, triangle[2]) - corner).unit()
+    for end in range(2):
+        spread = search.spreads[edge[end]]
+        spread.width, spread.offset, spread.clearance = max(spread.width, width), normal @ corner, clearance
+        store(spread.normal, normal)
+    for index in range(0 if a.has_faces else 3):
+        search.spreads[triangle[index]].width = max(search.spreads[triangle[index]].width, width)
+
+
+@inlined
+def _spread_along(search: _Search, row: int, other: int) -> bool:
+    """Spread a row's zones along an edge, if they may. Returns whether that changed anything."""
+    zones, spread, end = search.zones, search.spreads[row], vec_at(search.x, other)
+    normal, along, bits = vec(spread.normal), end - vec_at(search.x, row), zones[row]
+    if normal @ normal > 0:
+        if abs(normal @ along) < _STEEP * along.length():
+            return False
+        if abs(normal @ end - spread.offset) < _LIFTED * spread.clearance:
+            bits &= search.earlier[other]
+    is_new, left = bits & ~zones[other] != 0, spread.width - along.length()
+    zones[other] |= bits
+    if bits and left > search.spreads[other].width:
+        search.spreads[other] = spread
+        search.spreads[other].width, is_new = left, True
+    return is_new
 
 
 @inlined
 def _widen(bvh: Bvh, part: int, search: _Search) -> None:
     """Spread a part's zones along its edges, as far as the first rows beyond their widths."""
-    root, zones, widths = bvh.roots[part, EDGES], search.zones, search.widths
+    root = bvh.roots[part, EDGES]
     for _ in range(_WIDENINGS):
         has_spread = False
         for edge in range(bvh.nodes[root, FIRST], bvh.nodes[root, FIRST] + bvh.nodes[root, COUNT]):
             for end in range(2):
-                row, other = bvh.items[edge, end], bvh.items[edge, 1 - end]
-                if widths[row] > 0:
-                    left = widths[row] - (vec_at(search.x, row) - vec_at(search.x, other)).length()
-                    has_spread |= left > widths[other]
-                    zones[other], widths[other] = zones[other] | zones[row], max(widths[other], left)
+                if search.spreads[bvh.items[edge, end]].width > 0:
+                    has_spread |= _spread_along(search, bvh.items[edge, end], bvh.items[edge, 1 - end])
         if not has_spread:
             break
 
@@ -316,6 +355,8 @@ def _search_trees(bvh: Bvh, root: int, top: int, traversal: int, search: _Search
                     continue
                 if kind == EDGES and other_kind == TRIANGLES:
                     intersects = _edge_pierces(items, x, item, other)
+                    if intersects:
+                        _begin_spread(search, items[item], items[other])
                 else:
                     intersects = _touches(items, x, kind == EDGES, item, other, search.touching[0])
                 if intersects:

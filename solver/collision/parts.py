@@ -7,6 +7,7 @@ of a scene is in proportion to their number.
 from typing import NamedTuple, cast
 
 import numpy as np
+from numba import int64
 
 from drapelab.solver.collision.bvh import COUNT, FIRST, SKIP, split_into_trees
 from drapelab.solver.collision.surface_properties import vertices_suffice
@@ -140,7 +141,7 @@ def find_partners(tree: PartTree, part_boxes: np.ndarray, index: int, least: int
     while node < len(nodes):
         may_meet = (tree.filters[node, 0] & part.mask != 0) & (tree.filters[node, 1] & part.layers != 0)
         if not (may_meet & overlap(tree.boxes, node, part_boxes, index)):
-            node = np.int64(nodes[node, SKIP])
+            node = int64(nodes[node, SKIP])
             continue
         other, is_leaf, node = tree.order[nodes[node, FIRST]], nodes[node, COUNT] == 1, node + 1
         if not is_leaf or other < least or other == index:

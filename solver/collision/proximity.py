@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import int64, types
 from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
@@ -148,6 +148,6 @@ def mark_near(
     if any_renewed:
         fit_tree(tree, near.boxes)
         for index in range(len(is_near)):
-            count = find_partners(tree, near.boxes, index, np.int64(0)) if near.is_renewed[index] else 0
+            count = find_partners(tree, near.boxes, index, int64(0)) if near.is_renewed[index] else 0
             for other in tree.partners[:count]:
                 is_near[index] = is_near[other] = True

@@ -30,6 +30,8 @@ _SLOW_FRAME = 0.3  # s after which a frame reports its progress
 class _FieldContact(Contact):
     """The shaders collide only vertices with distance fields. This term just reads those contacts."""
 
+    sees_every_frame = False
+
     def _needs_pairs(self) -> bool:
         return False
 

@@ -19,6 +19,7 @@ from drapelab.solver.terms.base import Potential, Term, TermContext
 from drapelab.solver.terms.contact import field_blocks, fields, pair_blocks, pairs
 from drapelab.solver.terms.contact.field_potential import FieldPotential
 from drapelab.solver.terms.contact.history import FieldHistory, PairHistory
+from drapelab.solver.terms.contact.watch import Findings, Watch
 from drapelab.solver.terms.tuning import SEPARATION_SPEED
 from drapelab.solver.terms.vertex_blocks import BlockLayout
 
@@ -29,11 +30,14 @@ _OUT_OF_REACH = -1e30  # m: as a vertex's half thickness, it keeps the vertex fr
 class Contact(Term):
     """Vertices meet colliders' distance fields in SIMD lanes. Everything else is a list of pairs."""
 
+    sees_every_frame = True  # whether the state has all the positions at the end of each frame
+
     def __init__(self, context: TermContext) -> None:
         super().__init__(context)
         model, state = self.model, self.state
         self._x, self._v, self._before = (rows[model.body_rows] for rows in (state.x, state.v, state.before))
         self._bounces = model.has_restitution
+        self._met = bodies_met(model)
         self._surfaces = self._surface_tables()
         self._colliders = {index: self._field_collider(index) for index in self._surfaces}
         self._totals: dict[int, np.ndarray] = {}  # For each collider, the projections' corrections so far.
@@ -49,6 +53,7 @@ class Contact(Term):
             if state.intersecting is None:
                 self._crossings = self._first_crossings()
             self._detector.exempt(self._crossings)
+        self._watch = Watch(context, self._met, self.has_pairs)
 
     def _needs_pairs(self) -> bool:
         return has_pairs(self.model)
@@ -60,7 +65,7 @@ class Contact(Term):
         for body in bodies:
             material = body.material
             shared[body.rows, :3] = material.thickness / 2, material.friction**0.5, material.restitution
-        met, counts = bodies_met(self.model), [body.padded_rows.stop - body.first for body in bodies]
+        met, counts = self._met, [body.padded_rows.stop - body.first for body in bodies]
         by_filter: dict[tuple[int, int], np.ndarray] = {}
         for index, meets in met.items():
             if (bits := self.model.colliders[index].bits) not in by_filter:
@@ -242,12 +247,16 @@ class Contact(Term):
             yield PairHistory(contacts)
         if self.has_pairs and self._crossings.parts:
             self._follow_crossings(contacts)
+        if self.sees_every_frame:
+            self._watch.end_frame()
+        if self._watch.findings != Findings():
+            yield self._watch.findings
         if self._multipliers:
             names = self.model.collider_names
             yield FieldHistory({names[index]: live.copy() for index, live in self._multipliers.items()})
 
     def remark(self) -> str:
-        return describe_intersections(self.model, self._crossings)
+        return " ".join([describe_intersections(self.model, self._crossings), *self._watch.remarks()]).strip()
 
     def _rows_on_fields(self) -> np.ndarray:
         program = self.context.new_program()

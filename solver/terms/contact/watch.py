@@ -1,0 +1,92 @@
+"""Watches for the bodies that contact cannot hold in shape, so that a remark can name them."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from drapelab.solver.collision.field_crossings import Edges, snagged, straddling
+from drapelab.solver.collision.intersections import listed, part_label
+from drapelab.solver.model.state import History
+from drapelab.solver.terms.base import TermContext
+
+WATCH_FRAMES = 10  # Bodies are tested against the fields every so many frames.
+# A body's sag is the strain with which one sweep a substep carries its weight: size·g·h²/edge². Above the
+# first of these a body is watched in every frame, and the advice is to bring it down to the second.
+_RISKY_SAG, _SAFE_SAG = 0.05, 0.002
+_OVERSTRETCH = 1.25  # A watched body is named once an edge has been this many times its rest length.
+
+NamedPairs = frozenset[tuple[str, str]]  # the names of a body and of a collider
+
+
+@dataclass(frozen=True)
+class Findings(History):
+    """What the watch has found. It only informs the remark, and never changes the motion."""
+
+    crossed: NamedPairs = frozenset()
+    suspected: NamedPairs = frozenset()  # snagged at the latest test only, which may yet pass
+    overstretched: frozenset[str] = frozenset()
+
+
+class Watch:
+    """Tests the bodies at each start and between frames. `met` is as `bodies_met` gives it."""
+
+    def __init__(self, context: TermContext, met: Mapping[int, np.ndarray], has_pairs: bool) -> None:
+        self._context, self._model, self._state, self._met = context, context.model, context.state, met
+        model, budget = context.model, context.budget
+        self._sags = {}  # for each body that is watched in every frame, by index
+        for index, body in enumerate(model.bodies if met or has_pairs else ()):
+            fall = math.hypot(*model.gravity_of(body)) * budget.h**2 / budget.iterations
+            if (sag := body.size * fall / body.spacing**2) > _RISKY_SAG:
+                self._sags[index] = sag
+        self.findings = context.state.recall(Findings) or Findings()
+        if context.state.intersecting is None:
+            crossed = self._named(straddling(model, met, self._state.x))
+            self.findings = Findings(crossed | self._snagged(self._stretches()) if met else crossed)
+
+    def _named(self, pairs: Iterable[tuple[int, int]]) -> NamedPairs:
+        return frozenset((self._model.bodies[a].name, self._model.collider_names[b]) for a, b in pairs)
+
+    def _stretches(self) -> np.ndarray:
+        return self._context.cached(Edges.of).stretches(self._state.x, self._context.new_program())
+
+    def _snagged(self, stretches: np.ndarray) -> NamedPairs:
+        edges = self._context.cached(Edges.of)
+        return self._named(snagged(self._model, self._met, self._state.x, edges, stretches))
+
+    def end_frame(self) -> None:
+        model, found = self._model, self.findings
+        tests_fields = bool(self._met) and self._state.frame % WATCH_FRAMES == 0
+        if not (tests_fields or self._sags):
+            return
+        stretches = self._stretches()
+        largest = np.maximum.reduceat(stretches, self._context.cached(Edges.of).starts[:-1])
+        names = {model.bodies[index].name for index in self._sags if largest[index] > _OVERSTRETCH}
+        self.findings = replace(found, overstretched=found.overstretched | names)
+        if tests_fields:
+            suspected = self._snagged(stretches)
+            crossed = suspected & (found.suspected | found.crossed)
+            if found.crossed - crossed:
+                crossed |= found.crossed & self._named(straddling(model, self._met, self._state.x))
+            self.findings = replace(self.findings, crossed=crossed, suspected=suspected)
+
+    def remarks(self) -> list[str]:
+        model, found, remarks = self._model, self.findings, []
+        crossings = [
+            f"{body} crosses {part_label(model, len(model.bodies) + model.collider_names.index(collider))}"
+            for body, collider in sorted(found.crossed)
+            if body in model.named and collider in model.collider_names
+        ]
+        if crossings:
+            advice = "Start it clear of the collider."
+            remarks.append(f"A crossed body is pushed out on opposite sides: {listed(crossings)}. {advice}")
+        if stretched := [index for index in self._sags if model.bodies[index].name in found.overstretched]:
+            ratio = max(self._sags[index] for index in stretched) / _SAFE_SAG
+            names = listed([model.bodies[index].name for index in stretched])
+            remarks.append(
+                f"A substep is too long for so fine a mesh, and has stretched it by over "
+                f"{100 * (_OVERSTRETCH - 1):.0f} %: {names}. "
+                f"Try {math.ceil(self._context.budget.substeps * ratio**0.5)} substeps."
+            )
+        return remarks
