@@ -256,8 +256,11 @@ class Engine:
 
     def remarks(self) -> list[str]:
         """What the user should know about the current settings and state."""
-        remarks = self._record().method_remark, *(term.remark() for term in self.prepare().terms)
-        return [remark for remark in remarks if remark]
+        return [remark for remark in (self._record().method_remark, *self.term_remarks()) if remark]
+
+    def term_remarks(self) -> list[str]:
+        """The remarks that can arise in the course of a run. They are cheap to ask for in each frame."""
+        return [remark for term in self.prepare().terms if (remark := term.remark())]
 
     def contact_points(self) -> np.ndarray:
         """(contacts, 3) m: where things touch."""

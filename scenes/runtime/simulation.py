@@ -111,12 +111,13 @@ class Simulation:
         """Advance. Raises DivergedError, and stays at the last good frame, if one blows up."""
         if frames < 0:
             raise ValueError(f"frames must not be negative, but is {frames}")
-        known = self._run.attempt(Engine.remarks) if frames else []
-        for remark in known if self._engine.host_state.intersecting is None else ():
-            warnings.warn(remark, stacklevel=2)
+        if frames and self._engine.host_state.intersecting is None:
+            for remark in self._run.attempt(Engine.remarks):
+                warnings.warn(remark, stacklevel=2)
+        known = self._run.attempt(Engine.term_remarks) if frames else []
         for _ in range(frames):
             self._run.step()
-        for remark in self._run.attempt(Engine.remarks) if frames else ():
+        for remark in self._run.attempt(Engine.term_remarks) if frames else ():
             if remark not in known:
                 warnings.warn(remark, stacklevel=2)
         if frames and self._run.off_gpu:
