@@ -105,7 +105,8 @@ class _Search(NamedTuple):
     x: np.ndarray  # (n, 3) m
     v: np.ndarray  # (n, 4) m/s
     frame_time: float  # s
-    touching: np.ndarray  # (n,) m within which primitives touch exactly, the same for every row
+    touching: float  # m within which primitives touch exactly
+    margins: np.ndarray  # (n,) m; primitives within their two margins of each other stay in the zones
     every_row: np.ndarray  # (n,) bool, all true
     suspect: np.ndarray  # (n,) bool; only primitives that have such a row are tested
     earlier: np.ndarray  # (n,) uint64 the zones so far, which at a start have every row
@@ -136,7 +137,7 @@ class IntersectionTest:
             for second in np.flatnonzero(self._has_field & parts["has_edges"]).tolist()
             for first in self._inside(x, second, colliding_with(parts, second), balls)
         ]
-        return self._crossings(pairs, in_fields, x, v, ~np.zeros(len(x), np.uint64))
+        return self._crossings(pairs, in_fields, x, v, ~np.zeros(len(x), np.uint64), np.zeros(len(x)))
 
     def follow(self, earlier: Crossings, x: np.ndarray, v: np.ndarray, contacts: np.ndarray) -> Crossings:
         """Where the `earlier` crossings are now. `contacts` has the `rows` and `weights` of each contact."""
@@ -146,7 +147,9 @@ class IntersectionTest:
             for second in np.unique(pairs[self._has_field[pairs[:, 1]], 1]).tolist()
             for first in self._inside(x, second, pairs[pairs[:, 1] == second, 0])
         ]
-        found = self._crossings(pairs, in_fields, x, v, earlier.zones)
+        # Layers that are still within their clearance have not come apart, and may be on either side.
+        margins = np.maximum(self.points["half_thickness"], self.points["min_clearance"])
+        found = self._crossings(pairs, in_fields, x, v, earlier.zones, margins)
         if not found.parts:
             return found
         # Nor does a zone take in a row at which contact is holding the two parts apart.
@@ -191,14 +194,17 @@ class IntersectionTest:
         x: np.ndarray,
         v: np.ndarray,
         earlier: np.ndarray,
+        margins: np.ndarray,
     ) -> Crossings:
         """The crossings among `pairs` (m, 2), together with those of the bodies that are inside fields."""
         found, zones, rows = np.zeros(len(pairs), bool), np.zeros(len(x), np.uint64), len(x)
         if len(pairs):
             involved = np.unique(pairs)
-            given = x[:, :3].copy(), v, self.frame_time, np.full(rows, self._touching), np.ones(rows, bool)
+            given = x[:, :3].copy(), v, self.frame_time, self._touching, margins + self._touching
             # Contact has kept all other primitives apart, so only those in the zones can intersect.
-            search = _Search(self.points, *given, earlier != 0, earlier, zones, _Spread.zeros(rows))
+            search = _Search(
+                self.points, *given, np.ones(rows, bool), earlier != 0, earlier, zones, _Spread.zeros(rows)
+            )
             self._run(_search_intersections, self.bvh, self.tree.parts[involved], pairs, search, found)
         parts = frozenset([*map(tuple, pairs[found].tolist()), *in_fields])
         for first, second in parts:
@@ -254,10 +260,11 @@ def _edge_pierces(items: np.ndarray, x: np.ndarray, edge: int, triangle: int) ->
 
 
 @inlined
-def _touches(items: np.ndarray, x: np.ndarray, edges: bool, item: int, other: int, touching: float) -> bool:
+def _distance(items: np.ndarray, x: np.ndarray, edges: bool, item: int, other: int) -> float:
+    """The distance between two primitives, m. It is infinite if they share a vertex."""
     a, b, c, d, e = items[item, 0], items[item, 1], items[other, 0], items[other, 1], items[other, 2]
     apart = a != c and a != d and a != e and b != c and b != d
-    return apart and closest(edges, quad(x, (a, b, c, d) if edges else (a, c, d, e)))[0] <= touching
+    return closest(edges, quad(x, (a, b, c, d) if edges else (a, c, d, e)))[0] if apart else np.inf
 
 
 @scalar
@@ -353,15 +360,16 @@ def _search_trees(bvh: Bvh, root: int, top: int, traversal: int, search: _Search
             for other in range(nodes[leaf, FIRST], nodes[leaf, FIRST] + nodes[leaf, COUNT]):
                 if not (dirty[item] and dirty[other] and overlap(boxes, item, boxes, other)):
                     continue
-                if kind == EDGES and other_kind == TRIANGLES:
-                    intersects = _edge_pierces(items, x, item, other)
-                    if intersects:
-                        _begin_spread(search, items[item], items[other])
-                else:
-                    intersects = _touches(items, x, kind == EDGES, item, other, search.touching[0])
-                if intersects:
+                ours, theirs = items[item], items[other]
+                if kind != EDGES or other_kind != TRIANGLES:
+                    distance = _distance(items, x, kind == EDGES, item, other)
+                    found |= distance <= search.touching
+                    if distance <= search.margins[ours[0]] + search.margins[theirs[0]]:
+                        _mark(search, ours, theirs)
+                elif _edge_pierces(items, x, item, other):
                     found = True
-                    _mark(search, items[item], items[other])
+                    _mark(search, ours, theirs)
+                    _begin_spread(search, ours, theirs)
         leaf = next_leaf(bvh, root, top, leaf + 1)
     return found
 
@@ -373,7 +381,7 @@ def _search_intersections(
     for part in involved:
         # The first refit gets every box right, and the second leaves only the suspects' boxes dirty.
         for rows in (search.every_row, search.suspect):
-            refit_part(bvh, part.number, (part.first, part.stop), (search.x, search.x), search.touching, rows)
+            refit_part(bvh, part.number, (part.first, part.stop), (search.x, search.x), search.margins, rows)
     for index in range(len(pairs)):
         for traversal in range(len(TRAVERSALS)):
             root, top = traversal_roots(bvh, pairs[index, 0], pairs[index, 1], traversal)

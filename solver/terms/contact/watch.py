@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drapelab.solver.collision.field_crossings import Edges, snagged, straddling
 from drapelab.solver.collision.intersections import listed, part_label
 from drapelab.solver.model.state import History
 from drapelab.solver.terms.base import TermContext
+from drapelab.solver.terms.contact.field_crossings import Edges, snagged, straddling
 
 WATCH_FRAMES = 10  # Bodies are tested against the fields every so many frames.
 # A body's sag is the strain with which one sweep a substep carries its weight: size·g·h²/edge². Above the
