@@ -13,7 +13,7 @@ from drapelab.scenes.errors import SceneError
 from drapelab.scenes.runtime.body import Body
 from drapelab.scenes.runtime.run import Checkpoint, Run
 from drapelab.scenes.schema.scene import Scene, raw_of, read_key, repairs_of
-from drapelab.solver.collision.detector import colliding_parts
+from drapelab.solver.collision.parts import has_pairs
 from drapelab.solver.engine import Engine
 
 
@@ -136,19 +136,23 @@ class Simulation:
         """Advance. Raises DivergedError, and stays at the last good frame, if one blows up."""
         if frames < 0:
             raise ValueError(f"frames must not be negative, but is {frames}")
-        if frames:
+        if not frames:
+            return
+        with self._lock:
             self._warn_of_start()
-        for _ in range(frames):
-            with self._lock:
+            known = self._run.attempt(Engine.term_remarks)
+            for _ in range(frames):
                 self._run.step()
-        if frames and self._run.off_gpu:
+            for remark in self._run.attempt(Engine.term_remarks):
+                if remark not in known:
+                    warnings.warn(remark, stacklevel=2)
+        if self._run.off_gpu:
             warnings.warn(self._run.remarks()[0], stacklevel=2)
 
     def _warn_of_start(self) -> None:
         """Give a pane's remarks as warnings, at the start or after a jump."""
-        with self._lock:
-            is_start = self._engine.host_state.intersecting is None
-            for remark in self._run.attempt(Engine.remarks) if is_start else ():
+        if self._engine.host_state.intersecting is None:
+            for remark in self._run.attempt(Engine.remarks):
                 warnings.warn(remark, stacklevel=3)
 
     def snapshot(self) -> Snapshot:
@@ -169,7 +173,7 @@ class Simulation:
         """Go straight to the equilibrium near the current shape, by the reference's static solve."""
         with self._lock:
             self._run.settle()
-        if len(colliding_parts(self._engine.model)):
+        if has_pairs(self._engine.model):
             warnings.warn("The static solve has contact only between vertices and colliders.", stacklevel=2)
 
     def reset(self) -> None:
@@ -199,8 +203,8 @@ class Simulation:
     @property
     def contacts(self) -> np.ndarray:
         """(n, 3) the points where things touch."""
-        self._warn_of_start()
         with self._lock:
+            self._warn_of_start()
             return self._engine.contact_points()
 
     @property
