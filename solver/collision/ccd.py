@@ -50,7 +50,7 @@ def _find_root(parents: np.ndarray, row: int) -> int:
 
 
 @scalar
-def _merge_zones(parents: np.ndarray, x: np.ndarray, rows: np.ndarray) -> bool:
+def merge_zones(parents: np.ndarray, x: np.ndarray, rows: np.ndarray) -> bool:
     """Put four rows in one zone, with a kinematic row as its root if it has one.
 
     Returns whether that is new.
@@ -65,7 +65,7 @@ def _merge_zones(parents: np.ndarray, x: np.ndarray, rows: np.ndarray) -> bool:
 
 
 @scalar
-def _move_zones(zones: ImpactZones, points: Records[SurfacePoint], x: np.ndarray, before: np.ndarray) -> None:
+def move_zones(zones: ImpactZones, points: Records[SurfacePoint], x: np.ndarray, before: np.ndarray) -> None:
     """Give each zone's rows the mean displacement of the zone, or the motion of its kinematic root."""
     parents, sums, _ = zones
     for row in range(len(x)):
@@ -160,9 +160,9 @@ def prevent_crossings(
                 if uses_impulses:
                     _push_apart(pair, x, before, extra)
                 else:
-                    changed |= _merge_zones(zones.parents, x, pair.rows)
+                    changed |= merge_zones(zones.parents, x, pair.rows)
         if not changed:
             break  # What is left is pinched between kinematic things, and cannot be helped.
         if not uses_impulses:
-            _move_zones(zones, points, x, before)
+            move_zones(zones, points, x, before)
     status.age += 1

@@ -48,6 +48,9 @@ class ConstraintRow(Record):
     trial_force: float  # the force at the current positions, during a block solve
     trial_stiffness: float  # the slope of that force
     friction: float
+    stride: (
+        float  # m that a contact's load may move its vertices in a sweep; zero if it has no deformable side
+    )
     rebound_speed: float  # m/s
     direction: Triple  # of a contact's normal or tangent
     point: Triple  # m: where a contact is
@@ -213,6 +216,7 @@ def begin_contact(system: Constraints, key: int, at: Vec, normal: Vec, is_stiff:
         row.kinematic_change, row.lever, row.compliance, row.impact_force = 0.0, 1.0, 0.0, 0.0
         store(row.direction, direction)
     store(system.all[first].point, at)
+    system.all[first].stride = 0.0
     return first
 
 

@@ -36,14 +36,14 @@ _SWEEP_AXIS = Vec(0.72, 0.6, 0.348712)  # It is askew, so that both a stack and 
 
 
 @inlined
-def _bounding_radius(shape: PosedShape) -> float:
+def bounding_radius(shape: PosedShape) -> float:
     """A radius about its origin that a shape stays within for the substep, with its margin."""
     radius = shape.core_radius + shape.convex_radius * (1 + MARGIN) + MARGIN * shape.core_radius
     return radius + vec(shape.travel).length()
 
 
 @scalar
-def _add_contact(
+def add_shape_contact(
     system: Constraints,
     key: int,
     a: PosedShape,
@@ -85,7 +85,7 @@ def _features_against_field(
         if min(gap, later_gap) < margin and (index < first_edge or 0 < share < 1):
             a_arm = start + (end - start) * share - vec_at(a.before, 0) - normal * radius
             key = combine_keys(combine_keys(a.key, b.key), index - first)
-            _add_contact(system, key, a, a_arm, b, b_arm, normal, gap)
+            add_shape_contact(system, key, a, a_arm, b, b_arm, normal, gap)
 
 
 @scalar
@@ -114,7 +114,7 @@ def _face_manifold(
             continue
         taken, deepest, at = taken | 1 << corner, min(deepest, gap), at - out * other.convex_radius
         key = combine_keys(combine_keys(combine_keys(a.key, b.key), 0), quadrant)
-        _add_contact(system, key, a, at - vec_at(a.before, 0), b, at - vec_at(b.before, 0), normal, gap)
+        add_shape_contact(system, key, a, at - vec_at(a.before, 0), b, at - vec_at(b.before, 0), normal, gap)
 
 
 @scalar
@@ -138,7 +138,7 @@ def _collide(system: Constraints, shapes: PosedShapes, a: PosedShape, b: PosedSh
 
 @inlined
 def _interval_start(shape: PosedShape) -> float:
-    return vec_at(shape.before, 0) @ _SWEEP_AXIS - _bounding_radius(shape)
+    return vec_at(shape.before, 0) @ _SWEEP_AXIS - bounding_radius(shape)
 
 
 @scalar
@@ -155,7 +155,7 @@ def collide_shapes(system: Constraints, shapes: PosedShapes) -> None:
         order[at] = index
     for position in range(len(order)):
         index, rigid = order[position], every[order[position]]
-        centre, bound = vec_at(rigid.before, 0), _bounding_radius(rigid)
+        centre, bound = vec_at(rigid.before, 0), bounding_radius(rigid)
         for at in range(len(order), len(every)):
             collider = every[at]
             if collider.kind != NO_FIELD and collides(shapes, index, at, collider.layers, collider.mask):
@@ -168,7 +168,7 @@ def collide_shapes(system: Constraints, shapes: PosedShapes) -> None:
             if _interval_start(every[other]) > centre @ _SWEEP_AXIS + bound:
                 break
             a, b = min(index, other), max(index, other)
-            is_near = (vec_at(every[other].before, 0) - centre).length() < bound + _bounding_radius(
+            is_near = (vec_at(every[other].before, 0) - centre).length() < bound + bounding_radius(
                 every[other]
             )
             if is_near and collides(shapes, a, b, every[b].layers, every[b].mask):

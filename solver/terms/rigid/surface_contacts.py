@@ -4,6 +4,7 @@ field.
 A mesh's vertices and edges meet the rigid body's distance field, and its triangles meet the core's points.
 """
 
+from collections.abc import Container
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -11,10 +12,12 @@ import numpy as np
 from drapelab.solver.collision.box_box import box_axis, clip_edge, most_aligned_axis
 from drapelab.solver.collision.bvh import COUNT, FIRST, SKIP, TRIANGLES, VERTICES, Bvh, refit
 from drapelab.solver.collision.posed_shapes import (
+    NO_FIELD,
     PosedShape,
     PosedShapes,
     collides,
     key_of,
+    pair_code,
     rotation_reach,
     world_point,
 )
@@ -34,13 +37,17 @@ from drapelab.solver.terms.rigid.constraints import (
     combine_keys,
     finish_contact,
 )
-from drapelab.solver.terms.rigid.shape_contacts import BOX, MARGIN
+from drapelab.solver.terms.rigid.shape_contacts import BOX, MARGIN, add_shape_contact, bounding_radius
 
 _FLAT = 0.9995  # The cosine of the steepest angle at which an edge counts as lying on a face.
 _BODY_MARGIN = 0.1  # The speculative margin of a deformable body, as a share of its edge length.
+_STRIDE = 0.3  # A vertex borrows mass if its load would move it by more than this share of that margin.
 _FATTENING = 4.0  # A row's box is larger than it need be by this many margins, so that it is seldom refitted.
 # A mesh collider keeps this share of the thinnest rigid body's depth clear, so boxes pass seams.
 _SHELL = 0.01
+_SAGITTA = 0.5  # A round body may rise between a mesh's vertices by this share of the mesh's half thickness.
+_SQUEEZED = 0.8  # A mesh that is pinched between two shapes keeps them this share of its thickness apart.
+_OPPOSED = -0.7  # Two shapes pinch a mesh where the cosine between their normals is below this.
 
 
 class CollisionMesh(Record):
@@ -71,12 +78,18 @@ class CollisionMeshes(NamedTuple):
     box: np.ndarray  # (1, SIDES) around the whole path of the rigid body that is being tested
 
 
-def meshes_met(model: Model) -> Records[CollisionMesh]:
-    """The parts that have no distance field, and that some rigid body's filter lets it collide with."""
-    filters, found = {rigid.shape.bits for rigid in model.rigids}, []
+def meshes_met(model: Model, excluded: Container[int]) -> Records[CollisionMesh]:
+    """The parts that have no distance field, and that some rigid body collides with.
+
+    `excluded` has the `pair_code`s of the pairs that do not collide, whatever their filters say.
+    """
+    filters, found = [rigid.shape.bits for rigid in model.rigids], []
 
     def add(at: int, number: int, bits: tuple[int, int], *properties: float) -> None:
-        if any(bits[0] & mask and layers & bits[1] for layers, mask in filters):
+        if any(
+            bits[0] & mask and layers & bits[1] and pair_code(rigid, number) not in excluded
+            for rigid, (layers, mask) in enumerate(filters)
+        ):
             found.append(
                 (key_of(model.part_names[at]), at, number, model.parts[at].first, *bits, *properties)
             )
@@ -134,6 +147,7 @@ def _add_contact(
             if weights[corner] > 0:
                 add_particle(row, rows[corner], vec(row.direction) * weights[corner])
     add_contact_side(system, first, rigid, arm, -1.0)
+    system.all[first].stride = _STRIDE * mesh.margin
     finish_contact(
         system, first, gap, rigid.sqrt_friction * mesh.sqrt_friction, (rigid.restitution, mesh.restitution)
     )
@@ -256,7 +270,7 @@ def _off_centre(system: Constraints, centres: np.ndarray, row: int) -> float:
 
 
 @inlined
-def _refit_if_needed(system: Constraints, meshes: CollisionMeshes) -> None:
+def refit_if_needed(system: Constraints, meshes: CollisionMeshes) -> None:
     is_mesh_row, centres, half_widths, all_inside = (
         meshes.is_mesh_row,
         meshes.centres,
@@ -276,7 +290,7 @@ def _refit_if_needed(system: Constraints, meshes: CollisionMeshes) -> None:
 
 
 @inlined
-def _tight_overlap(system: Constraints, rows: np.ndarray, clearance: float, box: np.ndarray) -> bool:
+def tight_overlap(system: Constraints, rows: np.ndarray, clearance: float, box: np.ndarray) -> bool:
     """Test a primitive's exact box, so that no contact depends on when the fattened boxes were fitted."""
     near = True
     for axis in range(3):
@@ -286,6 +300,17 @@ def _tight_overlap(system: Constraints, rows: np.ndarray, clearance: float, box:
             low, high = minimum(low, minimum(now, earlier)), maximum(high, maximum(now, earlier))
         near &= (low - clearance < box[0, axis + 3]) & (high + clearance > -box[0, axis])
     return near
+
+
+@inlined
+def _is_covered(system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray) -> bool:
+    """Whether contacts at its vertices are enough for an edge or a triangle, at the size that it has now.
+
+    A heavy body stretches the mesh under it, until it would fit between the vertices.
+    """
+    a, b, c = vec_at(system.before, rows[0]), vec_at(system.before, rows[1]), vec_at(system.before, rows[2])
+    edge = maximum((b - a) @ (b - a), maximum((c - b) @ (c - b), (a - c) @ (a - c))) ** 0.5
+    return vertices_suffice(rigid.convex_radius, edge, mesh.half_thickness, _SAGITTA * mesh.half_thickness)
 
 
 @inlined
@@ -302,6 +327,12 @@ def _query_tree(
     bvh, box = meshes.bvh, meshes.box
     nodes, node = bvh.nodes, bvh.roots[mesh.part, kind]
     stop = nodes[node, SKIP] if node >= 0 else node
+    is_fine = kind != VERTICES and vertices_suffice(
+        rigid.convex_radius,
+        mesh.longest_edge,
+        mesh.half_thickness,
+        max(mesh.half_thickness, mesh.min_clearance),
+    )
     while node < stop:
         if not overlap(bvh.boxes, node, box, 0):
             node = nodes[node, SKIP]
@@ -309,8 +340,10 @@ def _query_tree(
         first, count, node = nodes[node, FIRST], nodes[node, COUNT], node + 1
         for item in range(first, first + count if count <= LEAF else first):
             rows = bvh.items[item]
-            if overlap(bvh.item_boxes, item, box, 0) and _tight_overlap(
-                system, rows, meshes.clearances[rows[0]], box
+            if (
+                overlap(bvh.item_boxes, item, box, 0)
+                and not (is_fine and _is_covered(system, rigid, mesh, rows))
+                and tight_overlap(system, rows, meshes.clearances[rows[0]], box)
             ):
                 if kind == TRIANGLES:
                     _collide_triangle(system, features, rigid, mesh, rows, margin)
@@ -319,8 +352,44 @@ def _query_tree(
 
 
 @scalar
+def _add_pinches(
+    system: Constraints, shapes: PosedShapes, index: int, mesh: CollisionMesh, first: int
+) -> None:
+    """Where a rigid body presses a mesh onto another shape, let it rest on that shape across the mesh.
+
+    A light vertex cannot pass a heavy load on in one sweep, so the body would sink through it. The body's
+    contacts with the mesh are the constraints from `first` on.
+    """
+    rigid, last, clearance = shapes.all[index], system.counts[0].total, 2 * _SQUEEZED * mesh.half_thickness
+    centre, reach = vec_at(rigid.before, 0), bounding_radius(rigid) + clearance
+    for number in range(len(shapes.all)):
+        other = shapes.all[number]
+        if number == index or other.kind == NO_FIELD:
+            continue
+        beyond = other.convex_radius + vec(other.travel).length() + rotation_reach(other)
+        a, b = min(index, number), max(index, number)
+        if (
+            core_distance(other, centre)[0] > reach + beyond
+            or not collides(shapes, a, b, shapes.all[b].layers, shapes.all[b].mask)
+            or not collides(shapes, number, mesh.number, mesh.layers, mesh.mask)
+        ):
+            continue
+        travel = vec(rigid.travel) - vec(other.travel)
+        margin = mesh.half_thickness + rotation_reach(rigid) + rotation_reach(other)
+        friction = mesh.sqrt_friction * min(rigid.sqrt_friction, other.sqrt_friction)
+        for row in range(first, last, 3):
+            contact = system.all[row]
+            at = vec(contact.point)
+            gap, later_gap, normal, _, arm = sweep_edge(other, at, at, travel, travel, clearance)
+            if min(gap, later_gap) < margin and normal @ vec(contact.direction) < _OPPOSED:
+                key, added = combine_keys(contact.key, other.key), system.counts[0].total
+                add_shape_contact(system, key, rigid, at - centre, other, arm, normal, gap)
+                system.all[added].friction = friction
+
+
+@scalar
 def collide_meshes(system: Constraints, shapes: PosedShapes, meshes: CollisionMeshes) -> None:
-    _refit_if_needed(system, meshes)
+    refit_if_needed(system, meshes)
     for index in range(len(shapes.order)):
         rigid = shapes.all[index]
         own_margin = MARGIN * rigid.depth + rotation_reach(rigid)
@@ -328,9 +397,8 @@ def collide_meshes(system: Constraints, shapes: PosedShapes, meshes: CollisionMe
         for mesh in meshes.all:
             if collides(shapes, index, mesh.number, mesh.layers, mesh.mask):
                 margin = mesh.margin + rotation_reach(rigid) if mesh.margin else own_margin
-                tolerance = max(mesh.half_thickness, mesh.min_clearance)
-                only_vertices = vertices_suffice(
-                    rigid.convex_radius, mesh.longest_edge, mesh.half_thickness, tolerance
-                )
-                for kind in range(VERTICES, 1 + (VERTICES if only_vertices else TRIANGLES)):
+                first = system.counts[0].total
+                for kind in range(VERTICES, TRIANGLES + 1):
                     _query_tree(system, shapes.features, meshes, rigid, mesh, kind, margin)
+                if mesh.margin and mesh.half_thickness and system.counts[0].total > first:
+                    _add_pinches(system, shapes, index, mesh, first)

@@ -24,8 +24,10 @@ from drapelab.solver.terms.rigid.constraints import (
     WarmStart,
     sum_reactions,
 )
+from drapelab.solver.terms.rigid.crossings import crossing_storage, prevent_rigid_crossings
 from drapelab.solver.terms.rigid.integration import predict_rigids
 from drapelab.solver.terms.rigid.joint_tables import joint_tables
+from drapelab.solver.terms.rigid.mass_loans import Loan, lend_masses, open_loans, repay_masses, revise_loans
 from drapelab.solver.terms.rigid.shape_contacts import collide_shapes
 from drapelab.solver.terms.rigid.surface_contacts import collide_meshes, collision_meshes, meshes_met
 from drapelab.solver.terms.vertex_blocks import BlockLayout
@@ -58,6 +60,20 @@ class Reactions(History):
         return Reactions(rows.gather(self.forces, np.zeros(3)), self.contact_points)
 
 
+@dataclass(frozen=True)
+class MassLoans(History):
+    """The mass that heavy rigid bodies lend to the vertices under them."""
+
+    records: Records[Loan]
+
+    outdated_by = ("teleport", "method")
+
+    def transferred(self, rows: RowMap) -> "MassLoans":
+        records = self.records.copy()
+        records["row"], records["lender"] = rows.new[records["row"]], rows.new[records["lender"]]
+        return MassLoans(records[(records["row"] >= 0) & (records["lender"] >= 0)])
+
+
 class _Capacity:
     """How many constraint rows the contacts have needed so far."""
 
@@ -80,6 +96,14 @@ class RigidSystem(Term):
         model, state = self.model, self.state
         self._shapes = posed_shapes(model, _excluded_pairs(model))
         self._rigids = self._shapes.all[: len(model.rigids)]
+        met = meshes_met(model, set(self._shapes.excluded.tolist()))
+        self._meshes = collision_meshes(model, met, context.cached(build_bvh)) if len(met) else None
+        self._crossings = (
+            crossing_storage(model, self._meshes) if self._meshes and met["margin"].any() else None
+        )
+        lent = state.recall(MassLoans)
+        self._loans = open_loans(model, lent.records if lent else Loan.zeros(0)) if self._crossings else None
+        self._is_projected = False
         self._joints = joint_tables(model, [*grab_joints(model, state), *model.joints])
         self._matrix, self._system = dense_system(), self._constraints()
         self._lists: blocks.Incidence | None = None
@@ -113,6 +137,8 @@ class RigidSystem(Term):
         if self.model.rigids:
             state, decay = self.state, math.exp(-self.model.world.drag * self.h)
             program.add(predict_rigids, self._rigids, state.x, state.v, state.before, decay, self.h)
+            if self._loans:
+                program.add(lend_masses, self._loans, state.x, state.v, decay, self.h)
 
     def _find_constraints(self, program: Program) -> None:
         """List the constraints of the substep, for the way from `before` to the current positions."""
@@ -122,11 +148,11 @@ class RigidSystem(Term):
             program.add(joints.begin_joints, system, shapes.all, self._joints)
         if model.rigids:
             program.add(collide_shapes, system, shapes, is_contact=True)
-        if len(met := meshes_met(model)):
-            meshes = collision_meshes(model, met, self.context.cached(build_bvh))
-            program.add(collide_meshes, system, shapes, meshes, is_contact=True)
+        if self._meshes:
+            program.add(collide_meshes, system, shapes, self._meshes, is_contact=True)
 
     def project(self, program: Program, is_first: bool) -> None:
+        self._is_projected = True
         if is_first:
             self._find_constraints(program)
         if len(self._joints.all):
@@ -173,8 +199,18 @@ class RigidSystem(Term):
             if has_rigids and self.context.tuning.adaptive_start:
                 program.add(blocks.note_supported_weights, system, self._rigids)
 
+    def limit_motion(self, program: Program) -> None:
+        """Run CCD between the rigid bodies and the deformable ones."""
+        if self._crossings:
+            given = self._system, self._shapes, self._meshes, self._crossings
+            program.add(prevent_rigid_crossings, *given, is_contact=True)
+
     def end(self, program: Program) -> None:
         program.add(projection.end_substep, self._system, self._rigids)
+        if self._loans:
+            program.add(repay_masses, self._loans, self.state.x, self.state.v, self.h)
+            if self._is_projected:
+                program.add(revise_loans, self._system, self._loans)
 
     @property
     def has_failed(self) -> bool:
@@ -188,6 +224,11 @@ class RigidSystem(Term):
         joint_rows, total, warm_starts, _ = self._system.counts.item()
         yield WarmStarts(self._system.warm_starts[:warm_starts].copy())
         self._sum_reactions.run()
+        if self._crossings and self._crossings.status["has_pushed"][0]:
+            self._reactions += self._crossings.forces
+        if self._loans and self._loans.count[0]:
+            yield MassLoans(lent := self._loans.all[: self._loans.count[0]].copy())
+            np.add.at(self._reactions, lent["lender"], lent["force"])
         normals = self._system.all[joint_rows:total:3]
         yield Reactions(self._reactions.copy(), normals["point"][normals["force"] > 0])
 

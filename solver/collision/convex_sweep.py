@@ -1,0 +1,127 @@
+"""Continuous collision detection between a triangle and the core of a rigid body.
+
+Every rigid shape is a box grown by a radius: a capsule's box is a segment, and a sphere's is a point. The box's
+corners and the triangle's move in straight lines over a substep, so the gap along any fixed axis is concave in
+time, and conservative advancement is exact. An edge is a triangle that repeats its last corner.
+"""
+
+from typing import NamedTuple
+
+from drapelab.solver.collision.pairs import NEVER, vertex_triangle_weights
+from drapelab.solver.simd.algebra import ZERO, Vec, combine, maximum, minimum, select
+from drapelab.solver.simd.scalar import inlined, scalar, traced
+from drapelab.solver.simd.values import Real
+
+Triad = tuple[Vec, Vec, Vec]
+
+_GJK_STEPS = 16
+_ADVANCES = 64
+_CONVERGED = 1 - 1e-10  # GJK stops when its lower bound on the distance is this share of its upper bound.
+
+
+class Placement(NamedTuple):
+    """A triangle and a box at one instant."""
+
+    corners: Triad  # m from the box's centre
+    half_axes: Triad  # m from the box's centre to the middles of three faces
+
+
+class Witness(NamedTuple):
+    """A point of the triangle and a point of the box."""
+
+    weights: Vec  # barycentric, in the triangle
+    coordinates: Vec  # from −1 to 1 along each of the box's half axes
+
+
+@traced
+def offset(at: Placement, witness: Witness) -> Vec:
+    """The vector from the box's point to the triangle's."""
+    return combine(witness.weights, at.corners) - combine(witness.coordinates, at.half_axes)
+
+
+@traced
+def separation(at: Placement, normal: Vec) -> Real:
+    """The gap from the box to the triangle along a unit axis. It is a lower bound on their distance."""
+    a, b, c = (corner @ normal for corner in at.corners)
+    u, v, w = (abs(axis @ normal) for axis in at.half_axes)
+    return minimum(a, minimum(b, c)) - (u + v + w)
+
+
+@traced
+def support(at: Placement, normal: Vec) -> Witness:
+    """The two corners that give the `separation` along an axis."""
+    a, b, c = (corner @ normal for corner in at.corners)
+    later = Vec(0.0, 1.0, 0.0).where(b <= c, Vec(0.0, 0.0, 1.0))
+    signs = Vec(*(select(axis @ normal < 0, -1.0, 1.0) for axis in at.half_axes))
+    return Witness(Vec(1.0, 0.0, 0.0).where(a <= minimum(b, c), later), signs)
+
+
+@traced
+def _between(start: Placement, end: Placement, time: Real) -> Placement:
+    a, b, c, u, v, w = (
+        first + (last - first) * time
+        for first, last in zip(
+            (*start.corners, *start.half_axes), (*end.corners, *end.half_axes), strict=True
+        )
+    )
+    return Placement((a, b, c), (u, v, w))
+
+
+@traced
+def _blend(shares: Vec, simplex: tuple[Witness, Witness, Witness]) -> Witness:
+    return Witness(*(combine(shares, parts) for parts in zip(*simplex, strict=True)))
+
+
+@scalar
+def _nearest_in(at: Placement, simplex: tuple[Witness, Witness, Witness]) -> tuple[float, Witness]:
+    """The shortest offset within a simplex of the Minkowski difference, as its length and its witness."""
+    a, b, c = offset(at, simplex[0]), offset(at, simplex[1]), offset(at, simplex[2])
+    weights = vertex_triangle_weights((ZERO, a, b, c))
+    shares = -Vec(weights[1], weights[2], weights[3])
+    return combine(shares, (a, b, c)).length(), _blend(shares, simplex)
+
+
+@scalar
+def nearest(at: Placement, guess: Vec) -> tuple[Vec, Witness]:
+    """The closest points, and the normal from the box's to the triangle's (Gilbert, Johnson and Keerthi 1988).
+
+    `guess` is any first normal. If the two intersect, the `separation` along the result is not positive.
+    """
+    signs = support(at, guess).coordinates
+    a, b = Witness(Vec(1.0, 0.0, 0.0), signs), Witness(Vec(0.0, 1.0, 0.0), signs)
+    c = Witness(Vec(0.0, 0.0, 1.0), signs)
+    distance, witness = _nearest_in(at, (a, b, c))
+    for _ in range(_GJK_STEPS):
+        normal = offset(at, witness).unit()
+        if separation(at, normal) >= _CONVERGED * distance:
+            break
+        new, earlier = support(at, normal), distance
+        for face in ((new, a, b), (new, b, c), (new, c, a)):
+            length, candidate = _nearest_in(at, face)
+            if length < distance:
+                distance, witness, (a, b, c) = length, candidate, face
+        if distance == earlier:
+            break
+    return offset(at, witness).unit(), witness
+
+
+@inlined
+def first_approach(
+    start: Placement, end: Placement, normal: Vec, witness: Witness, aim: float, accept: float
+) -> tuple[float, Vec, Witness]:
+    """When the two first come within the distance `accept` while closing, with what is `nearest` then.
+
+    `normal` and `witness` are those of the start. NEVER proves that the distance stays above `aim`.
+    """
+    time, now = 0.0, start
+    for _ in range(_ADVANCES):
+        near, far = separation(now, normal), separation(end, normal)
+        if far > aim and near > aim:
+            return NEVER, normal, witness
+        if near <= aim or (near <= accept and offset(end, witness) @ normal < accept):
+            break
+        # Stop a little short of `aim`, so that rounding cannot carry the pair past it.
+        time += (1 - time) * maximum(near - 0.9 * aim - 0.1 * accept, 0.5 * (near - aim)) / (near - far)
+        now = _between(start, end, time)
+        normal, witness = nearest(now, normal)
+    return time, normal, witness

@@ -1,0 +1,325 @@
+"""Continuous collision detection (CCD) for rigid bodies, so that no deformable surface passes through one.
+
+It runs after the method's solve. The path of each triangle, or of each edge of a rope, is tested against the
+whole of each rigid body near it, and a pair that comes too near is pushed apart by its inverse masses. If any
+are left after many rounds of that, the body and those vertices become an impact zone, which moves as one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from drapelab.solver.collision.bvh import COUNT, EDGES, FIRST, SKIP, TRIANGLES
+from drapelab.solver.collision.ccd import ImpactZones, merge_zones, move_zones
+from drapelab.solver.collision.convex_sweep import (
+    Placement,
+    Triad,
+    Witness,
+    first_approach,
+    nearest,
+    offset,
+    separation,
+    support,
+)
+from drapelab.solver.collision.pairs import NEVER
+from drapelab.solver.collision.posed_shapes import PosedShape, PosedShapes, collides, to_local, update_pose
+from drapelab.solver.collision.shape_queries import core_distance
+from drapelab.solver.collision.simd_tests import LEAF
+from drapelab.solver.collision.surface_properties import SurfacePoint, surface_points
+from drapelab.solver.collision.swept_boxes import overlap
+from drapelab.solver.model.model import Model
+from drapelab.solver.model.rigid import ROTATION
+from drapelab.solver.simd.algebra import ZERO, Vec, combine, maximum, store, vec, vec_at
+from drapelab.solver.simd.records import Record, Records
+from drapelab.solver.simd.scalar import inlined, scalar
+from drapelab.solver.terms.rigid.constraints import Constraints
+from drapelab.solver.terms.rigid.surface_contacts import (
+    CollisionMesh,
+    CollisionMeshes,
+    refit_if_needed,
+    tight_overlap,
+)
+from drapelab.solver.terms.tuning import SEPARATION_SPEED
+
+_GENTLE_ROUNDS = 4  # After this many rounds, pushes are firm; see `_push_apart`.
+_IMPULSE_ROUNDS = 40  # After this many rounds of impulses, impact zones take over.
+_PUSHES = 4  # A pair is pushed at most this many times in a round, each time where it first comes too near.
+_CLEARANCE = (
+    0.2  # A pair is pushed back to this share of the mesh's half thickness, when it is within half that.
+)
+# The skin is the least room that the test works in, as a share of the body's depth. Where the clearance gives
+# less, as a solid's does, the body is shrunk to make up the rest.
+_SKIN = 0.002
+# A pair that starts in an overlap is tested against a smaller body: one shrunk by this many times as much as
+# the last, and at most by _DEEPEST of its depth.
+_SHRINKING, _DEEPEST = 4.0, 0.9
+_LEVERAGE = 4.0  # Beside a pin, a free corner moves at most this many times as far as the pair has to part.
+
+
+class CrossingStatus(Record):
+    has_pushed: bool  # whether any pair was pushed apart in the latest substep
+    rounds: int
+    zoned: int
+
+
+class Crossings(NamedTuple):
+    """What `prevent_rigid_crossings` works in. Nothing in it is carried from one substep to the next."""
+
+    status: Records[CrossingStatus]  # (1,)
+    violations: np.ndarray  # (k,) uint32 the BVH's items that come too near the body that is being tested
+    forces: np.ndarray  # (n, 3) N with which each row was pushed in the latest substep that pushed any
+    zones: ImpactZones
+    members: np.ndarray  # (4,) int32 scratch for the rows that join a zone
+    points: Records[SurfacePoint]
+
+
+def crossing_storage(model: Model, meshes: CollisionMeshes) -> Crossings:
+    count = model.particle_count
+    zones = ImpactZones(np.zeros(count, np.int32), np.zeros((count, 4)), np.zeros(0, np.int32))
+    lists = CrossingStatus.zeros(1), np.zeros(len(meshes.bvh.items), np.uint32), np.zeros((count, 3))
+    return Crossings(*lists, zones, np.zeros(4, np.int32), surface_points(model))
+
+
+@inlined
+def _half_axes(pose: np.ndarray, core: Vec) -> Triad:
+    return vec_at(pose, 1) * core.x, vec_at(pose, 2) * core.y, vec_at(pose, 3) * core.z
+
+
+@inlined
+def _placement(pose: np.ndarray, core: Vec, x: np.ndarray, rows: np.ndarray) -> Placement:
+    centre = vec_at(pose, 0)
+    corners = vec_at(x, rows[0]) - centre, vec_at(x, rows[1]) - centre, vec_at(x, rows[2]) - centre
+    return Placement(corners, _half_axes(pose, core))
+
+
+@inlined
+def _shrunk(rigid: PosedShape, by: float) -> tuple[Vec, float]:
+    """The core and the convex radius of a body whose surface is moved inwards. The radius goes first."""
+    rest = maximum(by - rigid.convex_radius, 0.0)
+    return vec(rigid.core) - Vec(rest, rest, rest), maximum(rigid.convex_radius - by, 0.0)
+
+
+class _Start(NamedTuple):
+    """How a pair stands at the start of the substep, against the largest body that it does not overlap."""
+
+    core: Vec  # m: the half extents of that body's core
+    radius: float  # m: its convex radius
+    normal: Vec
+    witness: Witness
+    least: float  # m: the gap under which the pair is too near; it is zero if the two start crossed
+    wanted: float  # m: the gap that it is then pushed back to
+
+
+@scalar
+def _start_of(
+    system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray, guess: Vec
+) -> _Start:
+    clearance = _CLEARANCE * mesh.half_thickness
+    room = maximum(clearance, _SKIN * rigid.depth)
+    shrinkage = room - clearance
+    while True:
+        core, radius = _shrunk(rigid, shrinkage)
+        start = _placement(rigid.before, core, system.before, rows)
+        normal, witness = nearest(start, guess)
+        gap = separation(start, normal) - radius
+        if gap > 1e-4 * room:
+            wanted = min(room, gap + SEPARATION_SPEED * system.h)
+            return _Start(core, radius, normal, witness, min(0.5 * room, 0.9 * gap), wanted)
+        if shrinkage >= _DEEPEST * rigid.depth:
+            return _Start(core, radius, normal, witness, 0.0, 0.0)
+        shrinkage = min(_SHRINKING * maximum(shrinkage, _SKIN * rigid.depth), _DEEPEST * rigid.depth)
+        room = shrinkage
+
+
+@scalar
+def _intrusion(
+    system: Constraints, rigid: PosedShape, rows: np.ndarray, first: _Start
+) -> tuple[float, Vec, Witness]:
+    """How far a pair has to be parted, m, along which normal and where. It is zero if the paths keep clear."""
+    core, radius, normal, witness, least, wanted = first
+    if least == 0:
+        return 0.0, normal, witness
+    start, end = (
+        _placement(rigid.before, core, system.before, rows),
+        _placement(rigid.now, core, system.x, rows),
+    )
+    time, normal, witness = first_approach(start, end, normal, witness, radius + 0.8 * least, radius + least)
+    if time == NEVER:
+        return 0.0, normal, witness
+    return maximum(radius + wanted - offset(end, witness) @ normal, 0.1 * least), normal, witness
+
+
+@inlined
+def _first_normal(system: Constraints, rigid: PosedShape, rows: np.ndarray) -> Vec:
+    """The body's outward normal under a primitive's middle. It separates most pairs without any search."""
+    before = system.before
+    middle = (vec_at(before, rows[0]) + vec_at(before, rows[1]) + vec_at(before, rows[2])) * (1 / 3)
+    return core_distance(rigid, middle)[1]
+
+
+@inlined
+def _comes_too_near(system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray) -> bool:
+    """Whether a pair's paths come too near, and either side can be moved."""
+    x, normal, core = system.x, _first_normal(system, rigid, rows), vec(rigid.core)
+    clear = rigid.convex_radius + _CLEARANCE * mesh.half_thickness
+    if (
+        separation(_placement(rigid.now, core, x, rows), normal) > clear
+        and separation(_placement(rigid.before, core, system.before, rows), normal) > clear
+    ):
+        return False
+    can_move = x[rigid.row, 3] + x[rows[0], 3] + x[rows[1], 3] + x[rows[2], 3] > 0
+    return can_move and _intrusion(system, rigid, rows, _start_of(system, rigid, mesh, rows, normal))[0] > 0
+
+
+@inlined
+def _push_row(system: Constraints, forces: np.ndarray, row: int, impulse: Vec) -> None:
+    store(system.x[row], vec_at(system.x, row) + impulse * system.x[row, 3])
+    store(forces[row], vec_at(forces, row) + impulse * (1 / system.h**2))
+
+
+@scalar
+def _apply_impulse(
+    system: Constraints,
+    forces: np.ndarray,
+    rigid: PosedShape,
+    core: Vec,
+    rows: np.ndarray,
+    witness: Witness,
+    normal: Vec,
+    lacking: float,
+) -> None:
+    """Part two points by `lacking` along a normal, with equal and opposite impulses and no friction."""
+    x, weights, arm = system.x, witness.weights, combine(witness.coordinates, _half_axes(rigid.before, core))
+    if rows[1] == rows[2]:
+        weights = Vec(weights.x, weights.y + weights.z, 0.0)
+    turn = to_local(rigid.before, normal.cross(arm)).times(vec(rigid.inv_sqrt_inertia))
+    w, most = x[rigid.row, 3] + x[rigid.row + ROTATION, 3] * (turn @ turn), 0.0
+    for corner in range(3):
+        share = x[rows[corner], 3] * weights[corner]
+        w, most = w + share * weights[corner], maximum(most, share)
+    if w > 0:
+        impulse = lacking / maximum(w, most / _LEVERAGE)
+        for corner in range(3):
+            _push_row(system, forces, rows[corner], normal * (impulse * weights[corner]))
+        _push_row(system, forces, rigid.row, normal * -impulse)
+        _push_row(system, forces, rigid.row + ROTATION, turn * impulse)
+        update_pose(rigid, x)
+
+
+@inlined
+def _push_apart(
+    system: Constraints, forces: np.ndarray, rigid: PosedShape, rows: np.ndarray, first: _Start, is_firm: bool
+) -> None:
+    """Push a pair apart where it first comes too near.
+
+    That converges slowly for a triangle that rolls on the body. So a firm push instead takes each corner back
+    behind the plane that parted the two at the start, which always clears the pair.
+    """
+    for _ in range(_PUSHES):
+        if is_firm:
+            end, normal = _placement(rigid.now, first.core, system.x, rows), first.normal
+            lacking, witness = first.radius + first.wanted - separation(end, normal), support(end, normal)
+        else:
+            lacking, normal, witness = _intrusion(system, rigid, rows, first)
+        if lacking <= 0:
+            return
+        _apply_impulse(system, forces, rigid, first.core, rows, witness, normal, lacking)
+
+
+@inlined
+def _fit_path_box(box: np.ndarray, rigid: PosedShape) -> None:
+    for axis in range(3):
+        low, high = np.inf, -np.inf
+        for pose in (rigid.before, rigid.now):
+            extent = rigid.convex_radius
+            for own in range(3):
+                extent += rigid.core[own] * abs(pose[own + 1, axis])
+            low, high = min(low, pose[0, axis] - extent), max(high, pose[0, axis] + extent)
+        box[0, axis] = box[0, axis + 6] = -low
+        box[0, axis + 3] = box[0, axis + 9] = high
+
+
+@inlined
+def _list_violations(
+    system: Constraints, meshes: CollisionMeshes, rigid: PosedShape, mesh: CollisionMesh, found: np.ndarray
+) -> int:
+    """List a mesh's triangles, or its edges if it has none, that come too near a body. Returns how many.
+
+    All are tested before any is moved, or the result would depend on when the BVH was last refitted.
+    """
+    bvh, box, count = meshes.bvh, meshes.box, 0
+    _fit_path_box(box, rigid)
+    nodes, roots = bvh.nodes, bvh.roots[mesh.part]
+    node = roots[TRIANGLES] if roots[TRIANGLES] >= 0 else roots[EDGES]
+    stop = nodes[node, SKIP] if node >= 0 else node
+    while node < stop:
+        if not overlap(bvh.boxes, node, box, 0):
+            node = nodes[node, SKIP]
+            continue
+        first, size, node = nodes[node, FIRST], nodes[node, COUNT], node + 1
+        for item in range(first, first + size if size <= LEAF else first):
+            rows = bvh.items[item]
+            if (
+                overlap(bvh.item_boxes, item, box, 0)
+                and tight_overlap(system, rows, _CLEARANCE * mesh.half_thickness, box)
+                and _comes_too_near(system, rigid, mesh, rows)
+            ):
+                found[count], count = item, count + 1
+    return count
+
+
+@inlined
+def _begin_pushing(crossings: Crossings) -> None:
+    crossings.status[0].has_pushed = True
+    for row in range(len(crossings.forces)):
+        store(crossings.forces[row], ZERO)
+        crossings.zones.parents[row] = -1
+
+
+@inlined
+def _join_zone(system: Constraints, crossings: Crossings, rigid: PosedShape, rows: np.ndarray) -> bool:
+    """Put a pair in one impact zone, where the body does not turn. Returns whether that is new."""
+    members = crossings.members
+    members[0], members[1], members[2], members[3] = rigid.row, rows[0], rows[1], rows[2]
+    if system.x[rigid.row, 3] > 0:
+        store(system.x[rigid.row + ROTATION], ZERO)
+    return merge_zones(crossings.zones.parents, system.x, members)
+
+
+@scalar
+def prevent_rigid_crossings(
+    system: Constraints, shapes: PosedShapes, meshes: CollisionMeshes, crossings: Crossings
+) -> None:
+    """Correct the substep's motion until no deformable surface's path enters a rigid body."""
+    status, rounds = crossings.status[0], 0
+    status.has_pushed = False
+    refit_if_needed(system, meshes)
+    while True:
+        uses_impulses, changed = rounds < _IMPULSE_ROUNDS, False
+        for index in range(len(shapes.order)):
+            rigid = shapes.all[index]
+            update_pose(rigid, system.x)
+            for mesh in meshes.all:
+                if mesh.margin == 0 or not collides(shapes, index, mesh.number, mesh.layers, mesh.mask):
+                    continue
+                count = _list_violations(system, meshes, rigid, mesh, crossings.violations)
+                if count and not status.has_pushed:
+                    _begin_pushing(crossings)
+                for item in crossings.violations[:count]:
+                    rows = meshes.bvh.items[item]
+                    if uses_impulses:
+                        first = _start_of(system, rigid, mesh, rows, _first_normal(system, rigid, rows))
+                        _push_apart(system, crossings.forces, rigid, rows, first, rounds >= _GENTLE_ROUNDS)
+                    else:
+                        changed |= _join_zone(system, crossings, rigid, rows)
+                if count and uses_impulses:
+                    changed = True
+                    refit_if_needed(system, meshes)
+        if not changed:
+            status.zoned += rounds > _IMPULSE_ROUNDS
+            status.rounds += rounds
+            return  # Anything that is left is pinched between things that no force moves.
+        if not uses_impulses:
+            move_zones(crossings.zones, crossings.points, system.x, system.before)
+            refit_if_needed(system, meshes)
+        rounds += 1
