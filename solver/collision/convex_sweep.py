@@ -1,14 +1,17 @@
 """Continuous collision detection between a triangle and the core of a rigid body.
 
-Every rigid shape is a box grown by a radius: a capsule's box is a segment, and a sphere's is a point. The box's
-corners and the triangle's move in straight lines over a substep, so the gap along any fixed axis is concave in
-time, and conservative advancement is exact. An edge is a triangle that repeats its last corner.
+Every rigid shape is a box grown by a radius: a capsule's box is a segment, and a sphere's is a point. The
+corners of the box and of the triangle move in straight lines over a substep, so the gap along any fixed axis
+is concave in time, which conservative advancement needs. An edge is a triangle that repeats its last corner.
 """
 
 from typing import NamedTuple
 
+import numpy as np
+
 from drapelab.solver.collision.pairs import NEVER, vertex_triangle_weights
-from drapelab.solver.simd.algebra import ZERO, Vec, combine, maximum, minimum, select
+from drapelab.solver.collision.posed_shapes import PosedShape
+from drapelab.solver.simd.algebra import ZERO, Vec, clamp, combine, maximum, minimum, select, vec, vec_at
 from drapelab.solver.simd.scalar import inlined, scalar, traced
 from drapelab.solver.simd.values import Real
 
@@ -33,6 +36,19 @@ class Witness(NamedTuple):
     coordinates: Vec  # from −1 to 1 along each of the box's half axes
 
 
+@inlined
+def half_axes(pose: np.ndarray, core: Vec) -> Triad:
+    return vec_at(pose, 1) * core.x, vec_at(pose, 2) * core.y, vec_at(pose, 3) * core.z
+
+
+@inlined
+def placement(pose: np.ndarray, core: Vec, x: np.ndarray, rows: np.ndarray) -> Placement:
+    """The triangle that has these rows of `x`, and a box with the half extents `core` in a pose."""
+    centre = vec_at(pose, 0)
+    corners = vec_at(x, rows[0]) - centre, vec_at(x, rows[1]) - centre, vec_at(x, rows[2]) - centre
+    return Placement(corners, half_axes(pose, core))
+
+
 @traced
 def offset(at: Placement, witness: Witness) -> Vec:
     """The vector from the box's point to the triangle's."""
@@ -40,11 +56,38 @@ def offset(at: Placement, witness: Witness) -> Vec:
 
 
 @traced
+def _lowest(corners: Triad, normal: Vec) -> Real:
+    return minimum(corners[0] @ normal, minimum(corners[1] @ normal, corners[2] @ normal))
+
+
+@traced
 def separation(at: Placement, normal: Vec) -> Real:
     """The gap from the box to the triangle along a unit axis. It is a lower bound on their distance."""
-    a, b, c = (corner @ normal for corner in at.corners)
     u, v, w = (abs(axis @ normal) for axis in at.half_axes)
-    return minimum(a, minimum(b, c)) - (u + v + w)
+    return _lowest(at.corners, normal) - (u + v + w)
+
+
+@inlined
+def rough_gap(rigid: PosedShape, before: np.ndarray, x: np.ndarray, rows: np.ndarray) -> tuple[float, Vec]:
+    """A lower bound on the gap from a rigid body to a triangle, on their ways from `before` to `now` and `x`.
+
+    It is the gap along the body's normal under the triangle's middle, which is also returned.
+    """
+    start, end = (
+        placement(rigid.before, vec(rigid.core), before, rows),
+        placement(rigid.now, vec(rigid.core), x, rows),
+    )
+    outward = (start.corners[0] + start.corners[1] + start.corners[2]) * (1 / 3)
+    if rigid.core_radius == 0:  # A sphere has no axes to allow for.
+        normal = outward.unit()
+        return minimum(
+            _lowest(start.corners, normal), _lowest(end.corners, normal)
+        ) - rigid.convex_radius, normal
+    for axis in range(3):
+        along, half = vec_at(rigid.before, axis + 1), rigid.core[axis]
+        outward = outward - along * clamp(outward @ along, -half, half)
+    normal = outward.unit()
+    return minimum(separation(start, normal), separation(end, normal)) - rigid.convex_radius, normal
 
 
 @traced
@@ -83,7 +126,7 @@ def _nearest_in(at: Placement, simplex: tuple[Witness, Witness, Witness]) -> tup
 
 @scalar
 def nearest(at: Placement, guess: Vec) -> tuple[Vec, Witness]:
-    """The closest points, and the normal from the box's to the triangle's (Gilbert, Johnson and Keerthi 1988).
+    """The closest points, and the normal towards the triangle, by GJK (Gilbert, Johnson and Keerthi 1988).
 
     `guess` is any first normal. If the two intersect, the `separation` along the result is not positive.
     """

@@ -12,18 +12,18 @@ import numpy as np
 from drapelab.solver.collision.bvh import COUNT, EDGES, FIRST, SKIP, TRIANGLES
 from drapelab.solver.collision.ccd import ImpactZones, merge_zones, move_zones
 from drapelab.solver.collision.convex_sweep import (
-    Placement,
-    Triad,
     Witness,
     first_approach,
+    half_axes,
     nearest,
     offset,
+    placement,
+    rough_gap,
     separation,
     support,
 )
 from drapelab.solver.collision.pairs import NEVER
 from drapelab.solver.collision.posed_shapes import PosedShape, PosedShapes, collides, to_local, update_pose
-from drapelab.solver.collision.shape_queries import core_distance
 from drapelab.solver.collision.simd_tests import LEAF
 from drapelab.solver.collision.surface_properties import SurfacePoint, surface_points
 from drapelab.solver.collision.swept_boxes import overlap
@@ -44,12 +44,10 @@ from drapelab.solver.terms.tuning import SEPARATION_SPEED
 _GENTLE_ROUNDS = 4  # After this many rounds, pushes are firm; see `_push_apart`.
 _IMPULSE_ROUNDS = 40  # After this many rounds of impulses, impact zones take over.
 _PUSHES = 4  # A pair is pushed at most this many times in a round, each time where it first comes too near.
-_CLEARANCE = (
-    0.2  # A pair is pushed back to this share of the mesh's half thickness, when it is within half that.
-)
-# The skin is the least room that the test works in, as a share of the body's depth. Where the clearance gives
-# less, as a solid's does, the body is shrunk to make up the rest.
-_SKIN = 0.002
+# A pair is pushed back to this share of the mesh's half thickness, once it is within half of that.
+_CLEARANCE = 0.15
+# Where that is under _THINNEST of the body's depth, as at a solid, the pair may sink by _SKIN of that depth.
+_THINNEST, _SKIN = 1e-5, 0.002
 # A pair that starts in an overlap is tested against a smaller body: one shrunk by this many times as much as
 # the last, and at most by _DEEPEST of its depth.
 _SHRINKING, _DEEPEST = 4.0, 0.9
@@ -58,8 +56,6 @@ _LEVERAGE = 4.0  # Beside a pin, a free corner moves at most this many times as 
 
 class CrossingStatus(Record):
     has_pushed: bool  # whether any pair was pushed apart in the latest substep
-    rounds: int
-    zoned: int
 
 
 class Crossings(NamedTuple):
@@ -81,18 +77,6 @@ def crossing_storage(model: Model, meshes: CollisionMeshes) -> Crossings:
 
 
 @inlined
-def _half_axes(pose: np.ndarray, core: Vec) -> Triad:
-    return vec_at(pose, 1) * core.x, vec_at(pose, 2) * core.y, vec_at(pose, 3) * core.z
-
-
-@inlined
-def _placement(pose: np.ndarray, core: Vec, x: np.ndarray, rows: np.ndarray) -> Placement:
-    centre = vec_at(pose, 0)
-    corners = vec_at(x, rows[0]) - centre, vec_at(x, rows[1]) - centre, vec_at(x, rows[2]) - centre
-    return Placement(corners, _half_axes(pose, core))
-
-
-@inlined
 def _shrunk(rigid: PosedShape, by: float) -> tuple[Vec, float]:
     """The core and the convex radius of a body whose surface is moved inwards. The radius goes first."""
     rest = maximum(by - rigid.convex_radius, 0.0)
@@ -111,15 +95,13 @@ class _Start(NamedTuple):
 
 
 @scalar
-def _start_of(
-    system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray, guess: Vec
-) -> _Start:
-    clearance = _CLEARANCE * mesh.half_thickness
-    room = maximum(clearance, _SKIN * rigid.depth)
+def _start_of(system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray) -> _Start:
+    clearance, guess = _CLEARANCE * mesh.half_thickness, rough_gap(rigid, system.before, system.x, rows)[1]
+    room = clearance if clearance > _THINNEST * rigid.depth else _SKIN * rigid.depth
     shrinkage = room - clearance
     while True:
         core, radius = _shrunk(rigid, shrinkage)
-        start = _placement(rigid.before, core, system.before, rows)
+        start = placement(rigid.before, core, system.before, rows)
         normal, witness = nearest(start, guess)
         gap = separation(start, normal) - radius
         if gap > 1e-4 * room:
@@ -135,13 +117,13 @@ def _start_of(
 def _intrusion(
     system: Constraints, rigid: PosedShape, rows: np.ndarray, first: _Start
 ) -> tuple[float, Vec, Witness]:
-    """How far a pair has to be parted, m, along which normal and where. It is zero if the paths keep clear."""
+    """How far a pair has to be parted, m, along which normal and where. It is zero if it keeps clear."""
     core, radius, normal, witness, least, wanted = first
     if least == 0:
         return 0.0, normal, witness
     start, end = (
-        _placement(rigid.before, core, system.before, rows),
-        _placement(rigid.now, core, system.x, rows),
+        placement(rigid.before, core, system.before, rows),
+        placement(rigid.now, core, system.x, rows),
     )
     time, normal, witness = first_approach(start, end, normal, witness, radius + 0.8 * least, radius + least)
     if time == NEVER:
@@ -149,26 +131,12 @@ def _intrusion(
     return maximum(radius + wanted - offset(end, witness) @ normal, 0.1 * least), normal, witness
 
 
-@inlined
-def _first_normal(system: Constraints, rigid: PosedShape, rows: np.ndarray) -> Vec:
-    """The body's outward normal under a primitive's middle. It separates most pairs without any search."""
-    before = system.before
-    middle = (vec_at(before, rows[0]) + vec_at(before, rows[1]) + vec_at(before, rows[2])) * (1 / 3)
-    return core_distance(rigid, middle)[1]
-
-
-@inlined
+@scalar
 def _comes_too_near(system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray) -> bool:
     """Whether a pair's paths come too near, and either side can be moved."""
-    x, normal, core = system.x, _first_normal(system, rigid, rows), vec(rigid.core)
-    clear = rigid.convex_radius + _CLEARANCE * mesh.half_thickness
-    if (
-        separation(_placement(rigid.now, core, x, rows), normal) > clear
-        and separation(_placement(rigid.before, core, system.before, rows), normal) > clear
-    ):
-        return False
+    x = system.x
     can_move = x[rigid.row, 3] + x[rows[0], 3] + x[rows[1], 3] + x[rows[2], 3] > 0
-    return can_move and _intrusion(system, rigid, rows, _start_of(system, rigid, mesh, rows, normal))[0] > 0
+    return can_move and _intrusion(system, rigid, rows, _start_of(system, rigid, mesh, rows))[0] > 0
 
 
 @inlined
@@ -189,7 +157,7 @@ def _apply_impulse(
     lacking: float,
 ) -> None:
     """Part two points by `lacking` along a normal, with equal and opposite impulses and no friction."""
-    x, weights, arm = system.x, witness.weights, combine(witness.coordinates, _half_axes(rigid.before, core))
+    x, weights, arm = system.x, witness.weights, combine(witness.coordinates, half_axes(rigid.before, core))
     if rows[1] == rows[2]:
         weights = Vec(weights.x, weights.y + weights.z, 0.0)
     turn = to_local(rigid.before, normal.cross(arm)).times(vec(rigid.inv_sqrt_inertia))
@@ -217,7 +185,7 @@ def _push_apart(
     """
     for _ in range(_PUSHES):
         if is_firm:
-            end, normal = _placement(rigid.now, first.core, system.x, rows), first.normal
+            end, normal = placement(rigid.now, first.core, system.x, rows), first.normal
             lacking, witness = first.radius + first.wanted - separation(end, normal), support(end, normal)
         else:
             lacking, normal, witness = _intrusion(system, rigid, rows, first)
@@ -247,7 +215,7 @@ def _list_violations(
 
     All are tested before any is moved, or the result would depend on when the BVH was last refitted.
     """
-    bvh, box, count = meshes.bvh, meshes.box, 0
+    bvh, box, count, clearance = meshes.bvh, meshes.box, 0, _CLEARANCE * mesh.half_thickness
     _fit_path_box(box, rigid)
     nodes, roots = bvh.nodes, bvh.roots[mesh.part]
     node = roots[TRIANGLES] if roots[TRIANGLES] >= 0 else roots[EDGES]
@@ -261,7 +229,8 @@ def _list_violations(
             rows = bvh.items[item]
             if (
                 overlap(bvh.item_boxes, item, box, 0)
-                and tight_overlap(system, rows, _CLEARANCE * mesh.half_thickness, box)
+                and rough_gap(rigid, system.before, system.x, rows)[0] < clearance
+                and tight_overlap(system, rows, clearance, box)
                 and _comes_too_near(system, rigid, mesh, rows)
             ):
                 found[count], count = item, count + 1
@@ -308,7 +277,7 @@ def prevent_rigid_crossings(
                 for item in crossings.violations[:count]:
                     rows = meshes.bvh.items[item]
                     if uses_impulses:
-                        first = _start_of(system, rigid, mesh, rows, _first_normal(system, rigid, rows))
+                        first = _start_of(system, rigid, mesh, rows)
                         _push_apart(system, crossings.forces, rigid, rows, first, rounds >= _GENTLE_ROUNDS)
                     else:
                         changed |= _join_zone(system, crossings, rigid, rows)
@@ -316,8 +285,6 @@ def prevent_rigid_crossings(
                     changed = True
                     refit_if_needed(system, meshes)
         if not changed:
-            status.zoned += rounds > _IMPULSE_ROUNDS
-            status.rounds += rounds
             return  # Anything that is left is pinched between things that no force moves.
         if not uses_impulses:
             move_zones(crossings.zones, crossings.points, system.x, system.before)

@@ -1,9 +1,9 @@
 """Lends some of a heavy rigid body's mass to the light vertices that carry it, for a projection method.
 
-A sweep over the elements moves a vertex under the load N by N h²/m, and the contact then moves it back. Under a
-heavy body that is many edge lengths, so neither linearisation holds, and the mesh chatters. A loan makes the
-vertex heavy enough to stay near its contact. The momentum that the lent mass gains in a substep goes back to
-the body, so the total is kept, and so is every equilibrium.
+A sweep over the elements moves a vertex under the load N by N h²/m, and the contact then moves it back. Under
+a heavy body that is many edge lengths, so neither linearisation holds, and the mesh chatters. A loan makes
+the vertex heavy enough to stay near its contact. The momentum that the lent mass gains in a substep goes back
+to the body, so the total is kept. At rest, that also hands back the lent weight.
 """
 
 from typing import NamedTuple

@@ -10,7 +10,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from drapelab.solver.collision.box_box import box_axis, clip_edge, most_aligned_axis
-from drapelab.solver.collision.bvh import COUNT, FIRST, SKIP, TRIANGLES, VERTICES, Bvh, refit
+from drapelab.solver.collision.bvh import COUNT, EDGES, FIRST, SKIP, TRIANGLES, VERTICES, Bvh, refit
+from drapelab.solver.collision.convex_sweep import rough_gap
 from drapelab.solver.collision.posed_shapes import (
     NO_FIELD,
     PosedShape,
@@ -19,6 +20,7 @@ from drapelab.solver.collision.posed_shapes import (
     key_of,
     pair_code,
     rotation_reach,
+    update_pose,
     world_point,
 )
 from drapelab.solver.collision.shape_queries import core_distance, sweep_edge, sweep_triangle
@@ -26,7 +28,9 @@ from drapelab.solver.collision.simd_tests import LEAF
 from drapelab.solver.collision.surface_properties import MIN_CLEARANCE, vertices_suffice
 from drapelab.solver.collision.swept_boxes import SIDES, overlap
 from drapelab.solver.model.model import Model
+from drapelab.solver.model.state import State
 from drapelab.solver.simd.algebra import ZERO, Vec, combine, maximum, minimum, store, vec, vec_at
+from drapelab.solver.simd.memory import allocate
 from drapelab.solver.simd.records import Bits, Int32, Key, Record, Records
 from drapelab.solver.simd.scalar import inlined, scalar
 from drapelab.solver.terms.rigid.constraints import (
@@ -45,7 +49,7 @@ _STRIDE = 0.3  # A vertex borrows mass if its load would move it by more than th
 _FATTENING = 4.0  # A row's box is larger than it need be by this many margins, so that it is seldom refitted.
 # A mesh collider keeps this share of the thinnest rigid body's depth clear, so boxes pass seams.
 _SHELL = 0.01
-_SAGITTA = 0.5  # A round body may rise between a mesh's vertices by this share of the mesh's half thickness.
+_SAGITTA = 0.9  # A round body may rise between a mesh's vertices by this share of the mesh's half thickness.
 _SQUEEZED = 0.8  # A mesh that is pinched between two shapes keeps them this share of its thickness apart.
 _OPPOSED = -0.7  # Two shapes pinch a mesh where the cosine between their normals is below this.
 
@@ -57,6 +61,7 @@ class CollisionMesh(Record):
     first: Int32  # its first row of the state
     layers: Bits
     mask: Bits
+    has_faces: bool
     half_thickness: float  # m that its vertices keep clear
     min_clearance: float  # m that its edges and faces keep from a sharp corner
     margin: float  # m within which a contact is speculative; zero for a collider
@@ -75,6 +80,11 @@ class CollisionMeshes(NamedTuple):
     fattening: np.ndarray  # (n,) m that a row's box has to spare
     centres: np.ndarray  # (n, 3) of the rows' boxes
     half_widths: np.ndarray  # (n,) of those boxes
+    # These are flat, so that the test for a refit is vectorised. A row must keep between `lows` and `highs`.
+    x: np.ndarray  # (4n,) a view of the state's
+    before: np.ndarray  # (4n,) a view of the state's
+    lows: np.ndarray  # (4n,)
+    highs: np.ndarray  # (4n,)
     box: np.ndarray  # (1, SIDES) around the whole path of the rigid body that is being tested
 
 
@@ -90,9 +100,8 @@ def meshes_met(model: Model, excluded: Container[int]) -> Records[CollisionMesh]
             bits[0] & mask and layers & bits[1] and pair_code(rigid, number) not in excluded
             for rigid, (layers, mask) in enumerate(filters)
         ):
-            found.append(
-                (key_of(model.part_names[at]), at, number, model.parts[at].first, *bits, *properties)
-            )
+            part, key = model.parts[at], key_of(model.part_names[at])
+            found.append((key, at, number, part.first, *bits, len(part.triangles) > 0, *properties))
 
     for at, body in enumerate(model.bodies):
         material, spacing = body.material, body.spacing
@@ -115,15 +124,19 @@ def meshes_met(model: Model, excluded: Container[int]) -> Records[CollisionMesh]
     return cast(Records[CollisionMesh], np.array(found, CollisionMesh.dtype))
 
 
-def collision_meshes(model: Model, meshes: Records[CollisionMesh], bvh: Bvh) -> CollisionMeshes:
+def collision_meshes(model: Model, state: State, meshes: Records[CollisionMesh], bvh: Bvh) -> CollisionMeshes:
     count = model.particle_count
     is_mesh_row, (clearances, fattening, half_widths) = np.zeros(count, bool), np.zeros((3, count))
     for mesh in meshes.view(np.recarray):
         rows = model.parts[mesh.part].rows
         is_mesh_row[rows], clearances[rows] = True, max(mesh.half_thickness, mesh.min_clearance) + mesh.margin
         fattening[rows] = _FATTENING * (mesh.margin or mesh.half_thickness)
-    boxes = np.zeros((count, 3)), half_widths, np.zeros((1, SIDES))
-    return CollisionMeshes(meshes, bvh, is_mesh_row, clearances, fattening, *boxes)
+    lows, highs = allocate((2, count, 4))
+    lows[:], highs[:] = -np.inf, np.inf
+    lows[is_mesh_row, :3] = np.inf  # The first substep then fits the boxes.
+    flat = (each.reshape(-1) for each in (state.x, state.before, lows, highs))
+    boxes = np.zeros((count, 3)), half_widths, *flat, np.zeros((1, SIDES))
+    return CollisionMeshes._make((meshes, bvh, is_mesh_row, clearances, fattening, *boxes))
 
 
 @scalar
@@ -269,24 +282,29 @@ def _off_centre(system: Constraints, centres: np.ndarray, row: int) -> float:
     return most
 
 
-@inlined
-def refit_if_needed(system: Constraints, meshes: CollisionMeshes) -> None:
-    is_mesh_row, centres, half_widths, all_inside = (
-        meshes.is_mesh_row,
-        meshes.centres,
-        meshes.half_widths,
-        True,
-    )
+@scalar
+def _refit(system: Constraints, meshes: CollisionMeshes) -> None:
+    centres = meshes.centres
     for row in range(len(centres)):
-        is_inside = _off_centre(system, centres, row) + meshes.clearances[row] < half_widths[row]
-        all_inside &= is_inside | ~is_mesh_row[row]
-    if not all_inside:
-        for row in range(len(centres)):
+        if meshes.is_mesh_row[row]:
             store(centres[row], vec_at(system.x, row))
-            half_widths[row] = (
-                _off_centre(system, centres, row) + meshes.clearances[row] + meshes.fattening[row]
-            )
-        refit(meshes.bvh, centres, centres, half_widths, is_mesh_row)
+            room = _off_centre(system, centres, row) + meshes.fattening[row]
+            meshes.half_widths[row] = room + meshes.clearances[row]
+            for axis in range(3):
+                meshes.lows[4 * row + axis] = centres[row, axis] - room
+                meshes.highs[4 * row + axis] = centres[row, axis] + room
+    refit(meshes.bvh, centres, centres, meshes.half_widths, meshes.is_mesh_row)
+
+
+@scalar
+def refit_if_needed(system: Constraints, meshes: CollisionMeshes) -> None:
+    """Refit the BVH if any row's path over the substep leaves its box."""
+    x, before, lows, highs, outside = meshes.x, meshes.before, meshes.lows, meshes.highs, 0
+    for index in range(len(x)):
+        low, high = minimum(x[index], before[index]), maximum(x[index], before[index])
+        outside += (low < lows[index]) | (high > highs[index])
+    if outside:
+        _refit(system, meshes)
 
 
 @inlined
@@ -303,14 +321,29 @@ def tight_overlap(system: Constraints, rows: np.ndarray, clearance: float, box: 
 
 
 @inlined
-def _is_covered(system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray) -> bool:
-    """Whether contacts at its vertices are enough for an edge or a triangle, at the size that it has now.
+def _is_fine(rigid: PosedShape, mesh: CollisionMesh) -> bool:
+    """Whether a body is so round that a mesh's vertices may be enough to meet it, while it is unstretched."""
+    tolerance = max(mesh.half_thickness, mesh.min_clearance)
+    return vertices_suffice(rigid.convex_radius, mesh.longest_edge, mesh.half_thickness, tolerance)
 
-    A heavy body stretches the mesh under it, until it would fit between the vertices.
+
+@inlined
+def _covered_size(rigid: PosedShape, mesh: CollisionMesh) -> float:
+    """The largest `_size` of a primitive that contacts at its vertices keep clear of a round body, m².
+
+    The body rises into a circle of radius ρ on its surface by ρ²/(2 radius).
     """
-    a, b, c = vec_at(system.before, rows[0]), vec_at(system.before, rows[1]), vec_at(system.before, rows[2])
-    edge = maximum((b - a) @ (b - a), maximum((c - b) @ (c - b), (a - c) @ (a - c))) ** 0.5
-    return vertices_suffice(rigid.convex_radius, edge, mesh.half_thickness, _SAGITTA * mesh.half_thickness)
+    radius = rigid.convex_radius + mesh.half_thickness
+    return 2 * radius * min(_SAGITTA * mesh.half_thickness, 0.1 * radius)
+
+
+@inlined
+def _size(x: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
+    """The squared radius of a circle around a primitive, roughly, and that of one around its longest edge."""
+    a, b, c = vec_at(x, rows[0]), vec_at(x, rows[1]), vec_at(x, rows[2])
+    ab, bc, ca = (b - a) @ (b - a), (c - b) @ (c - b), (a - c) @ (a - c)
+    of_edge = 0.25 * maximum(ab, maximum(bc, ca))
+    return maximum((ab + bc + ca) * (1 / 9), of_edge), of_edge
 
 
 @inlined
@@ -322,17 +355,16 @@ def _query_tree(
     mesh: CollisionMesh,
     kind: int,
     margin: float,
-) -> None:
-    """Collide a rigid body with those of a mesh's vertices, edges or triangles that overlap its swept box."""
-    bvh, box = meshes.bvh, meshes.box
-    nodes, node = bvh.nodes, bvh.roots[mesh.part, kind]
+    covered: float,
+) -> float:
+    """Collide a rigid body with those of a mesh's vertices, edges or triangles that overlap its swept box.
+
+    Those whose `_size` is under `covered` are left out. Unless that is zero, it returns the size of the
+    longest edge.
+    """
+    bvh, box, longest = meshes.bvh, meshes.box, 0.0
+    nodes, node, reach = bvh.nodes, bvh.roots[mesh.part, kind], _clearance(rigid, mesh) + margin
     stop = nodes[node, SKIP] if node >= 0 else node
-    is_fine = kind != VERTICES and vertices_suffice(
-        rigid.convex_radius,
-        mesh.longest_edge,
-        mesh.half_thickness,
-        max(mesh.half_thickness, mesh.min_clearance),
-    )
     while node < stop:
         if not overlap(bvh.boxes, node, box, 0):
             node = nodes[node, SKIP]
@@ -340,15 +372,43 @@ def _query_tree(
         first, count, node = nodes[node, FIRST], nodes[node, COUNT], node + 1
         for item in range(first, first + count if count <= LEAF else first):
             rows = bvh.items[item]
+            if not overlap(bvh.item_boxes, item, box, 0):
+                continue
+            size, of_edge = _size(system.before, rows) if covered else (0.0, 0.0)
+            longest = maximum(longest, of_edge)
             if (
-                overlap(bvh.item_boxes, item, box, 0)
-                and not (is_fine and _is_covered(system, rigid, mesh, rows))
+                size >= covered
+                and rough_gap(rigid, system.before, system.x, rows)[0] < reach
                 and tight_overlap(system, rows, meshes.clearances[rows[0]], box)
             ):
                 if kind == TRIANGLES:
                     _collide_triangle(system, features, rigid, mesh, rows, margin)
                 else:
                     _collide_edge(system, rigid, mesh, rows, margin)
+    return longest
+
+
+@inlined
+def _collide_mesh(
+    system: Constraints,
+    features: np.ndarray,
+    meshes: CollisionMeshes,
+    rigid: PosedShape,
+    mesh: CollisionMesh,
+    margin: float,
+) -> None:
+    """Collide a rigid body with a mesh's vertices, and with its edges and triangles where it needs them.
+
+    That goes by their present size. A heavy body stretches a mesh until it would fit between the vertices.
+    """
+    covered = _covered_size(rigid, mesh) if _is_fine(rigid, mesh) else 0.0
+    is_sheet = covered > 0 and mesh.has_faces  # Its triangles go first, and tell whether its edges matter.
+    for kind in (VERTICES, TRIANGLES, EDGES) if is_sheet else (VERTICES, EDGES, TRIANGLES):
+        longest = _query_tree(
+            system, features, meshes, rigid, mesh, kind, margin, covered * (kind != VERTICES)
+        )
+        if kind == TRIANGLES and longest < covered:
+            return
 
 
 @scalar
@@ -375,13 +435,16 @@ def _add_pinches(
         ):
             continue
         travel = vec(rigid.travel) - vec(other.travel)
-        margin = mesh.half_thickness + rotation_reach(rigid) + rotation_reach(other)
+        margin = 2 * mesh.half_thickness + rotation_reach(rigid) + rotation_reach(other)
         friction = mesh.sqrt_friction * min(rigid.sqrt_friction, other.sqrt_friction)
         for row in range(first, last, 3):
             contact = system.all[row]
             at = vec(contact.point)
             gap, later_gap, normal, _, arm = sweep_edge(other, at, at, travel, travel, clearance)
-            if min(gap, later_gap) < margin and normal @ vec(contact.direction) < _OPPOSED:
+            cosine = normal @ vec(contact.direction)
+            if min(gap, later_gap) < margin and cosine < _OPPOSED:
+                if mesh.has_faces:  # A round body comes lower between the vertices than it does at them.
+                    gap -= min(rigid.convex_radius * (1 + cosine), _SAGITTA * mesh.half_thickness)
                 key, added = combine_keys(contact.key, other.key), system.counts[0].total
                 add_shape_contact(system, key, rigid, at - centre, other, arm, normal, gap)
                 system.all[added].friction = friction
@@ -394,11 +457,11 @@ def collide_meshes(system: Constraints, shapes: PosedShapes, meshes: CollisionMe
         rigid = shapes.all[index]
         own_margin = MARGIN * rigid.depth + rotation_reach(rigid)
         _fit_swept_box(meshes.box, rigid, own_margin)
+        update_pose(rigid, system.x)
         for mesh in meshes.all:
             if collides(shapes, index, mesh.number, mesh.layers, mesh.mask):
                 margin = mesh.margin + rotation_reach(rigid) if mesh.margin else own_margin
                 first = system.counts[0].total
-                for kind in range(VERTICES, TRIANGLES + 1):
-                    _query_tree(system, shapes.features, meshes, rigid, mesh, kind, margin)
+                _collide_mesh(system, shapes.features, meshes, rigid, mesh, margin)
                 if mesh.margin and mesh.half_thickness and system.counts[0].total > first:
                     _add_pinches(system, shapes, index, mesh, first)

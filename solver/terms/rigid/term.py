@@ -97,7 +97,7 @@ class RigidSystem(Term):
         self._shapes = posed_shapes(model, _excluded_pairs(model))
         self._rigids = self._shapes.all[: len(model.rigids)]
         met = meshes_met(model, set(self._shapes.excluded.tolist()))
-        self._meshes = collision_meshes(model, met, context.cached(build_bvh)) if len(met) else None
+        self._meshes = collision_meshes(model, state, met, context.cached(build_bvh)) if len(met) else None
         self._crossings = (
             crossing_storage(model, self._meshes) if self._meshes and met["margin"].any() else None
         )

@@ -25,7 +25,7 @@ def placed(load, points):
 
 
 def overlap_judge(load, shape, mesh, scale=1.0):
-    """A function that says whether a mesh intersects a rigid body that is scaled about its centre, by ipctk."""
+    """A function that says by ipctk whether a mesh intersects a rigid body, scaled about its centre."""
     import ipctk
 
     ipctk.set_num_threads(1)  # Its idle threads spin.
