@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from drapelab.app.export.formats import DATA, FILMS
-from drapelab.app.session.commands import MOST_PANES, RawTable, RawValue
+from drapelab.app.session.commands import MAX_PANES, RawTable, RawValue
 from drapelab.app.session.recording import is_recording
 from drapelab.app.view.drawing import VIEWS
 from drapelab.scenes.analysis.accuracy import ERROR_MEASURES
@@ -51,8 +51,8 @@ def _methods(text: str) -> list[str]:
     for name in names:
         if name not in SOLVERS:
             raise argparse.ArgumentTypeError(unknown("method", name, SOLVERS))
-    if len(names) > MOST_PANES:
-        raise argparse.ArgumentTypeError(f"there can be {MOST_PANES} panes at most")
+    if len(names) > MAX_PANES:
+        raise argparse.ArgumentTypeError(f"there can be {MAX_PANES} panes at most")
     return names
 
 

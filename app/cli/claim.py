@@ -40,5 +40,5 @@ def claim(name: str, out: Path | None) -> int:
         if file:
             _figure(plots).savefig(file, format="png", dpi=110, metadata={"Software": None})
     for check in checks:
-        print(f"{'Holds' if check.holds else 'Fails'}: {check.claim} ({check.figures})")
+        print(f"{'Holds' if check.holds else 'Fails'}: {check.claim} ({check.evidence})")
     return 0

@@ -26,7 +26,7 @@ from drapelab.scenes.errors import SceneError, counted
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import Scene, data_of, raw_of, read_key, with_keys
 
-MOST_RUNS = 100_000
+MAX_RUNS = 100_000
 _WAKE = 0.2  # s
 _SETTING_COLUMNS = "solver", "substeps", "iterations", "frames", "vertices"
 _RESULT_COLUMNS = "ms_per_frame", "max_strain", "mean_strain", "contacts", "lowest"
@@ -133,8 +133,8 @@ def _combinations(scene: Scene, varied: list[tuple[str, list[RawValue]]]) -> lis
         read_key(scene, key)  # refuses a misspelt one
         if keys.count(key) > 1:
             raise UsageError(f"--vary: {key} is given twice; list all its values at once")
-    if (count := math.prod(len(values) for _, values in varied)) > MOST_RUNS:
-        raise UsageError(f"--vary: {count:,} runs is past the limit of {MOST_RUNS:,}; use fewer values")
+    if (count := math.prod(len(values) for _, values in varied)) > MAX_RUNS:
+        raise UsageError(f"--vary: {count:,} runs is past the limit of {MAX_RUNS:,}; use fewer values")
     combinations = itertools.product(*(values for _, values in varied))
     return [dict(zip(keys, each, strict=True)) for each in combinations]
 

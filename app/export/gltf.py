@@ -1,4 +1,4 @@
-"""Writes an animated GLB. A deformable body has a morph target for each frame, and a solid has keyframes."""
+"""Writes an animated GLB. A deformable body has a morph target for each frame, and others have keyframes."""
 
 import json
 import shutil
@@ -17,7 +17,7 @@ from drapelab.app.session.commands import RawTable
 from drapelab.app.view.appearance import creased, vertex_normals
 from drapelab.solver.model.rigid import quaternions_of
 
-MOST_BYTES = 2**32 - (64 << 20)  # the format's lengths are 32 bits, and the JSON needs room
+MAX_BYTES = 2**32 - (64 << 20)  # the format's lengths are 32 bits, and the JSON needs room
 _DENSE_FRAMES = 600  # the weights are frames × frames, so past this they are stored sparse
 _FLOAT, _UNSIGNED, _LINES, _TRIANGLES, _VERTICES, _INDICES = 5126, 5125, 1, 4, 34962, 34963
 
@@ -37,7 +37,7 @@ class _GltfBuilder:
 
     def view(self, content: bytes, **more: int) -> int:
         offset = self.binary.tell()
-        if offset + len(content) > MOST_BYTES:
+        if offset + len(content) > MAX_BYTES:
             raise UsageError("A GLB file holds 4 GB at most. Export fewer frames, or use USD.")
         self.binary.write(content + bytes(-len(content) % 4))
         entry = {"buffer": 0, "byteOffset": offset, "byteLength": len(content), **more}
@@ -100,7 +100,7 @@ def _normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     return np.where(np.linalg.norm(normals, axis=1, keepdims=True) > 0.5, normals, [0, 1, 0])
 
 
-def _add_solid(document: _GltfBuilder, part: Part) -> None:
+def _add_posed_shape(document: _GltfBuilder, part: Part) -> None:
     assert part.local is not None
     vertices, triangles = creased(part.local, part.cells, smooth=False)
     shape = {"POSITION": part.local[vertices], "NORMAL": _normals(part.local[vertices], triangles)}
@@ -153,7 +153,7 @@ def write_glb(source: ExportSource, path: Path) -> Iterator[float]:
                 for frame in _add_deformable(document, part):
                     yield (node + frame / len(source.times)) / len(parts)
             else:
-                _add_solid(document, part)
+                _add_posed_shape(document, part)
             if not part.presence.all():  # the format has no visibility, so an absent body has no size
                 scales = np.outer(part.presence, np.ones(3))
                 document.animate(node, "scale", document.accessor(scales), "STEP")

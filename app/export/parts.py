@@ -22,7 +22,7 @@ def _tessellated(shape: str, core: tuple[float, ...], radius: float) -> tuple[np
     return repair(RawMesh(points, triangles.astype(int)))[:2]
 
 
-def _solid(shape: Collider) -> tuple[np.ndarray, np.ndarray]:
+def _shape_mesh(shape: Collider) -> tuple[np.ndarray, np.ndarray]:
     if shape.has_field:
         return _tessellated(shape.shape, shape.core, shape.convex_radius)
     return (features := shape.core_features()).points, features.triangles
@@ -31,7 +31,7 @@ def _solid(shape: Collider) -> tuple[np.ndarray, np.ndarray]:
 class Part:
     """One exported object.
 
-    A solid has fixed `local` points that its pose carries; for others `local` is None.
+    A rigid body or a collider has fixed `local` points that its pose carries; for others `local` is None.
     """
 
     def __init__(self, source: ExportSource, track: Track) -> None:
@@ -43,14 +43,14 @@ class Part:
             self.texture = mesh.texture
         else:
             assert track.shape
-            self.local, self.cells = _solid(track.shape)
+            self.local, self.cells = _shape_mesh(track.shape)
 
     @property
     def is_lines(self) -> bool:
         return self.cells.shape[1] == 2
 
     def frame(self, frame: int) -> np.ndarray | None:
-        """Returns the track's rows at a frame: for a solid, its origin and its axes' tips.
+        """Returns the track's rows at a frame: for a rigid body or a collider, its origin and its axes' tips.
 
         None if it is absent.
         """

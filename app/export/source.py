@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from drapelab.app.view.appearance import body_colour, solid_colour
+from drapelab.app.view.appearance import body_colour, shape_colour
 from drapelab.scenes.mesh.mesh import Mesh
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import data_of
@@ -23,7 +23,7 @@ _ROW_BYTES = 24
 class Track:
     """One body or collider through the run, with its final mesh.
 
-    A solid's rows are its origin and its axes' tips.
+    The rows of a rigid body or a collider are its origin and its axes' tips.
     """
 
     name: str
@@ -43,7 +43,7 @@ def _tracks_of(run: Run) -> Iterator[tuple[Track, slice]]:
         shape, is_rigid = model.shapes[index], index < len(model.rigids)
         if is_rigid or (shape.visible and not isinstance(shape, Plane | Span)):
             mass = model.named[name].mass if is_rigid else np.zeros(0)
-            track = Track(name, mass, solid_colour(name, shape, is_rigid), shape=shape)
+            track = Track(name, mass, shape_colour(name, shape, is_rigid), shape=shape)
             yield track, slice(first, first + FRAME_ROWS)
 
 

@@ -7,7 +7,7 @@ import moderngl
 import numpy as np
 
 from drapelab.app.render import templates
-from drapelab.app.view.appearance import RenderMesh, solid_colour
+from drapelab.app.view.appearance import RenderMesh, shape_colour
 from drapelab.app.view.drawing import Drawing
 from drapelab.app.view.environment import PLANE_RADIUS, ColliderInstance, Environment
 from drapelab.solver.gpu.device import DeviceArray
@@ -91,7 +91,7 @@ def _collider_row(instance: ColliderInstance, environment: Environment) -> np.nd
     if isinstance(collider, Plane):  # drawn as a disc, where it passes the scene
         depth, radius = 0.005 * environment.radius, PLANE_RADIUS * environment.radius
         origin, core = environment.disc_centre(instance) - instance.axes[1] * depth, (radius, depth, radius)
-    colour = solid_colour(instance.name, collider, instance.is_rigid)
+    colour = shape_colour(instance.name, collider, instance.is_rigid)
     spins = collider.shape in ("sphere", "capsule") if instance.is_rigid else any(collider.angular_velocity)
     checks = 0.5 / (core[0] + collider.convex_radius) if spins else 0.0  # a pattern shows that it turns
     row = origin, instance.axes.ravel(), core, [collider.convex_radius, checks], colour

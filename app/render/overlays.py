@@ -15,7 +15,7 @@ from drapelab.scenes.errors import counted
 from drapelab.solver.methods import SOLVERS
 
 CARD_HEIGHT = 96
-_MOST_NAMES = 12
+_MAX_NAMES = 12
 
 
 def window_rect() -> Rect:
@@ -91,7 +91,7 @@ def _grab_marker(layer: imgui.ImDrawList, frame_view: FrameView, viewport: Viewp
 
 def _names(layer: imgui.ImDrawList, frame_view: FrameView, viewport: Viewport) -> None:
     """Writes each body's name above it, unless that would cover another body or an earlier name."""
-    bodies = [viewport.project(points) for points in frame_view.outlines]
+    bodies = [viewport.project(points) for points in frame_view.bounding_points]
     taken = [(points.min(axis=0), points.max(axis=0)) for points, _ in bodies]
     for appearance, (points, depths) in zip(frame_view.appearances, bodies, strict=True):
         size = np.array(imgui.calc_text_size(name := drawable(appearance.body.name)))
@@ -138,7 +138,7 @@ def draw_overlays(panes: PlacedViews, toolbar_height: float = 0.0, focus: int | 
         top = _card(frame_view, rect, top if overlaid else y, brief=overlaid)
         layer.push_clip_rect((x, y), (x + width, y + height))
         _grab_marker(layer, frame_view, viewport)
-        if 1 < len(frame_view.appearances) <= _MOST_NAMES and not (overlaid and index):
+        if 1 < len(frame_view.appearances) <= _MAX_NAMES and not (overlaid and index):
             _names(layer, frame_view, viewport)
         if frame_view.drawing.legend and not (overlaid and index):
             _legend(layer, frame_view.drawing.legend, rect, toolbar_height if y + height == bottom else 0.0)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeAlias, dataclass_transform
 
 from pydantic import Field
 
-MOST_PANES = 4
+MAX_PANES = 4
 RawValue: TypeAlias = Any  # a value of TOML or JSON, such as a scene's key, that has not been checked yet
 RawTable = dict[str, RawValue]
 
@@ -51,7 +51,7 @@ class UseMethods(Edit):
     Each continues from its pane in `sources`, or else from one with its method.
     """
 
-    methods: Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_PANES)]
+    methods: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_PANES)]
     sources: tuple[Index, ...] = ()
 
 

@@ -13,7 +13,7 @@ from drapelab.app.session.analyses import Analyses
 from drapelab.app.session.pane import OnKernel, Progress, labels_and_colours, refit
 from drapelab.app.session.panes import Panes, method_of
 from drapelab.app.session.recording import Recording, is_recording, read_recording, write_recording
-from drapelab.app.session.timeline import MOST_EDITS, Extent, Timeline
+from drapelab.app.session.timeline import MAX_EDITS, Extent, Timeline
 from drapelab.app.view.environment import Environment
 from drapelab.app.view.frame_view import FrameView
 from drapelab.app.view.mode import Mode
@@ -61,7 +61,7 @@ class Comparison:
         self.on_kernel: OnKernel | None = None
         self.notice = ""  # why the latest command failed, or the run stopped
         self.message = ""  # the result of the latest command, if it has one to report
-        self._pool = ThreadPoolExecutor(threads or commands.MOST_PANES, "drapelab-pane")
+        self._pool = ThreadPoolExecutor(threads or commands.MAX_PANES, "drapelab-pane")
         self._first, self._rewinds = run.written, rewinds
         self._start(run, methods)
 
@@ -171,7 +171,7 @@ class Comparison:
                 self._edit(spawning.dropped(kind, self.run, self.environment))
             case commands.Throw(start, target):
                 self._edit(spawning.thrown(self.run, self.environment, np.array(start), np.array(target)))
-                for name in spawning.thrown_names(self.run.scene, self.run.written)[: -spawning.MOST_THROWN]:
+                for name in spawning.thrown_names(self.run.scene, self.run.written)[: -spawning.MAX_THROWN]:
                     self._edit(commands.Remove(name))
             case commands.Load(source):
                 self._load(source)
@@ -227,7 +227,7 @@ class Comparison:
         self.timeline.record(self.frame, edit)
         if takes_over and self.run.engine.host_state.grab and not isinstance(edit, commands.Grab):
             self._edit(commands.Release())  # the recorded release has just been dropped
-        if len(self.timeline.entries) >= MOST_EDITS:
+        if len(self.timeline.entries) >= MAX_EDITS:
             self._new_timeline(is_fresh=False)
 
     def _replay_due(self) -> None:

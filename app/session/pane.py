@@ -128,10 +128,10 @@ class Pane:
         state, frame = engine.host_state, engine.resident
         if frame:
             x = frame.known_positions(len(state.x))
-            outlines = [np.array([*product(*box.T)]) for box in frame.boxes]
+            bounding_points = [np.array([*product(*box.T)]) for box in frame.boxes]
         else:
             x = state.x[:, :3].copy() if analysis.x is None else analysis.x
-            outlines = [x[appearance.body.rows] for appearance in appearances]
+            bounding_points = [x[appearance.body.rows] for appearance in appearances]
         is_compiled = self.run.built.start is self._compiled_start
         if frame or not is_compiled:
             self._contacts = np.zeros((0, 3))
@@ -161,7 +161,7 @@ class Pane:
             contact_ms=self._contact_ms,
             remark=" ".join(dict.fromkeys(remarks)).strip(),
             read_positions=frame.positions if frame else lambda: x,
-            outlines=outlines,
+            bounding_points=outlines,
             pinned=state.pinned.copy(),
             grab=(grab.particle, grab.target, held_point(engine.model, x, grab)) if grab else None,
             grab_force=grab_force(engine),

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from drapelab.app.files import relative, replacing
 from drapelab.app.session import commands
 from drapelab.app.session.commands import RawTable
-from drapelab.app.session.timeline import MOST_EDITS, Entry
+from drapelab.app.session.timeline import MAX_EDITS, Entry
 from drapelab.scenes.errors import MeshError, SceneError, quoted, unknown
 from drapelab.scenes.mesh.library import Library
 from drapelab.scenes.schema.scene import Scene, data_of, library_of, make_scene, raw_of, read_text, with_raw
@@ -54,8 +54,8 @@ class _Stored(Parameters):
     meshes: dict[str, str] = Field(default_factory=dict)
     written: RawTable
     scene: RawTable
-    panes: Annotated[list[RawTable], Field(min_length=1, max_length=commands.MOST_PANES)]
-    edits: Annotated[list[tuple[Frame, str, RawTable]], Field(max_length=MOST_EDITS)]
+    panes: Annotated[list[RawTable], Field(min_length=1, max_length=commands.MAX_PANES)]
+    edits: Annotated[list[tuple[Frame, str, RawTable]], Field(max_length=MAX_EDITS)]
 
 
 def is_recording(source: str) -> bool:

@@ -15,7 +15,7 @@ from drapelab.scenes.schema.sections import TOP_KEYS
 from drapelab.scenes.schema.validation import to_builtins
 from drapelab.solver.model.model import Model
 
-MOST_THROWN = 12  # balls at a time; the oldest is removed
+MAX_THROWN = 12  # balls at a time; the oldest is removed
 _THROWN = "#e8b04a"
 _FLIGHT = 0.35  # s that a thrown ball flies, in an environment of radius 1 m
 

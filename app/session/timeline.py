@@ -14,7 +14,7 @@ from drapelab.scenes.schema.scene import Scene, with_keys
 
 REWIND_FRAMES = 3600
 REWIND_BYTES = 256 << 20
-MOST_EDITS = 200_000  # an hour of unbroken dragging
+MAX_EDITS = 200_000  # an hour of unbroken dragging
 _ONE_GESTURE = 15  # frames between two edits that the bar draws as one
 
 Entry = tuple[int, commands.Edit]  # applied when that many frames have passed

@@ -20,11 +20,11 @@ PALETTE = ("#c2402f", "#2f7f9f", "#d9a030", "#5b9153", "#8a5aa8", "#d0708c")
 COLLIDER_COLOUR = "#8d939e"
 _CREASE = np.cos(np.radians(40))
 _FLAT = 0.1  # a sheet counts as flat if its depth over its width is less than this
-_MOST_CHECKS = 14  # repeats of the pattern along a finely meshed cloth
+_MAX_CHECKS = 14  # repeats of the pattern along a finely meshed cloth
 _STEEL_DENSITY = 7800.0  # kg/m³: weights are drawn as steel balls
 
 
-def solid_colour(name: str, shape: Collider, is_rigid: bool) -> np.ndarray:
+def shape_colour(name: str, shape: Collider, is_rigid: bool) -> np.ndarray:
     """Returns the colour of a collider or a rigid body.
 
     A rigid body's default follows from its name, so that it stays the same when others come and go.
@@ -121,7 +121,7 @@ def creased(local: np.ndarray, triangles: np.ndarray, smooth: bool) -> tuple[np.
 def _checks(mesh: Mesh, local: np.ndarray, vertices: np.ndarray) -> np.ndarray:
     """Returns the vertices' coordinates in the check pattern, which makes stretch visible."""
     extent = np.ptp(local, axis=0)
-    checks = np.clip(np.sqrt(mesh.original_count) / 3.5, 4, _MOST_CHECKS) if mesh.section == "cloth" else 3
+    checks = np.clip(np.sqrt(mesh.original_count) / 3.5, 4, _MAX_CHECKS) if mesh.section == "cloth" else 3
     repeat = np.sqrt(np.sort(extent)[1:].prod()) / checks
     pattern = (local[vertices] - local.min(axis=0) - extent / 2) / repeat + 0.25
     if mesh.section != "soft":

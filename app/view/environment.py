@@ -76,11 +76,11 @@ class Environment:
 
     def _place(self, model: Model, x: np.ndarray) -> None:
         self.instances: list[ColliderInstance] = []
-        solids: list[tuple[str, Collider, ColliderRows | RigidBody]] = [
+        shapes: list[tuple[str, Collider, ColliderRows | RigidBody]] = [
             *zip(model.collider_names, model.colliders, model.collider_rows, strict=True),
             *((rigid.name, rigid.shape, rigid) for rigid in model.rigids),
         ]
-        for name, collider, part in solids:
+        for name, collider, part in shapes:
             origin = x[part.first, :3]
             axes = x[part.first + 1 : part.first + FRAME_ROWS, :3] - origin
             level = isinstance(collider, Plane) and not collider.moves and axes[1, 1] > 1 - 1e-9
@@ -95,15 +95,15 @@ class Environment:
         return moved
 
     @property
-    def solids(self) -> list[ColliderInstance]:
+    def bounded_shapes(self) -> list[ColliderInstance]:
         return [instance for instance in self.instances if not isinstance(instance.collider, Plane)]
 
     def outline(self, whole: bool = False, rigid: bool = False) -> np.ndarray:
-        """Returns (k, 3) points that bound the solids, or with `rigid` only the rigid bodies.
+        """Returns (k, 3) points that bound the shapes, or with `rigid` only the rigid bodies.
 
         Unless `whole`, the points are clipped to the neighbourhood of the bodies.
         """
-        instances = [instance for instance in self.solids if instance.is_rigid or not rigid]
+        instances = [instance for instance in self.bounded_shapes if instance.is_rigid or not rigid]
         points = np.concatenate([np.zeros((0, 3)), *(instance.outline() for instance in instances)])
         return points if whole else np.clip(points, *self._limits)
 
@@ -111,7 +111,7 @@ class Environment:
         """Returns the point of a plane that is nearest to the centre, where its disc is drawn."""
         return self.centre - plane.axes[1] * ((self.centre - plane.origin) @ plane.axes[1])
 
-    def clear_of_solids(self, eye: np.ndarray, point: np.ndarray) -> np.ndarray:
+    def clear_of_shapes(self, eye: np.ndarray, point: np.ndarray) -> np.ndarray:
         """Moves a grab's target towards the eye until it is outside the colliders."""
         samples = point + (eye - point) * _TOWARDS_EYE
         inside = np.zeros(len(samples), bool)

@@ -24,10 +24,10 @@ class AnalysisResult(NamedTuple):
 
     x: np.ndarray | None = None  # positions to show in place of the state's
     field: ScalarField | None = None
-    ghost: np.ndarray | None = None
+    ghost: np.ndarray | None = None  # the converged positions, which are drawn translucent
     curve: tuple[str, np.ndarray] | None = None  # what the microscope traces, and its mm by iteration
-    line: str = ""
-    remark: str = ""
+    line: str = ""  # the result in one line, for under the pane's label
+    remark: str = ""  # a caveat about that result
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +48,16 @@ class FrameView:
     strain: Strain
     remark: str
     read_positions: Callable[[], np.ndarray]
-    outlines: list[np.ndarray]  # for each deformable body, (k, 3) points that bound it
+    bounding_points: list[np.ndarray]  # for each deformable body, (k, 3) points that bound it
     pinned: np.ndarray  # (n,) bool
     grab: tuple[int, np.ndarray, np.ndarray] | None  # the row held, where it is pulled to, and the point held
     grab_force: float  # N; zero on a collider
     appearances: list[Appearance]
     environment: Environment
     drawing: Drawing
-    readings: dict[str, np.ndarray]
+    readings: dict[str, np.ndarray]  # the quantities that the plots show, by name
     analysis: AnalysisResult
-    readouts: list[Readout]
+    readouts: list[Readout]  # the results of the scene's fabric tests
     others: tuple["FrameView", ...] = ()  # the panes that are overlaid on this one
 
     @cached_property
@@ -67,7 +67,7 @@ class FrameView:
 
     def body_points(self) -> np.ndarray:
         """Returns (k, 3) points that bound all the bodies, for framing and for shadows."""
-        rows = [points for each in (self, *self.others) for points in each.outlines]
+        rows = [points for each in (self, *self.others) for points in each.bounding_points]
         if self.analysis.ghost is not None:
             rows += [self.analysis.ghost[each.body.rows] for each in self.appearances]
         return np.concatenate([self.environment.outline(rigid=True), *rows])

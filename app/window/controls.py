@@ -53,7 +53,7 @@ class _ActiveGrab:
     build: int
     handle: commands.Handle
     pane: int
-    solid: bool  # whether it is a collider
+    is_collider: bool
     offset: np.ndarray  # pixels from the pointer to the vertex, kept so that a click alone moves nothing
     anchor: np.ndarray  # a point of the plane that the target moves in
     sent: tuple[float, ...] = ()
@@ -145,7 +145,7 @@ class Pointer:
         self._at = np.zeros(2)
         self._button: int | None = None
         self._drag: Callable[[np.ndarray], None] | None = None
-        self._hold: _ActiveGrab | None = None
+        self._grab: _ActiveGrab | None = None
         self._finish: Callable[[], None] | None = None  # what letting go does, while editing or cutting
 
     @property
@@ -175,17 +175,19 @@ class Pointer:
         workspace, at = self._workspace, self._at
         depth, row = pick(frame_view, viewport, at, _SLACK * self._scale, ground) or (0, -1)
         instance = next((each for each in frame_view.environment.instances if each.part.first == row), None)
-        solid = bool(instance and not instance.is_rigid)
-        if row < 0 or (solid and pinning):
+        is_collider = bool(instance and not instance.is_rigid)
+        if row < 0 or (is_collider and pinning):
             self._drag = self._orbit
             return
-        point = viewport.eye + viewport.ray(at) * depth if instance and not solid else frame_view.x[row]
+        point = viewport.eye + viewport.ray(at) * depth if instance and not is_collider else frame_view.x[row]
         handle = selection.handle_at(frame_view, row, point)
         if pinning:
             workspace.send(commands.ForBuild(workspace.published.build, commands.TogglePin(handle)))
         else:
             offset = viewport.project(point)[0] - at
-            self._hold = _ActiveGrab(workspace.published.build, handle, workspace.focus, solid, offset, point)
+            self._grab = _ActiveGrab(
+                workspace.published.build, handle, workspace.focus, is_collider, offset, point
+            )
             workspace.show_hint = False
 
     def _orbit(self, moved: np.ndarray) -> None:
@@ -223,11 +225,11 @@ class Pointer:
     def release(self, button: int | None = None) -> None:
         """Ends the drag that a button began. Without a button, it cancels any drag."""
         if button in (None, self._button):
-            if self._hold:
+            if self._grab:
                 self._workspace.send(commands.Release())
             if self._finish and button is not None:
                 self._finish()
-            self._button = self._drag = self._hold = self._finish = self._workspace.stroke = None
+            self._button = self._drag = self._grab = self._finish = self._workspace.stroke = None
 
     def _cut(self, viewport: Viewport, start: np.ndarray) -> None:
         if self._workspace.cutting and (start != self._at).any():
@@ -235,9 +237,9 @@ class Pointer:
             self._workspace.send(commands.Cut(*(tuple(ray.tolist()) for ray in rays)))
 
     def scroll(self, notches: float) -> None:
-        if self._hold:
+        if self._grab:
             eye = self._workspace.camera.eye
-            self._hold.anchor = eye + (self._hold.anchor - eye) * _REACH**notches
+            self._grab.anchor = eye + (self._grab.anchor - eye) * _REACH**notches
         else:
             self._workspace.camera.zoom(_ZOOM**notches)
 
@@ -247,18 +249,18 @@ class Pointer:
 
     def pull(self) -> None:
         """Moves the grab's target to the pointer. Once a frame is enough, however often the mouse reports."""
-        if (hold := self._hold) is None:
+        if (grab := self._grab) is None:
             return
         workspace = self._workspace
-        frame_view, viewport = workspace.pane(hold.pane)
+        frame_view, viewport = workspace.pane(grab.pane)
         # The target moves in an upright plane, unless seen from above: a leaning one would
         # drag a hem into its table.
         is_steep = abs(workspace.camera.pitch) > _STEEP
         facing = viewport.axes[2] * (1, 1 if is_steep else 0, 1)
-        ray = viewport.ray(self._at + hold.offset)
-        depth = (viewport.eye - hold.anchor) @ facing / max(-ray @ facing, 0.1)
+        ray = viewport.ray(self._at + grab.offset)
+        depth = (viewport.eye - grab.anchor) @ facing / max(-ray @ facing, 0.1)
         point = viewport.eye + ray * depth
-        point = point if hold.solid else frame_view.environment.clear_of_solids(viewport.eye, point)
-        if (target := tuple(point.tolist())) != hold.sent:
-            hold.sent = target
-            workspace.send(commands.ForBuild(hold.build, commands.Grab(hold.handle, target)))
+        point = point if grab.is_collider else frame_view.environment.clear_of_shapes(viewport.eye, point)
+        if (target := tuple(point.tolist())) != grab.sent:
+            grab.sent = target
+            workspace.send(commands.ForBuild(grab.build, commands.Grab(grab.handle, target)))

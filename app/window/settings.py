@@ -12,7 +12,7 @@ from drapelab.app.errors import UsageError
 from drapelab.app.files import replacing
 
 FORMAT = 1
-MOST_RECENT = 10
+MAX_RECENT = 10
 _LEAST, _MOST = 200, 16384
 
 Side = Annotated[int, Field(ge=_LEAST, le=_MOST)]
@@ -38,7 +38,7 @@ class Settings(BaseModel):
     def remember(self, path: str) -> None:
         """Puts a path first among the recent files."""
         if path.isprintable():
-            self.recent = [path, *(each for each in self.recent if each != path)][:MOST_RECENT]
+            self.recent = [path, *(each for each in self.recent if each != path)][:MAX_RECENT]
 
 
 def settings_file() -> Path:

@@ -58,7 +58,9 @@ class Worker:
         self._taken = 0  # the number of the latest command taken from the inbox
         comparison.on_progress, comparison.on_kernel = self._report_progress, self._report
         self._warmed: tuple[int, threading.Thread | None] = (0, None)
-        self._worker = threading.Thread(target=self._guard, args=(self._work,), name="drapelab-worker")
+        self._worker = threading.Thread(
+            target=self._report_failure_of, args=(self._work,), name="drapelab-worker"
+        )
         self._worker.start()
 
     def send(self, command: commands.Command, expect: Mapping[str, object] | None = None) -> None:
@@ -92,7 +94,7 @@ class Worker:
             self.job.close()
         self._comparison.close()
 
-    def _guard(self, work: Callable[[], None]) -> None:
+    def _report_failure_of(self, work: Callable[[], None]) -> None:
         """Runs a thread's work, and keeps any failure for the window to raise."""
         try:
             with suppress(_ClosingError):
@@ -180,7 +182,7 @@ class Worker:
             return
         if run.built.model.particle_count <= _WARM_UP_VERTICES:
             work = partial(self._compile_all, run.scene, run.engine.plan.method)
-            warmer = threading.Thread(target=self._guard, args=(work,), name="drapelab-warm-up")
+            warmer = threading.Thread(target=self._report_failure_of, args=(work,), name="drapelab-warm-up")
             warmer.start()
         self._warmed = self._comparison.build, warmer
 

@@ -48,10 +48,12 @@ class Workspace:
         self.pointer = np.full(2, -1.0)  # pixels
         self.stroke: np.ndarray | None = None  # the pixel where the cut or the box being drawn began
         self._focus, self.sought_frame = 0, -1  # a pane, and the frame last asked for
-        self._compared = self.methods if len(self.methods) > 1 else tuple(METHODS)[: commands.MOST_PANES]
+        self._compared = self.methods if len(self.methods) > 1 else tuple(METHODS)[: commands.MAX_PANES]
         self._opened, self._origin = [self.scene], ""
         self.ask: Callable[[str], None] = lambda _: None  # opens a dialog, by its name
-        self.guard: Callable[[Callable[[], None]], None] = lambda action: action()  # asks about unsaved edits
+        self.confirm_discarding: Callable[[Callable[[], None]], None] = lambda action: (
+            action()
+        )  # asks about unsaved edits
 
     def update(self, published: PublishedFrame) -> None:
         """Takes a newly published frame. A new scene resets the camera, and a new entry is selected."""
@@ -131,7 +133,7 @@ class Workspace:
 
     def load(self, scene: str) -> None:
         """Opens a scene, after asking about any unsaved edits."""
-        self.guard(lambda: self.send(commands.Load(scene), expect={"scene": scene}))
+        self.confirm_discarding(lambda: self.send(commands.Load(scene), expect={"scene": scene}))
 
     def cycle_scene(self, step: int) -> None:
         self.load(self.scenes[(self.scenes.index(self.scene) + step) % len(self.scenes)])
@@ -194,7 +196,7 @@ class Workspace:
         if len(self.methods) > 1:
             self.use_only(self.method)
             return
-        usual = tuple(dict.fromkeys([*list(METHODS)[: commands.MOST_PANES - 1], self.method]))
+        usual = tuple(dict.fromkeys([*list(METHODS)[: commands.MAX_PANES - 1], self.method]))
         methods = self._compared if self.method in self._compared else usual
         self._arrange([(method, 0) for method in methods], methods.index(self.method))
 

@@ -36,7 +36,7 @@ class ClaimCheck(NamedTuple):
 
     claim: str
     holds: bool
-    figures: str  # the measured numbers that decide it
+    evidence: str  # the measured numbers that decide it
 
 
 class ClaimResult(NamedTuple):
@@ -105,10 +105,10 @@ def drift() -> ClaimResult:
         _plot("Iterations, at 20 substeps", label, (1, 2, 4, 8), lambda m, n: delivered(m, 20, n)),
     ]
     pbd, xpbd = (np.concatenate([plot.curves[name] for plot in plots]) for name in ("pbd", "xpbd"))
-    figures = "from {:.2f} to {:.2f} times that asked for".format
+    evidence = "from {:.2f} to {:.2f} times that asked for".format
     checks = [
-        ClaimCheck("PBD's stiffness drifts with the budget", np.ptp(pbd) > 1, figures(pbd.min(), pbd.max())),
-        ClaimCheck("XPBD's does not", np.ptp(xpbd) < 0.1, figures(xpbd.min(), xpbd.max())),
+        ClaimCheck("PBD's stiffness drifts with the budget", np.ptp(pbd) > 1, evidence(pbd.min(), pbd.max())),
+        ClaimCheck("XPBD's does not", np.ptp(xpbd) < 0.1, evidence(xpbd.min(), xpbd.max())),
     ]
     return ClaimResult(plots, checks)
 
@@ -128,8 +128,8 @@ def substeps() -> ClaimResult:
     for name, curve in plot.curves.items():
         if np.isfinite(curve).all():
             claim = f"Substeps beat iterations under {name.upper()}"
-            figures = f"{curve[0]:.3g} m at 1×100, {curve[-1]:.3g} m at 100×1"
-            checks.append(ClaimCheck(claim, curve[-1] < curve[0] / 2, figures))
+            evidence = f"{curve[0]:.3g} m at 1×100, {curve[-1]:.3g} m at 100×1"
+            checks.append(ClaimCheck(claim, curve[-1] < curve[0] / 2, evidence))
     return ClaimResult([plot], checks)
 
 
@@ -183,10 +183,10 @@ def ratios() -> ClaimResult:
         _plot("Stiffness ratio, from 1e4 N/m", label, values, lambda m, ratio: error(m, 1e4, 1, ratio)),
     ]
     heavy, stiff = ((plot.curves["vbd"][-1], plot.curves["xpbd"][-1]) for plot in plots)
-    figures = "{:.2g} m off at 10,000, and XPBD {:.2g} m".format
+    evidence = "{:.2g} m off at 10,000, and XPBD {:.2g} m".format
     checks = [
-        ClaimCheck("VBD copes with a high mass ratio", heavy[0] < heavy[1] / 10, figures(*heavy)),
-        ClaimCheck("VBD struggles with a high stiffness ratio", stiff[0] > 10 * stiff[1], figures(*stiff)),
+        ClaimCheck("VBD copes with a high mass ratio", heavy[0] < heavy[1] / 10, evidence(*heavy)),
+        ClaimCheck("VBD struggles with a high stiffness ratio", stiff[0] > 10 * stiff[1], evidence(*stiff)),
     ]
     return ClaimResult(plots, checks)
 

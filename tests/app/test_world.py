@@ -61,7 +61,7 @@ def test_a_rigid_body_can_be_pinned_weighed_and_seen_in_every_view(open_app):
 
 
 def test_b_throws_balls_at_the_pointer_until_a_reset(open_app, monkeypatch):
-    monkeypatch.setattr(spawning, "MOST_THROWN", 2)
+    monkeypatch.setattr(spawning, "MAX_THROWN", 2)
     user = open_app(cloth=[SHEET])
     user.mouse("motion", pixel(user, [0.3, 0.8, 0]), 0, 0)
     user.press("B")

@@ -36,7 +36,7 @@ class PypbdXPBD:
         world.initDefault()
         self.model, self.controller = world.getModel(), world.getTimeStep()
         if len(body.tets):
-            self._add_solid(body)
+            self._add_posed_shape(body)
         else:
             self._add_cloth(body)
         pypbd.TimeManager.getCurrent().setTimeStepSize(1 / FPS)
@@ -45,7 +45,7 @@ class PypbdXPBD:
         for name, count in counts.items():
             self.controller.setValueUInt(getattr(pypbd.TimeStepController, name), count)
 
-    def _add_solid(self, body):
+    def _add_posed_shape(self, body):
         solid = self.model.addTetModel(body.positions.tolist(), body.tets.flatten().tolist())
         self._copy_masses(body)
         elasticity = SOLID["young"], SOLID["poisson"]

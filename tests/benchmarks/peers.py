@@ -12,6 +12,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import crowds
 import on_gpu
 import races
 import release
@@ -25,6 +26,7 @@ PARTS = {
     "races": races,
     "settling": settling,
     "scaling": scaling,
+    "crowds": crowds,
     "startup": startup,
     "window": window_cost,
     "gpu": on_gpu,

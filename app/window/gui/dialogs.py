@@ -25,7 +25,7 @@ from drapelab.app.window.workspace import Workspace
 from drapelab.scenes.mesh.reading import SUFFIXES
 from drapelab.scenes.schema.scene import data_of
 
-_SECONDS, _LEAST_SECONDS, _MOST_SECONDS = Scale(0.5, 120, log=True), 2.0, 1e5
+_SECONDS, _MIN_SECONDS, _MAX_SECONDS = Scale(0.5, 120, log=True), 2.0, 1e5
 _OFFERED = {suffix: f"{each.title} ({suffix})" for suffix, each in FORMATS.items() if each.title}
 
 
@@ -34,10 +34,10 @@ class Dialogs:
 
     def __init__(self, widgets: Widgets, workspace: Workspace) -> None:
         self._widgets, self._workspace, self._files = widgets, workspace, FileDialog(widgets)
-        workspace.ask, workspace.guard = self.open, self.guard
+        workspace.ask, workspace.confirm_discarding = self.open, self.confirm_discarding
         self._pending: Callable[[], None] | None = None  # the action that waits for "Save your edits?"
         self._after_saving: Callable[[], None] | None = None
-        self._format, self._seconds = next(iter(_OFFERED)), _LEAST_SECONDS
+        self._format, self._seconds = next(iter(_OFFERED)), _MIN_SECONDS
         self._labels = True
         self._reported: ExportJob | None = None
         self._warned_of: ExportJob | None = None
@@ -50,7 +50,7 @@ class Dialogs:
     def is_exporting(self) -> bool:
         return self._workspace.worker.job is not self._reported
 
-    def guard(self, action: Callable[[], None]) -> None:
+    def confirm_discarding(self, action: Callable[[], None]) -> None:
         """Runs an action, once any unsaved edits have been saved or given up."""
         if self._workspace.worker.document.is_unsaved:
             self._files.close()
@@ -59,13 +59,13 @@ class Dialogs:
             action()
 
     def before_quitting(self, action: Callable[[], None]) -> None:
-        """Does as `guard`, but first warns once about an export that is under way."""
+        """Does as `confirm_discarding`, but first warns once about an export that is under way."""
         if (job := self._workspace.worker.job) and not job.outcome and job is not self._warned_of:
             self._warned_of = job
             warning = "An export is under way. Close the window again to cancel it."
             self._workspace.send(commands.ShowMessage(False, warning))
         else:
-            self.guard(action)
+            self.confirm_discarding(action)
 
     def open(self, name: str) -> None:
         """Opens a dialog by its name. "save" needs none if the scene has a file."""
@@ -92,7 +92,7 @@ class Dialogs:
                 return Request("Save a picture of the panes", (".png",), workspace.request_screenshot, stem)
             case "export":
                 frames = workspace.published.extent.end
-                self._seconds = max(frames / data_of(workspace.published.scene).solver.fps, _LEAST_SECONDS)
+                self._seconds = max(frames / data_of(workspace.published.scene).solver.fps, _MIN_SECONDS)
                 hint = "The run from its start, with your gestures. Only a film has all the panes."
                 return Request("Export", tuple(FORMATS), self._export, stem, hint, self._options, overwritten)
         return Request("Save the scene", (".toml",), lambda path: send(commands.Save(path, True)), stem)
@@ -103,7 +103,7 @@ class Dialogs:
         chosen = widgets.menu("format", "Format", help, _OFFERED[self._format], _OFFERED.items())
         self._format, shown = chosen or self._format, f"{plain(self._seconds)} s"
         wanted = widgets.slider("seconds", "Length", "Simulated time.", _SECONDS, self._seconds, shown)
-        self._seconds = wanted if wanted is not None and 0 <= wanted <= _MOST_SECONDS else self._seconds
+        self._seconds = wanted if wanted is not None and 0 <= wanted <= _MAX_SECONDS else self._seconds
         if self._format in FILMS:
             help = "The method, its numbers and the bodies' names, written on the film."
             self._labels ^= widgets.checkbox("labels", "Labels", help, self._labels)

@@ -24,7 +24,7 @@ _ICONS = {
     "collider": icons.ICON_FA_MOUNTAIN,
     "joint": icons.ICON_FA_LINK,
 }
-_MOST_ROWS = 8
+_MAX_ROWS = 8
 
 _PLACE = {"position": "Metres along x, y and z.", "rotation": "Degrees about x, then y, then z."}
 _SIZES = dict.fromkeys(("size", "radius", "tube_radius", "height"), "Metres.")  # of colliders and rigids
@@ -76,7 +76,7 @@ class EditPanel:
         workspace, widgets = self._workspace, self._widgets
         places = data_of(workspace.published.scene).places
         heading("Scene")
-        height = imgui.get_text_line_height_with_spacing() * (min(len(places), _MOST_ROWS) + 0.2)
+        height = imgui.get_text_line_height_with_spacing() * (min(len(places), _MAX_ROWS) + 0.2)
         rows = [
             (f"entry/{name}", f"{_ICONS[section]}  {name}", name == workspace.selected)
             for name, (section, _) in places.items()

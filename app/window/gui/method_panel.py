@@ -81,7 +81,7 @@ class MethodPanel:
             if widgets.button(f"pane/{index}", _short(frame_view.label), help, width, on, frame_view.colour):
                 workspace.focus = index
             imgui.same_line()
-        with disabled(len(workspace.methods) == commands.MOST_PANES):
+        with disabled(len(workspace.methods) == commands.MAX_PANES):
             help = "Add a copy of the selected pane, to give other settings. There can be four."
             if widgets.button("add pane", icons.ICON_FA_PLUS, help, px(_ICON_WIDTH)):
                 workspace.add_pane()

@@ -17,7 +17,7 @@ HEIGHT = 190
 LEAST = 1e-12  # on a log axis
 FLAGS = implot.Flags_.canvas_only | implot.Flags_.no_inputs | implot.Flags_.no_frame
 _ACROSS = 4  # plots in a row
-_LEAST_SPAN = 1e-3  # of the values: the ticks have six digits, and would all read the same
+_MIN_SPAN = 1e-3  # of the values: the ticks have six digits, and would all read the same
 
 
 def height_for(names: Sequence[str]) -> int:
@@ -35,7 +35,7 @@ def fit_decades(values: np.ndarray) -> None:
 
 def _level_if_settled(values: np.ndarray) -> None:
     """Widens the y axis around a nearly constant curve, so that its ticks differ."""
-    if np.ptp(values) < (span := _LEAST_SPAN * abs(middle := values.mean())):
+    if np.ptp(values) < (span := _MIN_SPAN * abs(middle := values.mean())):
         implot.setup_axis_limits(implot.ImAxis_.y1, middle - span, middle + span, implot.Cond_.always)
 
 

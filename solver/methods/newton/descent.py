@@ -19,7 +19,7 @@ _ROUNDING = 16 * np.finfo(float).eps
 _PENALTY_GAIN = 2.0  # Times a vertex's own stiffness. With more, each new contact spoils the factorisation.
 _STALE = 0.85  # A factorisation is kept while each step leaves less than this share of the gradient.
 _LONGEST = 0.2  # A step goes at most this share of the scene's size, so that it finds an equilibrium nearby.
-_LEAST_SHIFT = 0.1  # 1/s²
+_MIN_SHIFT = 0.1  # 1/s²
 
 
 def _factorise(matrix: "csc_array") -> "SuperLU | None":
@@ -72,7 +72,7 @@ class NewtonSolver:
             blocks[diagonal] = own + np.eye(3) * (self._inertia + self._shift * self._mass)[..., None]
             self._factors = _factorise(self._elasticity.matrix(blocks))
             if self._factors is None:
-                self._shift = max(4 * self._shift, _LEAST_SHIFT, 0.01 * np.mean(self._inertia / self._mass))
+                self._shift = max(4 * self._shift, _MIN_SHIFT, 0.01 * np.mean(self._inertia / self._mass))
 
     def _linearise(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         for potential in self._potentials:
@@ -135,7 +135,7 @@ class NewtonSolver:
             if np.linalg.norm(gradient / allowed) > _STALE * size:
                 self._factors = None
             if fresh and share == 1:
-                self._shift = self._shift / 3 if self._shift > 1e-3 * _LEAST_SHIFT else 0.0
+                self._shift = self._shift / 3 if self._shift > 1e-3 * _MIN_SHIFT else 0.0
             elif fresh and share < 0.1:
-                self._shift = max(2 * self._shift, _LEAST_SHIFT)
+                self._shift = max(2 * self._shift, _MIN_SHIFT)
         return False

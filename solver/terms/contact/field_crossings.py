@@ -18,11 +18,11 @@ from drapelab.solver.simd.scalar import scalar
 
 _MIDDLE = 0.75  # A point is in a collider's middle beyond this share of its depth.
 _DIVERGING, _OPPOSED = 0.5, -0.25  # Two normals diverge, or are opposed, if their cosine is less than these.
-_MOST_NORMALS = 512  # No more than this many are compared with each other.
+_MAX_NORMALS = 512  # No more than this many are compared with each other.
 _SNAGGED_STRETCH = 1.3  # An edge is snagged if it is this many times its rest length, and cuts a collider.
 _SNAGGED_DEPTH = 0.1  # It must cut deeper than this share of its length, or else reach the middle.
 _HALVINGS = 32
-_MOST_PIECES = 100_000
+_MAX_PIECES = 100_000
 
 
 class Edges(NamedTuple):
@@ -71,7 +71,7 @@ def _reach_depth(field: DistanceField, corners: np.ndarray, depths: np.ndarray) 
         gaps, normals = _sample(field, centres)
         reached[owners[gaps < -depths[owners]]] = True
         least = gaps + np.einsum("kcx,kx->kc", corners - centres[:, None], normals).min(axis=1)
-        undecided = np.flatnonzero((least < -depths[owners]) & ~reached[owners])[:_MOST_PIECES]
+        undecided = np.flatnonzero((least < -depths[owners]) & ~reached[owners])[:_MAX_PIECES]
         if not len(undecided):
             break
         corners, owners = corners[undecided], np.tile(owners[undecided], 2)
@@ -98,7 +98,7 @@ def _straddles(body: DeformableBody, field: DistanceField, depth: float, x: np.n
     cosines = np.einsum("kcx,kcx->kc", normals[corners], normals[np.roll(corners, 1, axis=1)])
     corners = corners[cosines.min(axis=1) < _DIVERGING]
     deep = np.unique(corners[_reach_depth(field, points[corners], np.full(len(corners), _MIDDLE * depth))])
-    pushes = normals[deep[:: len(deep) // _MOST_NORMALS + 1]]
+    pushes = normals[deep[:: len(deep) // _MAX_NORMALS + 1]]
     return bool(np.any(pushes @ pushes.T < _OPPOSED))
 
 
