@@ -161,7 +161,7 @@ class Pane:
             contact_ms=self._contact_ms,
             remark=" ".join(dict.fromkeys(remarks)).strip(),
             read_positions=frame.positions if frame else lambda: x,
-            bounding_points=outlines,
+            bounding_points=bounding_points,
             pinned=state.pinned.copy(),
             grab=(grab.particle, grab.target, held_point(engine.model, x, grab)) if grab else None,
             grab_force=grab_force(engine),
