@@ -78,6 +78,8 @@ class VBD(Method):
         on_vertices(guess.guess, 1 / step.h**2)
         self._iterate(program, step, layout, rigid_modes.correction)
         on_vertices(guess.prepare_next_guess, float(step.plan.budget.iterations), options.adaptive_start)
+        if options.adaptive_start:
+            rigid_modes.steady_guess(program, history)
         self.finish(program, step)
 
     def end_frame(self) -> Iterator[History]:

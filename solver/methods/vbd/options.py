@@ -71,7 +71,7 @@ class VBDOptions(Parameters):
         return self.rigid_modes and self.contact != "penalty"
 
 
-def _stiffness_ratios(model: Model, h: float) -> np.ndarray:
+def stiffness_ratios(model: Model, h: float) -> np.ndarray:
     """(n,) tr K over m/h², at a typical vertex of each row's body. Other rows have zero."""
     ratios = []
     for body in model.bodies:
@@ -92,7 +92,7 @@ def vbd_tuning(model: Model, plan: Plan) -> Tuning:
     @cache
     def mass_scales() -> tuple[np.ndarray, np.ndarray]:
         """A vertex seems heavier by its regularisation; to a rigid body, by its elements' stiffness too."""
-        ratios = _stiffness_ratios(model, h)
+        ratios = stiffness_ratios(model, h)
         regularised = 1 + np.asarray(levenberg(cast(Real, ratios), 1.0, iterations))
         to_rigids = regularised + ratios / 3
         regularised[model.body_rows.stop :] = np.inf

@@ -8,16 +8,19 @@ the step is zero.
 
 import numpy as np
 
+from drapelab.solver.elements import Bulk, Tet
 from drapelab.solver.methods.base import Substep
+from drapelab.solver.methods.vbd.guess import DAMPING_ONSET
+from drapelab.solver.methods.vbd.options import stiffness_ratios
 from drapelab.solver.model.world import STANDARD_GRAVITY
 from drapelab.solver.simd.algebra import ZERO, Sym, Vec, select, solve_symmetric, sqrt
 from drapelab.solver.simd.cache import compiled
 from drapelab.solver.simd.kernel import with_arrays
-from drapelab.solver.simd.memory import IndexTable, Integers, Rows, allocate, copy_rows, interleave
+from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table, allocate, copy_rows, interleave
 from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.values import Real, Reals, Sums, if_any, loop
 from drapelab.solver.terms.base import Term
-from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks, Vertices
 
 # Contacts open, close and slip from one Newton step to the next, most of all on a stiff body.
 _MAX_STEPS = 12
@@ -71,7 +74,9 @@ class RigidModes:
 
     def __init__(self, program: Program, step: Substep, layout: BlockLayout, components: np.ndarray) -> None:
         """It must be made just after the prediction, which it keeps."""
-        self.correction = program.part()
+        self.correction, self._layout = program.part(), layout
+        # For each row of a stiff solid: whether its component touched anything in the latest step, and a one.
+        self._supported: np.ndarray | None = None
         if not len(free := np.flatnonzero(components >= 0)):
             return
         x, width = step.state.x, program.width
@@ -90,10 +95,35 @@ class RigidModes:
         for term in step.terms:
             term.add_external_blocks(one_step, layout, external, components)
         has_contacts, pending = len(one_step) > 0, allocate((1, 4))
-        one_step.add(
-            _rigid_step, spans, rows, x, targets, external if has_contacts else None, pending, 1 / step.h**2
-        )
+        if has_contacts and (is_stiff := _in_stiff_solid(step))[free].any():
+            self._supported = allocate(x.shape)
+            self._supported[:, 1] = is_stiff
+        contacts = (external, self._supported) if has_contacts else (None, None)
+        one_step.add(_rigid_step, spans, rows, x, targets, *contacts, pending, 1 / step.h**2)
         self.correction.repeat_while(one_step, pending, _MAX_STEPS if has_contacts else 1)
+
+    def steady_guess(self, program: Program, history: np.ndarray) -> None:
+        """Leave gravity out of the next guess of a stiff solid that touches something.
+
+        The correction gives it its gravity as a whole. An adaptive share lags, and would keep it rocking.
+        """
+        if self._supported is not None:
+            program.add(_drop_shares, self._layout.vertices(), self._supported, history)
+
+
+def _in_stiff_solid(step: Substep) -> np.ndarray:
+    """(n,) bool the rows of the solids that are too stiff for the sweeps to solve."""
+    is_solid = [any(batch.kind in (Tet, Bulk) for batch in body.batches) for body in step.model.bodies]
+    if not any(is_solid):
+        return np.zeros(step.model.particle_count, bool)
+    is_stiff = stiffness_ratios(step.model, step.h) > DAMPING_ONSET * step.plan.budget.iterations
+    return is_stiff & step.model.spread(is_solid, kind=bool)
+
+
+def _drop_shares(vertices: Vertices, supported: Rows, history: Table) -> None:
+    for group in vertices.rows.groups():
+        (share, shortening), (touches, *_) = history[group], supported[vertices.rows[group][0]]
+        history[group] = share * (1 - touches), shortening
 
 
 def _rigid_system(arm: Vec, force: Vec, hessian: Sym) -> Reals:
@@ -129,6 +159,7 @@ def _rigid_step(
     x: Rows,
     targets: Rows,
     external: ExternalBlocks | None,
+    supported: Rows | None,
     pending: Rows,
     per_h_squared: Real,
 ) -> None:
@@ -151,6 +182,7 @@ def _rigid_step(
         squared_distance = ((force @ force) / inertia + (torque @ torque) / moment) / inertia
         with if_any(squared_distance * per_h_squared * per_h_squared > _TOLERANCE**2):
             pending[[x.trace.index(0)] * x.trace.width] = [1.0] * 4
+        touches = Sym(*totals[6:12]).trace() > 3.000001 * inertia  # Contacts have added to the Hessian.
         shift, turn = _twist(totals, inertia, sqrt(moment / inertia))
         for group in loop(stop, first):
             (own,) = rows[group]
@@ -158,3 +190,6 @@ def _rigid_step(
             swing = turn.cross(Vec(*position) - pivot)
             move = shift + swing + turn.cross(swing) * 0.5
             x[own] = *(Vec(*position) + move.where(w > 0, ZERO)), w
+            if supported is not None:
+                is_stiff = supported[own][1]
+                supported[own] = select(touches, is_stiff, 0.0), is_stiff, 0.0, 0.0

@@ -74,7 +74,9 @@ def test_playing_reads_back_no_rows(open_comparison, monkeypatch):
     assert view.grab_force > 0
     assert 0 < sum(sizes) < 40 * 40 * 4
     assert view.contacts == len(comparison.run.engine.contact_points()) > 1000
-    assert_allclose(view.bounding_points[0][[0, -1]], np.percentile(view.x[:1600], [0, 100], axis=0), atol=1e-6)
+    assert_allclose(
+        view.bounding_points[0][[0, -1]], np.percentile(view.x[:1600], [0, 100], axis=0), atol=1e-6
+    )
 
 
 @every_gpu_method
