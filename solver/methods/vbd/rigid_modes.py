@@ -141,7 +141,7 @@ def _twist(totals: Reals, inertia: Real, gyration_radius: Real) -> tuple[Vec, Ve
     Levenberg regularisation keeps both small: the rotation is linearised, and a violent impact is left to the
     sweeps.
     """
-    lower = [totals[6 + row * (row + 1) // 2 :][: row + 1] for row in range(6)]
+    lower = [list(totals[6 + row * (row + 1) // 2 :][: row + 1]) for row in range(6)]
     force, torque = Vec(*totals[:3]).length(), Vec(*totals[3:6]).length()
     load = force + torque / gyration_radius
     on_shift = load / (_LARGEST_STEP * gyration_radius) * (1 + load / (inertia * gyration_radius))
