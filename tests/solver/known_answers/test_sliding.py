@@ -81,7 +81,11 @@ def test_a_block_slides_on_another_body_as_on_a_collider(method, support):
     up, tilt = np.array([-0.5, 0.75**0.5, 0]), {"rotation": [0, 0, 30], "name": "slope"}
     material = {"preset": "silicone", "friction": 0.3}
     block = soft(
-        size=[0.2, 0.1, 0.2], resolution=3, rotation=[0, 0, 30], position=0.0505 * up, material=material
+        size=[0.2, 0.1, 0.2],
+        resolution=3,
+        rotation=[0, 0, 30],
+        position=(0.053 if support == "cloth" else 0.0505) * up,
+        material=material,
     )
     if support == "cloth":
         everywhere = [{"box": [[-9, -9, -9], [9, 9, 9]]}]
