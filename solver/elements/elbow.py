@@ -11,6 +11,8 @@ from drapelab.solver.elements.base import Constraint, Corners, Element
 from drapelab.solver.simd.algebra import Sym, Vec, maximum, total
 from drapelab.solver.simd.values import Reals
 
+_STRAIGHT = 1e-12  # A smaller turn at rest is rounding, and its ratio to the present turn would be noise.
+
 
 def _levers(rest: Reals) -> Reals:
     """The weight of each corner in t1 − t0, 1/m."""
@@ -40,7 +42,7 @@ class Elbow(Element):
         # A straight rope is as stiff across the plane of the bend as within it.
         (term,) = terms
         lever = _levers(rest)[corner]
-        across = term.modulus * maximum(1 - rest[2] / _turn(x, rest).length(), 0.0)
+        across = term.modulus * maximum(1 - maximum(rest[2] - _STRAIGHT, 0.0) / _turn(x, rest).length(), 0.0)
         return Sym.identity(across * lever * lever) + Sym.outer(term.gradients[corner], -across)
 
     @classmethod
