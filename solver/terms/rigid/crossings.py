@@ -3,6 +3,9 @@
 It runs after the method's solve. The path of each triangle, or of each edge of a rope, is tested against the
 whole of each rigid body near it, and a pair that comes too near is pushed apart by its inverse masses. If any
 are left after many rounds of that, the body and those vertices become an impact zone, which moves as one.
+
+The deformable bodies' own CCD runs later, and may move a vertex back into a rigid body. A last pass therefore
+holds the body back, and leaves every vertex where it is.
 """
 
 from typing import NamedTuple
@@ -51,6 +54,7 @@ _THINNEST, _SKIN = 1e-5, 0.002
 # A pair that starts in an overlap is tested against a smaller body: one shrunk by this many times as much as
 # the last, and at most by _DEEPEST of its depth.
 _SHRINKING, _DEEPEST = 4.0, 0.9
+_INSET = 0.25  # A body is held back once a surface would get within it by about this share of its depth.
 _LEVERAGE = 4.0  # Beside a pin, a free corner moves at most this many times as far as the pair has to part.
 
 
@@ -95,10 +99,13 @@ class _Start(NamedTuple):
 
 
 @scalar
-def _start_of(system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray) -> _Start:
+def _start_of(
+    system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray, inset: float
+) -> _Start:
+    """`inset` is the least that the body is shrunk by, m."""
     clearance, guess = _CLEARANCE * mesh.half_thickness, rough_gap(rigid, system.before, system.x, rows)[1]
     room = clearance if clearance > _THINNEST * rigid.depth else _SKIN * rigid.depth
-    shrinkage = room - clearance
+    shrinkage, room = (inset, inset) if inset else (room - clearance, room)
     while True:
         core, radius = _shrunk(rigid, shrinkage)
         start = placement(rigid.before, core, system.before, rows)
@@ -132,11 +139,13 @@ def _intrusion(
 
 
 @scalar
-def _comes_too_near(system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray) -> bool:
+def _comes_too_near(
+    system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray, inset: float
+) -> bool:
     """Whether a pair's paths come too near, and either side can be moved."""
     x = system.x
     can_move = x[rigid.row, 3] + x[rows[0], 3] + x[rows[1], 3] + x[rows[2], 3] > 0
-    return can_move and _intrusion(system, rigid, rows, _start_of(system, rigid, mesh, rows))[0] > 0
+    return can_move and _intrusion(system, rigid, rows, _start_of(system, rigid, mesh, rows, inset))[0] > 0
 
 
 @inlined
@@ -209,7 +218,12 @@ def _fit_path_box(box: np.ndarray, rigid: PosedShape) -> None:
 
 @inlined
 def _list_violations(
-    system: Constraints, meshes: CollisionMeshes, rigid: PosedShape, mesh: CollisionMesh, found: np.ndarray
+    system: Constraints,
+    meshes: CollisionMeshes,
+    rigid: PosedShape,
+    mesh: CollisionMesh,
+    found: np.ndarray,
+    inset: float,
 ) -> int:
     """List a mesh's triangles, or its edges if it has none, that come too near a body. Returns how many.
 
@@ -229,9 +243,9 @@ def _list_violations(
             rows = bvh.items[item]
             if (
                 overlap(bvh.item_boxes, item, box, 0)
-                and rough_gap(rigid, system.before, system.x, rows)[0] < clearance
+                and rough_gap(rigid, system.before, system.x, rows)[0] < clearance - 0.5 * inset
                 and tight_overlap(system, rows, clearance, box)
-                and _comes_too_near(system, rigid, mesh, rows)
+                and _comes_too_near(system, rigid, mesh, rows, inset)
             ):
                 found[count], count = item, count + 1
     return count
@@ -271,13 +285,13 @@ def prevent_rigid_crossings(
             for mesh in meshes.all:
                 if mesh.margin == 0 or not collides(shapes, index, mesh.number, mesh.layers, mesh.mask):
                     continue
-                count = _list_violations(system, meshes, rigid, mesh, crossings.violations)
+                count = _list_violations(system, meshes, rigid, mesh, crossings.violations, 0.0)
                 if count and not status.has_pushed:
                     _begin_pushing(crossings)
                 for item in crossings.violations[:count]:
                     rows = meshes.bvh.items[item]
                     if uses_impulses:
-                        first = _start_of(system, rigid, mesh, rows)
+                        first = _start_of(system, rigid, mesh, rows, 0.0)
                         _push_apart(system, crossings.forces, rigid, rows, first, rounds >= _GENTLE_ROUNDS)
                     else:
                         changed |= _join_zone(system, crossings, rigid, rows)
@@ -290,3 +304,39 @@ def prevent_rigid_crossings(
             move_zones(crossings.zones, crossings.points, system.x, system.before)
             refit_if_needed(system, meshes)
         rounds += 1
+
+
+@inlined
+def _step_back(system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray) -> None:
+    """Translate a body back behind the plane that parted it from a primitive at the start."""
+    x, first = system.x, _start_of(system, rigid, mesh, rows, _INSET * rigid.depth)
+    gap = separation(placement(rigid.now, first.core, x, rows), first.normal) - first.radius
+    step = first.normal * -maximum(first.wanted - gap, 0.0)
+    store(rigid.now[0], vec_at(rigid.now, 0) + step)
+    for row in range(rigid.row, rigid.row + ROTATION):
+        store(x[row], vec_at(x, row) + step)
+
+
+@scalar
+def hold_back_rigids(
+    system: Constraints, shapes: PosedShapes, meshes: CollisionMeshes, crossings: Crossings
+) -> None:
+    """Keep the final positions of all surfaces out of the rigid bodies' insides, by moving only the bodies.
+
+    It runs once the velocities have been taken, so it changes no momentum.
+    """
+    refit_if_needed(system, meshes)
+    for index in range(len(shapes.order)):
+        rigid = shapes.all[index]
+        for _ in range(_IMPULSE_ROUNDS if system.x[rigid.row, 3] > 0 else 0):
+            is_clear = True
+            for mesh in meshes.all:
+                if mesh.margin and collides(shapes, index, mesh.number, mesh.layers, mesh.mask):
+                    count = _list_violations(
+                        system, meshes, rigid, mesh, crossings.violations, _INSET * rigid.depth
+                    )
+                    is_clear &= count == 0
+                    for item in crossings.violations[:count]:
+                        _step_back(system, rigid, mesh, meshes.bvh.items[item])
+            if is_clear:
+                break

@@ -33,7 +33,7 @@ class Loan(Record):
 
 class Loans(NamedTuple):
     all: Records[Loan]  # (vertices,)
-    count: np.ndarray  # (1,) int64 how many are open
+    used: np.ndarray  # (1,) int64 how many are open
     indices: np.ndarray  # (n,) int32 each row's loan, or −1
     totals: np.ndarray  # (n,) kg, scratch for the sum of each lender's loans
     gravity: np.ndarray  # (n, 3) m/s²
@@ -50,7 +50,7 @@ def open_loans(model: Model, earlier: Records[Loan]) -> Loans:
 @scalar
 def lend_masses(loans: Loans, x: np.ndarray, v: np.ndarray, decay: float, h: float) -> None:
     """Make the vertices heavier for the substep."""
-    for loan in loans.all[: loans.count[0]]:
+    for loan in loans.all[: loans.used[0]]:
         loan.inverse_mass = w = x[loan.row, 3]
         if w == 0 or x[loan.lender, 3] == 0:
             loan.mass = 0.0
@@ -61,7 +61,7 @@ def lend_masses(loans: Loans, x: np.ndarray, v: np.ndarray, decay: float, h: flo
 @scalar
 def repay_masses(loans: Loans, x: np.ndarray, v: np.ndarray, h: float) -> None:
     """Give each vertex its own mass back, and each lender the momentum that its mass gained."""
-    for loan in loans.all[: loans.count[0]]:
+    for loan in loans.all[: loans.used[0]]:
         impulse = (vec_at(v, loan.row) - vec(loan.free_velocity)) * loan.mass
         store(v[loan.lender], vec_at(v, loan.lender) + impulse * x[loan.lender, 3])
         store(loan.force, impulse * (1 / h))
@@ -85,10 +85,10 @@ def _note_needs(system: Constraints, loans: Loans) -> None:
             if loans.indices[row] < 0:
                 if needed * share * x[row, 3] < 1:
                     continue
-                loans.indices[row], new = loans.count[0], loans.all[loans.count[0]]
+                loans.indices[row], new = loans.used[0], loans.all[loans.used[0]]
                 new.row, new.mass, new.needed, new.inverse_mass = row, 0.0, 0.0, x[row, 3]
                 store(new.force, ZERO)
-                loans.count[0] += 1
+                loans.used[0] += 1
             loan = loans.all[loans.indices[row]]
             if needed * share > loan.needed:
                 loan.lender = lender
@@ -99,7 +99,7 @@ def _note_needs(system: Constraints, loans: Loans) -> None:
 def revise_loans(system: Constraints, loans: Loans) -> None:
     """Move each loan towards what its vertex needed in this substep, and close those that are spent."""
     _note_needs(system, loans)
-    every, totals, kept = loans.all[: loans.count[0]], loans.totals, 0
+    every, totals, kept = loans.all[: loans.used[0]], loans.totals, 0
     for loan in every:
         totals[loan.lender] = 0.0
     for loan in every:
@@ -111,4 +111,4 @@ def revise_loans(system: Constraints, loans: Loans) -> None:
         if loan.mass * loan.inverse_mass > _LEAST:
             loans.indices[loan.row], every[kept] = kept, loan
             kept += 1
-    loans.count[0] = kept
+    loans.used[0] = kept

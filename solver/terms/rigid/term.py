@@ -24,7 +24,7 @@ from drapelab.solver.terms.rigid.constraints import (
     WarmStart,
     sum_reactions,
 )
-from drapelab.solver.terms.rigid.crossings import crossing_storage, prevent_rigid_crossings
+from drapelab.solver.terms.rigid.crossings import crossing_storage, hold_back_rigids, prevent_rigid_crossings
 from drapelab.solver.terms.rigid.integration import predict_rigids
 from drapelab.solver.terms.rigid.joint_tables import joint_tables
 from drapelab.solver.terms.rigid.mass_loans import Loan, lend_masses, open_loans, repay_masses, revise_loans
@@ -88,6 +88,12 @@ def _excluded_pairs(model: Model) -> list[int]:
     pairs = [(joint.body.owner, joint.to.owner) for joint in model.joints if not joint.settings.collide]
     pairs += [(name, end.body) for name, span in model.spans().items() for end in span.between]
     return [pair_code(*sorted((numbers[a], numbers[b]))) for a, b in pairs]
+
+
+def _has_layers(model: Model) -> bool:
+    """Whether a deformable body may meet another mesh or itself, which could press it into a rigid body."""
+    meshes = len(model.bodies) + sum(not collider.has_field for collider in model.colliders)
+    return meshes > 1 or any(body.self_collision for body in model.bodies)
 
 
 class RigidSystem(Term):
@@ -207,6 +213,9 @@ class RigidSystem(Term):
 
     def end(self, program: Program) -> None:
         program.add(projection.end_substep, self._system, self._rigids)
+        if self._crossings and _has_layers(self.model):
+            given = self._system, self._shapes, self._meshes, self._crossings
+            program.add(hold_back_rigids, *given, is_contact=True)
         if self._loans:
             program.add(repay_masses, self._loans, self.state.x, self.state.v, self.h)
             if self._is_projected:
@@ -226,8 +235,8 @@ class RigidSystem(Term):
         self._sum_reactions.run()
         if self._crossings and self._crossings.status["has_pushed"][0]:
             self._reactions += self._crossings.forces
-        if self._loans and self._loans.count[0]:
-            yield MassLoans(lent := self._loans.all[: self._loans.count[0]].copy())
+        if self._loans and self._loans.used[0]:
+            yield MassLoans(lent := self._loans.all[: self._loans.used[0]].copy())
             np.add.at(self._reactions, lent["lender"], lent["force"])
         normals = self._system.all[joint_rows:total:3]
         yield Reactions(self._reactions.copy(), normals["point"][normals["force"] > 0])
