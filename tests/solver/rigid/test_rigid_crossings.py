@@ -241,3 +241,18 @@ def test_a_body_that_starts_through_a_sheet_is_not_flung(method):
     sim.step(10)
     assert np.linalg.norm(sim.body("load").velocities) < 2
     assert not overlap_judge(sim.body("load"), shape_of("sphere", 0.15), sim.body("body"))()
+
+
+@every_method
+@pytest.mark.parametrize(("kind", "mass"), cases([("sphere", 0.05)], ["sphere", "corner", "rod"], [0.05, 10]))
+def test_a_shot_passes_through_none_of_three_layers(kind, mass, method):
+    """The layers' own CCD moves their vertices after the shot's has run."""
+    layers = [cotton(8 - index, name=f"layer{index}", position=[0, -0.008 * index, 0]) for index in range(3)]
+    keys = shape_of(kind, 0.02) | {"position": [0.03, 0.05, 0.02], "velocity": [0, -100, 0]}
+    sim = substep_by_substep(method, *layers, rigid(name="load", mass=mass, **keys))
+    sheets, angles = [sim.body(f"layer{index}") for index in range(3)], []
+    for _ in range(15):
+        (centre,) = sim.body("load").positions
+        angles.append([solid_angle(centre, sheet.positions, sheet.triangles) for sheet in sheets])
+        sim.step()
+    assert np.abs(np.diff(angles, axis=0)).max() < 0.5
