@@ -39,6 +39,7 @@ from drapelab.solver.terms.rigid.constraints import Constraints
 from drapelab.solver.terms.rigid.surface_contacts import (
     CollisionMesh,
     CollisionMeshes,
+    is_fine,
     refit_if_needed,
     tight_overlap,
 )
@@ -285,13 +286,15 @@ def prevent_rigid_crossings(
             for mesh in meshes.all:
                 if mesh.margin == 0 or not collides(shapes, index, mesh.number, mesh.layers, mesh.mask):
                     continue
-                count = _list_violations(system, meshes, rigid, mesh, crossings.violations, 0.0)
+                # A round body may show between the vertices of a fine mesh, by half of this inset.
+                inset = min(mesh.half_thickness, _INSET * rigid.depth) if is_fine(rigid, mesh) else 0.0
+                count = _list_violations(system, meshes, rigid, mesh, crossings.violations, inset)
                 if count and not status.has_pushed:
                     _begin_pushing(crossings)
                 for item in crossings.violations[:count]:
                     rows = meshes.bvh.items[item]
                     if uses_impulses:
-                        first = _start_of(system, rigid, mesh, rows, 0.0)
+                        first = _start_of(system, rigid, mesh, rows, inset)
                         _push_apart(system, crossings.forces, rigid, rows, first, rounds >= _GENTLE_ROUNDS)
                     else:
                         changed |= _join_zone(system, crossings, rigid, rows)

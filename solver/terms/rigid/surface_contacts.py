@@ -49,7 +49,9 @@ _STRIDE = 0.3  # A vertex borrows mass if its load would move it by more than th
 _FATTENING = 4.0  # A row's box is larger than it need be by this many margins, so that it is seldom refitted.
 # A mesh collider keeps this share of the thinnest rigid body's depth clear, so boxes pass seams.
 _SHELL = 0.01
-_SAGITTA = 0.9  # A round body may rise between a mesh's vertices by this share of the mesh's half thickness.
+_SAGITTA = 1.4  # A round body may rise between a mesh's vertices by this share of the mesh's half thickness.
+# A primitive too large for that gains this share of its clearance for each further `_covered_size`.
+_EASING = 0.7
 _SQUEEZED = 0.8  # A mesh that is pinched between two shapes keeps them this share of its thickness apart.
 _OPPOSED = -0.7  # Two shapes pinch a mesh where the cosine between their normals is below this.
 
@@ -206,11 +208,16 @@ def _edge_on_face(
 
 @scalar
 def _collide_edge(
-    system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows: np.ndarray, margin: float
+    system: Constraints,
+    rigid: PosedShape,
+    mesh: CollisionMesh,
+    rows: np.ndarray,
+    clearance: float,
+    margin: float,
 ) -> None:
     """Collide an edge, or a vertex, which is an edge from a row to itself."""
     a, b, before = rows[0], rows[1], system.before
-    radius = mesh.half_thickness if a == b else _clearance(rigid, mesh)
+    radius = mesh.half_thickness if a == b else clearance
     travels = _relative_travel(system, a, rigid), _relative_travel(system, b, rigid)
     gap, later_gap, normal, share, arm = sweep_edge(
         rigid, vec_at(before, a), vec_at(before, b), *travels, radius
@@ -230,6 +237,7 @@ def _collide_triangle(
     rigid: PosedShape,
     mesh: CollisionMesh,
     rows: np.ndarray,
+    clearance: float,
     margin: float,
 ) -> None:
     """Collide the inside of a triangle with each point of the rigid body's core."""
@@ -239,7 +247,7 @@ def _collide_triangle(
         _relative_travel(system, b, rigid),
         _relative_travel(system, c, rigid),
     )
-    radius = rigid.convex_radius + _clearance(rigid, mesh)
+    radius = rigid.convex_radius + clearance
     for index in range(rigid.features[0], rigid.features[1]):
         at = world_point(rigid.before, vec(features[index]))
         start, arm = (
@@ -321,7 +329,7 @@ def tight_overlap(system: Constraints, rows: np.ndarray, clearance: float, box: 
 
 
 @inlined
-def _is_fine(rigid: PosedShape, mesh: CollisionMesh) -> bool:
+def is_fine(rigid: PosedShape, mesh: CollisionMesh) -> bool:
     """Whether a body is so round that a mesh's vertices may be enough to meet it, while it is unstretched."""
     tolerance = max(mesh.half_thickness, mesh.min_clearance)
     return vertices_suffice(rigid.convex_radius, mesh.longest_edge, mesh.half_thickness, tolerance)
@@ -381,10 +389,13 @@ def _query_tree(
                 and rough_gap(rigid, system.before, system.x, rows)[0] < reach
                 and tight_overlap(system, rows, meshes.clearances[rows[0]], box)
             ):
+                clearance = _clearance(rigid, mesh)
+                if covered:  # It starts from the gap that the vertices leave, so that no contact pops in.
+                    clearance *= min(1 - _SAGITTA + _EASING * (size / covered - 1), 1.0)
                 if kind == TRIANGLES:
-                    _collide_triangle(system, features, rigid, mesh, rows, margin)
+                    _collide_triangle(system, features, rigid, mesh, rows, clearance, margin)
                 else:
-                    _collide_edge(system, rigid, mesh, rows, margin)
+                    _collide_edge(system, rigid, mesh, rows, clearance, margin)
     return longest
 
 
@@ -401,7 +412,7 @@ def _collide_mesh(
 
     That goes by their present size. A heavy body stretches a mesh until it would fit between the vertices.
     """
-    covered = _covered_size(rigid, mesh) if _is_fine(rigid, mesh) else 0.0
+    covered = _covered_size(rigid, mesh) if is_fine(rigid, mesh) else 0.0
     is_sheet = covered > 0 and mesh.has_faces  # Its triangles go first, and tell whether its edges matter.
     for kind in (VERTICES, TRIANGLES, EDGES) if is_sheet else (VERTICES, EDGES, TRIANGLES):
         longest = _query_tree(
