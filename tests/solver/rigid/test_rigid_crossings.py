@@ -86,7 +86,7 @@ def test_cotton_holds_a_ball_of_100_kg(method):
 
 
 @every_method
-@pytest.mark.parametrize(("kind", "ratio"), cases([("corner", 1e6), ("rod", 1e3)], KINDS, [1, 1e3, 1e6]))
+@pytest.mark.parametrize(("kind", "ratio"), cases([("corner", 1e6)], KINDS, [1, 1e3, 1e6]))
 def test_a_sheet_holds_a_body_of_many_times_its_mass(kind, ratio, method):
     shape = shape_of(kind, 0.15)
     load = rigid(name="load", mass=0.15 * ratio, position=[0.03, 0.17, 0], **shape)
@@ -180,9 +180,7 @@ SUPPORTS = {
 @every_method
 @pytest.mark.parametrize(
     ("support", "kind"),
-    cases(
-        [("floor", "face"), ("floor", "sphere"), ("crate", "sphere")], SUPPORTS, ["sphere", "face", "corner"]
-    ),
+    cases([("floor", "face")], SUPPORTS, ["sphere", "face", "corner"]),
 )
 def test_cloth_stays_between_a_heavy_body_and_what_it_rests_on(support, kind, method):
     shape, (bodies, colliders) = shape_of(kind, 0.15), SUPPORTS[support]
