@@ -27,7 +27,13 @@ from drapelab.solver.terms.rigid.constraints import (
 from drapelab.solver.terms.rigid.crossings import crossing_storage, hold_back_rigids, prevent_rigid_crossings
 from drapelab.solver.terms.rigid.integration import predict_rigids
 from drapelab.solver.terms.rigid.joint_tables import joint_tables
-from drapelab.solver.terms.rigid.mass_loans import Loan, lend_masses, open_loans, repay_masses, revise_loans
+from drapelab.solver.terms.rigid.mass_transfer import (
+    Transfer,
+    add_masses,
+    allocate_transfers,
+    return_masses,
+    update_transfers,
+)
 from drapelab.solver.terms.rigid.shape_contacts import collide_shapes
 from drapelab.solver.terms.rigid.surface_contacts import collide_meshes, collision_meshes, meshes_met
 from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
@@ -61,17 +67,17 @@ class Reactions(History):
 
 
 @dataclass(frozen=True)
-class MassLoans(History):
-    """The mass that heavy rigid bodies lend to the vertices under them."""
+class TransferredMasses(History):
+    """The mass that heavy rigid bodies transfer to the vertices under them."""
 
-    records: Records[Loan]
+    records: Records[Transfer]
 
     outdated_by = ("teleport", "method")
 
-    def transferred(self, rows: RowMap) -> "MassLoans":
+    def transferred(self, rows: RowMap) -> "TransferredMasses":
         records = self.records.copy()
-        records["row"], records["lender"] = rows.new[records["row"]], rows.new[records["lender"]]
-        return MassLoans(records[(records["row"] >= 0) & (records["lender"] >= 0)])
+        records["row"], records["source"] = rows.new[records["row"]], rows.new[records["source"]]
+        return TransferredMasses(records[(records["row"] >= 0) & (records["source"] >= 0)])
 
 
 class _Capacity:
@@ -107,8 +113,12 @@ class RigidSystem(Term):
         self._crossings = (
             crossing_storage(model, self._meshes) if self._meshes and met["margin"].any() else None
         )
-        lent = state.recall(MassLoans)
-        self._loans = open_loans(model, lent.records if lent else Loan.zeros(0)) if self._crossings else None
+        moved = state.recall(TransferredMasses)
+        self._transfers = (
+            allocate_transfers(model, moved.records if moved else Transfer.zeros(0))
+            if self._crossings
+            else None
+        )
         self._is_projected = False
         self._joints = joint_tables(model, [*grab_joints(model, state), *model.joints])
         self._matrix, self._system = dense_system(), self._constraints()
@@ -143,8 +153,8 @@ class RigidSystem(Term):
         if self.model.rigids:
             state, decay = self.state, math.exp(-self.model.world.drag * self.h)
             program.add(predict_rigids, self._rigids, state.x, state.v, state.before, decay, self.h)
-            if self._loans:
-                program.add(lend_masses, self._loans, state.x, state.v, decay, self.h)
+            if self._transfers:
+                program.add(add_masses, self._transfers, state.x, state.v, decay, self.h)
 
     def _find_constraints(self, program: Program) -> None:
         """List the constraints of the substep, for the way from `before` to the current positions."""
@@ -221,10 +231,10 @@ class RigidSystem(Term):
         if self._crossings and _has_layers(self.model):
             given = self._system, self._shapes, self._meshes, self._crossings
             program.add(hold_back_rigids, *given, is_contact=True)
-        if self._loans:
-            program.add(repay_masses, self._loans, self.state.x, self.state.v, self.h)
+        if self._transfers:
+            program.add(return_masses, self._transfers, self.state.x, self.state.v, self.h)
             if self._is_projected:
-                program.add(revise_loans, self._system, self._loans)
+                program.add(update_transfers, self._system, self._transfers)
 
     @property
     def has_failed(self) -> bool:
@@ -240,9 +250,9 @@ class RigidSystem(Term):
         self._sum_reactions.run()
         if self._crossings and self._crossings.status["has_pushed"][0]:
             self._reactions += self._crossings.forces
-        if self._loans and self._loans.used[0]:
-            yield MassLoans(lent := self._loans.all[: self._loans.used[0]].copy())
-            np.add.at(self._reactions, lent["lender"], lent["force"])
+        if self._transfers and self._transfers.used[0]:
+            yield TransferredMasses(moved := self._transfers.all[: self._transfers.used[0]].copy())
+            np.add.at(self._reactions, moved["source"], moved["force"])
         normals = self._system.all[joint_rows:total:3]
         yield Reactions(self._reactions.copy(), normals["point"][normals["force"] > 0])
 
