@@ -68,9 +68,9 @@ def test_the_preset_tables_hold_the_presets(section, heading):
 
 
 def test_the_python_example_prints_what_its_comments_say(capsys):
-    (code,) = examples("python", "python")
+    code = "\n".join(examples("python", "python"))
     exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code) != []
 
 
 @pytest.mark.filterwarnings("ignore:Under")

@@ -23,7 +23,8 @@ def everything(method, grabbed=True, **keys):
     damped = {"damping": 1e-3}
     bodies = [
         banner(7, bend=1e-3),
-        cloth(5, name="net", model="springs", material=damped),
+        # It is tilted, since between exactly coplanar sheets rounding decides which side is which.
+        cloth(5, name="net", model="springs", rotation=[2, 0, 3], material=damped),
         soft(name="block", size=0.2, resolution=2, angular_velocity=[1, 2, 3], material=damped),
         rope([(0, 0, 0), (1, 0.1, 0)], name="line", segments=10, pins=pins(0), material={"bend": 1e-3}),
     ]
