@@ -1,6 +1,7 @@
 """Everything that a step changes. A snapshot is a copy of it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar, cast
 
@@ -63,6 +64,23 @@ class GrabState(NamedTuple):
     anchor: np.ndarray  # (3,) m from a rigid body's centre, in its own axes
 
 
+class Crossings(NamedTuple):
+    """Where parts intersect. Contact cannot tell their sides apart there, so it is off nearby.
+
+    Two primitives have no contact if their parts are one of the pairs, and each has a row in the zone that
+    the other's part makes. Nothing writes to the zones, so snapshots share them.
+    """
+
+    parts: frozenset[tuple[int, int]] = frozenset()  # indices into `Model.parts`, the lower one first
+    # (n,) uint64, or empty if no parts intersect: for each row, the `bit` of each part that crosses near it.
+    zones: np.ndarray = np.zeros(0, np.uint64)
+
+    @staticmethod
+    def bit(part: np.ndarray | int) -> np.ndarray:
+        """Parts 64 apart share a bit, which can only widen a zone between two parts that do intersect."""
+        return np.uint64(1) << np.asarray(part % 64, np.uint64)
+
+
 def _aligned_copy(array: np.ndarray) -> np.ndarray:
     copy = allocate(array.shape, array.dtype, zeroed=False)
     copy[...] = array
@@ -77,15 +95,18 @@ class State:
     v: np.ndarray  # (n, 4) velocity, m/s, and an unused column
     before: np.ndarray  # (n, 4) `x` at the start of the latest substep
     pinned: np.ndarray  # (n,) bool
-    offsets: np.ndarray  # (colliders, 3) m that the user has dragged each collider
+    offsets: np.ndarray  # (colliders, 3) m that each collider is off its path, as by a drag
     frame: int = 0
     time: float = 0.0  # s
     h: float = math.inf  # s: the length of the latest substep
     grab: GrabState | None = None
     steered: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # sorted pins that Python moves
     goals: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # m: where it moves each of them to
-    # The pairs of parts that intersect, and so have no contact. It is None if the next step must find out.
-    intersecting: frozenset[tuple[int, int]] | None = None
+    # The axes (3, 3) that Python turns each steered rigid body to, by row. It is replaced, never written to.
+    goal_axes: Mapping[int, np.ndarray] = field(default_factory=dict)
+    # The rotation (3, 3) that keeps each collider's pose continuous where its spin has been changed, by name.
+    turns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    intersecting: Crossings | None = None  # It is None if the next step must find out.
     history: dict[type[History], History] = field(default_factory=dict)
 
     def recall(self, kind: type[Kept]) -> Kept | None:
@@ -99,6 +120,7 @@ class State:
     def stop_steering(self, rows: np.ndarray | int) -> None:
         kept = ~np.isin(self.steered, rows)
         self.steered, self.goals = self.steered[kept], self.goals[kept]
+        self.goal_axes = {row: axes for row, axes in self.goal_axes.items() if row in self.steered}
 
     def copy(self) -> "State":
         x, v, before = map(_aligned_copy, (self.x, self.v, self.before))
@@ -107,5 +129,5 @@ class State:
 
     @property
     def nbytes(self) -> int:
-        arrays = self.x, self.v, self.before, self.pinned
+        arrays = self.x, self.v, self.before, self.pinned, (self.intersecting or Crossings()).zones
         return sum(each.nbytes for each in arrays) + sum(each.nbytes for each in self.history.values())

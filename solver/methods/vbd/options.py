@@ -28,6 +28,11 @@ class VBDOptions(Parameters):
         "Start each substep with only the share of gravity that a vertex has been feeling. "
         "It holds resting shapes.",
     )
+    rigid_modes: bool = switch(
+        True,
+        "After each sweep, also move each free body as a whole, so that it slides and brakes as it should. "
+        "Turn it off for the paper's method. Penalty contact and the GPU do without it.",
+    )
     chebyshev: bool = switch(False, "Extrapolate between iterations. It needs two or more, and can diverge.")
     spectral_radius: float = quantity(
         0.8, "", "Chebyshev's ρ. Higher converges faster, until it overshoots.", (0, 0.999), (0, 0.99)
@@ -61,8 +66,12 @@ class VBDOptions(Parameters):
         log=True,
     )
 
+    @property
+    def has_rigid_modes(self) -> bool:
+        return self.rigid_modes and self.contact != "penalty"
 
-def _stiffness_ratios(model: Model, h: float) -> np.ndarray:
+
+def stiffness_ratios(model: Model, h: float) -> np.ndarray:
     """(n,) tr K over m/h², at a typical vertex of each row's body. Other rows have zero."""
     ratios = []
     for body in model.bodies:
@@ -83,7 +92,7 @@ def vbd_tuning(model: Model, plan: Plan) -> Tuning:
     @cache
     def mass_scales() -> tuple[np.ndarray, np.ndarray]:
         """A vertex seems heavier by its regularisation; to a rigid body, by its elements' stiffness too."""
-        ratios = _stiffness_ratios(model, h)
+        ratios = stiffness_ratios(model, h)
         regularised = 1 + np.asarray(levenberg(cast(Real, ratios), 1.0, iterations))
         to_rigids = regularised + ratios / 3
         regularised[model.body_rows.stop :] = np.inf

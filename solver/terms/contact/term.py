@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from drapelab.solver.collision.ccd import prevent_crossings
-from drapelab.solver.collision.detector import Detector, colliding_parts
-from drapelab.solver.collision.distance_fields import colliders_met
-from drapelab.solver.collision.intersections import PartPairs, describe_intersections, separating_nudge
-from drapelab.solver.model.state import History
+from drapelab.solver.collision.detector import Detector
+from drapelab.solver.collision.distance_fields import bodies_met
+from drapelab.solver.collision.intersections import describe_intersections, separating_nudge
+from drapelab.solver.collision.parts import has_pairs
+from drapelab.solver.model.state import Crossings, History
 from drapelab.solver.simd.kernel import with_arrays
 from drapelab.solver.simd.memory import SavedTable, allocate, copy_rows, interleave
 from drapelab.solver.simd.program import Program
@@ -18,39 +19,45 @@ from drapelab.solver.terms.base import Potential, Term, TermContext
 from drapelab.solver.terms.contact import field_blocks, fields, pair_blocks, pairs
 from drapelab.solver.terms.contact.field_potential import FieldPotential
 from drapelab.solver.terms.contact.history import FieldHistory, PairHistory
+from drapelab.solver.terms.contact.watch import Findings, Watch
 from drapelab.solver.terms.tuning import SEPARATION_SPEED
-from drapelab.solver.terms.vertex_blocks import BlockLayout
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
 
-RECHECK_FRAMES = 5  # Parts that intersect are tested again every so many frames.
+RECHECK_FRAMES = 5  # Overlaps with distance fields are tested again every so many frames.
 _OUT_OF_REACH = -1e30  # m: as a vertex's half thickness, it keeps the vertex from ever meeting a collider
 
 
 class Contact(Term):
     """Vertices meet colliders' distance fields in SIMD lanes. Everything else is a list of pairs."""
 
+    sees_every_frame = True  # whether the state has all the positions at the end of each frame
+
     def __init__(self, context: TermContext) -> None:
         super().__init__(context)
         model, state = self.model, self.state
         self._x, self._v, self._before = (rows[model.body_rows] for rows in (state.x, state.v, state.before))
         self._bounces = model.has_restitution
+        self._met = bodies_met(model)
         self._surfaces = self._surface_tables()
         self._colliders = {index: self._field_collider(index) for index in self._surfaces}
         self._totals: dict[int, np.ndarray] = {}  # For each collider, the projections' corrections so far.
         # For each collider, the multipliers that kernels update.
         self._multipliers: dict[int, SavedTable] = {}
+        self._hard_forces: dict[int, np.ndarray] = {}  # For each collider, the forces of the latest sweep.
         self._sorted_pairs: pair_blocks.PairBlocks | None = None
-        self._part_pairs = self._colliding_parts()
-        self.has_pairs, self._finds_pairs = len(self._part_pairs) > 0, False
-        self._intersecting, self._nudge = state.intersecting or frozenset(), np.zeros(4)
+        self.has_pairs, self._finds_pairs = self._needs_pairs(), False
+        self._crossings, self._nudge = state.intersecting or Crossings(), np.zeros(4)
         if self.has_pairs:
             self._detector = context.cached(Detector)
+            self._detector.start(model, state.x)
+            self._test = self._detector.intersection_test(model, 1 / context.budget.fps, context.new_program)
             if state.intersecting is None:
-                self._intersecting = self._first_intersections()
-            apart = [tuple(parts) not in self._intersecting for parts in self._part_pairs.tolist()]
-            self._detector.start(model, self._part_pairs[apart])
+                self._crossings = self._first_crossings()
+            self._detector.exempt(self._crossings)
+        self._watch = Watch(context, self._met, self.has_pairs)
 
-    def _colliding_parts(self) -> np.ndarray:
-        return colliding_parts(self.model)
+    def _needs_pairs(self) -> bool:
+        return has_pairs(self.model)
 
     def _surface_tables(self) -> dict[int, np.ndarray]:
         """For each collider whose field some body meets, by index: (n, 4) as in `FieldCollider.surface`."""
@@ -59,13 +66,13 @@ class Contact(Term):
         for body in bodies:
             material = body.material
             shared[body.rows, :3] = material.thickness / 2, material.friction**0.5, material.restitution
-        tables = {}
-        for index in colliders_met(self.model):
-            missed = [body for body in bodies if not body.filter.meets(self.model.colliders[index])]
-            tables[index] = shared.copy() if missed else shared
-            for body in missed:
-                tables[index][body.rows, 0] = _OUT_OF_REACH
-        return tables
+        met, counts = self._met, [body.padded_rows.stop - body.first for body in bodies]
+        by_filter: dict[tuple[int, int], np.ndarray] = {}
+        for index, meets in met.items():
+            if (bits := self.model.colliders[index].bits) not in by_filter:
+                by_filter[bits] = shared if meets.all() else shared.copy()
+                by_filter[bits][np.flatnonzero(np.repeat(~meets, counts)), 0] = _OUT_OF_REACH
+        return {index: by_filter[self.model.colliders[index].bits] for index in met}
 
     def _field_collider(self, index: int) -> fields.FieldCollider:
         collider, rows = self.model.colliders[index], self.model.collider_rows[index].rows
@@ -73,17 +80,21 @@ class Contact(Term):
         numbers = collider.core, collider.convex_radius, collider.friction**0.5, collider.restitution
         return with_arrays(fields.FieldCollider, type(collider), *arrays, *numbers)
 
-    def _intersections(self, part_pairs: np.ndarray, x: np.ndarray) -> PartPairs:
-        return self._detector.intersections(self.model, part_pairs, x, self.context.new_program())
-
-    def _first_intersections(self) -> PartPairs:
+    def _first_crossings(self) -> Crossings:
         """If a tiny nudge parts some that touch exactly, it is kept for `begin_frame` to apply."""
-        found = self._intersections(self._part_pairs, self.state.x)
-        if found:
+        found = self._test.find(self.state.x, self.state.v)
+        if found.parts:
             nudge = separating_nudge(self.model, self.state.x)
-            if (fewer := self._intersections(self._part_pairs, self.state.x + nudge)) < found:
+            if (fewer := self._test.find(self.state.x + nudge, self.state.v)).parts < found.parts:
                 self._nudge, found = nudge, fewer
         return found
+
+    def _follow_crossings(self, contacts: Records[pairs.PairContact]) -> None:
+        state = self.state
+        if self._test.involves_surfaces(self._crossings) or state.frame % RECHECK_FRAMES == 0:
+            self._crossings = self._test.follow(self._crossings, state.x, state.v, contacts)
+            self._detector.move_exemptions(self._crossings)
+            state.intersecting = self._crossings
 
     @cached_property
     def _contacts(self) -> pairs.PairContacts:
@@ -111,7 +122,9 @@ class Contact(Term):
     def begin_frame(self) -> None:
         if self.state.intersecting is None:
             self.state.x += self._nudge
-            self.state.intersecting = self._intersecting
+            self.state.intersecting = self._crossings
+        if self.has_pairs:
+            self._detector.begin_frame(self.state)
 
     def _project_fields(self, program: Program, is_first: bool) -> None:
         for index, collider in self._colliders.items():
@@ -136,6 +149,8 @@ class Contact(Term):
                 table = interleave(self._earlier_multipliers(index), layout.rows[:, 0])
                 self._multipliers[index] = SavedTable(table, layout.rows[:, 0], self.model.particle_count)
             multipliers = self._multipliers[index].table[groups]
+        elif index in self._hard_forces:
+            multipliers = self._hard_forces[index][groups]
         given = self._colliders[index], layout.vertices(groups), multipliers, settings, self.h
         return with_arrays(field_blocks.FieldBlocks, *given)
 
@@ -172,6 +187,19 @@ class Contact(Term):
                 table,
                 is_contact=True,
             )
+
+    def add_external_blocks(
+        self, program: Program, layout: BlockLayout, external: ExternalBlocks, components: np.ndarray
+    ) -> None:
+        """It is recorded before `add_blocks`, which then keeps the forces of hard contact."""
+        if self.has_pairs:
+            given = self._pair_blocks(layout), self.state.x, tuple(external), components
+            program.add(pair_blocks.add_external_pair_blocks, *given, is_contact=True)
+        for index in self._colliders:
+            if self.context.tuning.block_contact.model == "hard":
+                self._hard_forces[index] = layout.table(4)
+            against = self._field_blocks(index, layout, slice(None))
+            program.add(field_blocks.add_external_field_blocks, against, external, is_contact=True)
 
     def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
         if self.has_pairs:
@@ -229,18 +257,22 @@ class Contact(Term):
         return self._detector.grow()
 
     def end_frame(self) -> Iterator[History]:
-        if self.has_pairs and self._intersecting and self.state.frame % RECHECK_FRAMES == 0:
-            crossed = [tuple(parts) in self._intersecting for parts in self._part_pairs.tolist()]
-            self.state.intersecting = self._intersections(self._part_pairs[crossed], self.state.x)
-            self.is_outdated = self.state.intersecting != self._intersecting
+        contacts = pairs.PairContact.zeros(0)
         if self._finds_pairs:
-            yield PairHistory(self._contacts.now[: self._contacts.used[0]].copy())
+            contacts = self._contacts.now[: self._contacts.used[0]].copy()
+            yield PairHistory(contacts)
+        if self.has_pairs and self._crossings.parts:
+            self._follow_crossings(contacts)
+        if self.sees_every_frame:
+            self._watch.end_frame()
+        if self._watch.findings != Findings():
+            yield self._watch.findings
         if self._multipliers:
             names = self.model.collider_names
             yield FieldHistory({names[index]: live.copy() for index, live in self._multipliers.items()})
 
     def remark(self) -> str:
-        return describe_intersections(self.model, self._intersecting)
+        return " ".join([describe_intersections(self.model, self._crossings), *self._watch.remarks()]).strip()
 
     def _rows_on_fields(self) -> np.ndarray:
         program = self.context.new_program()

@@ -24,11 +24,19 @@ from drapelab.solver.terms.rigid.constraints import (
     WarmStart,
     sum_reactions,
 )
+from drapelab.solver.terms.rigid.crossings import crossing_storage, hold_back_rigids, prevent_rigid_crossings
 from drapelab.solver.terms.rigid.integration import predict_rigids
 from drapelab.solver.terms.rigid.joint_tables import joint_tables
+from drapelab.solver.terms.rigid.mass_transfer import (
+    Transfer,
+    add_masses,
+    allocate_transfers,
+    return_masses,
+    update_transfers,
+)
 from drapelab.solver.terms.rigid.shape_contacts import collide_shapes
 from drapelab.solver.terms.rigid.surface_contacts import collide_meshes, collision_meshes, meshes_met
-from drapelab.solver.terms.vertex_blocks import BlockLayout
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
 
 # There is room at first for this many constraint rows of contacts, and for so many more for each rigid body.
 # When that runs out, it is enlarged and the frame is run again.
@@ -58,6 +66,20 @@ class Reactions(History):
         return Reactions(rows.gather(self.forces, np.zeros(3)), self.contact_points)
 
 
+@dataclass(frozen=True)
+class TransferredMasses(History):
+    """The mass that heavy rigid bodies transfer to the vertices under them."""
+
+    records: Records[Transfer]
+
+    outdated_by = ("teleport", "method")
+
+    def transferred(self, rows: RowMap) -> "TransferredMasses":
+        records = self.records.copy()
+        records["row"], records["source"] = rows.new[records["row"]], rows.new[records["source"]]
+        return TransferredMasses(records[(records["row"] >= 0) & (records["source"] >= 0)])
+
+
 class _Capacity:
     """How many constraint rows the contacts have needed so far."""
 
@@ -74,12 +96,30 @@ def _excluded_pairs(model: Model) -> list[int]:
     return [pair_code(*sorted((numbers[a], numbers[b]))) for a, b in pairs]
 
 
+def _has_layers(model: Model) -> bool:
+    """Whether a deformable body may meet another mesh or itself, which could press it into a rigid body."""
+    meshes = len(model.bodies) + sum(not collider.has_field for collider in model.colliders)
+    return meshes > 1 or any(body.self_collision for body in model.bodies)
+
+
 class RigidSystem(Term):
     def __init__(self, context: TermContext) -> None:
         super().__init__(context)
         model, state = self.model, self.state
         self._shapes = posed_shapes(model, _excluded_pairs(model))
         self._rigids = self._shapes.all[: len(model.rigids)]
+        met = meshes_met(model, set(self._shapes.excluded.tolist()))
+        self._meshes = collision_meshes(model, state, met, context.cached(build_bvh)) if len(met) else None
+        self._crossings = (
+            crossing_storage(model, self._meshes) if self._meshes and met["margin"].any() else None
+        )
+        moved = state.recall(TransferredMasses)
+        self._transfers = (
+            allocate_transfers(model, moved.records if moved else Transfer.zeros(0))
+            if self._crossings
+            else None
+        )
+        self._is_projected = False
         self._joints = joint_tables(model, [*grab_joints(model, state), *model.joints])
         self._matrix, self._system = dense_system(), self._constraints()
         self._lists: blocks.Incidence | None = None
@@ -113,6 +153,8 @@ class RigidSystem(Term):
         if self.model.rigids:
             state, decay = self.state, math.exp(-self.model.world.drag * self.h)
             program.add(predict_rigids, self._rigids, state.x, state.v, state.before, decay, self.h)
+            if self._transfers:
+                program.add(add_masses, self._transfers, state.x, state.v, decay, self.h)
 
     def _find_constraints(self, program: Program) -> None:
         """List the constraints of the substep, for the way from `before` to the current positions."""
@@ -122,11 +164,11 @@ class RigidSystem(Term):
             program.add(joints.begin_joints, system, shapes.all, self._joints)
         if model.rigids:
             program.add(collide_shapes, system, shapes, is_contact=True)
-        if len(met := meshes_met(model)):
-            meshes = collision_meshes(model, met, self.context.cached(build_bvh))
-            program.add(collide_meshes, system, shapes, meshes, is_contact=True)
+        if self._meshes:
+            program.add(collide_meshes, system, shapes, self._meshes, is_contact=True)
 
     def project(self, program: Program, is_first: bool) -> None:
+        self._is_projected = True
         if is_first:
             self._find_constraints(program)
         if len(self._joints.all):
@@ -162,6 +204,11 @@ class RigidSystem(Term):
         lists, touched = self._incidence(layout), layout.touched[layout.colours[colour]]
         program.add(blocks.add_vertex_blocks, self._system, lists, colour, layout.places, table, touched)
 
+    def add_external_blocks(
+        self, program: Program, layout: BlockLayout, external: ExternalBlocks, components: np.ndarray
+    ) -> None:
+        program.add(blocks.add_external_blocks, self._system, tuple(external), components)
+
     def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
         """The rigid bodies' own blocks are solved first, now that the vertices have made way for them."""
         system, has_rigids = self._system, bool(self.model.rigids)
@@ -173,8 +220,21 @@ class RigidSystem(Term):
             if has_rigids and self.context.tuning.adaptive_start:
                 program.add(blocks.note_supported_weights, system, self._rigids)
 
+    def limit_motion(self, program: Program) -> None:
+        """Run CCD between the rigid bodies and the deformable ones."""
+        if self._crossings:
+            given = self._system, self._shapes, self._meshes, self._crossings
+            program.add(prevent_rigid_crossings, *given, is_contact=True)
+
     def end(self, program: Program) -> None:
         program.add(projection.end_substep, self._system, self._rigids)
+        if self._crossings and _has_layers(self.model):
+            given = self._system, self._shapes, self._meshes, self._crossings
+            program.add(hold_back_rigids, *given, is_contact=True)
+        if self._transfers:
+            program.add(return_masses, self._transfers, self.state.x, self.state.v, self.h)
+            if self._is_projected:
+                program.add(update_transfers, self._system, self._transfers)
 
     @property
     def has_failed(self) -> bool:
@@ -188,6 +248,11 @@ class RigidSystem(Term):
         joint_rows, total, warm_starts, _ = self._system.counts.item()
         yield WarmStarts(self._system.warm_starts[:warm_starts].copy())
         self._sum_reactions.run()
+        if self._crossings and self._crossings.status["has_pushed"][0]:
+            self._reactions += self._crossings.forces
+        if self._transfers and self._transfers.used[0]:
+            yield TransferredMasses(moved := self._transfers.all[: self._transfers.used[0]].copy())
+            np.add.at(self._reactions, moved["source"], moved["force"])
         normals = self._system.all[joint_rows:total:3]
         yield Reactions(self._reactions.copy(), normals["point"][normals["force"] > 0])
 

@@ -1,0 +1,195 @@
+"""A coarse correction for VBD: after a sweep, each free connected mesh takes a Newton step as one rigid body.
+
+A sweep divides the force on a vertex by its elastic stiffness, so it barely moves a stiff body as a whole.
+Friction and the pull of gravity along a slope are then lost. But elastic forces cancel over a free body, so
+its inertia and its contacts alone determine its rigid motion, which is a 6×6 system. At the converged answer
+the step is zero.
+"""
+
+import numpy as np
+
+from drapelab.solver.elements import Bulk, Tet
+from drapelab.solver.methods.base import Substep
+from drapelab.solver.methods.vbd.guess import DAMPING_ONSET
+from drapelab.solver.methods.vbd.options import stiffness_ratios
+from drapelab.solver.model.world import STANDARD_GRAVITY
+from drapelab.solver.simd.algebra import ZERO, Sym, Vec, select, solve_symmetric, sqrt
+from drapelab.solver.simd.cache import compiled
+from drapelab.solver.simd.kernel import with_arrays
+from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table, allocate, copy_rows, interleave
+from drapelab.solver.simd.program import Program
+from drapelab.solver.simd.values import Real, Reals, Sums, if_any, loop
+from drapelab.solver.terms.base import Term
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks, Vertices
+
+# Contacts open, close and slip from one Newton step to the next, most of all on a stiff body.
+_MAX_STEPS = 12
+_TOLERANCE = 0.02 * STANDARD_GRAVITY  # m/s²: a step that starts with less unbalanced acceleration is the last
+# This share of the trace keeps the rotation of a straight rope about itself solvable.
+_REGULARISATION = 1e-10
+_LARGEST_STEP = (
+    0.01  # A step turns a body by about this many radians at most, and moves it this share of its size.
+)
+
+
+@compiled
+def _label_components(edges: np.ndarray, labels: np.ndarray) -> None:
+    """Union–find with path halving. It leaves each row labelled with the lowest row of its component."""
+    for a, b in edges:
+        while labels[a] != a:
+            labels[a] = labels[labels[a]]
+            a = labels[a]
+        while labels[b] != b:
+            labels[b] = labels[labels[b]]
+            b = labels[b]
+        labels[max(a, b)] = min(a, b)
+    for row in range(len(labels)):
+        labels[row] = labels[labels[row]]
+
+
+def _has_unknown_forces(term: Term) -> bool:
+    """Whether a term acts in a block descent, but does not say what it does to a body as a whole."""
+    kind = type(term)
+    acts = kind.add_blocks is not Term.add_blocks or kind.update_multipliers is not Term.update_multipliers
+    is_silent = kind.add_external_blocks is Term.add_external_blocks
+    return (acts or term.loads is not None) and is_silent and not term.is_internal
+
+
+def free_components(step: Substep) -> np.ndarray:
+    """(n,) int32 a label for each connected mesh that is neither pinned nor grabbed, and −1 elsewhere."""
+    model, x = step.model, step.state.x
+    labels = np.arange(len(x), dtype=np.int32)
+    held = [np.flatnonzero(x[:, 3] == 0), np.arange(model.body_rows.stop, len(x))]
+    held += [batch.corners.ravel() for batch, _ in step.term_batches]
+    if any(map(_has_unknown_forces, step.terms)) or not model.bodies:
+        return np.full_like(labels, -1)
+    _label_components(
+        np.concatenate([body.edges + body.first for body in model.bodies], dtype=np.int32), labels
+    )
+    return np.where(np.isin(labels, labels[np.concatenate(held)]), -1, labels)
+
+
+class RigidModes:
+    """Records the correction. With no free mesh, it records nothing."""
+
+    def __init__(self, program: Program, step: Substep, layout: BlockLayout, components: np.ndarray) -> None:
+        """It must be made just after the prediction, which it keeps."""
+        self.correction, self._layout = program.part(), layout
+        # For each row of a stiff solid: whether its component touched anything in the latest step, and a one.
+        self._supported: np.ndarray | None = None
+        if not len(free := np.flatnonzero(components >= 0)):
+            return
+        x, width = step.state.x, program.width
+        free = free[np.argsort(components[free], kind="stable")]
+        _, firsts, counts = np.unique(components[free], return_index=True, return_counts=True)
+        ends = np.cumsum(-(-counts // width))
+        starts = np.append(0, ends[:-1])
+        lanes = np.full(ends[-1] * width, step.model.spare_row)
+        lanes[np.arange(len(free)) + np.repeat(starts * width - firsts, counts)] = free
+        rows = interleave(np.arange(len(x), dtype=np.int32)[:, None], lanes.reshape(-1, width))
+        spans = np.column_stack([starts, ends, free[firsts]]).astype(np.int32)
+        targets, *sums = (allocate(x.shape) for _ in range(4))
+        external = with_arrays(ExternalBlocks, *sums)
+        program.add(copy_rows, x, targets)
+        one_step = program.part()
+        for term in step.terms:
+            term.add_external_blocks(one_step, layout, external, components)
+        has_contacts, pending = len(one_step) > 0, allocate((1, 4))
+        if has_contacts and (is_stiff := _in_stiff_solid(step))[free].any():
+            self._supported = allocate(x.shape)
+            self._supported[:, 1] = is_stiff
+        contacts = (external, self._supported) if has_contacts else (None, None)
+        one_step.add(_rigid_step, spans, rows, x, targets, *contacts, pending, 1 / step.h**2)
+        self.correction.repeat_while(one_step, pending, _MAX_STEPS if has_contacts else 1)
+
+    def steady_guess(self, program: Program, history: np.ndarray) -> None:
+        """Leave gravity out of the next guess of a stiff solid that touches something.
+
+        The correction gives it its gravity as a whole. An adaptive share lags, and would keep it rocking.
+        """
+        if self._supported is not None:
+            program.add(_drop_shares, self._layout.vertices(), self._supported, history)
+
+
+def _in_stiff_solid(step: Substep) -> np.ndarray:
+    """(n,) bool the rows of the solids that are too stiff for the sweeps to solve."""
+    is_solid = [any(batch.kind in (Tet, Bulk) for batch in body.batches) for body in step.model.bodies]
+    if not any(is_solid):
+        return np.zeros(step.model.particle_count, bool)
+    is_stiff = stiffness_ratios(step.model, step.h) > DAMPING_ONSET * step.plan.budget.iterations
+    return is_stiff & step.model.spread(is_solid, kind=bool)
+
+
+def _drop_shares(vertices: Vertices, supported: Rows, history: Table) -> None:
+    for group in vertices.rows.groups():
+        (share, shortening), (touches, *_) = history[group], supported[vertices.rows[group][0]]
+        history[group] = share * (1 - touches), shortening
+
+
+def _rigid_system(arm: Vec, force: Vec, hessian: Sym) -> Reals:
+    """A vertex's part of the system for a translation and a rotation: Jᵀf, and the lower triangle of JᵀHJ."""
+    levers = Vec(0.0, -arm.z, arm.y), Vec(arm.z, 0.0, -arm.x), Vec(-arm.y, arm.x, 0.0)  # The axes × arm.
+    coupling = [hessian @ lever for lever in levers]
+    turning = [arm.cross(each) for each in coupling]
+    rows = (entry for axis in range(3) for entry in (*coupling[axis], *turning[axis][: axis + 1]))
+    return [*force, *arm.cross(force), *hessian, *rows]
+
+
+def _twist(totals: Reals, inertia: Real, gyration_radius: Real) -> tuple[Vec, Vec]:
+    """Solve the summed system for a translation and a rotation vector.
+
+    Levenberg regularisation keeps both small: the rotation is linearised, and a violent impact is left to the
+    sweeps.
+    """
+    lower = [list(totals[6 + row * (row + 1) // 2 :][: row + 1]) for row in range(6)]
+    force, torque = Vec(*totals[:3]).length(), Vec(*totals[3:6]).length()
+    load = force + torque / gyration_radius
+    on_shift = load / (_LARGEST_STEP * gyration_radius) * (1 + load / (inertia * gyration_radius))
+    on_turn = on_shift * gyration_radius * gyration_radius
+    on_turn = on_turn + _REGULARISATION * (lower[3][3] + lower[4][4] + lower[5][5])
+    for row, excess in zip(lower, [on_shift] * 3 + [on_turn] * 3, strict=True):
+        row[-1] = row[-1] + excess
+    twist, _ = solve_symmetric(lower, totals[:6])
+    return Vec(*twist[:3]), Vec(*twist[3:])
+
+
+def _rigid_step(
+    spans: Integers,
+    rows: IndexTable,
+    x: Rows,
+    targets: Rows,
+    external: ExternalBlocks | None,
+    supported: Rows | None,
+    pending: Rows,
+    per_h_squared: Real,
+) -> None:
+    """Move each component by its Newton step. A span is its first group, its end, and a row to turn about."""
+    for component in spans.groups():
+        first, stop, pivot_row = spans[component]
+        pivot, sums = Vec.of(x[[pivot_row] * x.trace.width]), Sums(x.trace, [0.0] * 29)
+        for group in loop(stop, first):
+            (own,) = rows[group]
+            *position, w = x[own]
+            inertia, arm = select(w > 0, per_h_squared / w, 0.0), Vec(*position) - pivot
+            force, hessian = (Vec.of(targets[own]) - Vec(*position)) * inertia, Sym.identity(inertia)
+            if external:
+                contact_force, contact_hessian = external.take(own)
+                force = force + contact_force.where(w > 0, ZERO)
+                hessian = (hessian + contact_hessian).where(w > 0, hessian)
+            sums.add([inertia, inertia * (arm @ arm), *_rigid_system(arm, force, hessian)])
+        inertia, moment, *totals = sums.across_lanes()
+        force, torque = Vec(*totals[:3]), Vec(*totals[3:6])
+        squared_distance = ((force @ force) / inertia + (torque @ torque) / moment) / inertia
+        with if_any(squared_distance * per_h_squared * per_h_squared > _TOLERANCE**2):
+            pending[[x.trace.index(0)] * x.trace.width] = [1.0] * 4
+        touches = Sym(*totals[6:12]).trace() > 3.000001 * inertia  # Contacts have added to the Hessian.
+        shift, turn = _twist(totals, inertia, sqrt(moment / inertia))
+        for group in loop(stop, first):
+            (own,) = rows[group]
+            *position, w = x[own]
+            swing = turn.cross(Vec(*position) - pivot)
+            move = shift + swing + turn.cross(swing) * 0.5
+            x[own] = *(Vec(*position) + move.where(w > 0, ZERO)), w
+            if supported is not None:
+                is_stiff = supported[own][1]
+                supported[own] = select(touches, is_stiff, 0.0), is_stiff, 0.0, 0.0
