@@ -1,10 +1,12 @@
 """A wheel has everything, under one name, and runs away from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -61,3 +63,10 @@ cli.main(["run", "rope.toml", "--frames", "2"])
     assert output.startswith(str(unpacked))
     assert "Squashed" in output
     assert "2 frames of 2 vertices" in output
+
+
+def test_each_class_name_has_one_meaning():
+    sources = (file.read_text(encoding="utf-8") for name in FOLDERS for file in (ROOT / name).rglob("*.py"))
+    names = Counter(name for source in sources for name in re.findall(r"^class (\w+)", source, re.MULTILINE))
+    assert names["Simulation"] == 1
+    assert [name for name, count in names.items() if count > 1] == []

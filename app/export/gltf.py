@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 
 from drapelab.app.errors import UsageError
-from drapelab.app.export.parts import Part, parts_of
+from drapelab.app.export.parts import ExportedPart, parts_of
 from drapelab.app.export.source import ExportSource
 from drapelab.app.session.commands import RawTable
 from drapelab.app.view.appearance import creased, vertex_normals
@@ -77,7 +77,7 @@ class _GltfBuilder:
         samplers.append({"input": self.times, "output": output, "interpolation": interpolation})
 
 
-def _material(document: _GltfBuilder, part: Part) -> int:
+def _material(document: _GltfBuilder, part: ExportedPart) -> int:
     surface: RawTable = {"metallicFactor": 0, "roughnessFactor": 0.8}
     if png := part.png():
         image = document.add("images", {"bufferView": document.view(png), "mimeType": "image/png"})
@@ -89,7 +89,7 @@ def _material(document: _GltfBuilder, part: Part) -> int:
 
 
 def _primitive(
-    document: _GltfBuilder, part: Part, arrays: dict[str, np.ndarray], cells: np.ndarray
+    document: _GltfBuilder, part: ExportedPart, arrays: dict[str, np.ndarray], cells: np.ndarray
 ) -> RawTable:
     attributes, indices = document.attributes(arrays), document.accessor(cells.ravel(), target=_INDICES)
     return {"attributes": attributes, "indices": indices, "material": _material(document, part)}
@@ -100,7 +100,7 @@ def _normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     return np.where(np.linalg.norm(normals, axis=1, keepdims=True) > 0.5, normals, [0, 1, 0])
 
 
-def _add_posed_shape(document: _GltfBuilder, part: Part) -> None:
+def _add_posed_shape(document: _GltfBuilder, part: ExportedPart) -> None:
     assert part.local is not None
     vertices, triangles = creased(part.local, part.cells, smooth=False)
     shape = {"POSITION": part.local[vertices], "NORMAL": _normals(part.local[vertices], triangles)}
@@ -120,7 +120,7 @@ def _add_posed_shape(document: _GltfBuilder, part: Part) -> None:
             document.animate(node, path, document.accessor(keys))
 
 
-def _add_deformable(document: _GltfBuilder, part: Part) -> Iterator[int]:
+def _add_deformable(document: _GltfBuilder, part: ExportedPart) -> Iterator[int]:
     """Adds a body with its morph targets, and yields each frame's number as it is stored."""
     copies, uv, cells = part.texture.unwelded(part.cells) if part.texture else (slice(None), None, part.cells)
     present, frames = np.flatnonzero(part.presence), len(part.presence)

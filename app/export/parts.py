@@ -28,7 +28,7 @@ def _shape_mesh(shape: Collider) -> tuple[np.ndarray, np.ndarray]:
     return (features := shape.core_features()).points, features.triangles
 
 
-class Part:
+class ExportedPart:
     """One exported object.
 
     A rigid body or a collider has fixed `local` points that its pose carries; for others `local` is None.
@@ -79,7 +79,7 @@ class Part:
         return file.getvalue()
 
 
-def spelt_names(parts: list[Part], spell: Callable[[str], str]) -> dict[Part, str]:
+def spelt_names(parts: list[ExportedPart], spell: Callable[[str], str]) -> dict[ExportedPart, str]:
     """Returns the parts' names as a format can spell them, with a number where two would be the same.
 
     A name that the format can hold as it is stays with its own part.
@@ -94,5 +94,5 @@ def spelt_names(parts: list[Part], spell: Callable[[str], str]) -> dict[Part, st
     return names
 
 
-def parts_of(source: ExportSource, colliders: bool) -> list[Part]:
-    return [Part(source, track) for track in source.tracks.values() if colliders or len(track.mass)]
+def parts_of(source: ExportSource, colliders: bool) -> list[ExportedPart]:
+    return [ExportedPart(source, track) for track in source.tracks.values() if colliders or len(track.mass)]

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from drapelab.app.export.parts import Part, parts_of, spelt_names
+from drapelab.app.export.parts import ExportedPart, parts_of, spelt_names
 from drapelab.app.export.source import ExportSource
 from drapelab.scenes.mesh import topology
 
@@ -22,7 +22,7 @@ def numbered(path: Path, frame: int) -> Path:
     return path.with_name(f"{path.stem}_{frame:04}{suffix}")
 
 
-def _present(parts: list[Part], frame: int) -> list[tuple[Part, np.ndarray]]:
+def _present(parts: list[ExportedPart], frame: int) -> list[tuple[ExportedPart, np.ndarray]]:
     return [(part, points) for part in parts if (points := part.points(frame)) is not None]
 
 
@@ -34,7 +34,7 @@ def _word(name: str) -> str:
     return "_".join(name.replace("#", " ").split()) or "_"
 
 
-def _write_materials(parts: list[Part], path: Path) -> str:
+def _write_materials(parts: list[ExportedPart], path: Path) -> str:
     """Writes the MTL file, and returns its name.
 
     That has no spaces, since OBJ has no quotes, and ends in "_frames" so as not to replace a model's own.

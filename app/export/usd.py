@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from pxr import Gf, Sdf, Tf, Usd, UsdGeom, UsdShade, Vt
 
-from drapelab.app.export.parts import Part, parts_of, spelt_names
+from drapelab.app.export.parts import ExportedPart, parts_of, spelt_names
 from drapelab.app.export.source import ExportSource
 
 _FLUSHED_BYTES = 8 << 20  # a binary stage lets go of the samples that it has saved
@@ -38,7 +38,7 @@ def _bind_texture(stage: Usd.Stage, prim: UsdGeom.PointBased, image: str) -> Non
     UsdShade.MaterialBindingAPI.Apply(prim.GetPrim()).Bind(material)
 
 
-def _define(stage: Usd.Stage, part: Part, name: str, path: Path, index: int) -> UsdGeom.PointBased:
+def _define(stage: Usd.Stage, part: ExportedPart, name: str, path: Path, index: int) -> UsdGeom.PointBased:
     """Creates a part's prim, with all that does not change from frame to frame."""
     where = f"/Scene/{name}"
     counts = _integers(np.full(len(part.cells), part.cells.shape[1]))
@@ -73,7 +73,7 @@ def _runs(links: np.ndarray) -> list[np.ndarray]:
     return np.split(links, np.flatnonzero(links[1:, 0] != links[:-1, 1]) + 1)
 
 
-def _sample(prim: UsdGeom.PointBased, part: Part, frame: int) -> int:
+def _sample(prim: UsdGeom.PointBased, part: ExportedPart, frame: int) -> int:
     """Sets a prim's points or pose at a frame, and returns about how many bytes that added."""
     present = part.presence
     if not present.all() and (frame == 0 or present[frame] != present[frame - 1]):

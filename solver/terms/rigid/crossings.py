@@ -63,7 +63,7 @@ class CrossingStatus(Record):
     has_pushed: bool  # whether any pair was pushed apart in the latest substep
 
 
-class Crossings(NamedTuple):
+class RigidCcd(NamedTuple):
     """What `prevent_rigid_crossings` works in. Nothing in it is carried from one substep to the next."""
 
     status: Records[CrossingStatus]  # (1,)
@@ -74,11 +74,11 @@ class Crossings(NamedTuple):
     points: Records[SurfacePoint]
 
 
-def crossing_storage(model: Model, meshes: CollisionMeshes) -> Crossings:
+def crossing_storage(model: Model, meshes: CollisionMeshes) -> RigidCcd:
     count = model.particle_count
     zones = ImpactZones(np.zeros(count, np.int32), np.zeros((count, 4)), np.zeros(0, np.int32))
     lists = CrossingStatus.zeros(1), np.zeros(len(meshes.bvh.items), np.uint32), np.zeros((count, 3))
-    return Crossings(*lists, zones, np.zeros(4, np.int32), surface_points(model))
+    return RigidCcd(*lists, zones, np.zeros(4, np.int32), surface_points(model))
 
 
 @inlined
@@ -253,7 +253,7 @@ def _list_violations(
 
 
 @inlined
-def _begin_pushing(crossings: Crossings) -> None:
+def _begin_pushing(crossings: RigidCcd) -> None:
     crossings.status[0].has_pushed = True
     for row in range(len(crossings.forces)):
         store(crossings.forces[row], ZERO)
@@ -261,7 +261,7 @@ def _begin_pushing(crossings: Crossings) -> None:
 
 
 @inlined
-def _join_zone(system: Constraints, crossings: Crossings, rigid: PosedShape, rows: np.ndarray) -> bool:
+def _join_zone(system: Constraints, crossings: RigidCcd, rigid: PosedShape, rows: np.ndarray) -> bool:
     """Put a pair in one impact zone, where the body does not turn. Returns whether that is new."""
     members = crossings.members
     members[0], members[1], members[2], members[3] = rigid.row, rows[0], rows[1], rows[2]
@@ -272,7 +272,7 @@ def _join_zone(system: Constraints, crossings: Crossings, rigid: PosedShape, row
 
 @scalar
 def prevent_rigid_crossings(
-    system: Constraints, shapes: PosedShapes, meshes: CollisionMeshes, crossings: Crossings
+    system: Constraints, shapes: PosedShapes, meshes: CollisionMeshes, crossings: RigidCcd
 ) -> None:
     """Correct the substep's motion until no deformable surface's path enters a rigid body."""
     status, rounds = crossings.status[0], 0
@@ -322,7 +322,7 @@ def _step_back(system: Constraints, rigid: PosedShape, mesh: CollisionMesh, rows
 
 @scalar
 def hold_back_rigids(
-    system: Constraints, shapes: PosedShapes, meshes: CollisionMeshes, crossings: Crossings
+    system: Constraints, shapes: PosedShapes, meshes: CollisionMeshes, crossings: RigidCcd
 ) -> None:
     """Keep the final positions of all surfaces out of the rigid bodies' insides, by moving only the bodies.
 
