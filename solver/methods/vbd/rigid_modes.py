@@ -24,7 +24,9 @@ from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks, Ver
 
 # Contacts open, close and slip from one Newton step to the next, most of all on a stiff body.
 _MAX_STEPS = 12
-_SHEET_STEPS = 2  # A sheet bends to meet its supports, so the sweep has already found its contacts.
+# A sheet bends to meet its supports, so in a short substep the sweep has already found its contacts. It gets
+# this many steps for each second of the substep, and at least two.
+_SHEET_STEP_RATE = 3600
 _TOLERANCE = 0.02 * STANDARD_GRAVITY  # m/s²: a step that starts with less unbalanced acceleration is the last
 # This share of the trace keeps the rotation of a straight rope about itself solvable.
 _REGULARISATION = 1e-10
@@ -102,7 +104,9 @@ class RigidModes:
         contacts = (external, self._supported) if has_contacts else (None, None)
         one_step.add(_rigid_step, spans, rows, x, targets, *contacts, pending, 1 / step.h**2)
         is_sheet = [len(body.triangles) > 0 and not body.closed for body in step.model.bodies]
-        steps = _SHEET_STEPS if step.model.spread(is_sheet, kind=bool)[free].all() else _MAX_STEPS
+        steps = _MAX_STEPS
+        if step.model.spread(is_sheet, kind=bool)[free].all():
+            steps = min(max(round(_SHEET_STEP_RATE * step.h), 2), _MAX_STEPS)
         self.correction.repeat_while(one_step, pending, steps if has_contacts else 1)
 
     def steady_guess(self, program: Program, history: np.ndarray) -> None:
