@@ -39,7 +39,7 @@ class ImpactZones(NamedTuple):
 
 
 @inlined
-def _find_root(parents: np.ndarray, row: int) -> int:
+def find_root(parents: np.ndarray, row: int) -> int:
     row = int64(row)
     if parents[row] < 0:
         parents[row] = row
@@ -57,7 +57,7 @@ def merge_zones(parents: np.ndarray, x: np.ndarray, rows: np.ndarray) -> bool:
     """
     merged = False
     for corner in range(1, 4):
-        a, b = _find_root(parents, rows[0]), _find_root(parents, rows[corner])
+        a, b = find_root(parents, rows[0]), find_root(parents, rows[corner])
         if a != b:
             merged = True
             parents[b if x[a, 3] == 0 else a] = a if x[a, 3] == 0 else b
@@ -72,14 +72,14 @@ def move_zones(zones: ImpactZones, points: Records[SurfacePoint], x: np.ndarray,
         sums[row, 0] = sums[row, 1] = sums[row, 2] = sums[row, 3] = 0.0
     for row in range(len(x)):
         if parents[row] >= 0 and x[row, 3] > 0:
-            root = _find_root(parents, row)
+            root = find_root(parents, row)
             sums[root, 3] += 1 / x[row, 3]
             for axis in range(3):
                 sums[root, axis] += (x[row, axis] - before[row, axis]) / x[row, 3]
     for row in range(len(x)):
         if parents[row] < 0 or x[row, 3] == 0:
             continue
-        root, start = _find_root(parents, row), vec_at(before, row)
+        root, start = find_root(parents, row), vec_at(before, row)
         frame = points[root].frame
         if x[root, 3] > 0:
             end = start + vec_at(sums, root) * (1 / sums[root, 3])

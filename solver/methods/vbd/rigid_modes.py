@@ -8,6 +8,7 @@ the step is zero.
 
 import numpy as np
 
+from drapelab.solver.collision.ccd import find_root
 from drapelab.solver.elements import Bulk, Tet
 from drapelab.solver.methods.base import Substep
 from drapelab.solver.methods.vbd.guess import DAMPING_ONSET
@@ -30,22 +31,16 @@ _SHEET_STEP_RATE = 3600
 _TOLERANCE = 0.02 * STANDARD_GRAVITY  # m/s²: a step that starts with less unbalanced acceleration is the last
 # This share of the trace keeps the rotation of a straight rope about itself solvable.
 _REGULARISATION = 1e-10
-_LARGEST_STEP = (
-    0.01  # A step turns a body by about this many radians at most, and moves it this share of its size.
-)
+# A step turns a body by about this many radians at most, and moves it this share of its size.
+_LARGEST_STEP = 0.01
 
 
 @compiled
 def _label_components(edges: np.ndarray, labels: np.ndarray) -> None:
-    """Union–find with path halving. It leaves each row labelled with the lowest row of its component."""
+    """Union–find. It leaves each row labelled with the lowest row of its component."""
     for a, b in edges:
-        while labels[a] != a:
-            labels[a] = labels[labels[a]]
-            a = labels[a]
-        while labels[b] != b:
-            labels[b] = labels[labels[b]]
-            b = labels[b]
-        labels[max(a, b)] = min(a, b)
+        first, second = find_root(labels, a), find_root(labels, b)
+        labels[max(first, second)] = min(first, second)
     for row in range(len(labels)):
         labels[row] = labels[labels[row]]
 
