@@ -1,168 +1,160 @@
 """Continuous collision detection (CCD). It ends every substep, so that no pair passes through.
 
 Each candidate's straight paths are tested, and a pair that comes too near is pushed back. If any are left
-after a few rounds of that, their vertices are merged into impact zones that move as one, which cannot change
-a distance within a zone (after Provot 1997). Both steps conserve momentum, so a falling pile is not slowed.
+after a few rounds of that, their vertices are merged into impact zones. Both steps conserve momentum, so a
+falling pile is not slowed. All pairs are tested before any is moved, or the result would depend on which ones
+are listed.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
-from numba import int64
 
-from drapelab.solver.collision.broad_phase import BroadPhase, Candidate, apply_self_filter, least_distance
+from drapelab.solver.collision.candidates import (
+    Candidate,
+    CandidateLists,
+    least_distance,
+    select_pairs,
+    selected_groups,
+)
+from drapelab.solver.collision.impact_zones import ImpactZones, merge_zones, move_zones
 from drapelab.solver.collision.pairs import (
     NEVER,
-    Weights,
+    Quad,
     apply_impulse,
     closest,
+    gathered_quad,
     inverse_mass,
     quad,
     separation,
     time_of_impact,
 )
+from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.collision.surface_properties import SurfacePoint
-from drapelab.solver.simd.algebra import Vec, combine, store, vec_at
-from drapelab.solver.simd.calls import Call, call_kernel
+from drapelab.solver.simd.algebra import Vec, combine, maximum, minimum, select
+from drapelab.solver.simd.arrays import in_lanes, local
+from drapelab.solver.simd.control import Variable, bits_of, set_bits, span, when
+from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Records
-from drapelab.solver.simd.scalar import inlined, scalar
+from drapelab.solver.simd.values import Real, Truth
 
 _IMPULSE_ROUNDS = 12  # After this many rounds of impulses, impact zones take over.
-_EVERY_ROUND = 2**31 - 1  # As `ImpactZones.moved`, it marks a row of a zone, which moves in every round.
+_EVERY_ROUND = 2**31 - 1  # As a row's latest round, it marks a row of a zone, which moves in every round.
 _NO_NEARER = 1e-3  # A pair within this share of its CCD distance may come no nearer at all.
 
 
-class ImpactZones(NamedTuple):
-    parents: np.ndarray  # (n,) int32 a union–find forest; −1 outside any zone
-    sums: np.ndarray  # (n, 4) at each zone's root: mass times displacement, and mass
-    moved: np.ndarray  # (n,) int32 the latest round that moved each row; only its pairs are tested again
+def _is_clear(edges: bool, start: Quad, end: Quad, distance: Real, normal: Vec, kept: Real) -> Truth:
+    """Whether the normal at the start shows that a pair stays apart by the distance `kept`, or is parting.
 
-
-@inlined
-def find_root(parents: np.ndarray, row: int) -> int:
-    row = int64(row)
-    if parents[row] < 0:
-        parents[row] = row
-    while parents[row] != row:
-        parents[row] = parents[parents[row]]
-        row = parents[row]
-    return row
-
-
-@scalar
-def merge_zones(parents: np.ndarray, x: np.ndarray, rows: np.ndarray) -> bool:
-    """Put four rows in one zone, with a kinematic row as its root if it has one.
-
-    Returns whether that is new.
+    A pair that is parting is left alone. When it is very close, rounding would make it seem to touch.
     """
-    merged = False
-    for corner in range(1, 4):
-        a, b = find_root(parents, rows[0]), find_root(parents, rows[corner])
-        if a != b:
-            merged = True
-            parents[b if x[a, 3] == 0 else a] = a if x[a, 3] == 0 else b
-    return merged
+    earlier, later = separation(edges, start, normal), separation(edges, end, normal)
+    return (minimum(distance, later) > kept) | ((later >= earlier) & (earlier > 0))
 
 
-@scalar
-def move_zones(zones: ImpactZones, points: Records[SurfacePoint], x: np.ndarray, before: np.ndarray) -> None:
-    """Give each zone's rows the mean displacement of the zone, or the motion of its kinematic root."""
-    parents, sums, _ = zones
-    for row in range(len(x)):
-        sums[row, 0] = sums[row, 1] = sums[row, 2] = sums[row, 3] = 0.0
-    for row in range(len(x)):
-        if parents[row] >= 0 and x[row, 3] > 0:
-            root = find_root(parents, row)
-            sums[root, 3] += 1 / x[row, 3]
-            for axis in range(3):
-                sums[root, axis] += (x[row, axis] - before[row, axis]) / x[row, 3]
-    for row in range(len(x)):
-        if parents[row] < 0 or x[row, 3] == 0:
-            continue
-        root, start = find_root(parents, row), vec_at(before, row)
-        frame = points[root].frame
-        if x[root, 3] > 0:
-            end = start + vec_at(sums, root) * (1 / sums[root, 3])
-        elif frame < 0:
-            end = start + (vec_at(x, root) - vec_at(before, root))
-        else:  # The root moves with a collider, which may also rotate.
-            end, arm = vec_at(x, frame), start - vec_at(before, frame)
-            for tip in range(frame + 1, frame + 4):
-                coordinate = arm @ (vec_at(before, tip) - vec_at(before, frame))
-                end = end + (vec_at(x, tip) - vec_at(x, frame)) * coordinate
-        store(x[row], end)
+def _limits(pair: Candidate, distance: Real) -> tuple[Real, Real]:
+    """The `aim` and `accept` of `time_of_impact`, for a pair that starts at this distance."""
+    share = select(distance > _NO_NEARER * pair.ccd_distance, 0.95, 1 - 1e-6)
+    accept = minimum(pair.ccd_distance, share * distance)
+    return share * accept, accept
 
 
-@scalar
-def _comes_too_near(pair: Candidate, x: np.ndarray, before: np.ndarray) -> tuple[bool, float, Vec, Weights]:
-    """Whether a pair's paths come within its CCD distance, with its first distance, normal and weights."""
-    start = quad(before, pair.rows)
-    distance, normal, weights = closest(pair.edges, start)
-    later = separation(pair.edges, quad(x, pair.rows), normal)
-    # A pair that is parting is left alone. When it is very close, rounding would make it seem to touch.
-    if min(distance, later) > pair.ccd_distance or later >= separation(pair.edges, start, normal) > 0:
-        return False, distance, normal, weights
-    approach = 0.05 if distance > _NO_NEARER * pair.ccd_distance else 1e-6
-    accept = min(pair.ccd_distance, (1 - approach) * distance)
-    time, normal, weights = time_of_impact(
-        pair.edges, start, quad(x, pair.rows), (1 - approach) * accept, accept
-    )
-    return time != NEVER and inverse_mass(x, pair.rows, (1.0, 1.0, 1.0, 1.0)) > 0, distance, normal, weights
+@procedural
+def find_violations(
+    edges: bool,
+    paths: Paths,
+    lists: CandidateLists,
+    number: int,
+    moved: np.ndarray,
+    x: np.ndarray,
+    before: np.ndarray,
+) -> None:
+    """Select a chunk's pairs that come too near. `moved` (n,) has the latest round that moved each row."""
+    chunk, left, rounds = lists.chunks[number], paths.window[0].left, paths.window[0].rounds
+    pairs, selection = lists.pairs[chunk.first :], lists.selection[chunk.first_selected :]
+    count, violations, distances = Variable(0), Variable(0), local(np.float64, LANES)
+    with when(rounds == 0):
+        count.value = select_pairs(
+            lists, chunk, paths, lambda pair: least_distance(edges, pair, paths, left) <= pair.ccd_distance
+        )
+    with when(rounds > 0):
+        count.value = select_pairs(
+            lists, chunk, paths, lambda pair: reduce(maximum, (moved[row] for row in pair.rows)) >= rounds
+        )
+    for group in selected_groups(pairs, selection, count.value):
+        start, kept = gathered_quad(before, group.rows), in_lanes([pair.ccd_distance for pair in group.pairs])
+        distances[:], normal, _ = (distance := closest(edges, start))
+        is_suspect = ~_is_clear(edges, start, gathered_quad(x, group.rows), distance[0], normal, kept) & (
+            kept > 0
+        )
+        for lane in set_bits(bits_of(is_suspect) & group.used):
+            pair = pairs[index := group.indices[lane]]
+            time, _, _ = time_of_impact(
+                edges, quad(before, pair.rows), quad(x, pair.rows), *_limits(pair, distances[lane])
+            )
+            selection[violations.value] = index
+            violations.value += (time != NEVER) & (inverse_mass(x, pair.rows, (1.0, 1.0, 1.0, 1.0)) > 0)
+    chunk.violations = violations.value
 
 
-@inlined
-def _push_apart(pair: Candidate, x: np.ndarray, before: np.ndarray, extra: float) -> None:
+def _push_apart(edges: bool, pair: Candidate, x: np.ndarray, before: np.ndarray, extra: Real) -> None:
     """Restore a pair's distance at the start of the substep, plus `extra`, up to its clearance."""
-    too_near, distance, normal, weights = _comes_too_near(pair, x, before)
-    lacking = min(pair.clearance, distance + extra) - combine(weights, quad(x, pair.rows)) @ normal
-    w = inverse_mass(x, pair.rows, weights)
-    if too_near and lacking > 0 and w > 0:
-        apply_impulse(x, x, pair.rows, weights, normal * (lacking / w))
+    start, end = quad(before, pair.rows), quad(x, pair.rows)
+    distance, normal, _ = closest(edges, start)
+    with when(~_is_clear(edges, start, end, distance, normal, pair.ccd_distance)):
+        time, normal, weights = time_of_impact(edges, start, end, *_limits(pair, distance))
+        lacking = minimum(pair.clearance, distance + extra) - combine(weights, end) @ normal
+        w = inverse_mass(x, pair.rows, weights)
+        with when((time != NEVER) & (lacking > 0) & (w > 0)):
+            apply_impulse(x, x, pair.rows, weights, normal * (lacking / w))
 
 
-@scalar
-def prevent_crossings(
+def _violations(lists: CandidateLists, start: int, stop: int) -> Iterator[Candidate]:
+    for number in span(start, stop):
+        chunk = lists.chunks[number]
+        for slot in span(0, chunk.violations):
+            yield lists.pairs[chunk.first + lists.selection[chunk.first_selected + slot]]
+
+
+@procedural
+def resolve_violations(
+    paths: Paths,
+    lists: CandidateLists,
     points: Records[SurfacePoint],
-    broad: BroadPhase,
     zones: ImpactZones,
+    moved: np.ndarray,
     x: np.ndarray,
     before: np.ndarray,
     extra: float,
-    update_candidates: Call,
 ) -> None:
-    status, moved, rounds = broad.status[0], zones.moved, 0
-    while True:
-        call_kernel(update_candidates[0], update_candidates[1])
-        if status.fault:
-            return
-        # All pairs are tested before any is moved, or the result would depend on which ones are listed.
-        pairs, violations = broad.lists[status.current, : status.candidates], 0
-        for pair in pairs:
-            a, b, c, d = pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3]
-            if rounds and max(max(moved[a], moved[b]), max(moved[c], moved[d])) < rounds:
-                continue
-            if least_distance(pair, broad.deviation, status.age) <= pair.ccd_distance:
-                apply_self_filter(pair, broad.filter_pose)
-                if pair.ccd_distance > 0 and _comes_too_near(pair, x, before)[0]:
-                    pair.is_violated, violations = True, violations + 1
-        if not violations:
-            break
-        if rounds == 0:
-            for row in range(len(x)):
-                zones.parents[row], moved[row] = -1, 0
-        changed = uses_impulses = rounds < _IMPULSE_ROUNDS
-        rounds += 1
-        for pair in pairs:
-            if pair.is_violated:
-                pair.is_violated = False
+    """Take one round. If it moves nothing, the substep is over."""
+    window, chunks, violations, has_moved = (
+        paths.window[0],
+        lists.chunks.shape[0],
+        Variable(0),
+        Variable(False),
+    )
+    rounds = window.rounds
+    for number in span(0, chunks):
+        violations.value += lists.chunks[number].violations
+    with when((violations.value > 0) & (rounds == 0)):
+        for row in span(0, x.shape[0]):
+            zones.parents[row], moved[row] = -1, 0
+    with when(rounds < _IMPULSE_ROUNDS):
+        for edges in (False, True):
+            for pair in _violations(lists, chunks // 2 * edges, chunks // 2 * (1 + edges)):
+                _push_apart(edges, pair, x, before, extra)
+                has_moved.value = True
                 for row in pair.rows:
-                    moved[row] = rounds if uses_impulses else _EVERY_ROUND
-                if uses_impulses:
-                    _push_apart(pair, x, before, extra)
-                else:
-                    changed |= merge_zones(zones.parents, x, pair.rows)
-        if not changed:
-            break  # What is left is pinched between kinematic things, and cannot be helped.
-        if not uses_impulses:
+                    moved[row] = rounds + 1
+    with when(rounds >= _IMPULSE_ROUNDS):
+        for pair in _violations(lists, 0, chunks):
+            has_moved.value |= merge_zones(zones.parents, x, pair.rows)
+            for row in pair.rows:
+                moved[row] = _EVERY_ROUND
+        # If nothing merges, what is left is pinched between kinematic things, and cannot be helped.
+        with when(has_moved.value):
             move_zones(zones, points, x, before)
-    status.age += 1
+    window.needs_round, window.rounds = has_moved.value, select(has_moved.value, rounds + 1, 0)
+    window.left = select(has_moved.value, window.left, window.left - 1)

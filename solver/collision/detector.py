@@ -4,105 +4,185 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drapelab.solver.collision.broad_phase import (
+from drapelab.solver.collision import broad_phase, ccd
+from drapelab.solver.collision.box_nodes import WIDE
+from drapelab.solver.collision.bvh import EDGES, TRIANGLES, VERTICES
+from drapelab.solver.collision.candidates import Candidate, CandidateLists, Chunk
+from drapelab.solver.collision.exemptions import Exemptions
+from drapelab.solver.collision.impact_zones import ImpactZones
+from drapelab.solver.collision.parts import PartTree, find_active_parts, parts_of
+from drapelab.solver.collision.paths import (
     CANDIDATES_FULL,
     CONTACTS_FULL,
-    BroadPhase,
-    BroadPhaseStatus,
-    Candidate,
-    Surfaces,
-    search_candidates,
-    update_candidates,
+    LANES,
+    Paths,
+    measure_deviations,
+    renew_paths,
 )
-from drapelab.solver.collision.bvh import build_bvh
-from drapelab.solver.collision.ccd import ImpactZones
-from drapelab.solver.collision.intersections import Exemptions, IntersectionTest
-from drapelab.solver.collision.parts import PartTree, parts_of
-from drapelab.solver.collision.proximity import Proximity
 from drapelab.solver.collision.surface_properties import margins_of, surface_points
-from drapelab.solver.collision.swept_boxes import SIDES
+from drapelab.solver.collision.wide_bvh import WideBvh
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import Crossings, State
-from drapelab.solver.simd.memory import allocate
 from drapelab.solver.simd.program import Program
 
 # The lists start with room for this many candidates and contacts for each primitive. A full list is enlarged,
 # and its frame is run again.
-FIRST_CAPACITY = 4.0, 0.4
+FIRST_CAPACITY = 6.0, 1.0
 # Only a mesh that has blown up has more candidates than the first number, plus the second for each primitive.
 MAX_CANDIDATES = 500_000, 100
 # The first lists allow for at most this many primitives, and for fewer in parts without self-collision.
 _FIRST_PRIMITIVES = 100_000, 10_000
 _REGROUP_FRAMES = 30  # The tree over the parts is rebuilt every so many frames.
-_FEW_PARTS = 32  # With no more parts than this, any tree over them is fast enough.
+_CHUNKS_A_THREAD = 2  # Of each kind. With more than one, a thread can help another whose cloth is crumpled.
+
+
+def _shares(start: int, stop: int, count: int) -> np.ndarray:
+    """(count + 1,) the bounds of equal parts of a range."""
+    return start + (stop - start) * np.arange(count + 1) // count
+
+
+def _starts(sizes: np.ndarray) -> np.ndarray:
+    return np.cumsum(sizes) - sizes
 
 
 class Detector:
     """The BVHs and the lists of candidates. It is only a cache: it lasts for as long as the meshes do."""
 
     def __init__(self, model: Model) -> None:
-        rows, self.bvh = model.particle_count, build_bvh(model)
-        counts, (most, most_apart) = np.diff(self.bvh.first_items), _FIRST_PRIMITIVES
-        folding = sum(counts[index] for index, body in enumerate(model.bodies) if body.self_collision)
-        primitives = min(len(self.bvh.items), most, most_apart + folding)
-        self.candidate_capacity, self.contact_capacity = (16 + int(n * primitives) for n in FIRST_CAPACITY)
-        self.status = BroadPhaseStatus.zeros(1)
-        self.zones = ImpactZones(np.zeros(rows, np.int32), np.zeros((rows, 4)), np.zeros(rows, np.int32))
-        origin, step, present, end = np.zeros((4, rows, 3))
-        filter_pose = model.spread([body.filter_pose for body in model.bodies], (3,))
-        scratch = np.zeros(rows), np.zeros(rows, bool), filter_pose, np.zeros(len(counts), bool)
-        self.broad = BroadPhase(
-            Candidate.zeros(2, 0), np.zeros(0), self.status, origin, step, present, end, *scratch
+        rows, self.bvh = model.particle_count, WideBvh.of(model)
+        self.paths, self._zones, self._moved = Paths.of(rows), ImpactZones.of(rows), np.zeros(rows, np.int32)
+        self._rows, self._filter_pose = model.lane_rows, np.zeros((rows, 4))
+        for body in model.bodies:
+            longest = np.linalg.norm(np.subtract(*body.filter_pose[body.edges.T]), axis=1).max()
+            self._filter_pose[body.rows, :3], self._filter_pose[body.rows, 3] = body.filter_pose, longest
+        self._capacities = np.zeros((2, 0), int)  # of each chunk's candidates, and of its contacts
+        self.lists = CandidateLists(Chunk.zeros(0), Candidate.zeros(0), np.zeros(0), np.zeros(0))
+
+    def _make_lists(self, parts: np.ndarray, per_kind: int) -> CandidateLists:
+        chunks, firsts, leaves = Chunk.aligned(2 * per_kind), self.bvh.first_leaves, self.bvh.leaves
+        bounds = np.array([_shares(firsts[kind], firsts[kind + 1], per_kind) for kind in (VERTICES, EDGES)])
+        chunks["first_leaf"][:], chunks["stop_leaf"][:] = bounds[:, :-1].ravel(), bounds[:, 1:].ravel()
+        if self._capacities.shape[1] != len(chunks):
+            most, most_apart = _FIRST_PRIMITIVES
+            primitives = min(
+                WIDE * len(leaves), most, most_apart + WIDE * parts["self_collision"][leaves["part"]].sum()
+            )
+            shares = np.diff(bounds).ravel() / firsts[TRIANGLES]
+            self._capacities = 16 + np.outer(FIRST_CAPACITY, primitives * shares).astype(int)
+        candidates, contacts = chunks["capacity"][:], chunks["contact_capacity"][:] = self._capacities
+        chunks["first"][:], chunks["spare"][:] = _starts(2 * candidates), _starts(2 * candidates) + candidates
+        chunks["first_selected"][:], chunks["first_contact"][:] = (
+            _starts(candidates + LANES),
+            _starts(contacts),
+        )
+        room = len(parts) + WIDE  # The gap keeps two threads off one cache line.
+        chunks["first_partner"][:] = room * np.arange(len(chunks))
+        scratch = np.zeros((candidates + LANES).sum(), np.uint32), np.zeros(room * len(chunks), np.int32)
+        is_same = len(self.lists.pairs) == 2 * candidates.sum()
+        return CandidateLists(
+            chunks, self.lists.pairs if is_same else Candidate.zeros(2 * candidates.sum()), *scratch
         )
 
-    def start(self, model: Model, x: np.ndarray) -> None:
-        """Empty the list of candidates, and take up the model's current thicknesses, friction and filters."""
-        self.status[:] = 0
-        if (capacity := self.candidate_capacity) != self.broad.lists.shape[1]:
-            selection = np.zeros(capacity + 1, np.uint32)
-            self.broad = self.broad._replace(lists=Candidate.zeros(2, capacity), selection=selection)
-        points, tree = surface_points(model), PartTree.of(parts_of(model), x)
-        boxes, exemptions = allocate((len(model.parts), SIDES)), Exemptions.of(Crossings(), len(points))
-        self.surfaces = Surfaces(self.bvh, tree, boxes, exemptions, points, margins_of(points))
-        self._proximity, self.broad.tracked[:] = Proximity.of(model, tree, points), False
-        # A row in no primitive may go anywhere.
-        self._slacks = np.full(len(points), np.finfo(float).max)
-        self._slacks[self.bvh.items] = points["slack"][self.bvh.items]
+    def start(self, model: Model, x: np.ndarray, threads: int) -> None:
+        """Empty the lists of candidates, and take up the model's current thicknesses, friction and filters."""
+        points, parts, bvh = surface_points(model), parts_of(model), self.bvh
+        margins = margins_of(points)
+        parts["margin"][:] = np.maximum.reduceat(margins, [part.first for part in model.parts])
+        bvh.leaves["margin"][:], bvh.leaves["radius"][:] = map(
+            bvh.largest_in_leaves, (margins, points["radius"])
+        )
+        self.paths.window[:], self.paths.end[:, 3] = 0, np.inf  # A row in no primitive may go anywhere.
+        vertices = bvh.rows[: bvh.first_leaves[EDGES]]
+        self.paths.end[vertices, 3] = points["slack"][vertices]
+        self.lists = self._make_lists(parts, 1 if threads == 1 else _CHUNKS_A_THREAD * threads)
+        exemptions = Exemptions.of(Crossings(), len(points))
+        self.surfaces = broad_phase.Surfaces(
+            bvh, PartTree.of(parts, x), exemptions, points, self._filter_pose
+        )
 
     def exempt(self, crossings: Crossings) -> None:
         """Turn off contact at these crossings. Call it after `start`, and before any call is recorded."""
         self.surfaces = self.surfaces._replace(exemptions=Exemptions.of(crossings, len(self.surfaces.points)))
 
-    def move_exemptions(self, crossings: Crossings) -> None:
-        """Follow the crossings that `exempt` was given, between two frames. They may only become fewer."""
-        self.surfaces.exemptions.assign(crossings)
-        self.status["window"] = 0  # The broad phase starts again, since the test also overwrote its boxes.
-
     def begin_frame(self, state: State) -> None:
-        if state.frame % _REGROUP_FRAMES == 0 and len(self.surfaces.tree.parts) > _FEW_PARTS:
+        if state.frame % _REGROUP_FRAMES == 0 and len(self.surfaces.tree.parts) > WIDE:
             self.surfaces.tree.rebuild(state.x)
 
-    def update_call(self, program: Program, state: State, h: float) -> tuple:
-        """The kernel, and its arguments, that brings the candidates up to date with the positions."""
-        search = program.bind(search_candidates, self.surfaces, self.broad)
-        paths = state.x, state.before, state.v
-        return update_candidates, self.broad, self._proximity, self._slacks, *paths, h, search
+    def add_over_chunks(self, program: Program, call: Callable[[bool, int], tuple]) -> None:
+        """Append a parallel loop. `call` gives a kernel and its arguments, from a chunk's kind and number."""
+        per_kind, tasks = len(self.lists.chunks) // 2, []
+        for place in range(per_kind):
+            tasks.append(program.part())
+            for edges in (False, True):
+                tasks[-1].add(*call(edges, place + edges * per_kind), is_contact=True)
+        program.in_parallel(tasks)
 
-    def intersection_test(
-        self, model: Model, frame_time: float, new_program: Callable[[], Program]
-    ) -> IntersectionTest:
-        surfaces = self.surfaces
-        return IntersectionTest(model, self.bvh, surfaces.tree, surfaces.points, frame_time, new_program)
+    def _refit(self, program: Program) -> None:
+        bvh, tree, tasks = self.bvh, self.surfaces.tree, [program.part() for _ in range(program.threads)]
+        program.add(find_active_parts, tree, self.paths, is_contact=True)
+        for kind in (VERTICES, EDGES, TRIANGLES):
+            bounds = _shares(bvh.first_nodes[kind], bvh.first_nodes[kind + 1], len(tasks)).tolist()
+            for task, start, stop in zip(tasks, bounds, bounds[1:], strict=False):
+                task.add(broad_phase.refit_leaves, bvh, tree, self.paths, start, stop, is_contact=True)
+        program.in_parallel(tasks)
+        program.add(broad_phase.refit_nodes, bvh, self.paths, is_contact=True)
+
+    def refit_at_rest(self, x: np.ndarray, program: Program) -> None:
+        """Fit the BVHs to some positions at once, with an empty `program`. The next substep searches anew."""
+        window = self.paths.window
+        self.paths.end[:, :3], self.paths.step[:], window["left"][:], window["is_new"][:] = (
+            x[:, :3],
+            0,
+            1,
+            True,
+        )
+        self._refit(program)
+        program.run()
+        window["left"][:] = window["length"][:] = 0
+
+    def update(self, program: Program, state: State, h: float) -> None:
+        """Append the calls that make the candidates hold for the straight paths from `before` to `x`."""
+        paths, search, positions = self.paths, program.part(), (state.x, state.before)
+
+        def over_rows(part: Program, *call: object) -> None:
+            part.add_over(self._rows, lambda rows: (*call, rows.start, rows.stop), LANES, is_contact=True)
+
+        over_rows(program, measure_deviations, paths, *positions)
+        program.add(broad_phase.plan_search, paths, self.lists.chunks, is_contact=True)
+        over_rows(search, renew_paths, paths, *positions, state.v, h)
+        self._refit(search)
+        given = self.surfaces, paths, self.lists
+        self.add_over_chunks(search, lambda edges, number: (broad_phase.search_chunk, edges, *given, number))
+        program.when(paths.window["needs_search"], search)
+
+    def prevent_crossings(self, program: Program, state: State, h: float, extra: float) -> None:
+        """Append CCD, which ends a substep. A pair that it pushes back may end `extra` m further apart."""
+        one_round, given, rows = (
+            program.part(),
+            (self.paths, self.lists),
+            (self._moved, state.x, state.before),
+        )
+        self.update(one_round, state, h)
+        self.add_over_chunks(
+            one_round, lambda edges, number: (ccd.find_violations, edges, *given, number, *rows)
+        )
+        one_round.add(
+            ccd.resolve_violations, *given, self.surfaces.points, self._zones, *rows, extra, is_contact=True
+        )
+        program.repeat_while(self.paths.window["needs_round"], one_round)
+
+    @property
+    def contact_capacity(self) -> int:
+        return int(self._capacities[1].sum())
 
     @property
     def fault(self) -> int:
-        return int(self.status["fault"][0])
+        return int(self.paths.window["fault"][0])
 
     def grow(self) -> bool:
-        """Enlarge the list that was full, from the next `start` on. Returns False if that would not help."""
-        if self.fault == CANDIDATES_FULL:
-            can_grow = self.candidate_capacity < MAX_CANDIDATES[0] + MAX_CANDIDATES[1] * len(self.bvh.items)
-            self.candidate_capacity *= 4 if can_grow else 1
-            return can_grow
-        self.contact_capacity *= 4 if self.fault == CONTACTS_FULL else 1
-        return self.fault == CONTACTS_FULL
+        """Enlarge the lists that were nearly full, from the next `start` on. Returns whether that may help."""
+        chunks, most = self.lists.chunks, MAX_CANDIDATES[0] + MAX_CANDIDATES[1] * WIDE * len(self.bvh.leaves)
+        if self.fault not in (CANDIDATES_FULL, CONTACTS_FULL) or chunks["count"].sum() > most:
+            return False
+        self._capacities[3 * np.array([chunks["count"], chunks["most_contacts"]]) > self._capacities] *= 4
+        return True

@@ -1,97 +1,113 @@
 """The narrow phase: which candidates touch in this substep, when, and along which normal."""
 
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint32
 
-from drapelab.solver.collision.broad_phase import BroadPhase, Candidate, apply_self_filter, least_distance
-from drapelab.solver.collision.pairs import NEVER, Weights, quad, time_of_impact
-from drapelab.solver.collision.simd_tests import LEAF, closest_in_lanes
-from drapelab.solver.collision.surface_properties import SurfacePoint
-from drapelab.solver.simd.algebra import Vec
-from drapelab.solver.simd.records import Records
-from drapelab.solver.simd.scalar import inlined
+from drapelab.solver.collision.candidates import (
+    FIRST_HAS_FACES,
+    SECOND_HAS_FACES,
+    Candidate,
+    CandidateLists,
+    Chunk,
+    least_distance,
+    select_pairs,
+    selected_groups,
+)
+from drapelab.solver.collision.pairs import (
+    NEVER,
+    Weights,
+    as_quad,
+    closest,
+    gathered_quad,
+    quad,
+    separation,
+    time_of_impact,
+)
+from drapelab.solver.collision.paths import LANES, Paths
+from drapelab.solver.simd.algebra import Vec, minimum, select
+from drapelab.solver.simd.arrays import in_lanes, local
+from drapelab.solver.simd.control import Variable, bits_of, block, set_bits, span, when
+from drapelab.solver.simd.values import Real, Truth
 
 
-class PairLanes(NamedTuple):
-    """Scratch space in which up to LEAF pairs are measured at once."""
+class Touch(NamedTuple):
+    """When a pair begins to touch, as a share of the substep, with its normal and its weights then."""
 
-    rows: np.ndarray  # (LEAF, 4) int32
-    results: np.ndarray  # (8, LEAF) the distance, the normal and the weights of each
-
-
-def pair_lanes() -> PairLanes:
-    return PairLanes(np.zeros((LEAF, 4), np.int32), np.zeros((8, LEAF)))
+    time: Real
+    normal: Vec
+    weights: Weights
 
 
-@inlined
-def select_near(broad: BroadPhase) -> int:
-    """List the candidates that may touch in this substep in `broad.selection`, and return how many there are.
+def _at_ends(weights: Weights) -> tuple[Truth, Truth]:
+    """Whether each of two edges is closest at an end.
 
-    An entry is twice the candidate's index, plus 1 if its two sides may pass through each other.
+    If the other edge's part has triangles, a vertex–triangle pair already covers that contact.
     """
-    status, near, count = broad.status[0], broad.selection, uint32(0)
-    pairs = broad.lists[status.current, : 0 if status.fault else status.candidates]
-    for index in range(len(pairs)):
-        nearest = least_distance(pairs[index], broad.deviation, status.age)
-        near[count] = 2 * index + (nearest <= pairs[index].ccd_distance)
-        count = uint32(count + (nearest <= pairs[index].contact_distance))
-    return count
+    return weights[0] * weights[1] == 0, weights[2] * weights[3] == 0
 
 
-@inlined
-def is_redundant(pair: Candidate, points: Records[SurfacePoint], weights: Weights) -> bool:
-    """Whether two edges are closest at an end of one. A vertex–triangle pair already covers that contact."""
-    first_end, second_end = weights[0] * weights[1] == 0, weights[2] * weights[3] == 0
-    return pair.edges & (
-        (first_end & points[pair.rows[3]].has_faces) | (second_end & points[pair.rows[0]].has_faces)
+def _first_touch(
+    edges: bool, pair: Candidate, x: np.ndarray, before: np.ndarray, touch: Variable[Touch]
+) -> None:
+    """If the two sides have passed through each other, the normal at the time of impact tells which is which."""
+    start, end = quad(before, pair.rows), quad(x, pair.rows)
+    with block() as stop_if:
+        # The first turn asks whether they have, and the second when they came within contact.
+        for turn in span(0, 2):
+            aim = select(turn == 0, 0.9 * pair.ccd_distance, pair.clearance)
+            found = Touch(
+                *time_of_impact(
+                    edges, start, end, aim, select(turn == 0, pair.ccd_distance, pair.contact_distance)
+                )
+            )
+            stop_if((turn == 0) & (found.time == NEVER))
+            touch.value = found
+    if edges:
+        first, second = _at_ends(touch.value.weights)
+        is_covered = (first & (pair.faces & SECOND_HAS_FACES != 0)) | (
+            second & (pair.faces & FIRST_HAS_FACES != 0)
+        )
+        touch.value = touch.value._replace(time=select(is_covered, NEVER, touch.value.time))
+
+
+def touching_pairs(
+    edges: bool, lists: CandidateLists, chunk: Chunk, paths: Paths, x: np.ndarray, before: np.ndarray
+) -> Iterator[tuple[Candidate, Touch]]:
+    """Loop over a chunk's candidates that touch on the straight paths from `before` to `x`."""
+    left, pairs, results = paths.window[0].left, lists.pairs[chunk.first :], local(np.float64, 7, LANES)
+    count = select_pairs(
+        lists,
+        chunk,
+        paths,
+        lambda pair: (
+            (least_distance(edges, pair, paths, left) <= pair.contact_distance) & (pair.clearance > 0)
+        ),
     )
-
-
-@inlined
-def _normal_and_weights(lanes: PairLanes, lane: int) -> tuple[Vec, Weights]:
-    r = lanes.results
-    return Vec(r[1, lane], r[2, lane], r[3, lane]), (r[4, lane], r[5, lane], r[6, lane], r[7, lane])
-
-
-@inlined
-def measure_next(
-    lanes: PairLanes, broad: BroadPhase, near: np.ndarray, points: Records[SurfacePoint], x: np.ndarray
-) -> tuple[int, int]:
-    """Measure the first pairs of `near`: up to LEAF, of one kind.
-
-    Returns how many, and a bit for each hit.
-    """
-    pairs = broad.lists[broad.status[0].current, :]
-    edges, count, hits = pairs[near[0] >> 1].edges, 0, 0
-    while count < min(LEAF, len(near)) and pairs[near[count] >> 1].edges == edges:
-        apply_self_filter(pairs[near[count] >> 1], broad.filter_pose)
-        for corner in range(4):
-            lanes.rows[count, corner] = pairs[near[count] >> 1].rows[corner]
-        count += 1
-    if edges:  # The kind of pair must be a literal, because it selects the code that is traced.
-        closest_in_lanes(True, x, lanes.rows, lanes.results)
-    else:
-        closest_in_lanes(False, x, lanes.rows, lanes.results)
-    for lane in range(count):
-        pair, weights = pairs[near[lane] >> 1], _normal_and_weights(lanes, lane)[1]
-        touches = (lanes.results[0, lane] <= pair.contact_distance) & ~is_redundant(pair, points, weights)
-        hits |= ((touches | near[lane] & 1) & (pair.clearance > 0)) << lane
-    return count, hits
-
-
-@inlined
-def first_contact(
-    lanes: PairLanes, lane: int, pair: Candidate, may_pass_through: bool, x: np.ndarray, before: np.ndarray
-) -> tuple[float, Vec, Weights]:
-    """When a measured pair begins to touch, or NEVER, with its normal and its weights.
-
-    If the two may have passed through each other, the normal at the time of impact tells which side is which.
-    """
-    if may_pass_through:
-        start, end = quad(before, pair.rows), quad(x, pair.rows)
-        if time_of_impact(pair.edges, start, end, 0.9 * pair.ccd_distance, pair.ccd_distance)[0] != NEVER:
-            return time_of_impact(pair.edges, start, end, pair.clearance, pair.contact_distance)
-    normal, weights = _normal_and_weights(lanes, lane)
-    return 0.0 if lanes.results[0, lane] <= pair.contact_distance else NEVER, normal, weights
+    for group in selected_groups(pairs, lists.selection[chunk.first_selected :], count):
+        points = gathered_quad(x, group.rows)
+        distance, normal, weights = closest(edges, points)
+        touches = bits_of(distance <= in_lanes([pair.contact_distance for pair in group.pairs]))
+        if edges:
+            faces = reduce(or_, (pair.faces << lane for lane, pair in enumerate(group.pairs)))
+            first, second = map(bits_of, _at_ends(weights))
+            touches &= (first & faces >> LANES | second & faces) ^ -1
+        least = minimum(
+            *(
+                separation(edges, as_quad(each), normal)
+                for each in (points, gathered_quad(before, group.rows))
+            )
+        )
+        may_have_crossed = bits_of(~(least > in_lanes([pair.ccd_distance for pair in group.pairs])))
+        results[:] = *normal, *weights
+        for lane in set_bits((touches | may_have_crossed) & group.used):
+            pair, numbers = pairs[group.indices[lane]], [field[lane] for field in results]
+            time = select(touches >> lane & 1 != 0, 0.0, NEVER)
+            touch = Variable(Touch(time, Vec.of(numbers), (numbers[3], numbers[4], numbers[5], numbers[6])))
+            with when(may_have_crossed >> lane & 1 != 0, likely=False):
+                _first_touch(edges, pair, x, before, touch)
+            with when(touch.value.time != NEVER):
+                yield pair, touch.value

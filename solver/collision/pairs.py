@@ -4,22 +4,37 @@ Either kind of pair is four points, and `edges` says which kind it is. The close
 signed barycentric weights β, so that Σ β p is the vector from the second primitive to the first.
 """
 
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+
 import numpy as np
 
-from drapelab.solver.simd.algebra import Vec, clamp, combine, maximum, minimum, select, vec_at
-from drapelab.solver.simd.scalar import inlined, scalar, traced
-from drapelab.solver.simd.values import Real
+from drapelab.solver.simd.algebra import Vec, clamp, combine, maximum, minimum, select, store, total, vec_at
+from drapelab.solver.simd.arrays import gather
+from drapelab.solver.simd.control import Variable, forever
+from drapelab.solver.simd.scalar import traced
+from drapelab.solver.simd.values import Real, Truth
 
 Quad = tuple[Vec, Vec, Vec, Vec]
 Weights = tuple[Real, Real, Real, Real]
 
 NEVER = 2.0  # A time of impact that means no impact; paths run from time 0 to time 1.
+_MAX_ADVANCES = 200
 _TINY = 1e-300
 
 
-@inlined
-def quad(x: np.ndarray, rows: np.ndarray | tuple[int, int, int, int]) -> Quad:
-    return vec_at(x, rows[0]), vec_at(x, rows[1]), vec_at(x, rows[2]), vec_at(x, rows[3])
+def as_quad(points: Iterable[Vec]) -> Quad:
+    a, b, c, d = points
+    return a, b, c, d
+
+
+def quad(x: np.ndarray, rows: Iterable[int]) -> Quad:
+    return as_quad(vec_at(x, row) for row in rows)
+
+
+def gathered_quad(x: np.ndarray, rows: Callable[[int], Sequence[int]]) -> Quad:
+    """A pair in each lane. `rows` gives the lanes' rows at one corner."""
+    return as_quad(Vec.of(gather(x, rows(corner))) for corner in range(4))
 
 
 @traced
@@ -62,74 +77,68 @@ def vertex_triangle_weights(p: Quad) -> Weights:
     return 1.0, s + t - 1, -s, -t
 
 
-@inlined
-def closest(edges: bool, p: Quad) -> tuple[float, Vec, Weights]:
+def closest_weights(edges: bool, p: Quad) -> Weights:
+    return edge_edge_weights(p) if edges else vertex_triangle_weights(p)
+
+
+def closest(edges: bool, p: Quad) -> tuple[Real, Vec, Weights]:
     """The distance between the two primitives, the unit normal towards the first, and the weights."""
-    weights = edge_edge_weights(p) if edges else vertex_triangle_weights(p)
+    weights = closest_weights(edges, p)
     gap = combine(weights, p)
-    return gap.length(), gap.unit(), weights
+    length = gap.length()
+    return length, gap * (1 / length), weights
 
 
 @traced
+def closest_on_triangle(p: Quad) -> tuple[Real, Vec, Weights]:
+    """`closest` for a vertex and a triangle, in a scalar kernel."""
+    return closest(False, p)
+
+
 def separation(edges: bool, p: Quad, normal: Vec) -> Real:
     """The gap between the two primitives' projections on a unit axis. It is a lower bound on the distance."""
     a, b, c, d = (point @ normal for point in p)
-    return select(edges, minimum(a, b) - maximum(c, d), a - maximum(b, maximum(c, d)))
+    return minimum(a, b) - maximum(c, d) if edges else a - maximum(b, maximum(c, d))
 
 
-@scalar
-def time_of_impact(
-    edges: bool, start: Quad, end: Quad, aim: float, accept: float
-) -> tuple[float, Vec, Weights]:
+def time_of_impact(edges: bool, start: Quad, end: Quad, aim: Real, accept: Real) -> tuple[Real, Vec, Weights]:
     """When straight paths bring the pair within the distance `accept`, with the normal and the weights then.
 
     This is conservative advancement. The separation along a fixed axis is concave in time, so the pair can
     safely advance until the chord of that curve falls to `aim`. NEVER proves that it stays beyond `aim`.
     """
-    step, time = advanced(end, start, -1.0), 0.0
-    for _ in range(200):
-        now = advanced(start, step, time)
+    step, time, steps = advanced(end, start, -1.0), Variable(0.0), Variable(0)
+    for stop_if in forever():
+        now = advanced(start, step, time.value)
         distance, normal, weights = closest(edges, now)
         near, far = separation(edges, now, normal), separation(edges, end, normal)
-        if distance <= accept or near <= aim:
-            break
-        if far > aim:
-            return NEVER, normal, weights
-        time += (1 - time) * (near - aim) / (near - far)
-    return time, normal, weights
+        stop_if((distance <= accept) | (near <= aim) | (steps.value == _MAX_ADVANCES))
+        time.value = select(far > aim, NEVER, time.value + (1 - time.value) * (near - aim) / (near - far))
+        stop_if(far > aim)
+        steps.value += 1
+    return time.value, normal, weights
 
 
-@scalar
-def pierces(start: Vec, end: Vec, a: Vec, b: Vec, c: Vec) -> bool:
+def pierces(start: Vec, end: Vec, a: Vec, b: Vec, c: Vec) -> Truth:
     """Whether a segment passes through a triangle, or through its border."""
-    a, b, c, span = a - start, b - start, c - start, end - start
+    a, b, c, along = a - start, b - start, c - start, end - start
     normal = (b - a).cross(c - a)
-    first, last = normal @ a, normal @ (a - span)
-    if first * last >= 0 or abs(first - last) < 1e-9 * normal.length() * span.length():
-        return False
-    u, v, w = span @ a.cross(b), span @ b.cross(c), span @ c.cross(a)
-    return minimum(u, minimum(v, w)) >= 0 or maximum(u, maximum(v, w)) <= 0
+    first, last = normal @ a, normal @ (a - along)
+    straddles = (first * last < 0) & (abs(first - last) >= 1e-9 * normal.length() * along.length())
+    u, v, w = along @ a.cross(b), along @ b.cross(c), along @ c.cross(a)
+    return straddles & ((minimum(u, minimum(v, w)) >= 0) | (maximum(u, maximum(v, w)) <= 0))
 
 
-@inlined
-def inverse_mass(x: np.ndarray, rows: np.ndarray, weights: Weights | np.ndarray) -> float:
-    """The pair's Σ w β², 1/kg.
-
-    It has a floor, because beside a pin the free corners would move without bound.
-    """
-    exact, largest = 0.0, 0.0
-    for corner in range(4):
-        exact += x[rows[corner], 3] * weights[corner] * weights[corner]
-        largest = maximum(largest, x[rows[corner], 3] * abs(weights[corner]))
-    return maximum(exact, 0.1 * largest)
+def inverse_mass(x: np.ndarray, rows: Iterable[int], weights: Iterable[Real]) -> Real:
+    """The pair's Σ w β², 1/kg. It has a floor, because beside a pin the free corners would move without bound."""
+    shares = [(x[row, 3] * abs(weight), abs(weight)) for row, weight in zip(rows, weights, strict=True)]
+    exact = total(share * weight for share, weight in shares)
+    return maximum(exact, 0.1 * reduce(maximum, (share for share, _ in shares)))
 
 
-@inlined
 def apply_impulse(
-    target: np.ndarray, x: np.ndarray, rows: np.ndarray, weights: Weights | np.ndarray, impulse: Vec
+    target: np.ndarray, x: np.ndarray, rows: Iterable[int], weights: Iterable[Real], impulse: Vec
 ) -> None:
     """Add w β times the impulse to each corner's row of `target`: the positions or the velocities."""
-    for corner in range(4):
-        share = x[rows[corner], 3] * weights[corner]
-        for axis in range(3):
-            target[rows[corner], axis] += impulse[axis] * share
+    for row, weight in list(zip(rows, weights, strict=True)):
+        store(target[row], vec_at(target, row) + impulse * (x[row, 3] * weight))

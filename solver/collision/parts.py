@@ -4,19 +4,31 @@ A part is a deformable body or a collider's core features. Nothing here lists al
 of a scene is in proportion to their number.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 import numpy as np
-from numba import int64
 
-from drapelab.solver.collision.bvh import COUNT, FIRST, SKIP, split_into_trees
+from drapelab.solver.collision.box_nodes import (
+    EMPTY,
+    WIDE,
+    Box,
+    Node,
+    nodes_over,
+    overlapping_leaves,
+    refit_inner_nodes,
+)
+from drapelab.solver.collision.bvh import split_into_trees
+from drapelab.solver.collision.paths import Paths
 from drapelab.solver.collision.surface_properties import vertices_suffice
-from drapelab.solver.collision.swept_boxes import SIDES, overlap, unite
 from drapelab.solver.model.colliders import Span
 from drapelab.solver.model.model import FRAME_ROWS, Model
-from drapelab.solver.simd.memory import allocate
+from drapelab.solver.simd.algebra import maximum, minimum, select
+from drapelab.solver.simd.arrays import lanes, local
+from drapelab.solver.simd.control import Variable, block, forever, span, when
+from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Bits, Int32, Record, Records
-from drapelab.solver.simd.scalar import inlined, scalar
+from drapelab.solver.simd.values import Real
 
 
 class Part(Record):
@@ -27,37 +39,42 @@ class Part(Record):
     mask: Bits
     start_body: Int32  # for a span, the part that its first end follows; otherwise −1
     end_body: Int32
+    place: Int32  # its leaf in the tree over the parts
     is_body: bool
     has_edges: bool  # whether it has any primitives
     self_collision: bool
+    is_active: bool  # whether it has a partner in the latest search; only then is its own BVH refitted
+    is_stale: bool  # whether all of its leaves need refitting
     longest_edge: float  # m, for a body
     half_thickness: float  # m, for a body
     convex_radius: float  # m, for a collider
+    margin: float  # m by which its box is grown
 
 
 class PartTree(NamedTuple):
-    """A BVH with one part in each leaf. Its shape only affects speed, so it may be rebuilt at any time."""
+    """A BVH with one part in each leaf. Its order only affects speed, so it may be rebuilt at any time."""
 
     parts: Records[Part]
     order: np.ndarray  # (parts,) int64 the part in each leaf
-    nodes: np.ndarray  # (N, 4) uint32, as in a `Bvh`
-    boxes: np.ndarray  # (N, SIDES)
-    filters: np.ndarray  # (N, 2) uint32 the union of the layers, and of the masks, below each node
-    partners: np.ndarray  # (parts,) int64 the result of the latest query
+    nodes: Records[Node]  # The last is the root.
 
     @staticmethod
     def of(parts: Records[Part], x: np.ndarray) -> "PartTree":
-        count = 2 * len(parts) - 1
-        order, partners = np.zeros((2, len(parts)), np.int64)
-        nodes, filters = np.zeros((count, 4), np.uint32), np.zeros((count, 2), np.uint32)
-        tree = PartTree(parts, order, nodes, allocate((count, SIDES)), filters, partners)
+        tree = PartTree(parts, np.zeros(len(parts), np.int64), nodes_over(np.array([len(parts)]))[0])
+        tree.nodes["dirty"][:] = 1
         tree.rebuild(x)
         return tree
 
     def rebuild(self, x: np.ndarray) -> None:
         """Group the parts by where they are now, in place."""
-        places = x[self.parts["stop"] - 1, :3]
-        self.order[:], self.nodes[:], _ = split_into_trees(places, np.array([len(places)]), 1)
+        parts, nodes, made = self.parts, self.nodes, 0
+        self.order[:] = split_into_trees(x[parts["stop"] - 1, :3], np.array([len(parts)]), WIDE)[0]
+        parts["place"][self.order] = np.arange(len(parts))
+        filters = np.column_stack([parts["layers"], parts["mask"]])[self.order]
+        while made < len(nodes):
+            filters = np.bitwise_or.reduceat(filters, np.arange(0, len(filters), WIDE))
+            level, made = nodes[made : made + len(filters)], made + len(filters)
+            level["layers"][:], level["mask"][:] = filters.T
 
 
 def parts_of(model: Model) -> Records[Part]:
@@ -87,11 +104,8 @@ def _collide(first: Part, second: Part) -> bool:
     meets = (first.layers & second.mask != 0) & (second.layers & first.mask != 0)
     is_other_span = (second.start_body != first.number) & (second.end_body != first.number)
     half = first.half_thickness
-    needs_features = np.logical_not(vertices_suffice(second.convex_radius, first.longest_edge, half, half))
+    needs_features = ~vertices_suffice(second.convex_radius, first.longest_edge, half, half)
     return meets & first.is_body & first.has_edges & second.has_edges & is_other_span & needs_features
-
-
-collide = inlined(_collide)
 
 
 def colliding_with(parts: Records[Part], second: int) -> np.ndarray:
@@ -111,51 +125,63 @@ def has_pairs(model: Model) -> bool:
     return bool(parts["self_collision"].any()) or any(len(colliding_with(parts, each)) for each in seconds)
 
 
-@scalar
-def fit_tree(tree: PartTree, part_boxes: np.ndarray) -> None:
-    """Fit the tree's boxes to those of the parts (parts, SIDES)."""
-    nodes, boxes, filters = tree.nodes, tree.boxes, tree.filters
-    for node in range(len(nodes) - 1, -1, -1):
-        if nodes[node, COUNT] > 1:
-            left, right = node + 1, nodes[node + 1, SKIP]
-            unite(boxes, node, boxes, left, boxes, right)
-            filters[node, 0] = filters[left, 0] | filters[right, 0]
-            filters[node, 1] = filters[left, 1] | filters[right, 1]
-        else:
-            part = tree.parts[tree.order[nodes[node, FIRST]]]
-            unite(boxes, node, part_boxes, part.number, part_boxes, part.number)
-            filters[node, 0], filters[node, 1] = part.layers, part.mask
+def _partners(tree: PartTree, part: Part, left: Real) -> Iterator[int]:
+    """Loop over the other parts that collide with one, and whose boxes may meet its own."""
+    box, root = (
+        Box.of_child(tree.nodes[part.place // WIDE], part.place & WIDE - 1, left),
+        tree.nodes.shape[0] - 1,
+    )
+    for node, lane in overlapping_leaves(tree.nodes, root, box, left, filters=(part.layers, part.mask)):
+        other = tree.order[node.first + lane]
+        first, second = tree.parts[minimum(part.number, other)], tree.parts[maximum(part.number, other)]
+        with when((other != part.number) & _collide(first, second)):
+            yield other
 
 
-@scalar
-def find_partners(tree: PartTree, part_boxes: np.ndarray, index: int, least: int) -> int:
-    """List the parts from `least` on that collide with this one and overlap its box, and return how many.
+def list_partners(tree: PartTree, part: Part, left: Real, partners: np.ndarray) -> int:
+    """List the parts that may touch one, and return how many. A part with self-collision is its own partner.
 
-    They are put in `tree.partners` in ascending order, so that the tree's shape does not matter. A part with
-    self-collision is its own partner.
+    They are in ascending order, so that the tree's does not matter.
     """
-    nodes, parts, partners, part = tree.nodes, tree.parts, tree.partners, tree.parts[index]
-    node, count = 0, 0
-    if part.self_collision:
-        partners[0], count = index, 1
-    while node < len(nodes):
-        may_meet = (tree.filters[node, 0] & part.mask != 0) & (tree.filters[node, 1] & part.layers != 0)
-        if not (may_meet & overlap(tree.boxes, node, part_boxes, index)):
-            node = int64(nodes[node, SKIP])
-            continue
-        other, is_leaf, node = tree.order[nodes[node, FIRST]], nodes[node, COUNT] == 1, node + 1
-        if not is_leaf or other < least or other == index:
-            continue
-        if collide(parts[min(index, other)], parts[max(index, other)]):
-            at, count = count, count + 1
-            while at and partners[at - 1] > other:
-                partners[at], at = partners[at - 1], at - 1
-            partners[at] = other
-    return count
+    partners[0], count = part.number, Variable(select(part.self_collision, 1, 0))
+    for other in _partners(tree, part, left):
+        place = Variable(count.value)
+        for stop_if in forever():
+            stop_if(place.value == 0)
+            stop_if((earlier := partners[place.value - 1]) < other)
+            partners[place.value] = earlier
+            place.value -= 1
+        partners[place.value] = other
+        count.value += 1
+    return count.value
 
 
-@inlined
-def empty_box(boxes: np.ndarray, index: int) -> None:
-    """Make a box that overlaps nothing, and that adds nothing to a union."""
-    for side in range(SIDES):
-        boxes[index, side] = -np.inf
+def _box_of(part: Part, paths: Paths, left: Real) -> Box:
+    """A row is taken as one vector, of which the fourth lane is ignored."""
+    extremes = local(np.float64, 4, 4)
+    extremes[:] = [[EMPTY] * 4] * 4
+    so_far = Variable(tuple(map(lanes, extremes)))
+    for row in span(part.first, select(part.has_edges, part.stop, 0)):
+        end = lanes(paths.end[row])
+        now = end - lanes(paths.step[row]) * left
+        so_far.value = tuple(map(maximum, so_far.value, (-now, now, -end, end)))
+    extremes[:] = so_far.value
+    sides = [side + part.margin for extreme in extremes for side in extreme[:3]]
+    return Box(sides[:6], sides[6:])
+
+
+@procedural
+def find_active_parts(tree: PartTree, paths: Paths) -> None:
+    """Fit the tree to the predicted paths, and mark each part that may touch another, or itself."""
+    parts, window, left = tree.parts, paths.window[0], paths.window[0].left
+    for index in span(0, parts.shape[0]):
+        place = parts[index].place
+        _box_of(parts[index], paths, left).store(tree.nodes[place // WIDE], place & WIDE - 1, left)
+    refit_inner_nodes(tree.nodes, (parts.shape[0] + WIDE - 1) // WIDE, left)
+    for index in span(0, parts.shape[0]):
+        part = parts[index]
+        part.is_stale, part.is_active = window.is_new | ~part.is_active, part.self_collision
+        with when(~part.self_collision), block() as stop_if:
+            for _ in _partners(tree, part, left):
+                part.is_active = True
+                stop_if(True)

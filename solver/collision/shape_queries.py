@@ -7,7 +7,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from drapelab.solver.collision.pairs import Quad, Weights, advanced, closest
+from drapelab.solver.collision.pairs import Quad, Weights, advanced, closest_on_triangle
 from drapelab.solver.collision.posed_shapes import FIELD_KINDS, PosedShape, to_local, to_world
 from drapelab.solver.simd.algebra import Vec, combine, maximum, vec, vec_at
 from drapelab.solver.simd.calls import Intrinsic
@@ -112,7 +112,7 @@ def sweep_triangle(start: Quad, travel: Quad, radius: float) -> tuple[float, flo
     """
     time, step = 0.0, 0
     while True:
-        (distance, normal, weights), step = closest(False, advanced(start, travel, time)), step + 1
+        (distance, normal, weights), step = closest_on_triangle(advanced(start, travel, time)), step + 1
         gap, closing = distance - radius, -(normal @ combine(weights, travel))
         if gap <= _ARRIVED * closing or gap >= closing * (1 - time) or step == _ADVANCES:
             return gap + closing * time, gap - closing * (1 - time), normal, weights

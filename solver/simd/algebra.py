@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from drapelab.solver.simd.scalar import inlined, traced, traced_vector
+from drapelab.solver.simd.scalar import shared, traced, traced_vector
 from drapelab.solver.simd.values import Lanes, Mask, Real, Reals, Truth
 
 Summand = TypeVar("Summand")
@@ -35,6 +35,10 @@ def select(condition: Truth, yes: Real, no: Real) -> Real:
 
 def sqrt(x: Real) -> Real:
     return x.intrinsic("sqrt") if isinstance(x, Lanes) else np.sqrt(x)
+
+
+def floor(x: Real) -> Real:
+    return x.intrinsic("floor") if isinstance(x, Lanes) else np.floor(x)
 
 
 @traced
@@ -143,21 +147,21 @@ Vec.__array_ufunc__ = None  # type: ignore[attr-defined]  # With this, `array * 
 ZERO = Vec(0.0, 0.0, 0.0)
 
 
-@inlined
+@shared
 def vec(values: np.ndarray) -> Vec:
-    """Read a vector from the start of an array, in a scalar kernel."""
+    """Read a vector from the start of an array, in a kernel."""
     return Vec(values[0], values[1], values[2])
 
 
-@inlined
+@shared
 def vec_at(rows: np.ndarray, row: int) -> Vec:
-    """Read a vector from one row of an array, in a scalar kernel."""
+    """Read a vector from one row of an array, in a kernel."""
     return Vec(rows[row, 0], rows[row, 1], rows[row, 2])
 
 
-@inlined
+@shared
 def store(values: np.ndarray, vector: Vec) -> None:
-    """Write a vector to the start of an array, in a scalar kernel."""
+    """Write a vector to the start of an array, in a kernel."""
     values[0], values[1], values[2] = vector
 
 

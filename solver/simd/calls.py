@@ -1,4 +1,4 @@
-"""Calling a kernel, and reading the clock, from compiled code."""
+"""Calling a kernel, reading a flag, and reading the clock, from compiled code."""
 
 from collections.abc import Callable
 
@@ -13,6 +13,12 @@ from drapelab.solver.simd.values import WORD
 
 Call = tuple[int, int]  # The addresses of a kernel and of its arguments, for `call_kernel`.
 Intrinsic = tuple[Signature, Callable[..., ir.Value | None]]  # A call's types, and what emits its code.
+
+# The columns of a program's row. A jump has the address of a flag, and the number of rows to go forward.
+KERNEL, ARGUMENTS, IS_CONTACT, ROLE = range(4)
+FLAG, DISTANCE = KERNEL, ARGUMENTS
+# A row's role. A call runs on the calling thread, or it begins or continues a task of a parallel stage.
+ALONE, FIRST_TASK, NEXT_TASK, SAME_TASK, JUMP_IF_CLEAR, JUMP_IF_SET = range(6)
 
 
 def array_data(
@@ -30,6 +36,19 @@ def call_kernel(_: object, kernel: numba.types.Type, words: numba.types.Type) ->
         builder.call(function, [builder.inttoptr(arguments[1], WORD.as_pointer())])
 
     return numba.void(numba.int64, numba.int64), generate
+
+
+@intrinsic
+def is_set(_: object, address: numba.types.Type) -> Intrinsic:
+    """Whether the eight bytes at an address are not all zero."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: object, arguments: list[ir.Value]
+    ) -> ir.Value:
+        word = builder.load(builder.inttoptr(arguments[0], WORD.as_pointer()))
+        return builder.icmp_unsigned("!=", word, WORD(0))
+
+    return numba.boolean(numba.int64), generate
 
 
 @intrinsic

@@ -2,6 +2,10 @@
 
 Arrays and floats travel in the words, so changing them costs nothing. Booleans, strings, None
 and classes are constants of the compiled code. Tuples and dataclasses of any of these keep their shape.
+
+There are three kinds of kernel. A plain function is traced over the processor's lanes, with its arrays as
+memory.py has them. A `@procedural` one is traced too, but it branches and indexes freely, and picks its own
+lanes. A `@scalar` one is numba's, which is the easiest to write and takes ten times as long to compile.
 """
 
 import dataclasses
@@ -17,17 +21,26 @@ from numba.core.base import BaseContext
 from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, is_jitted
 
-from drapelab.solver.simd.cache import cache_for
+from drapelab.solver.simd.arrays import BYTE, Array
+from drapelab.solver.simd.cache import Function, cache_for
 from drapelab.solver.simd.calls import Intrinsic
+from drapelab.solver.simd.control import current_builder
 from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table
 from drapelab.solver.simd.scalar import emit_call, float_bits, pack_scalar
-from drapelab.solver.simd.values import DOUBLE, WORD, Index, Trace
+from drapelab.solver.simd.values import DOUBLE, WORD, Index, ScalarTrace, Trace
 
 Kernel = Callable[..., None]
 Signature = tuple  # It has a tag, and then what the compiled code may assume about the argument.
 Argument = TypeVar("Argument")
 
 _pending: dict[str, tuple[Kernel, Signature, int]] = {}
+_procedural: set[Callable[..., object]] = set()
+
+
+def procedural(kernel: Function) -> Function:
+    """Mark a kernel that uses control.py and arrays.py. Its floats are scalars, and it may take integers."""
+    _procedural.add(kernel)
+    return kernel
 
 
 @cache
@@ -44,16 +57,19 @@ def with_arrays(kind: type[Argument], *fields: object) -> Argument:
     return kind(*fields)
 
 
-def pack(value: object, width: int, words: list[int]) -> Signature:
-    """Append the run-time part of an argument to `words`, and return the rest."""
+def pack(value: object, width: int | None, words: list[int]) -> Signature:
+    """Append the run-time part of an argument to `words`, and return the rest. A procedure has no width."""
     if value is None or isinstance(value, bool | str | type):
         return ("constant", value)
     if isinstance(value, float):
         words.append(float_bits(value))
         return ("float",)
+    if isinstance(value, int) and not width:
+        words.append(value)
+        return ("integer",)
     if isinstance(value, np.ndarray):
         words += [value.ctypes.data, len(value)]
-        return (_array_tag(value, width), value.shape[1])
+        return _array_signature(value, width)
     if isinstance(value, tuple):
         tag = ("record", type(value)) if hasattr(value, "_fields") else ("tuple",)
         return (*tag, *(pack(item, width, words) for item in value))
@@ -65,20 +81,22 @@ def pack(value: object, width: int, words: list[int]) -> Signature:
 
 def pack_call(kernel: Kernel, arguments: tuple[object, ...], width: int, words: list[int]) -> Signature:
     if not is_jitted(kernel):
-        return pack(arguments, width, words)
+        return pack(arguments, None if kernel in _procedural else width, words)
     pack_scalar(arguments, words)
     return ("scalar", numba.typeof(arguments))
 
 
-def _array_tag(array: np.ndarray, width: int) -> str:
+def _array_signature(array: np.ndarray, width: int | None) -> Signature:
     if array.flags.c_contiguous:
+        if not width:
+            return "array", array.dtype, *array.shape[1:]
         in_lanes = array.shape[2:] == (width,)
         if array.dtype == np.float64 and (in_lanes or array.shape[1:] == (4,)):
-            return "table" if in_lanes else "rows"
+            return "table" if in_lanes else "rows", array.shape[1]
         if array.dtype == np.int32 and (in_lanes or array.ndim == 2):
-            return "index table" if in_lanes else "integers"
+            return "index table" if in_lanes else "integers", array.shape[1]
         if array.dtype == np.uint32 and in_lanes:
-            return "offset table"
+            return "offset table", array.shape[1]
     layout = f"{array.dtype} {array.shape} {array.strides}"
     raise TypeError(f"Not a C-contiguous array of rows or lanes: {layout}.")
 
@@ -88,7 +106,14 @@ def _unpack(signature: Signature, trace: Trace, words: Iterator[ir.Value]) -> ob
         case ("constant", value):
             return value
         case ("float",):
-            return trace.splat(trace.builder.bitcast(next(words), DOUBLE))
+            return trace.real(
+                trace.emit(ScalarTrace(trace.builder).real(trace.builder.bitcast(next(words), DOUBLE)))
+            )
+        case ("integer",):
+            return Index(trace, next(words))
+        case ("array", dtype, *shape):
+            pointer = trace.builder.inttoptr(next(words), BYTE.as_pointer())
+            return Array(pointer, dtype, (Index(trace, next(words)), *shape))
         case ("tuple", *items):
             return tuple([_unpack(item, trace, words) for item in items])
         case ("record", record, *items):
@@ -109,9 +134,16 @@ def _write_body(_: object, name: numba.types.Literal, words: numba.types.Type) -
         if signature[0] == "scalar":
             emit_call(context, builder, kernel, signature[1], loads)
         else:
-            kernel(*(_unpack(item, Trace(builder, width), loads) for item in signature[1:]))
+            current_builder.set(builder)
+            trace = ScalarTrace(builder) if kernel in _procedural else Trace(builder, width)
+            kernel(*(_unpack(item, trace, loads) for item in signature[1:]))
 
     return numba.void(name, words), generate
+
+
+def width_of(kernel: Kernel, width: int) -> int:
+    """The width to compile a kernel for, in a program of this width."""
+    return 1 if is_jitted(kernel) or kernel in _procedural else width
 
 
 def _classes(signature: Signature, tag: str) -> Iterator[type]:

@@ -7,39 +7,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from drapelab.solver.simd.cache import compiled
-from drapelab.solver.simd.calls import Call, call_kernel, clock
-from drapelab.solver.simd.kernel import Kernel, compile_kernel, describe, pack_call
-from drapelab.solver.simd.scalar import scalar
-from drapelab.solver.simd.team import Schedule, ThreadTeam
-
-# A call's role: it runs on the calling thread, or it begins or continues a task of a shared stage.
-_ALONE, _FIRST_TASK, _NEXT_TASK, _SAME_TASK = range(4)
-
-
-@compiled
-def _replay(calls: np.ndarray, repeats: int) -> float:
-    started = switched = clock()
-    in_contact = ticks = 0
-    for _ in range(repeats):
-        for index in range(len(calls)):
-            if calls[index, 2] != in_contact:
-                now = clock()
-                ticks += in_contact * (now - switched)
-                in_contact, switched = calls[index, 2], now
-            call_kernel(calls[index, 0], calls[index, 1])
-    now = clock()
-    return (ticks + in_contact * (now - switched)) / max(now - started, 1)
-
-
-@scalar
-def _repeat_while(calls: np.ndarray, pending: np.ndarray, most: int) -> None:
-    for _ in range(most):
-        pending[0, 0] = 0.0
-        for index in range(len(calls)):
-            call_kernel(calls[index, 0], calls[index, 1])
-        if pending[0, 0] == 0:
-            return
+from drapelab.solver.simd.calls import (
+    ALONE,
+    FIRST_TASK,
+    JUMP_IF_CLEAR,
+    JUMP_IF_SET,
+    NEXT_TASK,
+    SAME_TASK,
+    Call,
+)
+from drapelab.solver.simd.kernel import Kernel, compile_kernel, describe, pack_call, width_of
+from drapelab.solver.simd.team import Schedule, ThreadTeam, run_serially
 
 
 class Program:
@@ -63,12 +41,11 @@ class Program:
             self._on_kernel(describe(kernel, signature))
         packed = np.array(words, np.int64)
         self._alive.append((arguments, packed))
-        width = 1 if signature[0] == "scalar" else self.width
-        return compile_kernel(kernel, signature, width).address, packed.ctypes.data
+        return compile_kernel(kernel, signature, width_of(kernel, self.width)).address, packed.ctypes.data
 
     def add(self, kernel: Kernel, *arguments: object, is_contact: bool = False) -> None:
         """Append a call. The time of contact calls is reported as the frame's contact time."""
-        self._calls.append((*self.bind(kernel, *arguments), is_contact, _ALONE))
+        self._calls.append((*self.bind(kernel, *arguments), is_contact, ALONE))
         self._schedule = None
 
     def part(self) -> "Program":
@@ -80,18 +57,31 @@ class Program:
         self._alive.append(other)
         self._schedule = None
 
-    def repeat_while(self, other: "Program", pending: np.ndarray, most: int) -> None:
-        """Append a loop that runs `other` up to `most` times, for as long as each run sets pending[0, 0]."""
-        self.add(_repeat_while, np.array(other._calls, np.int64), pending, most)
-        self._alive.append(other)
+    def when(self, flag: np.ndarray, other: "Program") -> None:
+        """Append a program that runs only if a flag, an array's first item of eight bytes, is not zero."""
+        self._jump(JUMP_IF_CLEAR, flag, len(other) + 1)
+        self.extend(other)
+
+    def repeat_while(self, flag: np.ndarray, other: "Program") -> None:
+        """Append a program that runs once, and then again for as long as it leaves a flag set."""
+        self.extend(other)
+        self._jump(JUMP_IF_SET, flag, -len(other))
+
+    def _jump(self, role: int, flag: np.ndarray, distance: int) -> None:
+        self._calls.append((flag.ctypes.data, distance, False, role))
+        self._alive.append(flag)
+        self._schedule = None
 
     def in_parallel(self, tasks: Sequence["Program"]) -> None:
-        """Append programs that may run in parallel, because none reads what another writes."""
+        """Append programs that may run in parallel, because none reads what another writes.
+
+        They must be plain lists of calls, with no jumps.
+        """
         if len(tasks := [task for task in tasks if task]) == 1:
             self.extend(tasks[0])
             return
         for number, task in enumerate(tasks):
-            roles = [_NEXT_TASK if number else _FIRST_TASK, *[_SAME_TASK] * (len(task._calls) - 1)]
+            roles = [NEXT_TASK if number else FIRST_TASK, *[SAME_TASK] * (len(task._calls) - 1)]
             self._calls += [(*call[:3], role) for call, role in zip(task._calls, roles, strict=True)]
         self._alive.append(tasks)
         self._schedule = None
@@ -116,23 +106,14 @@ class Program:
     def __len__(self) -> int:
         return len(self._calls)
 
-    def _plan(self) -> Schedule:
-        calls = np.array(self._calls, np.int64).reshape(-1, 4)
-        roles = calls[:, 3]
-        opens_stage = (roles == _FIRST_TASK) | (
-            (roles == _ALONE) & (np.append(_SAME_TASK, roles)[:-1] != _ALONE)
-        )
-        tasks = np.flatnonzero(opens_stage | (roles == _NEXT_TASK))
-        return Schedule(
-            calls, np.append(tasks, len(calls)), np.append(np.flatnonzero(opens_stage[tasks]), len(tasks))
-        )
-
     def run(self, repeats: int = 1, team: ThreadTeam | None = None) -> float:
         """Replay the calls, and return the share of the time that the contact calls took."""
-        schedule = self._schedule = self._schedule or self._plan()
-        if team and len(schedule.tasks) > len(schedule.stages):
-            return team.run(schedule, repeats, lambda: _replay(schedule.calls, repeats))
-        return _replay(schedule.calls, repeats)
+        schedule = self._schedule = self._schedule or Schedule.of(
+            np.array(self._calls, np.int64).reshape(-1, 4)
+        )
+        if team and len(schedule.tasks):
+            return team.run(schedule, repeats)
+        return run_serially(schedule, repeats)
 
 
 @dataclass

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Generic, Self, TypeVar, c
 
 import numpy as np
 
+from drapelab.solver.simd.memory import allocate
+
 Int32 = Annotated[int, "i4"]
 Bits = Annotated[int, "u4"]
 Key = Annotated[int, "u8"]
@@ -42,3 +44,8 @@ class Record:
     @classmethod
     def zeros(cls, *shape: int) -> Records[Self]:
         return cast(Records[Self], np.zeros(shape, cls.dtype))
+
+    @classmethod
+    def aligned(cls, count: int) -> Records[Self]:
+        """Zeros that start on a cache line."""
+        return cast(Records[Self], allocate((count,), cls.dtype))

@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature, templates
-from numba.extending import lower_builtin
+from numba.extending import lower_builtin, register_jitable
 from numba.np.arrayobj import make_array, populate_array
 
 from drapelab.solver.simd.cache import Function
@@ -36,6 +36,13 @@ def scalar(function: Function, **options: bool) -> Function:
 def inlined(function: Function) -> Function:
     """Mark a small scalar function that is always inlined into its callers."""
     return scalar(function, forceinline=True)
+
+
+def shared(function: Function) -> Function:
+    """Mark a small function with no branch on its data, which scalar and procedural kernels may both call."""
+    return register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True, **_OPTIONS)(
+        function
+    )
 
 
 def _rebuilt(kind: types.BaseTuple, items: Sequence[object]) -> tuple:

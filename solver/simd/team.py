@@ -20,12 +20,33 @@ from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from drapelab.solver.simd.cache import compiled
-from drapelab.solver.simd.calls import Intrinsic, array_data, call_kernel, clock
+from drapelab.solver.simd.calls import (
+    ALONE,
+    ARGUMENTS,
+    DISTANCE,
+    FIRST_TASK,
+    FLAG,
+    IS_CONTACT,
+    JUMP_IF_CLEAR,
+    JUMP_IF_SET,
+    KERNEL,
+    NEXT_TASK,
+    ROLE,
+    SAME_TASK,
+    Intrinsic,
+    array_data,
+    call_kernel,
+    clock,
+    is_set,
+)
 from drapelab.solver.simd.scalar import inlined
 
 MAX_THREADS = 8  # With more, the seams between the threads' patches take longer than the patches.
 # The atomic counters, a cache line apart: the open stage, the tasks done, and then a claim for each task.
-_OPEN, _DONE, _CLAIMS = 0, 8, 16
+_LINE = 8
+_OPEN, _DONE, _CLAIMS = 0, _LINE, 2 * _LINE
+_TURN = 2**32  # The open stage is its first row, plus this for each stage that has been opened.
+_NO_COUNTERS = np.zeros(0, np.int64)
 _OVER = -1  # As the open stage, it tells the workers to exit.
 _RETIMING = 100  # After this many parallel frames, one runs serially, to compare the times again.
 _TRUSTED = 8  # This many faster parallel frames in a row reset the back-off.
@@ -37,11 +58,24 @@ def usable_cores() -> int:
 
 
 class Schedule(NamedTuple):
-    """A program's calls, divided into tasks and stages."""
+    """A program's calls, with its parallel stages and their tasks."""
 
-    calls: np.ndarray  # (n, 3) a kernel, its arguments, and whether it counts as contact
-    tasks: np.ndarray  # each one's first call, and then the count of calls
-    stages: np.ndarray  # each one's first task, and then the count of tasks
+    calls: np.ndarray  # (n, 4) as in calls.py
+    tasks: np.ndarray  # (tasks, 2) each one's first call, and the row after its last
+    stages: np.ndarray  # (n, 2) at the first call of a stage: its first task, and how many it has
+
+    @staticmethod
+    def of(calls: np.ndarray) -> "Schedule":
+        roles = np.append(calls[:, ROLE], ALONE)
+        starts, bounds = (
+            np.flatnonzero((roles == FIRST_TASK) | (roles == NEXT_TASK)),
+            np.flatnonzero(roles != SAME_TASK),
+        )
+        firsts, stages = np.flatnonzero(roles[starts] == FIRST_TASK), np.zeros((len(calls), 2), np.int64)
+        stages[starts[firsts]] = np.column_stack([firsts, np.diff(firsts, append=len(starts))])
+        return Schedule(
+            calls, np.column_stack([starts, bounds[np.searchsorted(bounds, starts, "right")]]), stages
+        )
 
 
 def _place(context: BaseContext, builder: ir.IRBuilder, kinds: Signature, values: list) -> ir.Value:
@@ -73,45 +107,50 @@ def _read(_: object, counters: types.Type, at: types.Type) -> Intrinsic:
 
 
 @inlined
-def _perform(schedule: Schedule, task: int) -> int:
-    """Run one task, and return the clock ticks that its contact calls took."""
-    ticks = 0
-    for index in range(schedule.tasks[task], schedule.tasks[task + 1]):
-        started = clock() if schedule.calls[index, 2] else 0
-        call_kernel(schedule.calls[index, 0], schedule.calls[index, 1])
-        ticks += clock() - started if schedule.calls[index, 2] else 0
-    return ticks
-
-
-@inlined
-def _claim_tasks(schedule: Schedule, counters: np.ndarray, turn: int, member: int, members: int) -> int:
+def _claim_tasks(schedule: Schedule, counters: np.ndarray, turn: int, member: int, members: int) -> None:
     """Claim and run a stage's tasks. Each thread starts at its own, whose data is still in its cache."""
-    stage, ticks = (turn - 1) % (len(schedule.stages) - 1), 0
-    first, count = schedule.stages[stage], schedule.stages[stage + 1] - schedule.stages[stage]
+    calls, tasks, stages = schedule
+    first, count, done = stages[turn % _TURN, 0], stages[turn % _TURN, 1], 0
     for offset in range(count):
-        task = first + (member * count // members + offset) % count
-        if _read(counters, _CLAIMS + task) < turn and _atomic_max(counters, _CLAIMS + task, turn) < turn:
-            ticks += _perform(schedule, task)
-            _add(counters, _DONE, 1)
-    return ticks
+        slot = (member * count // members + offset) % count
+        claim = _CLAIMS + _LINE * slot
+        if _read(counters, claim) < turn and _atomic_max(counters, claim, turn) < turn:
+            for row in range(tasks[first + slot, 0], tasks[first + slot, 1]):
+                call_kernel(calls[row, KERNEL], calls[row, ARGUMENTS])
+            done += 1
+    if done:
+        _add(counters, _DONE, done)
 
 
 @compiled
 def _lead(
     calls: np.ndarray, tasks: np.ndarray, stages: np.ndarray, counters: np.ndarray, members: int, repeats: int
 ) -> float:
-    schedule, started, ticks, due = Schedule(calls, tasks, stages), clock(), 0, 0
-    for turn in range(1, repeats * (len(stages) - 1) + 1):
-        stage = (turn - 1) % (len(stages) - 1)
-        count = stages[stage + 1] - stages[stage]
-        if count == 1:
-            ticks += _perform(schedule, stages[stage])
-            continue
-        _swap(counters, _OPEN, turn)
-        ticks, due = ticks + _claim_tasks(schedule, counters, turn, 0, members), due + count
-        while _read(counters, _DONE) < due:
-            pass
-    return ticks / max(clock() - started, 1)
+    started = switched = clock()
+    in_contact = ticks = due = turns = 0
+    for _ in range(repeats):
+        row = 0
+        while row < len(calls):
+            if calls[row, ROLE] >= JUMP_IF_CLEAR:
+                jumps = is_set(calls[row, FLAG]) == (calls[row, ROLE] == JUMP_IF_SET)
+                row += calls[row, DISTANCE] if jumps else 1
+                continue
+            if calls[row, IS_CONTACT] != in_contact:
+                now = clock()
+                ticks += in_contact * (now - switched)
+                in_contact, switched = calls[row, IS_CONTACT], now
+            if calls[row, ROLE] == ALONE or members == 1:
+                call_kernel(calls[row, KERNEL], calls[row, ARGUMENTS])
+                row += 1
+                continue
+            turns, due = turns + _TURN, due + stages[row, 1]
+            _swap(counters, _OPEN, turns + row)
+            _claim_tasks(Schedule(calls, tasks, stages), counters, turns + row, 0, members)
+            while _read(counters, _DONE) < due:
+                pass
+            row = tasks[stages[row, 0] + stages[row, 1] - 1, 1]
+    now = clock()
+    return (ticks + in_contact * (now - switched)) / (now - started + 1)
 
 
 @compiled
@@ -126,6 +165,11 @@ def _follow(
         seen = turn
 
 
+def run_serially(schedule: Schedule, repeats: int) -> float:
+    """Replay a program on the calling thread, and return the share of the time that contact took."""
+    return _lead(*schedule, _NO_COUNTERS, 1, repeats)
+
+
 class ThreadTeam:
     """Runs frames in parallel for as long as that is faster than running them serially.
 
@@ -138,12 +182,11 @@ class ThreadTeam:
         self._serial_seconds = 0.0  # This is per call, in the latest serial frame.
         self._serial_frames, self._back_off, self._streak = 1, 2, 0
 
-    def run(self, schedule: Schedule, repeats: int, serially: Callable[[], float]) -> float:
-        if not _lead.signatures:  # type: ignore[attr-defined]  # Compile before timing.
-            _lead(*schedule, np.full(1, _OVER), 1, 0)
+    def run(self, schedule: Schedule, repeats: int) -> float:
+        if not _follow.signatures:  # type: ignore[attr-defined]  # Compile before timing.
             _follow(*schedule, np.full(1, _OVER), 1, 0)
         is_serial, started = self._serial_frames > 0 or not self.is_wanted, time.perf_counter()
-        share = serially() if is_serial else self._run_in_parallel(schedule, repeats)
+        share = run_serially(schedule, repeats) if is_serial else self._run_in_parallel(schedule, repeats)
         seconds = (time.perf_counter() - started) / (repeats * len(schedule.calls))
         if is_serial:
             self._serial_seconds, self._serial_frames, self._streak = (
@@ -160,7 +203,7 @@ class ThreadTeam:
         return share
 
     def _run_in_parallel(self, schedule: Schedule, repeats: int) -> float:
-        counters = np.zeros(_CLAIMS + len(schedule.tasks), np.int64)
+        counters = np.zeros(_CLAIMS + _LINE * schedule.stages[:, 1].max(), np.int64)
         try:
             for member in range(1, self.members):
                 threading.Thread(target=_follow, args=(*schedule, counters, self.members, member)).start()

@@ -10,7 +10,7 @@ from typing import TypeAlias, cast
 from llvmlite import ir
 from numba.core import cgutils
 
-DOUBLE, WORD = ir.DoubleType(), ir.IntType(64)
+DOUBLE, SINGLE, WORD = ir.DoubleType(), ir.FloatType(), ir.IntType(64)
 
 # Formulas are written, and type-checked, as if on floats. When one runs, a Real may also be a numpy array
 # with a number for each element, or Lanes; and a Truth may be an array of booleans, or a Mask.
@@ -41,8 +41,17 @@ class Trace:
         return cast(Real, Lanes(self, value))
 
     def emit(self, value: Lanes | Real) -> ir.Value:
-        """The LLVM vector of a formula's value, which may be a plain constant."""
-        return value.ir if isinstance(value, Lanes) else ir.Constant(self.vector, float(value))
+        """The LLVM vector of a formula's value. A constant, a scalar or another precision is converted."""
+        if not isinstance(value, Lanes | Index):
+            return ir.Constant(self.vector, float(value))
+        number, builder = value.ir, self.builder
+        if isinstance(value, Index):
+            number = builder.sitofp(number, DOUBLE)
+        if number.type == self.vector:
+            return number
+        if isinstance(number.type, ir.VectorType):
+            return (builder.fpext if self.element == DOUBLE else builder.fptrunc)(number, self.vector)
+        return self.emit(self.splat(builder.fptrunc(number, self.element)))
 
     def index(self, value: int) -> Index:
         return Index(self, WORD(value))
@@ -83,21 +92,28 @@ class ScalarTrace(Trace):
         return self.element.intrinsic_name
 
 
+def _common_trace(*values: object) -> Trace:
+    """Where traced numbers meet, lanes prevail over a scalar, and single precision over double."""
+    traces = (value.trace for value in values if isinstance(value, Lanes))
+    return max(traces, key=lambda trace: (trace.width, trace.element is SINGLE))
+
+
 def _arithmetic(instruction: str, swapped: bool = False) -> Callable[[Lanes, Lanes | float], Lanes]:
     def operator(self: Lanes, other: Lanes | float) -> Lanes:
-        if not isinstance(other, Lanes | float | int):
+        if not isinstance(other, Lanes | Index | float | int):
             return NotImplemented
-        a, b = self.ir, self.trace.emit(other)
-        emit = getattr(self.trace.builder, instruction)
+        trace = _common_trace(self, other)
+        a, b, emit = trace.emit(self), trace.emit(other), getattr(trace.builder, instruction)
         # "contract" allows fused multiply-adds and nothing else: NaNs still propagate.
-        return Lanes(self.trace, emit(*((b, a) if swapped else (a, b)), flags=["contract"]))
+        return Lanes(trace, emit(*((b, a) if swapped else (a, b)), flags=["contract"]))
 
     return operator
 
 
 def _comparison(symbol: str) -> Callable[[Lanes, Lanes | float], Mask]:
     def operator(self: Lanes, other: Lanes | float) -> Mask:
-        return Mask(self.trace, self.trace.builder.fcmp_ordered(symbol, self.ir, self.trace.emit(other)))
+        trace = _common_trace(self, other)
+        return Mask(trace, trace.builder.fcmp_ordered(symbol, trace.emit(self), trace.emit(other)))
 
     return operator
 
@@ -122,7 +138,7 @@ class Lanes(_Traced):
     __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", True)
     __lt__, __le__ = _comparison("<"), _comparison("<=")
     __gt__, __ge__ = _comparison(">"), _comparison(">=")
-    __ne__ = _comparison("!=")  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
 
     def __neg__(self) -> Lanes:
         return Lanes(self.trace, self.trace.builder.fneg(self.ir))
@@ -148,8 +164,16 @@ class Mask(_Traced):
     def __or__(self, other: Mask) -> Mask:
         return Mask(self.trace, self.trace.builder.or_(self.ir, other.ir))
 
+    def __invert__(self) -> Mask:
+        return Mask(self.trace, self.trace.builder.not_(self.ir))
+
     def select(self, yes: Real, no: Real) -> Real:
-        return self.trace.real(self.trace.builder.select(self.ir, self.trace.emit(yes), self.trace.emit(no)))
+        builder = self.trace.builder
+        if isinstance(yes, Index | int) and isinstance(no, Index | int):
+            chosen = builder.select(self.ir, as_word(builder, yes), as_word(builder, no))
+            return cast(Real, Index(self.trace, chosen))
+        trace = _common_trace(Lanes(self.trace, self.ir), yes, no)
+        return trace.real(builder.select(self.ir, trace.emit(yes), trace.emit(no)))
 
 
 def lane_bits(condition: Truth) -> ir.Value:
@@ -164,20 +188,42 @@ def if_any(condition: Truth) -> AbstractContextManager[object]:
     return builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)))
 
 
+def as_word(builder: ir.IRBuilder, value: Index | Mask | int) -> ir.Value:
+    """The LLVM integer of an index, of a constant, or of a scalar truth value."""
+    return builder.zext(value.ir, WORD) if isinstance(value, Index | Mask) else WORD(int(value))
+
+
+def _on_integers(instruction: str, swapped: bool = False) -> Callable[[Index, Index | int], Index]:
+    def operator(self: Index, other: Index | int) -> Index:
+        if not isinstance(other, Index | Mask | int):
+            return NotImplemented
+        a, b = self.ir, as_word(builder := self.trace.builder, other)
+        return Index(self.trace, getattr(builder, instruction)(*((b, a) if swapped else (a, b))))
+
+    return operator
+
+
+def _integer_comparison(symbol: str) -> Callable[[Index, Index | int], Mask]:
+    def operator(self: Index, other: Index | int) -> Mask:
+        builder = self.trace.builder
+        return Mask(ScalarTrace(builder), builder.icmp_signed(symbol, self.ir, as_word(builder, other)))
+
+    return operator
+
+
 class Index(_Traced):
-    """One integer, shared by all lanes."""
+    """One integer of 64 bits, shared by all lanes. Division and `>>` take it as not negative."""
 
-    def _word(self, value: Index | int) -> ir.Value:
-        return value.ir if isinstance(value, Index) else WORD(value)
-
-    def __add__(self, other: Index | int) -> Index:
-        return Index(self.trace, self.trace.builder.add(self.ir, self._word(other)))
-
-    def __mul__(self, other: Index | int) -> Index:
-        return Index(self.trace, self.trace.builder.mul(self.ir, self._word(other)))
-
-    def __floordiv__(self, other: int) -> Index:
-        return Index(self.trace, self.trace.builder.udiv(self.ir, WORD(other)))
+    __add__ = __radd__ = _on_integers("add")
+    __mul__ = __rmul__ = _on_integers("mul")
+    __and__ = __rand__ = _on_integers("and_")
+    __or__, __xor__ = _on_integers("or_"), _on_integers("xor")
+    __sub__, __rsub__ = _on_integers("sub"), _on_integers("sub", True)
+    __lshift__, __rlshift__ = _on_integers("shl"), _on_integers("shl", True)
+    __floordiv__, __rshift__ = _on_integers("udiv"), _on_integers("lshr")
+    __lt__, __le__ = _integer_comparison("<"), _integer_comparison("<=")
+    __gt__, __ge__ = _integer_comparison(">"), _integer_comparison(">=")
+    __eq__, __ne__ = _integer_comparison("=="), _integer_comparison("!=")  # type: ignore[assignment]
 
 
 def loop(stop: Index, start: Index | None = None) -> Iterator[Index]:

@@ -12,7 +12,7 @@ from drapelab.solver.model.state import State
 from drapelab.solver.simd.algebra import ZERO, Sym, Vec
 from drapelab.solver.simd.kernel import with_arrays
 from drapelab.solver.simd.memory import IndexTable, Rows, Table, allocate
-from drapelab.solver.simd.scalar import inlined
+from drapelab.solver.simd.scalar import shared
 from drapelab.solver.simd.values import Index, Reals
 
 BLOCK_FIELDS = 9
@@ -69,9 +69,9 @@ class ExternalBlocks(NamedTuple):
         return split_block(block)
 
 
-@inlined
+@shared
 def add_external(blocks: tuple[np.ndarray, ...], row: int, force: Vec, hessian: Sym, scale: float) -> None:
-    """`ExternalBlocks.add` for a scalar kernel. `scale` multiplies the Hessian."""
+    """`ExternalBlocks.add` for one row. `scale` multiplies the Hessian."""
     for column in range(3):
         blocks[0][row, column] += force[column]
         blocks[1][row, column] += scale * hessian[column]

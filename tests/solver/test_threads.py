@@ -78,9 +78,10 @@ def test_worker_threads_run_only_while_they_are_faster(together, least, most, mo
 
     monkeypatch.setattr(team.time, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(crew, "_run_in_parallel", lambda *_: spend(together))
-    schedule = team.Schedule(np.zeros((1, 4), np.int64), np.arange(2), np.arange(2))
+    monkeypatch.setattr(team, "run_serially", lambda *_: spend(1.0))
+    schedule = team.Schedule.of(np.zeros((1, 4), np.int64))
     for _ in range(500):
-        crew.run(schedule, 1, lambda: spend(1.0))
+        crew.run(schedule, 1)
     assert least <= frames.count(together) <= most
 
 

@@ -99,7 +99,7 @@ def vbd_tuning(model: Model, plan: Plan) -> Tuning:
         return regularised, to_rigids
 
     def pairs() -> PairTuning:
-        plain = PairTuning(alpha=0.0, mass_splitting=1.0, keeps_anchors=False)
+        plain = PairTuning(alpha=0.0, mass_splitting=1.0, anchoring=0.0)
         if is_penalty:
             return plain._replace(separation_speed=np.inf)
         return plain._replace(alpha=_ALPHA, warm_start=_WARM_START, mass_scale=mass_scales()[0])

@@ -8,15 +8,15 @@ the step is zero.
 
 import numpy as np
 
-from drapelab.solver.collision.ccd import find_root
+from drapelab.solver.collision.impact_zones import find_root
 from drapelab.solver.elements import Bulk, Tet
 from drapelab.solver.methods.base import Substep
 from drapelab.solver.methods.vbd.guess import DAMPING_ONSET
 from drapelab.solver.methods.vbd.options import stiffness_ratios
 from drapelab.solver.model.world import STANDARD_GRAVITY
-from drapelab.solver.simd.algebra import ZERO, Sym, Vec, select, solve_symmetric, sqrt
-from drapelab.solver.simd.cache import compiled
-from drapelab.solver.simd.kernel import with_arrays
+from drapelab.solver.simd.algebra import ZERO, Sym, Vec, maximum, minimum, select, solve_symmetric, sqrt
+from drapelab.solver.simd.control import span
+from drapelab.solver.simd.kernel import procedural, with_arrays
 from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table, allocate, copy_rows, interleave
 from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.values import Real, Reals, Sums, if_any, loop
@@ -35,13 +35,13 @@ _REGULARISATION = 1e-10
 _LARGEST_STEP = 0.01
 
 
-@compiled
+@procedural
 def _label_components(edges: np.ndarray, labels: np.ndarray) -> None:
     """Union–find. It leaves each row labelled with the lowest row of its component."""
-    for a, b in edges:
-        first, second = find_root(labels, a), find_root(labels, b)
-        labels[max(first, second)] = min(first, second)
-    for row in range(len(labels)):
+    for edge in span(0, edges.shape[0]):
+        first, second = (find_root(labels, end) for end in edges[edge])
+        labels[maximum(first, second)] = minimum(first, second)
+    for row in span(0, labels.shape[0]):
         labels[row] = labels[labels[row]]
 
 
@@ -53,17 +53,20 @@ def _has_unknown_forces(term: Term) -> bool:
     return (acts or term.loads is not None) and is_silent and not term.is_internal
 
 
-def free_components(step: Substep) -> np.ndarray:
-    """(n,) int32 a label for each connected mesh that is neither pinned nor grabbed, and −1 elsewhere."""
+def free_components(step: Substep, program: Program) -> np.ndarray:
+    """(n,) int32 a label for each connected mesh that is neither pinned nor grabbed, and −1 elsewhere.
+
+    It runs an empty `program`.
+    """
     model, x = step.model, step.state.x
     labels = np.arange(len(x), dtype=np.int32)
     held = [np.flatnonzero(x[:, 3] == 0), np.arange(model.body_rows.stop, len(x))]
     held += [batch.corners.ravel() for batch, _ in step.term_batches]
     if any(map(_has_unknown_forces, step.terms)) or not model.bodies:
         return np.full_like(labels, -1)
-    _label_components(
-        np.concatenate([body.edges + body.first for body in model.bodies], dtype=np.int32), labels
-    )
+    edges = np.concatenate([body.edges + body.first for body in model.bodies], dtype=np.int32)
+    program.add(_label_components, edges, labels)
+    program.run()
     return np.where(np.isin(labels, labels[np.concatenate(held)]), -1, labels)
 
 
@@ -102,7 +105,9 @@ class RigidModes:
         steps = _MAX_STEPS
         if step.model.spread(is_sheet, kind=bool)[free].all():
             steps = min(max(round(_SHEET_STEP_RATE * step.h), 2), _MAX_STEPS)
-        self.correction.repeat_while(one_step, pending, steps if has_contacts else 1)
+        progress = np.zeros(2, np.int64)
+        one_step.add(_count_step, pending, progress, steps if has_contacts else 1)
+        self.correction.repeat_while(progress, one_step)
 
     def steady_guess(self, program: Program, history: np.ndarray) -> None:
         """Leave gravity out of the next guess of a stiff solid that touches something.
@@ -120,6 +125,13 @@ def _in_stiff_solid(step: Substep) -> np.ndarray:
         return np.zeros(step.model.particle_count, bool)
     is_stiff = stiffness_ratios(step.model, step.h) > DAMPING_ONSET * step.plan.budget.iterations
     return is_stiff & step.model.spread(is_solid, kind=bool)
+
+
+@procedural
+def _count_step(pending: np.ndarray, progress: np.ndarray, most: int) -> None:
+    """`progress` has a flag that asks for another step, and the number of steps so far."""
+    progress[0] = repeats = (pending[0, 0] != 0) & (progress[1] + 1 < most)
+    progress[1], pending[0, 0] = select(repeats, progress[1] + 1, 0), 0.0
 
 
 def _drop_shares(vertices: Vertices, supported: Rows, history: Table) -> None:

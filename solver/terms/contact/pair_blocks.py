@@ -8,11 +8,11 @@ contacts within a colour act as in Jacobi's method.
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint32
 
-from drapelab.solver.simd.algebra import maximum, store, vec
+from drapelab.solver.simd.algebra import maximum, minimum, select, vec
+from drapelab.solver.simd.control import span, when
+from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Records
-from drapelab.solver.simd.scalar import inlined, scalar
 from drapelab.solver.terms.contact.pairs import PairContact, contact_point
 from drapelab.solver.terms.contact_law import (
     Reaction,
@@ -37,7 +37,6 @@ class PairBlocks(NamedTuple):
     creep: float
 
 
-@inlined
 def _reaction(pairs: PairBlocks, contact: PairContact, x: np.ndarray) -> Reaction:
     at, stiffness = contact_point(contact, x), pairs.stiffness * contact.mass
     if pairs.is_augmented:
@@ -45,68 +44,61 @@ def _reaction(pairs: PairBlocks, contact: PairContact, x: np.ndarray) -> Reactio
     return penalty_reaction(at, normal_force(0.0, at.gap, stiffness), pairs.creep)
 
 
-@scalar
+@procedural
 def sort_corners(pairs: PairBlocks) -> None:
     """A counting sort by colour. An extra colour at the end takes the corners that need no block."""
-    contacts, starts, extra = pairs.contacts, pairs.starts, len(pairs.starts) - 3
-    for colour in range(len(starts)):
+    contacts, starts, extra = pairs.contacts, pairs.starts, pairs.starts.shape[0] - 3
+    for colour in span(0, extra + 3):
         starts[colour] = 0
     for counting in (True, False):
-        for index in range(4 * pairs.used[0]):
-            contact, corner = contacts[uint32(index >> 2)], index & 3
-            is_idle = contact.weights[corner] == 0
-            colour = uint32(min(pairs.places[contact.rows[corner], 2] + extra * is_idle, extra))
-            if not counting:
-                pairs.corners[starts[colour + 1]] = index
-            starts[colour + 1 + counting] += 1
-        for colour in range(2, len(starts) if counting else 0):
+        for index in span(0, pairs.used[0]):
+            for corner, (row, weight) in enumerate(
+                zip(contacts[index].rows, contacts[index].weights, strict=True)
+            ):
+                colour = select(weight == 0, extra, minimum(pairs.places[row, 2], extra))
+                if not counting:
+                    pairs.corners[starts[colour + 1]] = 4 * index + corner
+                starts[colour + 1 + counting] += 1
+        for colour in span(2, extra + 3 if counting else 0):
             starts[colour] += starts[colour - 1]
 
 
-@scalar
+@procedural
 def add_pair_blocks(
     pairs: PairBlocks, colour: int, x: np.ndarray, blocks: np.ndarray, touched: np.ndarray
 ) -> None:
-    for entry in pairs.corners[pairs.starts[colour] : pairs.starts[colour + 1]]:
-        contact, corner = pairs.contacts[entry >> 2], entry & 3
+    for slot in span(pairs.starts[colour], pairs.starts[colour + 1]):
+        contact, corner = pairs.contacts[pairs.corners[slot] >> 2], pairs.corners[slot] & 3
         reaction = _reaction(pairs, contact, x)
         force, hessian = reaction_block(vec(contact.normal), reaction, pairs.stiffness * contact.mass)
-        group, lane = pairs.places[contact.rows[corner], 0], pairs.places[contact.rows[corner], 1]
-        is_pressed = reaction.normal_force > 0  # It multiplies, because a branch on it would be mispredicted.
-        weight = contact.weights[corner] * is_pressed
-        touched[group, 0, lane] = maximum(touched[group, 0, lane], TOUCHED * is_pressed)
-        for field in range(3):
-            blocks[group, field, lane] += weight * force[field]
-        for field in range(6):
-            blocks[group, 3 + field, lane] += abs(weight) * hessian[field]
+        group, lane, _ = pairs.places[contact.rows[corner]]
+        is_pressed = reaction.normal_force > 0  # A branch on it would be mispredicted.
+        weight = select(is_pressed, contact.weights[corner], 0.0)
+        touched[group, 0, lane] = maximum(touched[group, 0, lane], select(is_pressed, TOUCHED, 0.0))
+        for field, value in enumerate((*(force * weight), *(entry * abs(weight) for entry in hessian))):
+            blocks[group, field, lane] += value
 
 
-@scalar
+@procedural
 def add_external_pair_blocks(
     pairs: PairBlocks, x: np.ndarray, external: tuple[np.ndarray, ...], components: np.ndarray
 ) -> None:
-    """Contacts within one mesh cancel.
-
-    Two free meshes step at once, so each takes the contact as twice as stiff.
-    """
-    for contact in pairs.contacts[: pairs.used[0]]:
+    """Contacts within one mesh cancel. Two free meshes step at once, so each takes a contact as twice as stiff."""
+    for index in span(0, pairs.used[0]):
+        contact = pairs.contacts[index]
         first, second = components[contact.rows[0]], components[contact.rows[3]]
-        if first == second:
-            continue
-        reaction = _reaction(pairs, contact, x)
-        if reaction.normal_force <= 0:
-            continue
-        force, hessian = reaction_block(vec(contact.normal), reaction, pairs.stiffness * contact.mass)
-        for corner in range(4):
-            weight, scale = contact.weights[corner], 2.0 if min(first, second) >= 0 else 1.0
-            if components[contact.rows[corner]] >= 0:
-                add_external(external, contact.rows[corner], force * weight, hessian, scale * abs(weight))
+        with when(first != second):
+            reaction, scale = _reaction(pairs, contact, x), select(minimum(first, second) >= 0, 2.0, 1.0)
+            force, hessian = reaction_block(vec(contact.normal), reaction, pairs.stiffness * contact.mass)
+            for corner in span(0, select(reaction.normal_force > 0, 4, 0)):
+                row, weight = contact.rows[corner], contact.weights[corner]
+                with when(components[row] >= 0):
+                    add_external(external, row, force * weight, hessian, scale * abs(weight))
 
 
-@scalar
+@procedural
 def update_pair_forces(pairs: PairBlocks, x: np.ndarray) -> None:
     """Store each contact's forces after a sweep. For augmented contact, this is the dual update."""
-    for index in range(pairs.used[0]):
+    for index in span(0, pairs.used[0]):
         contact = pairs.contacts[index]
-        contact.normal_force, friction_force, _ = _reaction(pairs, contact, x)
-        store(contact.friction_force, friction_force)
+        contact.normal_force, contact.friction_force[:], _ = _reaction(pairs, contact, x)

@@ -6,23 +6,18 @@ As everywhere in the solver, x[row, 3] is a row's inverse mass w.
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from drapelab.solver.collision.broad_phase import CONTACTS_FULL, BroadPhase
-from drapelab.solver.collision.narrow_phase import (
-    PairLanes,
-    first_contact,
-    is_redundant,
-    measure_next,
-    pair_lanes,
-    select_near,
-)
-from drapelab.solver.collision.pairs import NEVER, apply_impulse, inverse_mass, quad
+from drapelab.solver.collision.candidates import Candidate, CandidateLists, Chunk
+from drapelab.solver.collision.narrow_phase import Touch, touching_pairs
+from drapelab.solver.collision.pairs import apply_impulse, inverse_mass, quad
+from drapelab.solver.collision.paths import CONTACTS_FULL, Paths
 from drapelab.solver.collision.surface_properties import SurfacePoint
 from drapelab.solver.model.model import FRAME_ROWS
-from drapelab.solver.simd.algebra import ZERO, Vec, combine, maximum, minimum, store, vec, vec_at
+from drapelab.solver.simd.algebra import ZERO, Vec, combine, maximum, minimum, select, total, vec, vec_at
+from drapelab.solver.simd.control import Variable, block, forever, span, when
+from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Record, Records, Triple
-from drapelab.solver.simd.scalar import inlined, scalar
+from drapelab.solver.simd.values import Real
 from drapelab.solver.terms.contact_law import (
     ContactPoint,
     augmented_reaction,
@@ -49,190 +44,205 @@ class PairContact(Record):
 
 
 class PairContacts(NamedTuple):
-    """The contacts of this substep, and those of the substep before, which they are warm started from."""
+    """The current contacts. Those of the next substep are found chunk by chunk, and warm started from these."""
 
     now: Records[PairContact]  # (capacity,)
     used: np.ndarray  # (1,) int64 how many of those are in use
-    earlier: Records[PairContact]  # (capacity,)
-    heads: np.ndarray  # (n,) int32 an earlier contact whose first row is this one, or −1
-    following: np.ndarray  # (capacity,) int32 the next earlier contact with the same first row, or −1
-    weight_sums: np.ndarray  # (n,) Σ |β| over the contacts at each row, while they are being found
-    lanes: PairLanes
+    found: Records[PairContact]  # (capacity,) each chunk's list of the next contacts
+    heads: np.ndarray  # (n,) int32 a current contact whose first row is this one, or −1
+    following: np.ndarray  # (capacity,) int32 the next current contact with the same first row, or −1
+    weight_sums: np.ndarray  # (n,) Σ |β| over the contacts at each row, while masses are being split
 
     @staticmethod
     def from_earlier(contacts: Records[PairContact], capacity: int, rows: int) -> "PairContacts":
-        now, links = PairContact.zeros(capacity), (np.full(rows, -1, np.int32), np.zeros(capacity, np.int32))
+        now, heads, following = (
+            PairContact.zeros(capacity),
+            np.full(rows, -1, np.int32),
+            np.zeros(capacity, np.int32),
+        )
         now[: len(contacts)], used = contacts, np.array([len(contacts)], np.int64)
-        return PairContacts(now, used, PairContact.zeros(capacity), *links, np.zeros(rows), pair_lanes())
+        order = np.argsort(firsts := contacts["rows"][:, 0], kind="stable")
+        heads[firsts[order]] = order
+        following[order] = np.where(firsts[order] == np.roll(firsts[order], 1), np.roll(order, 1), -1)
+        following[order[:1]] = -1
+        return PairContacts(now, used, PairContact.zeros(capacity), heads, following, np.zeros(rows))
 
 
-@inlined
+class Motion(NamedTuple):
+    """The state in the middle of a substep, and the settings that turn it into contacts."""
+
+    x: np.ndarray
+    before: np.ndarray
+    v: np.ndarray
+    h: float
+    restitution_threshold: float
+    tuning: PairTuning
+
+
 def contact_point(contact: PairContact, x: np.ndarray) -> ContactPoint:
-    w, normal = contact.weights, vec(contact.normal)
-    apart = combine((w[0], w[1], w[2], w[3]), quad(x, contact.rows))
+    apart, normal = combine(contact.weights, quad(x, contact.rows)), vec(contact.normal)
     slip = (apart - vec(contact.anchor)).perpendicular_to(normal)
     return ContactPoint(apart @ normal - contact.distance, normal, slip, contact.friction)
 
 
-@inlined
-def _surface_roll(point: SurfacePoint, x: np.ndarray, before: np.ndarray, normal: Vec) -> Vec:
+def _surface_roll(point: SurfacePoint, motion: Motion, normal: Vec) -> Vec:
     """The displacement Δθ × r n that a round collider's rotation gives its surface. Others have none."""
-    rotation, origin = ZERO, point.frame
-    if point.radius == 0:
-        return ZERO
-    for tip in range(origin + 1, origin + FRAME_ROWS):
-        axis_before, axis_now = (
-            vec_at(before, tip) - vec_at(before, origin),
-            vec_at(x, tip) - vec_at(x, origin),
-        )
-        rotation = rotation + axis_before.cross(axis_now) * 0.5
-    return rotation.cross(normal * point.radius)
+    rotation, origin = Variable(ZERO), point.frame
+    for tip in span(origin + 1, select(point.radius == 0, origin, origin + FRAME_ROWS)):
+        earlier, now = (vec_at(rows, tip) - vec_at(rows, origin) for rows in (motion.before, motion.x))
+        rotation.value += earlier.cross(now) * 0.5
+    return rotation.value.cross(normal * point.radius)
 
 
-@inlined
-def _index_earlier(contacts: PairContacts) -> int:
-    """Make the current contacts the earlier ones, chained by their first row. Returns how many there are."""
-    for index in range(contacts.used[0]):
-        row = contacts.now[index].rows[0]
-        contacts.earlier[index] = contacts.now[index]
-        contacts.following[index], contacts.heads[row] = contacts.heads[row], index
-    count, contacts.used[0] = contacts.used[0], 0
-    return count
+def _earlier_contact(contacts: PairContacts, edges: bool, rows: list[int]) -> int:
+    """The index of the same pair among the current contacts, or −1."""
+    index = Variable(contacts.heads[rows[0]])
+    for stop_if in forever():
+        stop_if(index.value < 0)
+        old = contacts.now[index.value]
+        is_same = (old.rows[1] == rows[1]) & (old.rows[2] == rows[2]) & (old.rows[3] == rows[3])
+        stop_if(is_same & (old.edges if edges else ~old.edges))
+        index.value = contacts.following[index.value]
+    return index.value
 
 
-@inlined
-def _clear_rows(contacts: PairContacts, earlier_count: int) -> None:
-    """Empty `heads` and `weight_sums` for the next substep, without a pass over the rows in no contact."""
-    for old in contacts.earlier[:earlier_count]:
-        contacts.heads[old.rows[0]] = -1
-    for contact in contacts.now[: contacts.used[0]]:
-        for corner in range(4):
-            contacts.weight_sums[contact.rows[corner]] = 0.0
+def _warm_start(contact: PairContact, old: PairContact, motion: Motion, max_acceleration: Real) -> None:
+    """Take over the slop, the forces and the anchor of the same pair's contact in the substep before."""
+    contact.slop, tuning = old.slop, motion.tuning
+    with when(tuning.warm_start != 0):
+        # The force of an impact is no guide to the next substep, so it is capped.
+        contact.normal_force = tuning.warm_start * minimum(old.normal_force, old.mass * max_acceleration)
+        contact.friction_force[:] = vec(old.friction_force).perpendicular_to(vec(contact.normal))
+    with when((tuning.anchoring != 0) & is_sticking(vec(old.friction_force), old.friction, old.normal_force)):
+        contact.anchor[:] = vec(contact.anchor) - contact_point(old, motion.before).slip * tuning.anchoring
 
 
-@inlined
-def _warm_start(
-    contacts: PairContacts,
+def _describe(
     contact: PairContact,
-    before: np.ndarray,
-    tuning: PairTuning,
-    max_acceleration: float,
+    edges: bool,
+    pair: Candidate,
+    touch: Touch,
+    points: Records[SurfacePoint],
+    contacts: PairContacts,
+    motion: Motion,
 ) -> None:
-    """Take over the slop, the forces and the anchor of the same pair's earlier contact, if it had one."""
-    index, rows = contacts.heads[contact.rows[0]], contact.rows
-    while index >= 0:
-        old, index = contacts.earlier[index], contacts.following[index]
-        if (old.rows[1], old.rows[2], old.rows[3], old.edges) != (rows[1], rows[2], rows[3], contact.edges):
-            continue
-        contact.slop = old.slop
-        if tuning.warm_start:
-            # The force of an impact is no guide to the next substep, so it is capped.
-            contact.normal_force = tuning.warm_start * minimum(old.normal_force, old.mass * max_acceleration)
-            store(contact.friction_force, vec(old.friction_force).perpendicular_to(vec(contact.normal)))
-        if tuning.keeps_anchors and is_sticking(vec(old.friction_force), old.friction, old.normal_force):
-            store(contact.anchor, vec(contact.anchor) - contact_point(old, before).slip)
-        return
+    """Fill in all of a new contact but its mass."""
+    (time, normal, weights), rows, clearance, h, tuning = (
+        touch,
+        list(pair.rows),
+        pair.clearance,
+        motion.h,
+        motion.tuning,
+    )
+    a, b, at_impact = points[rows[0]], points[rows[3]], Variable(combine(weights, quad(motion.before, rows)))
+    with when(time > 0, likely=False):
+        at_impact.value += (combine(weights, quad(motion.x, rows)) - at_impact.value) * time
+    contact.rows[:], contact.weights[:], contact.normal[:], contact.anchor[:] = (
+        rows,
+        weights,
+        normal,
+        at_impact.value,
+    )
+    contact.edges, contact.friction, contact.slop = edges, a.sqrt_friction * b.sqrt_friction, np.inf
+    contact.normal_force, contact.friction_force[:], contact.rebound_speed = 0.0, ZERO, 0.0
+    with when(a.radius + b.radius != 0, likely=False):
+        contact.anchor[:] = (
+            at_impact.value + _surface_roll(a, motion, normal) + _surface_roll(b, motion, normal)
+        )
+    with when((index := _earlier_contact(contacts, edges, rows)) >= 0):
+        _warm_start(contact, contacts.now[index], motion, clearance * (1 / (h * h)))
+    overlap = maximum(clearance - at_impact.value @ normal, 0.0)
+    contact.slop, bias = stabilise(overlap, contact.slop, tuning.separation_speed * h, tuning.alpha)
+    contact.distance = clearance - bias
+    with when(a.restitution + b.restitution != 0):
+        approach = -(combine(weights, quad(motion.v, rows)) @ normal)
+        contact.rebound_speed = rebound_speed(
+            a.restitution, b.restitution, approach, motion.restitution_threshold
+        )
 
 
-@inlined
-def _split_masses(contacts: PairContacts, x: np.ndarray, tuning: PairTuning) -> None:
-    """Mass splitting (Tonge, Benevolenski and Voroshilov 2012). In a pile, a vertex has a dozen contacts."""
-    for contact in contacts.now[: contacts.used[0]]:
-        split_inverse_mass = 0.0
-        for corner in range(4):
-            row = contact.rows[corner]
-            split_inverse_mass += x[row, 3] * abs(contact.weights[corner]) * contacts.weight_sums[row]
+@procedural
+def find_contacts(
+    edges: bool,
+    paths: Paths,
+    lists: CandidateLists,
+    number: int,
+    points: Records[SurfacePoint],
+    contacts: PairContacts,
+    motion: Motion,
+) -> None:
+    """Run the narrow phase on a chunk's candidates, and make a contact of each one that touches."""
+    chunk, count = lists.chunks[number], Variable(0)
+    found, capacity = contacts.found[chunk.first_contact :], chunk.contact_capacity
+    with block() as give_up_if:
+        for pair, touch in touching_pairs(edges, lists, chunk, paths, motion.x, motion.before):
+            give_up_if(count.value == capacity)
+            w = inverse_mass(motion.x, pair.rows, touch.weights)
+            with when(w > 0):
+                found[count.value].mass = 1 / w
+                _describe(found[count.value], edges, pair, touch, points, contacts, motion)
+                count.value += 1
+    chunk.contacts, chunk.most_contacts = count.value, maximum(chunk.most_contacts, count.value)
+    with when(count.value == capacity):
+        paths.window[0].fault = CONTACTS_FULL
+
+
+@procedural
+def collect_contacts(
+    contacts: PairContacts, chunks: Records[Chunk], x: np.ndarray, tuning: PairTuning
+) -> None:
+    """Make the chunks' contacts the current ones, and split each vertex's mass among its contacts.
+
+    In a pile, a vertex has a dozen (Tonge, Benevolenski and Voroshilov 2012).
+    """
+    now, heads, sums, count = contacts.now, contacts.heads, contacts.weight_sums, Variable(0)
+    for index in span(0, contacts.used[0]):
+        heads[now[index].rows[0]] = -1
+        for row in now[index].rows:
+            sums[row] = 0.0
+    for number in span(0, chunks.shape[0]):
+        for index in span(
+            chunks[number].first_contact, chunks[number].first_contact + chunks[number].contacts
+        ):
+            now[count.value] = contact = contacts.found[index]
+            rows = list(contact.rows)
+            contacts.following[count.value], heads[rows[0]] = heads[rows[0]], count.value
+            for row, weight in zip(rows, contact.weights, strict=True):
+                sums[row] += abs(weight)
+            count.value += 1
+    contacts.used[0] = count.value
+    for index in span(0, count.value):
+        contact = now[index]
+        corners = zip(contact.rows, contact.weights, strict=True)
+        split_inverse_mass = total(x[row, 3] * abs(weight) * sums[row] for row, weight in corners)
         contact.mass = minimum(contact.mass, tuning.mass_splitting / split_inverse_mass)
-        if len(tuning.mass_scale):
+        with when(tuning.mass_scale.shape[0] > 0):
             contact.mass *= minimum(tuning.mass_scale[contact.rows[0]], tuning.mass_scale[contact.rows[3]])
 
 
-@scalar
-def find_contacts(
-    points: Records[SurfacePoint],
-    broad: BroadPhase,
-    contacts: PairContacts,
-    x: np.ndarray,
-    before: np.ndarray,
-    v: np.ndarray,
-    h: float,
-    restitution_threshold: float,
-    tuning: PairTuning,
-) -> None:
-    """Run the narrow phase on the candidates, and make a contact of each one that touches in this substep."""
-    earlier_count = _index_earlier(contacts)
-    pairs, near = broad.lists[broad.status[0].current, :], broad.selection[: select_near(broad)]
-    # An entry of `near` is 2·candidate + may_cross. Entries are measured a batch at a time, from `first` on,
-    # and `hits` has a bit for each one of the batch that is still to be made a contact.
-    count, first, measured, hits = 0, 0, 0, 0
-    while hits or first + measured < len(near):
-        if not hits:
-            first += measured
-            measured, hits = measure_next(contacts.lanes, broad, near[first:], points, x)
-            continue
-        lane, hits = trailing_zeros(hits), hits & hits - 1
-        pair = pairs[near[first + lane] >> 1]
-        time, normal, weights = first_contact(contacts.lanes, lane, pair, near[first + lane] & 1, x, before)
-        a, b, w = points[pair.rows[0]], points[pair.rows[3]], inverse_mass(x, pair.rows, weights)
-        if time == NEVER or w == 0 or is_redundant(pair, points, weights):
-            continue
-        if count == len(contacts.now):
-            broad.status[0].fault = CONTACTS_FULL
-            return
-
-        contact, count = contacts.now[count], count + 1
-        for corner in range(4):
-            contact.rows[corner], contact.weights[corner] = pair.rows[corner], weights[corner]
-            contacts.weight_sums[pair.rows[corner]] += abs(weights[corner])
-        contact.edges, contact.mass, contact.friction = pair.edges, 1 / w, a.sqrt_friction * b.sqrt_friction
-        contact.normal_force, contact.slop = 0.0, np.inf
-        store(contact.normal, normal)
-        store(contact.friction_force, ZERO)
-
-        at_impact = combine(weights, quad(before, pair.rows))
-        at_impact = at_impact + (combine(weights, quad(x, pair.rows)) - at_impact) * time
-        store(
-            contact.anchor,
-            at_impact + (_surface_roll(a, x, before, normal) + _surface_roll(b, x, before, normal)),
-        )
-        _warm_start(contacts, contact, before, tuning, pair.clearance / (h * h))
-        overlap = maximum(pair.clearance - at_impact @ normal, 0.0)
-        contact.slop, bias = stabilise(overlap, contact.slop, tuning.separation_speed * h, tuning.alpha)
-        contact.distance, contact.rebound_speed = pair.clearance - bias, 0.0
-        if a.restitution or b.restitution:
-            approach = -(combine(weights, quad(v, pair.rows)) @ normal)
-            contact.rebound_speed = rebound_speed(
-                a.restitution, b.restitution, approach, restitution_threshold
-            )
-    contacts.used[0] = count
-    _split_masses(contacts, x, tuning)
-    _clear_rows(contacts, earlier_count)
-
-
-@scalar
+@procedural
 def project_contacts(contacts: Records[PairContact], used: np.ndarray, x: np.ndarray, h: float) -> None:
     """One Gauss–Seidel sweep over the contacts."""
-    for index in range(used[0]):
+    for index in span(0, used[0]):
         contact = contacts[index]
         at, normal, friction = contact_point(contact, x), contact.normal_force, vec(contact.friction_force)
-        new_normal, new_friction, _ = augmented_reaction(at, normal, friction, contact.mass / (h * h))
-        if new_normal > 0 or normal > 0:
+        with when((at.gap < 0) | (normal > 0)):
+            new_normal, new_friction, _ = augmented_reaction(
+                at, normal, friction, contact.mass * (1 / (h * h))
+            )
             change = new_friction - friction + at.normal * (new_normal - normal)
             apply_impulse(x, x, contact.rows, contact.weights, change * (h * h))
-            contact.normal_force = new_normal
-            store(contact.friction_force, new_friction)
+            contact.normal_force, contact.friction_force[:] = new_normal, new_friction
 
 
-@scalar
+@procedural
 def bounce_contacts(contacts: Records[PairContact], used: np.ndarray, x: np.ndarray, v: np.ndarray) -> None:
     """Apply restitution to the contacts that have a normal force."""
-    for index in range(used[0]):
+    for index in span(0, used[0]):
         contact = contacts[index]
-        if contact.rebound_speed > 0 and contact.normal_force > 0:
-            w, normal = contact.weights, vec(contact.normal)
-            deficit = (
-                contact.rebound_speed - combine((w[0], w[1], w[2], w[3]), quad(v, contact.rows)) @ normal
-            )
+        with when((contact.rebound_speed > 0) & (contact.normal_force > 0)):
+            rows, weights, normal = list(contact.rows), list(contact.weights), vec(contact.normal)
+            deficit = contact.rebound_speed - combine(weights, quad(v, rows)) @ normal
             apply_impulse(
-                v, x, contact.rows, w, normal * max(deficit / inverse_mass(x, contact.rows, w), 0.0)
+                v, x, rows, weights, normal * maximum(deficit / inverse_mass(x, rows, weights), 0.0)
             )

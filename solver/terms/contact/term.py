@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from drapelab.solver.collision.ccd import prevent_crossings
 from drapelab.solver.collision.detector import Detector
 from drapelab.solver.collision.distance_fields import bodies_met
-from drapelab.solver.collision.intersections import describe_intersections, separating_nudge
+from drapelab.solver.collision.intersections import IntersectionTest, describe_intersections, separating_nudge
 from drapelab.solver.collision.parts import has_pairs
 from drapelab.solver.model.state import Crossings, History
 from drapelab.solver.simd.kernel import with_arrays
@@ -49,8 +48,8 @@ class Contact(Term):
         self._crossings, self._nudge = state.intersecting or Crossings(), np.zeros(4)
         if self.has_pairs:
             self._detector = context.cached(Detector)
-            self._detector.start(model, state.x)
-            self._test = self._detector.intersection_test(model, 1 / context.budget.fps, context.new_program)
+            self._detector.start(model, state.x, context.new_program().threads)
+            self._test = IntersectionTest(model, self._detector, 1 / context.budget.fps, context.new_program)
             if state.intersecting is None:
                 self._crossings = self._first_crossings()
             self._detector.exempt(self._crossings)
@@ -93,7 +92,7 @@ class Contact(Term):
         state = self.state
         if self._test.involves_surfaces(self._crossings) or state.frame % RECHECK_FRAMES == 0:
             self._crossings = self._test.follow(self._crossings, state.x, state.v, contacts)
-            self._detector.move_exemptions(self._crossings)
+            self._detector.surfaces.exemptions.assign(self._crossings)
             state.intersecting = self._crossings
 
     @cached_property
@@ -114,10 +113,16 @@ class Contact(Term):
     def _find_pairs(self, program: Program) -> None:
         """List the pairs that touch on the way from `before` to the current positions."""
         detector, state, self._finds_pairs = self._detector, self.state, True
-        program.add(*detector.update_call(program, state, self.h), is_contact=True)
-        lists = detector.surfaces.points, detector.broad, self._contacts
-        numbers = self.h, self.model.restitution_threshold(self.h), self.context.tuning.pairs()
-        program.add(pairs.find_contacts, *lists, state.x, state.before, state.v, *numbers, is_contact=True)
+        detector.update(program, state, self.h)
+        threshold, tuning = self.model.restitution_threshold(self.h), self.context.tuning.pairs()
+        motion = pairs.Motion(state.x, state.before, state.v, self.h, threshold, tuning)
+        lists, rest = (detector.paths, detector.lists), (detector.surfaces.points, self._contacts, motion)
+        detector.add_over_chunks(
+            program, lambda edges, number: (pairs.find_contacts, edges, *lists, number, *rest)
+        )
+        program.add(
+            pairs.collect_contacts, self._contacts, detector.lists.chunks, state.x, tuning, is_contact=True
+        )
 
     def begin_frame(self) -> None:
         if self.state.intersecting is None:
@@ -229,10 +234,7 @@ class Contact(Term):
             depth = min(self.model.colliders[index].depth, finest)
             program.add(fields.sweep_fields, collider, depth, self._x, self._before, is_contact=True)
         if self.has_pairs:
-            detector, state = self._detector, self.state
-            given = detector.surfaces.points, detector.broad, detector.zones, state.x, state.before
-            update = program.bind(*detector.update_call(program, state, self.h))
-            program.add(prevent_crossings, *given, SEPARATION_SPEED * self.h, update, is_contact=True)
+            self._detector.prevent_crossings(program, self.state, self.h, SEPARATION_SPEED * self.h)
         if self._bounces and self._colliders:
             self._earlier_v = allocate(self._v.shape)
             program.add(copy_rows, self._v, self._earlier_v, is_contact=True)

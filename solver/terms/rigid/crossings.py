@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.solver.collision.bvh import COUNT, EDGES, FIRST, SKIP, TRIANGLES
-from drapelab.solver.collision.ccd import ImpactZones, merge_zones, move_zones
+from drapelab.solver.collision.bvh import COUNT, EDGES, FIRST, LEAF, SKIP, TRIANGLES
 from drapelab.solver.collision.convex_sweep import (
     Witness,
     first_approach,
@@ -25,9 +24,9 @@ from drapelab.solver.collision.convex_sweep import (
     separation,
     support,
 )
+from drapelab.solver.collision.impact_zones import ImpactZones, merge_zones, move_zones
 from drapelab.solver.collision.pairs import NEVER
 from drapelab.solver.collision.posed_shapes import PosedShape, PosedShapes, collides, to_local, update_pose
-from drapelab.solver.collision.simd_tests import LEAF
 from drapelab.solver.collision.surface_properties import SurfacePoint, surface_points
 from drapelab.solver.collision.swept_boxes import overlap
 from drapelab.solver.model.model import Model
@@ -76,7 +75,7 @@ class RigidCcd(NamedTuple):
 
 def crossing_storage(model: Model, meshes: CollisionMeshes) -> RigidCcd:
     count = model.particle_count
-    zones = ImpactZones(np.zeros(count, np.int32), np.zeros((count, 4)), np.zeros(0, np.int32))
+    zones = ImpactZones.of(count)
     lists = CrossingStatus.zeros(1), np.zeros(len(meshes.bvh.items), np.uint32), np.zeros((count, 3))
     return RigidCcd(*lists, zones, np.zeros(4, np.int32), surface_points(model))
 

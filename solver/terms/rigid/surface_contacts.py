@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from drapelab.solver.collision.box_box import box_axis, clip_edge, most_aligned_axis
-from drapelab.solver.collision.bvh import COUNT, EDGES, FIRST, SKIP, TRIANGLES, VERTICES, Bvh, refit
+from drapelab.solver.collision.bvh import COUNT, EDGES, FIRST, LEAF, SKIP, TRIANGLES, VERTICES, Bvh, refit
 from drapelab.solver.collision.convex_sweep import rough_gap
 from drapelab.solver.collision.posed_shapes import (
     NO_FIELD,
@@ -24,7 +24,6 @@ from drapelab.solver.collision.posed_shapes import (
     world_point,
 )
 from drapelab.solver.collision.shape_queries import core_distance, sweep_edge, sweep_triangle
-from drapelab.solver.collision.simd_tests import LEAF
 from drapelab.solver.collision.surface_properties import MIN_CLEARANCE, vertices_suffice
 from drapelab.solver.collision.swept_boxes import SIDES, overlap
 from drapelab.solver.model.model import Model

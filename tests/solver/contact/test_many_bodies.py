@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from drapelab.solver.collision import detector, parts, proximity
+from drapelab.solver.collision import detector, parts, surface_properties
 from support import (
     FLOOR,
     WEIGHTLESS,
@@ -20,8 +20,9 @@ from support import (
 )
 
 
-def detector_of(simulation):
-    return engine_of(simulation)._term_cache[detector.Detector]
+def searched_parts(simulation):
+    tree = engine_of(simulation)._term_cache[detector.Detector].surfaces.tree
+    return np.flatnonzero(tree.parts["is_active"]).tolist()
 
 
 def scraps(places, **keys):
@@ -32,22 +33,24 @@ def scraps(places, **keys):
 
 
 @every_method
-def test_only_the_bodies_that_are_near_another_are_tracked(method):
+def test_only_the_bodies_that_are_near_another_are_searched(method):
     places = [(0.3 * (index % 4), 0, 0.3 * (index // 4)) for index in range(12)]
     landing = cloth(3, size=0.05, position=[0, 0.2, 0])
     simulation = simulate(method, *scraps(places, pins=pins(0, 2, 6, 8)), landing)
     simulation.step(5)
-    assert not detector_of(simulation).broad.tracked.any()
+    assert not searched_parts(simulation)
     simulation.step(15)
-    assert np.flatnonzero(detector_of(simulation).broad.tracked).tolist() == [0, 12]
+    assert searched_parts(simulation) == [0, 12]
     assert simulation.body("body").positions[:, 1].min() > 0
 
 
 @every_method
-def test_a_shower_of_scraps_does_not_depend_on_which_are_tracked_or_how_they_are_grouped(method, monkeypatch):
+def test_a_shower_of_scraps_does_not_depend_on_which_are_searched_or_how_they_are_grouped(
+    method, monkeypatch
+):
     def run():
-        places = np.random.default_rng(0).uniform(-0.15, 0.15, (14, 3))
-        places[:, 1] = 0.02 * np.random.default_rng(1).permutation(14) + 0.02
+        places = np.random.default_rng(0).uniform(-0.15, 0.15, (20, 3))
+        places[:, 1] = 0.015 * np.random.default_rng(1).permutation(20) + 0.02
         simulation = simulate(method, *scraps(places), colliders=[FLOOR])
         simulation.step(20)
         return simulation
@@ -55,8 +58,7 @@ def test_a_shower_of_scraps_does_not_depend_on_which_are_tracked_or_how_they_are
     simulation = run()
     assert not intersection_judge(simulation)()
     assert engine_of(simulation).state.x[:, 1].max() > 0.004  # Some lie on others.
-    monkeypatch.setattr(proximity, "_SLACK", 100)
-    monkeypatch.setattr(detector, "_FEW_PARTS", 0)
+    monkeypatch.setattr(surface_properties, "_SLACK", (10, 10))
     monkeypatch.setattr(detector, "_REGROUP_FRAMES", 1)
     assert_array_equal(engine_of(run()).state.x, engine_of(simulation).state.x)
 

@@ -1,6 +1,5 @@
 """Closest points and CCD, against brute force."""
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from drapelab.solver.collision import pairs as geometry
+from drapelab.solver.simd.kernel import procedural
+from drapelab.solver.simd.program import Program
 from support import quick
 
 # Coarse coordinates make parallel, touching and collapsed primitives common.
@@ -15,18 +16,22 @@ quads = arrays(float, (4, 3), elements=st.integers(-3, 3).map(lambda value: valu
 SHARES = np.linspace(0, 1, 61)
 
 
-@numba.njit
+@procedural
+def impact_kernel(edges, start, end, aim, accept, out):
+    start, end = (geometry.quad(points, range(4)) for points in (start, end))
+    out[0] = geometry.time_of_impact(edges, start, end, aim, accept)[0]
+
+
 def closest(edges, points):
-    return geometry.closest(edges, geometry.quad(points, (0, 1, 2, 3)))
+    with np.errstate(all="ignore"):
+        return geometry.closest(edges, geometry.quad(points, range(4)))
 
 
-@numba.njit
 def touches(edges, start, end, aim, accept):
-    rows = 0, 1, 2, 3
-    return (
-        geometry.time_of_impact(edges, geometry.quad(start, rows), geometry.quad(end, rows), aim, accept)[0]
-        <= 1
-    )
+    program, time = Program(1), np.zeros(1)
+    program.add(impact_kernel, edges, start, end, aim, accept, time)
+    program.run()
+    return time[0] <= 1
 
 
 def sampled_distance(edges, points):
@@ -51,7 +56,9 @@ def test_the_closest_points_are_on_the_primitives_and_no_sample_is_closer(edges,
 def test_ccd_misses_no_approach_and_invents_none(edges):
     hits = 0
     for start, end in np.random.default_rng(0).normal(size=(300, 2, 4, 3)):
-        nearest = min(closest(edges, start + share * (end - start))[0] for share in np.linspace(0, 1, 200))
+        nearest = closest(edges, start[..., None] + np.linspace(0, 1, 200) * (end - start)[..., None])[
+            0
+        ].min()
         hit = touches(edges, start, end, 0.05, 0.1)
         assert nearest < 0.13 if hit else nearest > 0.05
         hits += hit

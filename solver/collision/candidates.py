@@ -1,0 +1,103 @@
+"""The lists of the pairs of primitives that could touch soon, which are kept from substep to substep.
+
+The leaves over vertices and over edges are divided into chunks, which threads take. Each chunk lists the pairs
+of its own leaves. Chunk after chunk, the pairs are always in the order of their leaves and lanes. So no
+result depends on the number of chunks, or on when a list was made.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from drapelab.solver.collision.paths import LANES, Paths
+from drapelab.solver.collision.surface_properties import SPECULATIVE
+from drapelab.solver.simd.algebra import maximum, minimum, select
+from drapelab.solver.simd.control import Variable, span
+from drapelab.solver.simd.records import Bits, Float32, Record, Records
+from drapelab.solver.simd.values import Real, Truth
+
+FIRST_HAS_FACES, SECOND_HAS_FACES = 1, 1 << LANES
+
+
+class Candidate(Record):
+    rows: Annotated[np.ndarray, "4u4"]
+    leaves: int  # its own leaf times 2³², plus the other
+    separation: Float32  # m at the end of the window, if all four rows keep to their predicted paths
+    rate: Float32  # m by which that separation grows in each substep
+    clearance: Float32  # m that contact keeps between the two
+    contact_distance: Float32  # m within which the pair is a contact
+    ccd_distance: Float32  # m that continuous collision detection keeps between the two
+    faces: Bits  # FIRST_HAS_FACES and SECOND_HAS_FACES, for whichever side's part has triangles
+
+
+class Chunk(Record):
+    """It fills two cache lines, so that no two threads write to one."""
+
+    first_leaf: int
+    stop_leaf: int
+    first: int  # where its current list begins in `CandidateLists.pairs`
+    spare: int  # where its other list begins; a search reads the one and writes the other
+    first_selected: int  # where its part of `CandidateLists.selection` begins
+    first_partner: int  # and that of `CandidateLists.partners`
+    capacity: int
+    count: int
+    cost: int  # the tests in this window's searches
+    violations: int  # how many entries of its selection CCD has found to come too near
+    first_contact: int  # where its own list of contacts begins
+    contact_capacity: int
+    contacts: int
+    most_contacts: int  # in any substep so far
+    padding: Annotated[np.ndarray, "2i8"]
+
+
+class CandidateLists(NamedTuple):
+    chunks: Records[Chunk]  # The first half has vertices against triangles, and the second has edges.
+    pairs: Records[Candidate]
+    selection: np.ndarray  # uint32 scratch for indices into a chunk's list
+    partners: np.ndarray  # int32 scratch for the partners of a part
+
+
+def set_distances(pair: Candidate, radius: Real, clearance: Real) -> None:
+    pair.clearance, pair.contact_distance = radius + clearance, radius + (1 + SPECULATIVE) * clearance
+    pair.ccd_distance = 0.5 * radius + 0.15 * clearance
+
+
+def least_distance(edges: bool, pair: Candidate, paths: Paths, left: Real) -> Real:
+    """A lower bound on a candidate's distance throughout the current substep."""
+    a, b, c, d = (paths.deviation[row] for row in pair.rows)
+    deviated = maximum(a, b) + maximum(c, d) if edges else a + maximum(b, maximum(c, d))
+    return pair.separation - pair.rate * left + minimum(pair.rate, 0.0) - deviated
+
+
+def select_pairs(
+    lists: CandidateLists, chunk: Chunk, paths: Paths, is_wanted: Callable[[Candidate], Truth]
+) -> int:
+    """Put the indices of some of a chunk's candidates in its selection, with no branch. Returns how many."""
+    pairs, selection, count = lists.pairs[chunk.first :], lists.selection[chunk.first_selected :], Variable(0)
+    for index in span(0, select(paths.window[0].fault == 0, chunk.count, 0)):
+        wanted = is_wanted(pairs[index])
+        selection[count.value] = index
+        count.value += wanted
+    return count.value
+
+
+class PairGroup(NamedTuple):
+    """A selected candidate for each lane. Spare lanes repeat the last."""
+
+    pairs: list[Candidate]
+    used: int  # a bit for each lane that is not spare
+    indices: np.ndarray  # each lane's index in its chunk's list
+
+    def rows(self, corner: int) -> list[int]:
+        return [pair.rows[corner] for pair in self.pairs]
+
+
+def selected_groups(pairs: Records[Candidate], selection: np.ndarray, count: int) -> Iterator[PairGroup]:
+    """Loop over a selection from a list, LANES at a time."""
+    selection[count:][:LANES] = [selection[maximum(count - 1, 0)]] * LANES
+    for first in span(0, count, LANES):
+        indices = selection[first:][:LANES]
+        yield PairGroup(
+            [pairs[index] for index in indices], (1 << minimum(count - first, LANES)) - 1, indices
+        )

@@ -1,0 +1,52 @@
+"""Where contact is off because parts intersect, as kernels read it. intersections.py finds those places."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
+
+from drapelab.solver.model.state import Crossings
+from drapelab.solver.simd.algebra import maximum, minimum, select
+from drapelab.solver.simd.control import Variable, forever
+from drapelab.solver.simd.values import Truth
+
+_NO_PAIR = 2**63 - 1
+
+
+class Exemptions(NamedTuple):
+    """The `Crossings`, in arrays that can be changed in place."""
+
+    keys: np.ndarray  # int64, sorted: first·2³² + second for each pair of parts, and then at least one filler
+    zones: np.ndarray  # (n,) uint64
+
+    @staticmethod
+    def of(crossings: Crossings, rows: int) -> "Exemptions":
+        exemptions = Exemptions(np.zeros(len(crossings.parts) + 1, np.int64), np.zeros(rows, np.uint64))
+        exemptions.assign(crossings)
+        return exemptions
+
+    def assign(self, crossings: Crossings) -> None:
+        self.keys[:], self.zones[: len(crossings.zones)] = _NO_PAIR, crossings.zones
+        self.keys[: len(crossings.parts)] = sorted(first << 32 | second for first, second in crossings.parts)
+
+
+def has_crossed(exemptions: Exemptions, part: int, other: int) -> Truth:
+    """A binary search for two parts, in either order."""
+    keys, key = exemptions.keys, minimum(part, other) << 32 | maximum(part, other)
+    low, high = Variable(0), Variable(keys.shape[0] - 1)
+    for stop_if in forever():
+        stop_if(low.value >= high.value)
+        middle = low.value + high.value >> 1
+        is_above = keys[middle] < key
+        low.value, high.value = select(is_above, middle + 1, low.value), select(is_above, high.value, middle)
+    return keys[low.value] == key
+
+
+def is_exempt(
+    exemptions: Exemptions, ours: Sequence[int], part: int, theirs: Sequence[int], other: int
+) -> Truth:
+    """Whether two primitives of crossed parts are each in the zone that the other's part makes."""
+    our_zones, their_zones = (reduce(or_, (exemptions.zones[row] for row in rows)) for rows in (ours, theirs))
+    return our_zones >> (other & 63) & their_zones >> (part & 63) & 1 != 0

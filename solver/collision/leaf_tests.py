@@ -1,0 +1,82 @@
+"""The innermost loop of the broad phase: one vertex or edge against all the primitives of a leaf, in lanes.
+
+The separation along any axis bounds the distance. So the axis can be found in single precision, and only the
+separation's own rounding is allowed for.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from drapelab.solver.collision.box_nodes import WIDE, Box
+from drapelab.solver.collision.pairs import as_quad, closest_weights, separation
+from drapelab.solver.collision.wide_bvh import ROUNDING, WideBvh, local_corner, origin_of, primitive_boxes
+from drapelab.solver.simd.algebra import Vec, combine, maximum, minimum, select, sqrt
+from drapelab.solver.simd.arrays import differs, lanes, local
+from drapelab.solver.simd.control import Variable, bits_of, set_bits, when
+from drapelab.solver.simd.values import Real
+
+
+class LeafItems:
+    """One leaf's vertices or edges, unpacked on the stack for as long as they are tested against others."""
+
+    def __init__(self, edges: bool, bvh: WideBvh, left: Real) -> None:
+        self.edges, self.bvh, self.left, self.corners = edges, bvh, left, 2 if edges else 1
+        self.index = Variable(-1)
+        self.points = local(np.float32, 2, self.corners, 3, WIDE)  # now, and at the end of the window
+        self._boxes = local(np.float32, 2, 6, WIDE)
+
+    def overlapping(self, index: int, box: Box) -> int:
+        """Unpack a leaf if it is not the current one. Returns a bit for each item that may meet a box."""
+        leaf = self.bvh.leaves[index]
+        with when(index != self.index.value):
+            self.index.value, self._boxes[:] = index, primitive_boxes(self.bvh, leaf, self.left, leaf.margin)
+            for corner in range(self.corners):
+                now, end = local_corner(self.bvh, leaf.first_corner + corner, self.left)
+                self.points[0, corner], self.points[1, corner] = now, end
+        own = Box(*([lanes(side) for side in sides] for sides in self._boxes))
+        return bits_of(own.overlaps(box)) & (1 << leaf.count) - 1
+
+    def at(self, item: int, time: int) -> list[Vec]:
+        return [Vec(*(axis[item] for axis in corner)) for corner in self.points[time]]
+
+
+def near_pairs(
+    items: LeafItems, wanted: int, index: int, reach: Real
+) -> Iterator[tuple[list[int], tuple[Real, Real]]]:
+    """Loop over the pairs of the `wanted` items and of a leaf's primitives that may come within reach, m.
+
+    It yields a pair's rows, and its separations now and at the end of the window. Primitives that share a
+    vertex are left out, and within one leaf an item pairs only with later ones.
+    """
+    bvh, edges, left = items.bvh, items.edges, items.left
+    own, other, results = bvh.leaves[items.index.value], bvh.leaves[index], local(np.float32, 2, WIDE)
+    with when(wanted != 0):
+        our_rows = [bvh.rows[own.first_corner + corner] for corner in range(items.corners)]
+        their_corners = [other.first_corner + corner for corner in range(4 - items.corners)]
+        their_rows = [bvh.rows[corner] for corner in their_corners]
+        shifts = [b - a for a, b in zip(origin_of(own, left), origin_of(other, left), strict=True)]
+        unpacked = [local_corner(bvh, corner, left) for corner in their_corners]
+        theirs = [[corner[time] + shifts[time] for corner in unpacked] for time in (0, 1)]
+        farthest = maximum(*(abs(shift.x) + abs(shift.y) + abs(shift.z) for shift in shifts))
+        rounding = ROUNDING * (own.extent + other.extent + farthest)
+        reach = reach + own.radius + other.radius + rounding
+        used, is_same = (1 << other.count) - 1, index == items.index.value
+        for item in set_bits(wanted):
+            first, last = (as_quad([*items.at(item, time), *theirs[time]]) for time in (0, 1))
+            axis = combine(closest_weights(edges, first), first)
+            now, end, squared = separation(edges, first, axis), separation(edges, last, axis), axis @ axis
+            # The axis has no unit length yet. Where it is zero or NaN, the two count as touching.
+            least = minimum(now, end)
+            is_near = ~(least * abs(least) > squared * (reach * reach))
+            for rows in our_rows:
+                for others in their_rows:
+                    is_near &= differs(others, rows[item])
+            hits = bits_of(is_near) & used & select(is_same, -2 << item, -1)
+            with when(hits != 0):
+                per_length = 1 / sqrt(squared + 1e-36)
+                for time, value in enumerate((now * per_length, end * per_length)):
+                    results[time] = select(squared > 1e-30, value, 0.0) - rounding
+                for lane in set_bits(hits):
+                    rows = [each[item] for each in our_rows] + [each[lane] for each in their_rows]
+                    yield rows, (results[0, lane], results[1, lane])
