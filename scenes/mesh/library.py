@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal, Self
@@ -10,7 +11,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from drapelab.scenes.errors import MeshError, counted
+from drapelab.scenes.errors import MeshError, SceneError, counted
 from drapelab.scenes.mesh import topology
 from drapelab.scenes.mesh.cage import embed, voxel_cage
 from drapelab.scenes.mesh.conforming import conforming_tets
@@ -115,6 +116,16 @@ class Library:
         """Drops a file from the cache so that it is read again, unless it is one of `unless_in`."""
         if self._files.get(path := self.locate(written)) not in unless_in:
             self._files.pop(path, None)
+
+    @contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """Forgets the files that the block reads if it is refused, since the user may mend them and retry."""
+        known = set(self._files)
+        try:
+            yield
+        except SceneError:
+            self._files = {path: file for path, file in self._files.items() if path in known}
+            raise
 
     def open(self, written: str) -> MeshFile:
         if (path := self.locate(written)) not in self._files:

@@ -1,15 +1,17 @@
 """The public face of one body of a running scene."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from drapelab.scenes.errors import SceneError, unknown
+from drapelab.scenes.runtime.guard import Guard, atomic, locked
 from drapelab.scenes.runtime.run import Run
 from drapelab.scenes.schema.scene import source_of
-from drapelab.solver.diagnostics.forces import constraint_forces, forces_on
+from drapelab.solver.diagnostics.forces import forces_on, tensions_in
+from drapelab.solver.diagnostics.teleporting import readings_apart_from
 from drapelab.solver.engine import Engine
 from drapelab.solver.model.bodies import DeformableBody
 from drapelab.solver.model.rigid import RigidBody, axes_of, quaternions_of
@@ -26,11 +28,15 @@ def _frozen(array: np.ndarray) -> np.ndarray:
 class Body:
     """One body of a simulation. Its arrays are read-only copies; assign a whole array to change one."""
 
-    __slots__ = ("_run", "name")
+    __slots__ = ("_guard", "name")
 
-    def __init__(self, run: Run, name: str) -> None:
-        self._run, self.name = run, name
+    def __init__(self, guard: Guard, name: str) -> None:
+        self._guard, self.name = guard, name
         _ = self._body
+
+    @property
+    def _run(self) -> Run:
+        return self._guard.run
 
     @property
     def _engine(self) -> Engine:
@@ -67,11 +73,13 @@ class Body:
         return indices.astype(int) + self._body.first
 
     @property
+    @locked
     def positions(self) -> np.ndarray:
         """(V, 3) m"""
         return _frozen(self._engine.state.x[self._body.rows, :3])
 
     @positions.setter
+    @atomic
     def positions(self, values: ArrayLike) -> None:
         state, body = self._engine.state, self._body
         positions = self._finite(values, body.start.shape, "positions")
@@ -83,7 +91,13 @@ class Body:
             return
         state.x[body.rows, :3] = state.before[body.rows, :3] = positions
         state.intersecting = None
+        self._note_teleport()
+
+    def _note_teleport(self) -> None:
+        """This body's forces and contacts are out of date. Those of the other bodies stay as they were."""
+        kept = readings_apart_from(self._body, self._engine.model, self._engine.state)
         self._engine.note_edit("teleport")
+        self._engine.state.history |= kept
 
     def _place(self, rigid: RigidBody, centre: np.ndarray, axes: np.ndarray) -> None:
         state = self._engine.state
@@ -92,15 +106,17 @@ class Body:
         rigid.set_spin(state.x, state.v, spin)
         if self._engine.model.spans():
             state.intersecting = None  # The ends of spans then jump with their bodies.
-        self._engine.note_edit("teleport")
+        self._note_teleport()
 
     @property
+    @locked
     def orientation(self) -> np.ndarray:
         """(4,) a rigid body's quaternion: x, y, z, w. One that `move` carries turns over the next frame."""
         rigid, state = self._rigid("an orientation"), self._engine.state
         return _frozen(quaternions_of(state.goal_axes.get(rigid.first, rigid.axes(state.x))))
 
     @orientation.setter
+    @atomic
     def orientation(self, values: ArrayLike) -> None:
         rigid, quaternion = self._rigid("an orientation"), self._finite(values, (4,), "the orientation")
         if np.linalg.norm(quaternion) < 1e-12:
@@ -111,21 +127,25 @@ class Body:
             self._place(rigid, self.positions, axes_of(quaternion))
 
     @property
+    @locked
     def angular_velocity(self) -> np.ndarray:
         """(3,) rad/s of a rigid body, about the world's axes."""
         return _frozen(self._rigid("an angular velocity").spin(self._engine.state.x, self._engine.state.v))
 
     @angular_velocity.setter
+    @locked
     def angular_velocity(self, values: ArrayLike) -> None:
         rigid, spin = self._rigid("an angular velocity"), self._finite(values, (3,), "the angular velocity")
         rigid.set_spin(self._engine.state.x, self._engine.state.v, spin * ~self.pinned)
 
     @property
+    @locked
     def velocities(self) -> np.ndarray:
         """(V, 3) m/s. Pinned vertices stay at rest."""
         return _frozen(self._engine.state.v[self._body.rows, :3])
 
     @velocities.setter
+    @locked
     def velocities(self, values: ArrayLike) -> None:
         velocities = self._finite(values, self._body.start.shape, "velocities")
         self._engine.state.v[self._body.rows, :3] = velocities * ~self.pinned[:, None]
@@ -136,6 +156,7 @@ class Body:
         return _frozen(self._body.mass)
 
     @property
+    @locked
     def pinned(self) -> np.ndarray:
         """(V,) bool"""
         return _frozen(self._engine.state.pinned[self._body.rows])
@@ -150,17 +171,20 @@ class Body:
         return _frozen(getattr(self._body, "triangles", np.zeros((0, 3), int)))
 
     @property
+    @locked
     def tets(self) -> np.ndarray:
         """Empty unless the body is a solid."""
         return _frozen(self._cells("soft", 4))
 
     @property
+    @locked
     def pressure(self) -> float:
         """Pa in a balloon over the latest substep; zero in anything else."""
         body = self._body
         return 0.0 if isinstance(body, RigidBody) else pressure_in(body, self._engine.state)
 
     @property
+    @locked
     def forces(self) -> np.ndarray:
         """(V, 3) newtons from the body's own elements in the latest substep: at a pin, the load on it.
 
@@ -169,25 +193,35 @@ class Body:
         return _frozen(forces_on(self._body, self._engine.state))
 
     @property
+    @locked
     def tensions(self) -> np.ndarray:
         """Newtons in each of a rope's links in the latest substep."""
         if isinstance(body := self._body, RigidBody) or not len(self._cells("rope", 2)):
             raise SceneError(f"{self.name}: only a rope has tensions; use `forces`")
-        links = constraint_forces(body.batches[0], body.material, self._engine.state)
-        return _frozen(np.sum([each.force for each in links], axis=0))
+        return _frozen(tensions_in(body, self._engine.state))
 
+    @atomic
     def pin(self, vertices: int | Sequence[int], pinned: bool = True) -> None:
         """Hold vertices where they are, or free them."""
         self._engine.set_pinned(self._rows(vertices), pinned)
 
+    @locked
     def move(self, vertices: int | Sequence[int], positions: ArrayLike) -> None:
         """Pin vertices, and carry them to new positions over the next frame."""
         if not (rows := self._rows(vertices)).size:
             return
-        self._engine.steer(
-            rows.ravel(), self._finite(positions, (*rows.shape, 3), "positions").reshape(-1, 3)
-        )
+        goals = self._finite(positions, (*rows.shape, 3), "positions").reshape(-1, 3)
+        is_held = bool(np.isin(rows, self._engine.host_state.steered).all())
+        self._aim(lambda: self._engine.steer(rows.ravel(), goals), is_held)
 
+    def _aim(self, edit: Callable[[], None], is_held: bool) -> None:
+        """A new goal for what is held already is one write, so it needs no checkpoint."""
+        if is_held:
+            edit()
+        else:
+            self._guard.all_or_nothing(edit)
+
+    @atomic
     def cut(self, point: ArrayLike, normal: ArrayLike) -> None:
         """Part a cloth or a rope along the edges nearest to a plane."""
         if not self._run.can_cut(self._body.name):
@@ -197,8 +231,11 @@ class Body:
             raise SceneError(f"{self.name}: the normal must not be zero")
         self._run.cut([self.name], *plane, lambda x: np.ones(len(x), bool))
 
+    @locked
     def grab(self, vertex: int, target: ArrayLike) -> None:
         """Pull a vertex towards a point until `Simulation.release`. Call it again to move the hand."""
         if np.ndim(vertex):
             raise SceneError(f"{self.name}: the hand holds one vertex, given by its number")
-        self._engine.grab(int(self._rows(vertex)), self._finite(target, (3,), "the target"))
+        row, point = int(self._rows(vertex)), self._finite(target, (3,), "the target")
+        grab = self._engine.host_state.grab
+        self._aim(lambda: self._engine.grab(row, point), grab is not None and grab.particle == row)

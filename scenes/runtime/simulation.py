@@ -1,8 +1,8 @@
 """The public face of a running scene."""
 
 import copy
-import threading
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,8 +11,9 @@ import numpy as np
 
 from drapelab.scenes.errors import SceneError
 from drapelab.scenes.runtime.body import Body
+from drapelab.scenes.runtime.guard import Guard, Result, atomic, locked
 from drapelab.scenes.runtime.run import Checkpoint, Run
-from drapelab.scenes.schema.scene import Scene, raw_of, read_key, repairs_of
+from drapelab.scenes.schema.scene import Scene, library_of, raw_of, read_key, repairs_of
 from drapelab.solver.collision.parts import has_pairs
 from drapelab.solver.engine import Engine
 
@@ -35,7 +36,7 @@ class Simulation:
     cannot run the scene is refused.
     """
 
-    __slots__ = ("__weakref__", "_lock", "_run")  # so that assigning to a misspelt name fails
+    __slots__ = ("__weakref__", "_guard")  # so that assigning to a misspelt name fails
 
     def __init__(
         self,
@@ -52,24 +53,26 @@ class Simulation:
             raise ValueError(f"threads must be a whole number from 1 up, not {threads!r}")
         flags = {"solver.method": solver, "solver.substeps": substeps, "solver.iterations": iterations}
         flags["solver.device"] = device
-        self._lock = threading.RLock()  # Kernels release the GIL, and two threads must not share their lists.
-        self._run = Run(
-            scene, {key: value for key, value in flags.items() if value is not None}, threads=threads
-        )
+        changes: dict[str, object] = {key: value for key, value in flags.items() if value is not None}
+        self._guard = Guard(Run(scene, changes, threads=threads))
         if device:
             self._run.demand_device()
         for repairs in repairs_of(scene):
             warnings.warn(repairs, stacklevel=2)
 
-    def __getstate__(self) -> Run:
-        return self._run
+    def __getstate__(self) -> Guard:
+        return self._guard
 
-    def __setstate__(self, run: Run) -> None:
-        self._run, self._lock = run, threading.RLock()
+    def __setstate__(self, guard: Guard) -> None:
+        self._guard = guard
 
     def __copy__(self) -> "Simulation":
         """A shallow copy would step the original too."""
         return copy.deepcopy(self)
+
+    @property
+    def _run(self) -> Run:
+        return self._guard.run
 
     @property
     def _engine(self) -> Engine:
@@ -77,7 +80,21 @@ class Simulation:
 
     def set(self, key: str, value: object) -> None:
         """Change a key such as "sheet.material.stretch". Only a change of geometry restarts the motion."""
-        self._run.change({key: value})
+        self._edit_scene(lambda: self._run.change({key: value}))
+
+    def _edit_scene(self, edit: Callable[[], Result]) -> Result:
+        """Carry out an edit that may bring in a mesh file, and warn of that file's repairs."""
+        result, repairs = self._with_new_repairs(edit)
+        for sentence in repairs:
+            warnings.warn(sentence, stacklevel=3)
+        return result
+
+    @atomic
+    def _with_new_repairs(self, edit: Callable[[], Result]) -> tuple[Result, list[str]]:
+        known = repairs_of(self._run.scene)
+        with library_of(self._run.scene).on_trial():
+            result = edit()
+        return result, [sentence for sentence in repairs_of(self._run.scene) if sentence not in known]
 
     def get(self, key: str) -> Any:
         """The current value of a key such as "sheet.material.stretch"."""
@@ -98,6 +115,7 @@ class Simulation:
         return self._engine.device
 
     @device.setter
+    @atomic
     def device(self, device: str) -> None:
         asked = self.get("solver.device")
         self.set("solver.device", device)
@@ -138,44 +156,47 @@ class Simulation:
             raise ValueError(f"frames must not be negative, but is {frames}")
         if not frames:
             return
-        with self._lock:
-            self._warn_of_start()
-            known = self._run.attempt(Engine.term_remarks)
-            for _ in range(frames):
-                self._run.step()
-            for remark in self._run.attempt(Engine.term_remarks):
-                if remark not in known:
-                    warnings.warn(remark, stacklevel=2)
+        self._warn_of_start()
+        known = self._remarks(Engine.term_remarks)
+        for _ in range(frames):
+            self._guard.step()
+        for remark in self._remarks(Engine.term_remarks):
+            if remark not in known:
+                warnings.warn(remark, stacklevel=2)
         if self._run.off_gpu:
-            warnings.warn(self._run.remarks()[0], stacklevel=2)
+            warnings.warn(self._guard.call(lambda: self._run.remarks()[0]), stacklevel=2)
+
+    @locked
+    def _remarks(self, kind: Callable[[Engine], list[str]]) -> list[str]:
+        return self._run.attempt(kind)
 
     def _warn_of_start(self) -> None:
         """Give a pane's remarks as warnings, at the start or after a jump."""
         if self._engine.host_state.intersecting is None:
-            for remark in self._run.attempt(Engine.remarks):
+            for remark in self._remarks(Engine.remarks):
                 warnings.warn(remark, stacklevel=3)
 
+    @locked
     def snapshot(self) -> Snapshot:
         """The motion and the settings as they are now. It pickles, and later steps leave it alone."""
-        with self._lock:
-            return Snapshot(self._run.written, self._run.checkpoint())
+        return Snapshot(self._run.written, self._run.checkpoint())
 
+    @atomic
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a snapshot of any simulation of this scene. Stepping on repeats that run bit for bit."""
         if not isinstance(snapshot, Snapshot):
             raise TypeError(f"restore takes what Simulation.snapshot returns, not {type(snapshot).__name__}")
         if raw_of(snapshot._written) != raw_of(self._run.written):
             raise SceneError(f"the snapshot is of another scene, {snapshot._written.title!r}")
-        with self._lock:
-            self._run.restore(snapshot._checkpoint)
+        self._run.restore(snapshot._checkpoint)
 
     def settle(self) -> None:
         """Go straight to the equilibrium near the current shape, by the reference's static solve."""
-        with self._lock:
-            self._run.settle()
+        self._guard.call(lambda: self._run.settle())
         if has_pairs(self._engine.model):
             warnings.warn("The static solve has contact only between vertices and colliders.", stacklevel=2)
 
+    @atomic
     def reset(self) -> None:
         """Back to the first frame, with the current settings."""
         self._run.reset()
@@ -186,16 +207,18 @@ class Simulation:
         return list(self._engine.model.named)
 
     def body(self, name: str) -> Body:
-        return Body(self._run, name)
+        return Body(self._guard, name)
 
     def add(self, section: str, /, **keys: object) -> str:
         """Add an entry, as `[[section]]` would in a file, while the rest goes on. Returns its name."""
-        return self._run.add(section, keys)
+        return self._edit_scene(lambda: self._run.add(section, keys))
 
+    @atomic
     def remove(self, name: str) -> None:
         """Take out a body, with its joints; or a collider or a joint."""
         self._run.remove(name)
 
+    @atomic
     def release(self) -> None:
         """Let go of whatever `Body.grab` holds."""
         self._engine.release()
@@ -203,11 +226,11 @@ class Simulation:
     @property
     def contacts(self) -> np.ndarray:
         """(n, 3) the points where things touch."""
-        with self._lock:
-            self._warn_of_start()
-            return self._engine.contact_points()
+        self._warn_of_start()
+        return self._guard.call(lambda: self._engine.contact_points())
 
     @property
+    @locked
     def grab_force(self) -> np.ndarray:
         """(3,) newtons with which the hand pulls."""
         return self._engine.grab_force()

@@ -1,5 +1,6 @@
 """The forces that acted in the latest substep, read from a state."""
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,31 @@ from drapelab.solver.model.bodies import Batch, Batches, DeformableBody
 from drapelab.solver.model.materials import Material
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.rigid import RigidBody
-from drapelab.solver.model.state import State
-from drapelab.solver.terms.grab import grab_batches
+from drapelab.solver.model.state import History, RowMap, State
+from drapelab.solver.terms.grab import grab_batches, held_point
 from drapelab.solver.terms.rigid.term import Reactions
+
+
+@dataclass(frozen=True)
+class LatestMaterials(History):
+    """The materials of the latest substep, which give the forces where a method leaves no multipliers."""
+
+    by_name: dict[str, Material]
+
+    outdated_by = ("teleport",)
+
+    @staticmethod
+    def of(model: Model) -> "LatestMaterials":
+        return LatestMaterials({body.name: body.material for body in model.bodies})
+
+    def transferred(self, rows: RowMap) -> "LatestMaterials":
+        return LatestMaterials({name: each for name, each in self.by_name.items() if name in rows.unchanged})
+
+
+def _as_stepped(body: DeformableBody, state: State) -> DeformableBody:
+    """The body with the material that it had in the latest substep."""
+    kept = state.recall(LatestMaterials)
+    return replace(body, material=kept.by_name.get(body.name, body.material)) if kept else body
 
 
 class ConstraintForce(NamedTuple):
@@ -54,10 +77,15 @@ def _reactions(state: State) -> np.ndarray:
 
 def forces_on(body: DeformableBody | RigidBody, state: State) -> np.ndarray:
     """(V, 3) N: from a deformable body's own elements, or from a rigid body's contacts and joints."""
-    forces = (
-        _reactions(state) if isinstance(body, RigidBody) else _element_forces(body.stiff_batches(), state)
-    )
-    return forces[body.rows]
+    if isinstance(body, RigidBody):
+        return _reactions(state)[body.rows]
+    return _element_forces(_as_stepped(body, state).stiff_batches(), state)[body.rows]
+
+
+def tensions_in(rope: DeformableBody, state: State) -> np.ndarray:
+    """(links,) N in each of a rope's links."""
+    links = constraint_forces(rope.batches[0], _as_stepped(rope, state).material, state)
+    return np.sum([each.force for each in links], axis=0)
 
 
 def hand_force(model: Model, state: State) -> np.ndarray:
@@ -68,6 +96,8 @@ def hand_force(model: Model, state: State) -> np.ndarray:
         body = model.body_of(grab.particle)
         vertex = grab.particle - body.first
         return -forces_on(body, state)[vertex] - body.mass[vertex] * np.array(model.gravity_of(body))
+    if np.array_equal(state.x[model.hand_row, :3], held_point(model, state.x, grab)):
+        return np.zeros(3)  # It has only just taken hold, so the latest substep says nothing of it.
     if model.rigid_at(grab.particle):
         return -_reactions(state)[model.hand_row]
     return _element_forces(grab_batches(model, state, state.h), state)[grab.particle]

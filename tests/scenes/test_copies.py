@@ -5,12 +5,16 @@ import gc
 import pickle
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from drapelab import SceneError, Simulation
+from drapelab.scenes.runtime import run
+from drapelab.solver import engine
 from drapelab.solver.engine import Engine
 from drapelab.solver.terms.contact.term import Contact
 from support import FLOOR, banner, busy, cloth, engine_of, every_gpu_method, every_method, pins, simulate
@@ -154,6 +158,79 @@ def test_an_interrupt_while_a_frame_is_run_again_leaves_the_frame_before(method,
     simulation.step(2)
     expected.step(2)
     assert_same(simulation, expected)
+
+
+CALLS = {
+    "positions": lambda simulation: simulation.body("body").positions,
+    "pin": lambda simulation: simulation.body("body").pin(5),
+    "grab": lambda simulation: simulation.body("body").grab(5, [0, 1, 0]),
+    "move": lambda simulation: simulation.body("body").move(5, [0, 0.1, 0]),
+    "cut": lambda simulation: simulation.body("body").cut([0, 0, 0], [1, 0, 0]),
+    "set": lambda simulation: simulation.set("body.material.density", 1),
+    "add": lambda simulation: simulation.add("cloth", resolution=3, position=[5, 0, 0]),
+    "reset": Simulation.reset,
+    "copy": lambda simulation: copy.deepcopy(simulation).body("body").positions,
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_call_from_another_thread_comes_between_two_frames(call, monkeypatch):
+    shared, alone, answers = simulate("xpbd", banner(4)), simulate("xpbd", banner(4)), []
+    alone.step()
+    expected = CALLS[call](alone)
+    alone.step(2)
+    other = threading.Thread(target=lambda: answers.append(CALLS[call](shared)))
+    run_frame = Engine._run_frame
+
+    def with_a_call_in_the_first(engine, substeps):
+        if other.ident is None:
+            other.start()
+            while shared._guard._queue.acquire(blocking=False):
+                shared._guard._queue.release()
+                other.join(0.001)
+                assert other.is_alive()
+        run_frame(engine, substeps)
+
+    monkeypatch.setattr(Engine, "_run_frame", with_a_call_in_the_first)
+    shared.step(3)
+    other.join()
+    assert_array_equal(answers, [expected])
+    assert_same(shared, alone)
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("call", ["pin", "grab", "move", "cut", "set", "add", "reset"])
+def test_an_interrupted_edit_changes_nothing(call, monkeypatch):
+    simulation, expected = simulate("xpbd", banner(4)), simulate("xpbd", banner(4))
+    body = simulation.body("body")
+    for each in simulation, expected:
+        each.body("body").grab(15, [0, 1, 0])
+        each.step(2)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(engine, "held_point" if call == "grab" else "synchronise", interrupt)
+        CALLS[call](simulation)
+    simulation.step(2)
+    expected.step(2)
+    assert_same(simulation, expected)
+    assert_array_equal(body.positions, expected.body("body").positions)
+    assert simulation.get("body.material") == expected.get("body.material")
+
+
+def test_an_interrupted_tear_leaves_the_frame_before(monkeypatch):
+    simulation, expected = (simulate("xpbd", cloth(4, pins=pins(0, 3), tear=0.05)) for _ in range(2))
+    for each in simulation, expected:
+        each.body("body").move(0, np.add(each.body("body").positions[0], [-0.3, 0, 0]))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(run, "transfer_state", interrupt)
+        simulation.step()
+    assert_same(simulation, expected)
+    simulation.step(2)
+    expected.step(2)
+    assert_same(simulation, expected)
+    assert len(simulation.body("body").positions) > 16
 
 
 def test_reading_the_contacts_first_gives_the_warning_of_a_crossed_start():

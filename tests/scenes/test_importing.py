@@ -107,6 +107,18 @@ def test_an_open_surface_is_no_soft_body_and_a_huge_file_is_not_read(tmp_path):
         load_scene(tmp_path / "flag.obj")
 
 
+def test_a_file_that_add_refused_is_read_again_and_its_repairs_are_told(tmp_path):
+    simulation, path = Simulation(Scene(cloth=[{"resolution": 2}])), tmp_path / "a.obj"
+    path.write_text(obj(CUBE, specimens.QUADS[:3]))
+    with pytest.raises(SceneError, match="open edges"):
+        simulation.add("soft", mesh=path, resolution=2)
+    path.write_text(obj(CUBE, specimens.QUADS))
+    with pytest.warns(UserWarning, match="a.obj: split 6 polygons") as told:
+        simulation.add("soft", mesh=path, resolution=2)
+        simulation.set("world.drag", 1)
+    assert [each.filename for each in told] == [__file__]
+
+
 def test_every_repair_is_made_and_reported_and_the_vertices_keep_their_order(tmp_path):
     points = [
         [9, 9, 9],

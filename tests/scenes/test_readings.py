@@ -1,0 +1,68 @@
+"""Forces and contacts are right whenever they are read, and not only just after a step."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from support import FLOOR, G, cloth, every_method, pins, rigid, rope, simulate
+
+WEIGHT = [{"vertices": [4], "mass": 0.2}]
+
+
+def at_rest(method):
+    """A weighted cord, a ball on the floor, and a patch that lies on a sheet."""
+    simulation = simulate(
+        method,
+        rope([(0, 1, 0), (0, 0.5, 0)], segments=4, pins=pins(0), weights=WEIGHT, material={"damping": 0.01}),
+        rigid(name="ball", radius=0.1, mass=1, position=[-2, 0.1, 0]),
+        cloth(4, name="sheet", position=[3, 0.002, 0]),
+        cloth(4, name="patch", size=0.3, position=[3, 0.006, 0]),
+        colliders=[FLOOR],
+        drag=10,
+    )
+    simulation.step(10)
+    return simulation
+
+
+@every_method
+def test_a_new_material_changes_no_force_until_the_next_step(method):
+    simulation = at_rest(method)
+    cord = simulation.body("body")
+    tensions, forces = cord.tensions, cord.forces
+    simulation.set("body.material.stretch", 100)
+    assert_array_equal(cord.tensions, tensions)
+    assert_array_equal(cord.forces, forces)
+    cord.velocities = np.zeros((5, 3))
+    cord.positions = np.outer(np.linspace(0, 0.55, 5), [0, -1, 0])
+    simulation.set("body.material.stretch", 200)
+    assert cord.tensions == pytest.approx([20] * 4)
+
+
+@every_method
+def test_a_body_that_is_put_elsewhere_takes_only_its_own_contacts_and_forces(method):
+    simulation = at_rest(method)
+    cord, ball, patch = map(simulation.body, ("body", "ball", "patch"))
+    tensions, count = cord.tensions, len(simulation.contacts)
+    patch.positions = patch.positions + np.array([0, 1, 0])
+    assert_array_equal(cord.tensions, tensions)
+    assert ball.forces[0, 1] == pytest.approx(G, rel=0.01)
+    points = simulation.contacts
+    assert len(points) < count
+    assert points[:, 1].max() < 0.01
+    assert points[:, 0].min() == pytest.approx(-2, abs=1e-3)
+    ball.positions = [[-2, 1, 0]]
+    assert not ball.forces.any()
+    assert simulation.contacts[:, 0].min() > 0
+
+
+@every_method
+@pytest.mark.parametrize(("name", "vertex"), [("body", 4), ("ball", 0)])
+def test_a_hand_that_has_just_taken_hold_does_not_pull_yet(method, name, vertex):
+    simulation = at_rest(method)
+    body = simulation.body(name)
+    for _ in range(2):
+        body.grab(vertex, body.positions[vertex] + [0.1, 0, 0])
+        assert not simulation.grab_force.any()
+        simulation.step()
+        assert simulation.grab_force[0] > 0
+        simulation.release()
