@@ -1,12 +1,15 @@
 """Rewrites an OBJ file in the subset of the format that trimesh reads correctly."""
 
-import codecs
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from drapelab.scenes.errors import MeshError, counted
 from drapelab.scenes.mesh import polygons
+
+# A # inside a word or before a digit is part of a name, as in 3ds Max's "Material #25".
+_NAMING = re.compile(rb"\s*((?:usemtl|mtllib)\s.*?)(?:\s#(?!\d)|$)")
 
 
 def _statements(content: bytes) -> Iterator[tuple[int, list[str]]]:
@@ -16,7 +19,8 @@ def _statements(content: bytes) -> Iterator[tuple[int, list[str]]]:
     """
     words: list[str] = []
     for number, line in enumerate([*content.splitlines(), b""], 1):
-        text = line.partition(b"#")[0].decode(errors="replace").rstrip()
+        named = b"#" in line and _NAMING.match(line)
+        text = (named[1] if named else line.partition(b"#")[0]).decode(errors="replace").rstrip()
         words += text.rstrip("\\").split()
         if words and not (text.endswith("\\") and words[0] in ("v", "vt", "vn", "f")):
             yield number, words
@@ -50,10 +54,12 @@ def normalise_obj(content: bytes) -> tuple[bytes, np.ndarray, int]:
 
     Returns the new content, the (V, 3) vertices in the file's order, and how many faces were triangulated.
     """
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise MeshError("is UTF-16 text; save it as UTF-8")
     counts, lines, points, ngons = dict.fromkeys(("v", "vt", "vn"), 0), list[str](), [], {}
+    libraries: dict[str, None] = {}
     for number, words in _statements(content):
+        if words[0] == "mtllib":  # trimesh reads only one such line
+            libraries[" ".join(words[1:])] = None
+            continue
         if words[0] in ("v", "f"):
             _check_line(words, number)
         if words[0] in counts:
@@ -70,4 +76,5 @@ def normalise_obj(content: bytes) -> tuple[bytes, np.ndarray, int]:
     corners = [[int(word.partition("/")[0]) - 1 for word in words] for words in ngons.values()]
     for (at, words), triangles in zip(ngons.items(), polygons.triangulate(vertices, corners), strict=True):
         lines[at] = "\n".join(f"f {words[a]} {words[b]} {words[c]}" for a, b, c in triangles.tolist())
-    return "\n".join([*lines, ""]).encode(), vertices, len(ngons)
+    head = [f"mtllib {' '.join(libraries)}"] * any(libraries)
+    return "\n".join([*head, *lines, ""]).encode(), vertices, len(ngons)

@@ -7,6 +7,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -28,9 +29,13 @@ _TETGEN = ".node", ".ele"
 VOLUMES = {".msh": "Gmsh", **dict.fromkeys(_TETGEN, "TetGen"), ".vtk": "VTK", ".vtu": "VTU", ".mesh": "Medit"}
 SUFFIXES = (*SURFACES, *VOLUMES)
 _MAX_TEXTURE_SIZE = 2048  # pixels a side
+_DAMAGED_TEXTURE = "left out a damaged texture"
 _STL_HEAD, _STL_FACE = 84, 50  # bytes in a binary STL file's header, and in each of its faces
 _GLTF_COMPRESSION = re.compile(rb'"extensionsRequired"[^]]*(draco|meshopt)')
 _GLTF_ANIMATION = re.compile(rb'"animations"\s*:\s*\[\s*\{')
+_GLTF_MORPH = re.compile(rb'"weights"\s*:\s*\[[\d.,\s-]*[1-9]')
+_ONE_GREY = re.compile(rb"(?im)^([ \t]*K[ads])([ \t]+\S+)[ \t]*$")  # MTL's short form, which trimesh refuses
+_STL_END = re.compile(rb"(?im)^[ \t]*end ?solid.*")
 
 # trimesh logs a traceback for a texture that it cannot load, which Python would print. The notes report it.
 logging.getLogger("trimesh").addHandler(logging.NullHandler())
@@ -66,15 +71,17 @@ def read_bytes(path: Path, prefix: str = "") -> bytes:
 
 
 @contextlib.contextmanager
-def _parsing(kind: str) -> Iterator[None]:
+def _parsing(kind: str, content: bytes) -> Iterator[None]:
     """Turns whatever trimesh or meshio raises on a damaged file into a MeshError, and hides warnings."""
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             yield
-    except MeshError:
-        raise
     except Exception as error:
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise MeshError("is UTF-16 text; save it as UTF-8") from None
+        if isinstance(error, MeshError):
+            raise
         detail = " ".join(str(error).split())[:100] or type(error).__name__
         raise MeshError(f"is cut short, damaged, or not in the {kind} format ({detail})") from None
 
@@ -82,6 +89,12 @@ def _parsing(kind: str) -> Iterator[None]:
 def _clean_text(content: bytes) -> bytes:
     """Returns text as trimesh needs it, in UTF-8 with plain line ends. Only names can lose characters."""
     return b"\n".join([*content.splitlines(), b""]).decode(errors="replace").encode()
+
+
+def _in_any_case(path: Path) -> Iterator[Path]:
+    """Yields the files that Windows and macOS would take for `path`."""
+    with contextlib.suppress(OSError, ValueError):
+        yield from sorted(each for each in path.parent.iterdir() if each.name.lower() == path.name.lower())
 
 
 class Resolver:
@@ -96,13 +109,27 @@ class Resolver:
         self.missing: list[str] = []
 
     def get(self, written: str) -> bytes:
-        """Returns a file's content, trying its name as written, URL-decoded, and without its folders."""
+        """Returns a file's content. An OBJ file may list several material files, which are joined."""
+        if not written.lower().endswith(".mtl"):
+            return self._find(written)
+        texts = []
+        for name in re.split(r"(?i)(?<=\.mtl) ", written):
+            with contextlib.suppress(FileNotFoundError):
+                texts.append(_ONE_GREY.sub(rb"\1\2\2\2", _clean_text(self._find(name))))
+        return b"".join(texts)
+
+    def _find(self, written: str) -> bytes:
+        """Tries a name as written, URL-decoded and without its folders, here and beside the files found."""
         name = re.sub(r"^(?:-\w+(?: +(?:[-+.\d]+|on|off))+ +)+", "", written.strip())  # drops MTL options
-        name = name.replace("\\", "/")
-        for path in (self._folder / each for each in (name, unquote(name), name.rpartition("/")[2])):
+        name = re.sub(r"(\.\w+\"?)\s+#.*", r"\1", name).strip('"').replace("\\", "/")
+        folders = dict.fromkeys([self._folder, *(path.parent for path in self.found)])
+        paths = [
+            folder / each for folder in folders for each in (name, unquote(name), name.rpartition("/")[2])
+        ]
+        for path in chain(paths, *map(_in_any_case, paths)):
             with contextlib.suppress(MeshError):
-                self.found[path] = content = read_bytes(path)
-                return _clean_text(content) if path.suffix.lower() == ".mtl" else content
+                self.found[path] = read_bytes(path)
+                return self.found[path]
         self.missing.append(unquote(name))
         raise FileNotFoundError(name)
 
@@ -132,9 +159,11 @@ def _plain_stl(content: bytes) -> tuple[bytes, list[str]]:
     if _STL_HEAD < size <= len(content):  # text in the place of the count would ask for gigabytes
         surplus = len(content) - size
         return content[:size], [f"left out {surplus:,} bytes after its last face"] * (surplus >= _STL_FACE)
-    if b"endsolid" not in content[-1000:].lower():
+    text = _STL_END.sub(b"endsolid", _clean_text(content))
+    _, end, after = text[-1000:].lower().rpartition(b"endsolid")
+    if not end or b"solid" in after:  # the last of several solids may be the one that is cut
         raise MeshError("is cut short, or not in the STL format")
-    return _clean_text(content), []
+    return text, []
 
 
 def _plain_ply(content: bytes) -> bytes:
@@ -219,19 +248,24 @@ def _read_surface(path: Path, content: bytes, resolver: Resolver) -> RawMesh:
         raise MeshError(f"is compressed with {codec[1].decode()}; export it again without compression")
     elif _GLTF_ANIMATION.search(content):
         notes.append("left out its animation, so it is used as a still")
+    elif _GLTF_MORPH.search(content):
+        notes.append("left out its shape keys, so it has its base shape")
     try:
         raw = _load_with_trimesh(content, suffix, resolver, materials=True)
     except FileNotFoundError:
         raise MeshError(f"needs {resolver.missing[-1]}, which is not beside it") from None
     except OSError:  # Pillow could not decode an image
         raw = _load_with_trimesh(content, suffix, resolver, materials=False)
-        notes.append("left out a damaged texture")
+        notes.append(_DAMAGED_TEXTURE)
     except ValueError as error:
         if suffix != ".ply" or "unexpected length" not in str(error):
             raise
         raw = _read_mixed_ply(content)
     if suffix == ".ply" and resolver.found and raw.texture and raw.texture.image is None:
-        notes.append("left out a damaged texture")
+        notes.append(_DAMAGED_TEXTURE)
+    if suffix == ".obj" and (not raw.texture or raw.texture.image is None) and _DAMAGED_TEXTURE not in notes:
+        images = [each.name for each in resolver.found if each.suffix.lower() != ".mtl"]
+        notes += [f"left out {name}, which is damaged or not mapped to every face" for name in images[:1]]
     notes += [f"did without {name}" for name in dict.fromkeys(resolver.missing)]
     raw = raw._replace(notes=(*raw.notes, *notes))
     if suffix != ".obj":
@@ -244,7 +278,7 @@ def _read_surface(path: Path, content: bytes, resolver: Resolver) -> RawMesh:
 def read_mesh(path: Path, contents: list[bytes], resolver: Resolver) -> RawMesh:
     """Parses a mesh file. `contents` holds the bytes of each of `files_of(path)`."""
     suffix, first = path.suffix.lower(), contents[0]
-    with _parsing((SURFACES | VOLUMES)[suffix]):
+    with _parsing((SURFACES | VOLUMES)[suffix], first):
         _check_truncation(suffix, first)
         if suffix in SURFACES:
             raw = _read_surface(path, first, resolver)

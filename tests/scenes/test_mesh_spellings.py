@@ -45,17 +45,25 @@ def read(path, content):
         ("old.vtk", swap(b"beam", b"Tr\xe4ger")),
         ("old.msh", swap(b"$Nodes", b'$PhysicalNames\n1\n3 1 "Tr\xe4ger"\n$EndPhysicalNames\n$Nodes')),
         ("beam.mesh", swap(b"\n12\n", b" 12\n")),
+        ("beam.mesh", swap(b"Formatted ", b"Formatted\n")),
+        ("beam.mesh", swap(b"Tetra", b"RequiredTriangles\n1\n1\nTangents\n1\n1E-3 0 1\nTetra")),
+        ("text.stl", swap(b"endsolid cube", b"end solid Solid1")),
+        ("old.msh", lambda text: text + b'$NodeData\n1\n"T"\n1\n0.0\n3\n0\n1\n1\n1 0.5\n$EndNodeData\n'),
+        ("old.vtk", lambda text: text + b"POINT_DATA 12\nNORMALS n float\n" + b"0 0 1\n" * 12),
+        ("new.vtu", swap(b"<VTKFile", b'<VTKFile version="2.2"')),
     ],
 )
-def test_another_spelling_is_the_same_mesh(name, change, tmp_path):
+def test_another_spelling_is_the_same_mesh(name, change, tmp_path, capsys):
     clean, odd = (MeshFile(specimens.write(tmp_path, name, each)) for each in (bytes, change))
     assert clean.digest != odd.digest
     assert_array_equal(odd.points, clean.points)
     assert_array_equal(odd.cells, clean.cells)
-    assert odd.notes == clean.notes
+    assert (odd.notes, capsys.readouterr().err) == (clean.notes, "")
 
 
-@pytest.mark.parametrize(("header", "more"), [("4 1", " 2.5"), ("4 2", " -1e3 0.5"), ("10", " 1" * 6)])
+@pytest.mark.parametrize(
+    ("header", "more"), [("4 0", " 1"), ("4 1", ""), ("4 1", " 2.5"), ("4 2", " -1e3 0.5"), ("10", " 1" * 6)]
+)
 def test_tetgen_attributes_and_middle_nodes_are_passed_over(header, more, tmp_path):
     clean = MeshFile(specimens.write(tmp_path, "beam.1.node"))
     table = rows(TETS + 1, first=1).replace("\n", f"{more}\n")
@@ -71,6 +79,89 @@ def test_a_material_file_in_latin_1_keeps_its_texture(tmp_path):
     text = specimens.flag(tmp_path).read_bytes().replace(b"usemtl dye", b"usemtl gr\xfcn")
     (tmp_path / "flag.mtl").write_bytes(b"newmtl gr\xfcn\nmap_Kd dye.png\n")
     assert read(tmp_path / "flag.obj", text).texture.image.shape == (16, 16, 3)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "moved"),
+    [
+        (" dye\n", " Material #25\n", {}),
+        ("usemtl dye", "usemtl dye # blue", {}),
+        ("flag.mtl", "flag#2.mtl", {"flag.mtl": "flag#2.mtl"}),
+        ("flag.mtl", "other.mtl flag.mtl", {}),
+        ("mtllib", "mtllib other.mtl\nmtllib", {}),
+        ("flag.mtl", "maps/flag.mtl", {"flag.mtl": "maps/flag.mtl", "dye.png": "maps/dye.png"}),
+        ("dye.png", "DYE.PNG", {}),
+        ("dye.png", '"dye.png" # colour', {}),
+        ("Kd 1 1 1", "Kd 1", {}),
+    ],
+)
+def test_an_obj_keeps_its_texture_however_that_is_named(old, new, moved, tmp_path):
+    path = specimens.flag(tmp_path)
+    for each in path, path.with_suffix(".mtl"):
+        each.write_text(each.read_text().replace(old, new))
+    (tmp_path / "other.mtl").write_text("newmtl Material #26")
+    (tmp_path / "maps").mkdir()
+    for name, place in moved.items():
+        (tmp_path / name).rename(tmp_path / place)
+    file = MeshFile(path)
+    assert (file.texture.image.shape, file.notes) == ((16, 16, 3), ())
+
+
+def test_an_objs_texture_is_never_lost_in_silence(tmp_path):
+    path = specimens.flag(tmp_path)
+    note = "left out dye.png, which is damaged or not mapped to every face"
+    assert note in read(tmp_path / "more.obj", path.read_text() + "v 5 5 5\nf 1 2 26\n").notes
+    (tmp_path / "dye.png").write_text("no picture")
+    assert MeshFile(path).notes == (note,)
+
+
+def test_every_piece_of_a_vtu_file_is_read(tmp_path):
+    text = specimens.VOLUMES["new.vtu"]()
+    piece = text[text.index("<Piece") : text.index("</Unstructured")]
+    beside = piece.replace(rows(specimens.POINTS), rows(np.add(specimens.POINTS, [2, 0, 0])))
+    file = read(tmp_path / "a.vtu", text.replace(piece, piece + beside))
+    assert (topology.measures(file.points, file.cells).sum(), file.component_count) == (pytest.approx(4), 1)
+
+
+@pytest.mark.parametrize("suffix", [".vtk", ".vtu"])
+def test_vtk_polygons_are_triangulated(suffix, tmp_path):
+    meshio.write_points_cells(tmp_path / f"a{suffix}", CUBE, [("polygon", QUADS)])
+    file = MeshFile(tmp_path / f"a{suffix}")
+    assert volume_of(file.points, file.cells) == pytest.approx(1)
+    assert file.notes == ("split 6 polygons into triangles",)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("text.stl", lambda text: text + text[:-30], "cut short"),
+        ("old.vtk", swap(b"UNSTRUCTURED_GRID", b"POLYDATA"), "polygon data; save it as PLY"),
+        *(
+            (name, lambda text: text.decode().encode("utf-16"), "UTF-16 text; save it as UTF-8")
+            for name in (
+                "quads.obj",
+                "loose.ply",
+                "text.stl",
+                "old.msh",
+                "beam.1.node",
+                "old.vtk",
+                "beam.mesh",
+            )
+        ),
+    ],
+)
+def test_a_refusal_names_its_cause(name, change, cause, tmp_path):
+    with pytest.raises(MeshError, match=cause):
+        MeshFile(specimens.write(tmp_path, name, change))
+
+
+@pytest.mark.parametrize("weight", [0.0, 0.5])
+def test_shape_keys_that_are_in_use_are_said_to_be_left_out(weight, tmp_path):
+    def shape(tree):
+        tree["meshes"][0]["weights"] = [0.0, weight]
+
+    content = trimesh.exchange.gltf.export_glb(trimesh.Trimesh(CUBE, TRIANGLES), tree_postprocessor=shape)
+    assert any("shape keys" in note for note in read(tmp_path / "a.glb", content).notes) == bool(weight)
 
 
 def test_a_plys_lost_texture_is_a_note_and_no_traceback(tmp_path, monkeypatch, capsys):
