@@ -1,6 +1,7 @@
 """The command line's grammar. docs/command-line.md describes it for users."""
 
 import argparse
+import os
 import tomllib
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -94,7 +95,7 @@ def _file(*suffixes: str) -> Callable[[str], Path]:
         if Path(text).suffix.lower() not in suffixes:
             wanted = ", ".join(suffixes)
             raise argparse.ArgumentTypeError(f"this command writes only {wanted} files, not {text!r}")
-        return Path(text).expanduser()
+        return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises on an unknown ~user)
 
     return parse
 

@@ -1,5 +1,6 @@
 """The sweep's result file."""
 
+import codecs
 import csv
 import io
 import json
@@ -34,7 +35,8 @@ class CsvLog:
     def __init__(self, path: Path, columns: list[str]) -> None:
         self._path, self._columns = path, columns
         wanted = [str(_cell(column)) for column in columns]
-        rows = self._read() or [wanted]
+        rows, ends_whole = self._read()
+        rows = rows or [wanted]
         self._header = rows.pop(0)
         for number, (found, column) in enumerate(zip_longest(self._header[: len(wanted)], wanted), 1):
             if found != column:
@@ -42,16 +44,18 @@ class CsvLog:
                     f"{path}: column {number} of its first line is {quoted(found or '')}, not {column!r}; "
                     "to resume it, keep this sweep's columns and commas, or else give another --out"
                 )
-        if rows and len(rows[-1]) < len(wanted):  # cut short as it was written
+        if rows and not ends_whole and len(rows[-1]) < len(wanted):  # cut short as it was written
             rows.pop()
         self._rows, self.names = rows, {row[0] for row in rows}
 
-    def _read(self) -> list[list[str]]:
+    def _read(self) -> tuple[list[list[str]], bool]:
+        """Returns the rows, and whether the last one has its line end."""
         try:
-            with self._path.open(encoding="utf-8-sig", newline="") as file:
-                return [row for row in csv.reader(file) if row]
+            # This decoder leaves out a last character that a full disk has cut in two.
+            text = codecs.getincrementaldecoder("utf-8-sig")().decode(self._path.read_bytes())
+            return [row for row in csv.reader(io.StringIO(text, newline="")) if row], text.endswith("\n")
         except FileNotFoundError:
-            return []
+            return [], True
         except (UnicodeDecodeError, csv.Error):
             raise UsageError(f"{self._path}: not a CSV file in UTF-8; give another --out") from None
         except OSError as error:
@@ -64,5 +68,12 @@ class CsvLog:
         csv.writer(whole).writerows([self._header, *self._rows])
         with replacing(self._path) as draft:
             draft.write(whole.getvalue().encode())
-        with self._path.open("a", encoding="utf-8", newline="", buffering=1) as file:
-            yield lambda row: csv.writer(file).writerow([_cell(row.get(key, "")) for key in self._columns])
+        yield self._append
+
+    def _append(self, row: Mapping[str, object]) -> None:
+        try:
+            with self._path.open("a", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                csv.writer(file).writerow([_cell(row.get(key, "")) for key in self._columns])
+        except OSError as error:
+            remedy = "run the sweep again to resume it"
+            raise UsageError(f"{self._path}: cannot be written: {error.strerror}; {remedy}") from None

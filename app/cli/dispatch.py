@@ -135,6 +135,8 @@ def main(words: Sequence[str] | None = None) -> int:
     """Runs the `drapelab` command, and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.stderr is None:  # it is closed, and Python would print the warnings among the results
+        sys.stderr = io.StringIO()
     try:
         with unwinding_on_signals(), _checked_output():
             return _dispatch(parse(sys.argv[1:] if words is None else words))

@@ -31,7 +31,7 @@ def _lines(pattern: str, rows: np.ndarray) -> str:
 
 
 def _word(name: str) -> str:
-    return "_".join(name.replace("#", " ").split()) or "_"
+    return "_".join(name.replace("#", " ").split()).encode(errors="ignore").decode() or "_"
 
 
 def _write_materials(parts: list[ExportedPart], path: Path) -> str:

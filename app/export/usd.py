@@ -91,6 +91,16 @@ def _sample(prim: UsdGeom.PointBased, part: ExportedPart, frame: int) -> int:
 
 
 def write_usd(source: ExportSource, path: Path) -> Iterator[float]:
+    """Raises OSError, as the other writers do, for a full disk or a name that USD cannot use."""
+    try:
+        yield from _write_stage(source, path)
+    except UnicodeEncodeError:
+        raise OSError("USD needs a path in UTF-8") from None
+    except Tf.ErrorException as error:
+        raise OSError(" ".join(error.args[0].commentary.split())) from None
+
+
+def _write_stage(source: ExportSource, path: Path) -> Iterator[float]:
     stage, frames, unsaved = Usd.Stage.CreateNew(str(path)), len(source.times), 0
     stage.SetDefaultPrim(UsdGeom.Xform.Define(stage, "/Scene").GetPrim())
     UsdGeom.SetStageUpAxis(stage, "Y")

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal, Self
@@ -105,7 +105,9 @@ class Library:
     """A cache of mesh files, with paths relative to `folder`. Scenes derived from one another share one."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = Path(os.path.abspath(folder))  # noqa: PTH100 (links stay as the user has them)
+        self.folder = folder
+        with suppress(FileNotFoundError):  # the working folder may have been deleted
+            self.folder = Path(os.path.abspath(folder))  # noqa: PTH100 (links stay as the user has them)
         self._files: dict[Path, MeshFile] = {}
 
     def locate(self, written: str) -> Path:

@@ -88,9 +88,13 @@ def _parse(content: bytes, suffix: str) -> "Mesh":
     else:  # meshio refuses the versions from 2.0 on, which only add to the format
         content = re.sub(rb'(<VTKFile[^>]*) version="2[.\d]*"', rb"\1", content, count=1)
     reader = {".mesh": meshio.medit, ".msh": meshio.gmsh, ".vtk": meshio.vtk, ".vtu": meshio.vtu}[suffix]
-    with tempfile.TemporaryDirectory() as folder:
-        (copy := Path(folder, "mesh" + suffix)).write_bytes(content if suffix == ".vtu" else content + b"\n")
-        mesh = reader.read(str(copy))
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, "mesh" + suffix)
+            copy.write_bytes(content if suffix == ".vtu" else content + b"\n")
+            mesh = reader.read(str(copy))
+    except OSError as error:
+        raise MeshError(f"cannot be copied to the temporary folder to be read: {error.strerror}") from None
     # meshio passes over the cells that a VTK file lacks, and those of a type that it does not know.
     declared = re.search(rb'(?:\nCELL_TYPES\s+|NumberOfCells=")(\d+)', content)
     if declared and (lost := int(declared[1]) - sum(len(block) for block in mesh.cells)) > 0:

@@ -53,7 +53,7 @@ class Scene:
 
     @property
     def title(self) -> str:
-        return self._data.title or Path(self._source).stem
+        return self._data.title or os.fsencode(Path(self._source).stem).decode(errors="replace")
 
     @property
     def description(self) -> str:

@@ -93,6 +93,20 @@ def test_it_resumes_after_a_row_was_cut_short_and_a_spreadsheet_saved_the_file(
     assert rows(out)[2]["lowest"] == first[2]["lowest"]
 
 
+def test_a_note_under_the_rows_is_kept(sweep, out, in_process):
+    sweep("--vary", "world.drag=1")
+    out.write_bytes(out.read_bytes() + b"Try more drag\n")
+    sweep("--vary", "world.drag=1,2")
+    assert rows(out)[1]["run"] == "Try more drag"
+
+
+def test_it_resumes_after_a_row_was_cut_inside_a_character(sweep, out, in_process):
+    sweep("--vary", "title=布,料")
+    out.write_bytes(out.read_bytes().partition("料".encode()[1:])[0])
+    assert sweep("--vary", "title=布,料") == 0
+    assert [row["title"] for row in rows(out)] == ["布", "料"]
+
+
 @pytest.mark.parametrize(
     ("content", "words", "message"),
     [

@@ -7,14 +7,16 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import matplotlib
 import pytest
 from imgui_bundle import imgui
 
+import specimens
 from drapelab.app.cli import main
+from drapelab.app.cli.sweep import measure
 from drapelab.app.errors import TerminatedError, unwinding_on_signals
 from drapelab.app.render import fonts
 from drapelab.app.render.offscreen import OffscreenRenderer
@@ -92,6 +94,55 @@ def test_output_that_cannot_be_written_is_one_sentence(words, cause, monkeypatch
         patch.setattr(sys, "stdout", io.TextIOWrapper(io.BufferedWriter(io.FileIO(writing, "w"))))
         assert main(words) == 2
     assert capsys.readouterr().err == f"drapelab: standard output cannot be written: {cause}\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="no /dev/full")
+def test_a_disk_that_fills_up_under_a_sweep_is_one_sentence(monkeypatch, capsys):
+    def appending_to_a_full_disk(path, mode="r", *arguments, **keys):
+        return really_open(Path("/dev/full") if mode == "a" else path, mode, *arguments, **keys)
+
+    really_open = Path.open
+    monkeypatch.setattr(Path, "open", appending_to_a_full_disk)
+    monkeypatch.setattr("drapelab.app.cli.sweep._local", lambda _: nullcontext((measure, 1)))
+    assert main(["sweep", "scene.toml", "--frames", "0", "--vary", "world.drag=1", "--out", "out.csv"]) == 2
+    assert "out.csv: cannot be written: No space left on device" in capsys.readouterr().err
+
+
+def test_a_file_that_usd_cannot_write_is_one_sentence(capsys):
+    assert main(["run", "scene.toml", "--frames", "0", "--out", "x" * 250 + ".usda"]) == 2
+    assert (capsys.readouterr().err.count(".usda: cannot be written"), files()) == (1, ["scene.toml"])
+
+
+def test_a_mesh_is_not_blamed_for_the_temporary_folder(monkeypatch, capsys):
+    monkeypatch.setattr("tempfile.tempdir", "scene.toml")
+    assert main(["run", str(specimens.write(Path(), "old.vtk"))]) == 2
+    assert "old.vtk: cannot be copied to the temporary folder" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_file_name_that_is_not_utf_8_gives_no_traceback(monkeypatch):
+    monkeypatch.setattr("drapelab.app.cli.sweep._local", lambda _: nullcontext((measure, 1)))
+    name = os.fsdecode(b"caf\xe9")
+    scene = str(Path("scene.toml").rename(f"{name}.toml")), "--frames", "0"
+    assert main(["sweep", *scene, "--vary", "world.drag=1", "--out", "out.csv"]) == 0
+    assert ",caf\ufffd,1,ok," in Path("out.csv").read_text(encoding="utf-8")
+    assert main(["run", *scene, "--out", f"{name}.obj"]) == 0
+    assert Path(Path(f"{name}_0000.obj").read_text(encoding="utf-8").split()[1]).exists()
+    assert main(["run", *scene, "--out", f"{name}.usda"]) == 2
+
+
+def test_an_unknown_home_or_a_deleted_working_folder_gives_no_traceback(tmp_path, monkeypatch):
+    assert main(["run", "scene.toml", "--out", "~no-such-user/out.npz"]) == 2
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    assert (main(["run", "curtain", "--frames", "0"]), main(["run", "scene.toml"])) == (0, 2)
+
+
+def test_with_standard_error_closed_no_warning_joins_the_results(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stderr", None)
+    assert main(["run", str(specimens.write(Path(), "quads.obj")), "--frames", "0", "--json"]) == 0
+    assert capsys.readouterr().out.startswith("{")
 
 
 def test_names_stay_distinct_in_every_export():
