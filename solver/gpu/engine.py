@@ -80,6 +80,8 @@ class GpuEngine(Engine):
 
     def restore(self, snapshot: State) -> None:
         super().restore(snapshot)
+        # A resident frame has the inverse masses only in float32, and PBD's stiffness derives from them.
+        self.host_state.x[:, 3] = self.model.inverse_masses(self.host_state.pinned)
         self.resident = None
 
     def edge_strain(self) -> Strain:

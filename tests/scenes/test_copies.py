@@ -127,6 +127,16 @@ def test_a_simulation_on_the_gpu_can_be_copied(gpu, method):
     assert_same(simulation, straight)
 
 
+def test_a_copy_on_the_gpu_has_the_exact_masses_that_pbd_is_tuned_by(gpu):
+    simulation = simulate("pbd", banner(5), budget=(6, 1))
+    simulation.device = "gpu"
+    simulation.step()
+    twin = copy.deepcopy(simulation)
+    twin.step(2)
+    simulation.step(2)
+    assert_same(twin, simulation)
+
+
 def test_threads_that_share_a_simulation_take_turns():
     shared, alone = busy("xpbd"), busy("xpbd")
     with ThreadPoolExecutor(4) as pool:
