@@ -10,7 +10,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drapelab.solver.diagnostics.forces import hand_force
+from drapelab.solver.diagnostics.forces import LatestMaterials, hand_force
 from drapelab.solver.diagnostics.gauges import Gauges, InertialTargets
 from drapelab.solver.diagnostics.strain import EdgeStrain, Strain
 from drapelab.solver.methods import SOLVERS
@@ -212,6 +212,7 @@ class Engine:
         yield from self._record().method.end_frame()
         for term in step.terms:
             yield from term.end_frame()
+        yield LatestMaterials.of(self.model)
         if step.targets is not None:
             yield InertialTargets(step.targets.copy())
 

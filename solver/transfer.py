@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from drapelab.solver.model.bodies import HAND
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import Crossings, RowMap, State
 
@@ -52,23 +53,27 @@ def transfer_state(
     For each torn body, `ancestors` has the old number of each of its vertices.
     """
     rows = _row_map(old, new, ancestors)
-    kept = np.flatnonzero(rows.old >= 0)
+    fresh = np.flatnonzero(rows.old < 0)
     for ours, theirs in (
         (state.x, was.x),
         (state.v, was.v),
         (state.before, was.before),
         (state.pinned, was.pinned),
     ):
-        ours[kept] = theirs[rows.old[kept]]
+        at_start = ours[fresh]
+        theirs.take(rows.old, axis=0, out=ours, mode="clip")
+        ours[fresh] = at_start
     colliders = _indices(new.collider_names, old.collider_names)
     state.offsets[colliders >= 0] = was.offsets[colliders[colliders >= 0]]
     state.frame, state.time, state.h = was.frame, was.time, was.h
-    state.steered = np.flatnonzero(np.isin(rows.old, was.steered))
-    state.goals = was.goals[np.searchsorted(was.steered, rows.old[state.steered])]
+    if len(was.steered):
+        state.steered = np.flatnonzero(np.isin(rows.old, was.steered))
+        state.goals = was.goals[np.searchsorted(was.steered, rows.old[state.steered])]
     state.goal_axes = {int(rows.new[row]): axes for row, axes in was.goal_axes.items() if rows.new[row] >= 0}
     state.turns = {name: turn for name, turn in was.turns.items() if name in new.collider_names}
     if was.grab and rows.new[was.grab.particle] >= 0:
         state.grab = was.grab._replace(particle=int(rows.new[was.grab.particle]))
+        rows = rows._replace(unchanged=rows.unchanged | {HAND})
     else:
         state.v[new.hand_row] = 0
 

@@ -23,7 +23,6 @@ from drapelab.scenes.schema.scene import data_of
 from drapelab.scenes.schema.sections import MAX_SUBSTEPS
 from drapelab.solver.engine import Engine
 from drapelab.solver.methods import SOLVERS
-from drapelab.solver.model.state import State
 from drapelab.solver.terms.grab import held_point
 
 OnKernel = Callable[[str, str], None]  # is told the method and the kernel before each compile
@@ -52,7 +51,7 @@ class Pane:
         self.recent_ms: deque[float] = deque(maxlen=30)  # of frames at the current budget
         self._timed = run.engine.plan.budget, run.engine.device
         self._contact_ms, self._readings = 0.0, Readings()
-        self._compiled_start: State | None = None  # identifies the latest build whose kernels are compiled
+        self._compiled_start: object = None  # identifies the latest build whose kernels are compiled
         self._prepared: object = None
         self._contacts = np.zeros((0, 3))
         self._appearances: tuple[object, list[Appearance], dict[int, RenderMesh]] = None, [], {}
@@ -76,7 +75,7 @@ class Pane:
                 engine.contact_points()
         finally:
             engine.new_program.on_kernel = None
-        self._compiled_start, self._prepared = self.run.built.start, step
+        self._compiled_start, self._prepared = self.run.built.first_state, step
 
     def row_of(self, handle: Handle) -> int | None:
         """Returns the row of the state that a handle names in this pane, or None if it has gone."""
@@ -97,7 +96,7 @@ class Pane:
         engine = self.run.engine  # kept, because a tear replaces the run's engine
         self.run.step()
         self.step_seconds = engine.step_seconds
-        self._compiled_start = self.run.built.start  # a tear makes a new build, which needs no new kernels
+        self._compiled_start = self.run.built.first_state  # a tear's new build needs no new kernels
         spent = 1e3 * (time.thread_time() - started if engine.device == "cpu" else engine.step_seconds)
         if self._timed != (budget := (engine.plan.budget, engine.device)):
             self._timed = budget
@@ -132,7 +131,7 @@ class Pane:
         else:
             x = state.x[:, :3].copy() if analysis.x is None else analysis.x
             bounding_points = [x[appearance.body.rows] for appearance in appearances]
-        is_compiled = self.run.built.start is self._compiled_start
+        is_compiled = self.run.built.first_state is self._compiled_start
         if frame or not is_compiled:
             self._contacts = np.zeros((0, 3))
         elif mode.contacts or not is_playing or state.frame % STRIDE == 0:  # else only their count is shown

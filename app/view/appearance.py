@@ -208,7 +208,7 @@ def appearance_key(run: Run) -> list[object]:
     """Returns a value that stays equal for as long as the appearances and the colliders' meshes do."""
     entries, model = data_of(run.scene).bodies.values(), run.built.model
     styles = [(entry.colour, getattr(entry, "look", "")) for entry in entries]
-    return [run.built.start, styles, [collider.colour for collider in model.colliders]]
+    return [run.built.first_state, styles, [collider.colour for collider in model.colliders]]
 
 
 def appearances_of(run: Run) -> tuple[list[Appearance], dict[int, RenderMesh]]:

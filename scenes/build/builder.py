@@ -1,11 +1,12 @@
 """Turns a scene into the solver's model and its first state. Nothing here depends on the method."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
-from drapelab.scenes.build import elements
+from drapelab.scenes.build import elements, splitting
 from drapelab.scenes.build.joints import joint_of
 from drapelab.scenes.build.meshing import mesh_of, select
 from drapelab.scenes.errors import EntryError, entry_errors
@@ -53,26 +54,48 @@ _AIRLESS = 1e-9  # A closed mesh has no inside if its volume is under this share
 class Built:
     """A scene's model, the state that it starts in, and the meshes that it was made from.
 
-    A live change replaces only the model. So the same `start` means the same meshes in the same rows.
+    A live change replaces only the model. So the same `first_state` means the same meshes in the same rows.
     """
 
     model: Model
-    start: State
     meshes: dict[str, Mesh]  # of the deformable bodies, by name
+    first_state: Callable[[], State]  # It makes `start` when that is first needed, which a tear seldom does.
+
+    @property
+    def start(self) -> State:
+        return self.first_state()
 
 
 def build(data: SceneData, source: str, given: Mapping[str, Mesh] | None = None) -> Built:
     """`given` has meshes to use as they are, torn or whole. `source` names the scene in errors."""
-    bodies, pins, meshes = [], [], {}
+    bodies, meshes = [], {}
     colliders: dict[str, Collider] = dict(data.colliders)
     for name, entry in data.bodies.items():
         with entry_errors(source, name):
-            meshes[name] = (given or {}).get(name) or mesh_of(entry)
-            body, pinned = _body(name, entry, meshes[name], colliders)
-        bodies.append(body)
-        pins.append(pinned)
-    model = with_settings(Model.assemble(bodies, colliders, data.rigids, data.world), meshes, data, source)
-    return Built(model, _start(data, model, model.spread(pins, kind=bool)), meshes)
+            mesh = meshes[name] = (given or {}).get(name) or mesh_of(entry)
+            body = _body(name, entry, mesh.whole(), colliders)
+            bodies.append(_torn(body, entry, mesh) if len(mesh.parents) else body)
+    return _built(Model.assemble(bodies, colliders, data.rigids, data.world), meshes, data, source)
+
+
+def with_tears(built: Built, torn: Mapping[str, Mesh], data: SceneData, source: str) -> Built:
+    """What `build` gives for some meshes that are torn further. It makes again only what they change."""
+    bodies = [
+        _torn(body, entry, torn[body.name]) if body.name in torn else body
+        for body, entry in zip(built.model.bodies, data.bodies.values(), strict=True)
+    ]
+    return _built(built.model.with_bodies(bodies), built.meshes | dict(torn), data, source)
+
+
+def _torn(body: DeformableBody, entry: Deformable, mesh: Mesh) -> DeformableBody:
+    if splitting.can_split(body, mesh):
+        return splitting.split(body, mesh)
+    return replace(_body(body.name, entry, mesh, {}), inflate=body.inflate)
+
+
+def _built(model: Model, meshes: dict[str, Mesh], data: SceneData, source: str) -> Built:
+    model = with_settings(model, meshes, data, source)
+    return Built(model, meshes, cache(partial(_start, data, model)))
 
 
 def with_settings(model: Model, meshes: Mapping[str, Mesh], data: SceneData, source: str) -> Model:
@@ -84,9 +107,16 @@ def with_settings(model: Model, meshes: Mapping[str, Mesh], data: SceneData, sou
             with entry_errors(source, body.name):
                 _check_inflatable(body, meshes[body.name])
         gravity = None if inflate and not body.closed else entry.gravity  # A burst balloon has lost its lift.
-        body = replace(body, material=entry.material, self_collision=entry.self_collision, filter=entry)
         bodies.append(
-            replace(body, gravity=gravity, inflate=inflate, tethers=getattr(entry, "tethers", False))
+            replace(
+                body,
+                material=entry.material,
+                self_collision=entry.self_collision,
+                filter=entry,
+                gravity=gravity,
+                inflate=inflate,
+                tethers=getattr(entry, "tethers", False),
+            )
         )
     for name, joint in data.joints.items():
         with entry_errors(source, name):
@@ -130,13 +160,8 @@ def _batches(entry: Deformable, points: np.ndarray, cells: np.ndarray, pinned: n
     return elements.rope(points, cells, pinned)
 
 
-def _body(
-    name: str, entry: Deformable, mesh: Mesh, colliders: dict[str, Collider]
-) -> tuple[DeformableBody, np.ndarray]:
-    """A body and its pinned vertices (V,).
-
-    Each pin with keyframes adds a guide to `colliders`, and follows it.
-    """
+def _body(name: str, entry: Deformable, mesh: Mesh, colliders: dict[str, Collider]) -> DeformableBody:
+    """Each pin with keyframes adds a guide to `colliders`, and follows it."""
     points, cells = mesh.local @ rotation_matrix(entry.rotation).T + entry.position, mesh.cells
     pinned, added, whole = np.zeros(len(points), bool), np.zeros(len(points)), slice(mesh.original_count)
     follows: dict[str, np.ndarray] = {}
@@ -162,7 +187,7 @@ def _body(
         replace(batch, size=batch.size * mesh.fill) for batch in _batches(entry, points, cells, pinned)
     ]
     edges, is_closed = topology.edges(cells), topology.is_closed(mesh.triangles)
-    body = DeformableBody(
+    return DeformableBody(
         name=name,
         material=entry.material,
         batches=tuple(batch for batch in batches if len(batch.corners)),
@@ -178,10 +203,9 @@ def _body(
         closed=is_closed,
         follows=follows,
     )
-    return body, pinned
 
 
-def _start(data: SceneData, model: Model, pinned: np.ndarray) -> State:
+def _start(data: SceneData, model: Model) -> State:
     """The first state: the start pose, squashed and set moving as the scene asks."""
     x, v = (model.spread([0.0] * len(model.bodies), (4,)) for _ in range(2))
     x[:, :3] = model.start
@@ -192,6 +216,7 @@ def _start(data: SceneData, model: Model, pinned: np.ndarray) -> State:
     for rigid in model.rigids:
         v[rigid.first, :3] = rigid.shape.velocity
         rigid.set_spin(x, v, np.array(rigid.shape.angular_velocity))
+    pinned = model.spread([False if body.clamps is None else body.clamps for body in model.bodies], kind=bool)
     v[pinned] = 0
     state = State(x, v, x.copy(), pinned, np.zeros((len(model.colliders), 3)))
     synchronise(model, state)

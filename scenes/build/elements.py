@@ -54,7 +54,7 @@ def _shear(material: Fabric) -> tuple[float]:
     return (material.stretch * material.poisson / (1 - material.poisson**2),)
 
 
-def _hinge_sizes(points: np.ndarray, hinges: np.ndarray, pinned: np.ndarray) -> np.ndarray:
+def hinge_sizes(points: np.ndarray, hinges: np.ndarray, pinned: np.ndarray) -> np.ndarray:
     """Each hinge's |e|²/(A1 + A2).
 
     A wholly pinned wing is a clamp, whose area would lengthen the free part.
@@ -83,7 +83,7 @@ def weave(points: np.ndarray, triangles: np.ndarray, axes: np.ndarray, grain: fl
 
 def bending(points: np.ndarray, triangles: np.ndarray, pinned: np.ndarray) -> Batch:
     hinges = topology.hinges(triangles).astype(np.int32)
-    sizes = partial(_hinge_sizes, points, hinges)
+    sizes = partial(hinge_sizes, points, hinges)
     return replace(_batch(Hinge, points, hinges, sizes(pinned), _bend), size_with_pins=sizes)
 
 

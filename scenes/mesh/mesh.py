@@ -1,6 +1,6 @@
 """The mesh of one body: its vertices, its cells, and what is drawn for it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -76,3 +76,12 @@ class Mesh:
     def original_indices(self) -> np.ndarray:
         """The (V,) index that each vertex had before any tear."""
         return self.ancestors(self.original_count)
+
+    def whole(self) -> "Mesh":
+        """Returns this mesh as it was before any tear."""
+        if not len(self.parents):
+            return self
+        cells = self.original_indices[self.cells]
+        triangles = cells if len(self.triangles) else self.triangles
+        local = self.local[: self.original_count]
+        return replace(self, local=local, cells=cells, triangles=triangles, parents=self.parents[:0])

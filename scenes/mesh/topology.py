@@ -70,13 +70,14 @@ def remove_unreferenced(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarr
 
 def edge_keys(pairs: np.ndarray) -> np.ndarray:
     """Packs (E, 2) vertex pairs into (E,) integers that are the same for both directions of an edge."""
-    return pairs.min(axis=1).astype(np.int64) << 32 | pairs.max(axis=1)
+    return np.minimum(*pairs.T).astype(np.int64) << 32 | np.maximum(*pairs.T)
 
 
 def edges(cells: np.ndarray) -> np.ndarray:
     """Returns the (E, 2) distinct edges of the cells, sorted, with the lower index first."""
     pairs = list(itertools.combinations(range(cells.shape[1]), 2))
-    keys = np.unique(edge_keys(cells[:, pairs].reshape(-1, 2)))
+    keys = np.sort(edge_keys(cells[:, pairs].reshape(-1, 2)))
+    keys = keys[np.diff(keys, prepend=-1) != 0]
     return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
 
 

@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.runtime.run import Checkpoint, Run
 from drapelab.scenes.schema.scene import data_of
-from drapelab.solver.diagnostics.forces import LatestMaterials
 
 Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -65,7 +64,6 @@ class Guard:
                 self.all_or_nothing(self.run.step)
             else:
                 self.run.step()
-            self.run.engine.host_state.history[LatestMaterials] = LatestMaterials.of(self.run.engine.model)
 
 
 def _unpickled(make_run: Callable[..., Run], arguments: tuple[object, ...]) -> Guard:

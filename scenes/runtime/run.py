@@ -11,8 +11,10 @@ from drapelab.scenes.build.builder import (
     FIXED_COLLIDER_KEYS,
     LIVE_BODY_KEYS,
     LIVE_RIGID_KEYS,
+    Built,
     build,
     with_settings,
+    with_tears,
 )
 from drapelab.scenes.errors import DivergedError, SceneError
 from drapelab.scenes.mesh import tearing
@@ -31,6 +33,8 @@ from drapelab.solver.terms.kinematics import keep_poses
 from drapelab.solver.transfer import transfer_state
 
 Result = TypeVar("Result")
+
+_ROUNDING = 1e-6  # The solver and the tearing round a strain differently, by far less than this.
 
 
 def budget_of(solver: CommonSolver, method: str) -> Budget:
@@ -97,6 +101,9 @@ class Run:
         state = built.start.copy()
         if ancestors is not None:
             transfer_state(self.engine.model, self.engine.state, built.model, state, ancestors)
+        self._go_on(scene, built, state)
+
+    def _go_on(self, scene: Scene, built: Built, state: State) -> None:
         self.built, self.scene = built, scene
         self._devices.choose(data_of(scene).solver.device, built.model, plan := self._plan())
         self.engine: Engine = self._devices.engine(built.model, state, plan)
@@ -141,7 +148,10 @@ class Run:
         """Go on with some meshes torn further. A rope's new ends are free, even where it parted at a pin."""
         counts = {name: len(self.built.meshes[name].local) for name in torn}
         ancestors = {name: mesh.ancestors(counts[name]) for name, mesh in torn.items()}
-        self._rebuild(self.scene, self.built.meshes | dict(torn), ancestors)
+        built = with_tears(self.built, torn, data_of(self.scene), source_of(self.scene))
+        state = State.blank(built.model.particle_count, len(built.model.colliders))
+        transfer_state(self.engine.model, self.engine.state, built.model, state, ancestors)
+        self._go_on(self.scene, built, state)
         for name in (name for name, mesh in torn.items() if mesh.section == "rope"):
             rows = self.built.model.named[name].rows
             self.engine.set_pinned(np.arange(rows.start + counts[name], rows.stop), False)
@@ -216,10 +226,10 @@ class Run:
                 x = self.engine.state.x
                 strains = self.engine.strain.of_edges(x) if strains is None else strains
                 mesh = self.built.meshes[body.name]
-                if strains[own].max() > limit and (
-                    torn := tearing.tear(mesh, body.edges, x[body.rows, :3], limit)
-                ):
-                    changed[body.name] = torn
+                if strains[own].max() > limit:
+                    edges = body.edges[strains[own] > limit - _ROUNDING]
+                    if torn := tearing.tear(mesh, edges, x[body.rows, :3], limit):
+                        changed[body.name] = torn
         if changed:
             self._split_meshes(changed)
 

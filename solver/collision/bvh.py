@@ -3,6 +3,7 @@
 A tree's shape comes from the start pose and never changes; only its boxes are refitted.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,51 +34,118 @@ class Bvh(NamedTuple):
 
 
 def primitives_of(part: DeformableBody | ColliderRows) -> list[np.ndarray]:
-    """The rows (k, 3) of a part's vertices, of its surface's edges, and of its triangles."""
+    """The corners (k, 3) of a part's vertices, of its surface's edges, and of its triangles, within it."""
     triangles, edges = part.triangles.astype(np.int64), part.edges
     if len(triangles):
         sides = np.sort(triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2))
         edges = np.column_stack(np.divmod(np.unique(sides[:, 0] << 32 | sides[:, 1]), 1 << 32))
     # A solid's inner vertices keep it from turning inside out.
     vertices = np.union1d(part.edges, edges)[:, None]
-    return [rows + part.first for rows in (vertices[:, [0, 0, 0]], edges[:, [0, 1, 1]], triangles)]
+    return [vertices[:, [0, 0, 0]], edges[:, [0, 1, 1]], triangles]
 
 
-def split_into_trees(
-    centres: np.ndarray, sizes: np.ndarray, leaf: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _left_leaves(leaves: np.ndarray | int) -> np.ndarray:
+    """A left child has a power of two of whole leaves, so that a wider tree can take the same order."""
+    return 2 ** np.frexp(leaves - 1)[1].astype(int) // 2
+
+
+def leaf_order(centres: np.ndarray, sizes: np.ndarray, leaf: int) -> np.ndarray:
     """Split each consecutive set of points along its longest extent, a level at a time.
 
-    A left child has a power of two of whole leaves, so that a wider tree can take the same order.
-    Returns the order of the points in the leaves, the nodes, and each set's root, which is −1 if it is empty.
+    Returns the order of the points in the leaves.
     """
-    node_counts = np.maximum(2 * -(-sizes // leaf) - 1, 0)
-    roots = np.where(sizes > 0, np.cumsum(node_counts) - node_counts, -1)
-    nodes, points = np.zeros((node_counts.sum(), 3), np.uint32), np.arange(len(centres))
-    node, count = roots[sizes > 0], sizes[sizes > 0]
-    while True:
-        first, leaves = np.cumsum(count) - count, -(-count // leaf)
-        nodes[node] = np.column_stack([first, count, node + 2 * leaves - 1])
-        if leaves.max() == 1:
-            return points, nodes, roots
+    points, count = np.arange(len(centres)), sizes[sizes > 0]
+    while count.max(initial=0) > leaf:
+        first, left = np.cumsum(count) - count, _left_leaves(-(-count // leaf)) * leaf
         axis = (np.maximum.reduceat(centres, first) - np.minimum.reduceat(centres, first)).argmax(axis=1)
         group = np.repeat(np.arange(len(count)), count)
-        order = np.lexsort((centres[np.arange(len(points)), axis[group]], group))
-        points, centres, left = points[order], centres[order], 2 ** np.frexp(leaves - 1)[1].astype(int) // 2
-        # A leaf passes to the next level as its own right child.
-        node = np.column_stack([node + 1, node + 2 * left]).ravel()
-        count = np.column_stack([left * leaf, count - left * leaf]).ravel()
-        node, count = node[count > 0], count[count > 0]
+        # A leaf keeps its order, so that no set's order depends on the depth of another's tree.
+        order = np.lexsort((centres[np.arange(len(points)), axis[group]] * (left > 0)[group], group))
+        points, centres = points[order], centres[order]
+        count = np.column_stack([left, count - left]).ravel()
+        count = count[count > 0]
+    return points
+
+
+class _Sorted(NamedTuple):
+    """One kind of a part's primitives before any tear, in the order of the leaves."""
+
+    order: np.ndarray  # (k,) the index of each in `primitives_of`
+    corners: np.ndarray  # (k, 3) uint32
+
+
+def _sort_whole_parts(model: Model, leaf: int) -> list[list[_Sorted]]:
+    """Each part's three kinds. Those that no memo has are sorted together, which suits many small parts."""
+    wholes = [body.lineage.whole if body.lineage else body for body in model.bodies]
+    parts = [(whole, whole.start, None) for whole in wholes] + [
+        (rows, rows.start(collider), collider)
+        for rows, collider in zip(model.collider_rows, model.colliders, strict=True)
+    ]
+
+    def sort(chosen: list) -> None:
+        sets = [(points, corners) for part, points, _ in chosen for corners in primitives_of(part)]
+        sizes = np.array([len(corners) for _, corners in sets])
+        centres = np.concatenate([points[corners].mean(axis=1) for points, corners in sets])
+        firsts = np.cumsum(sizes) - sizes
+        orders = np.split(leaf_order(centres, sizes, leaf) - np.repeat(firsts, sizes), firsts[1:])
+        found = [
+            _Sorted(order.astype(np.int32), corners[order].astype(np.uint32))
+            for order, (_, corners) in zip(orders, sets, strict=True)
+        ]
+        for index, (part, _, tag) in enumerate(chosen):
+            part.memo.keep(("leaves", leaf), found[3 * index : 3 * index + 3], tag)
+
+    if missing := [each for each in parts if not each[0].memo.has(("leaves", leaf), each[2])]:
+        sort(missing)
+    return [part.memo.get(("leaves", leaf), list, tag) for part, _, tag in parts]
+
+
+def _with_copies(order: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    """The whole cloth's primitives keep their leaves. The copies follow, in the order of their origins."""
+    ranks = np.empty(len(order), int)
+    ranks[order] = np.arange(len(order))
+    return np.concatenate([order, len(order) + ranks[origins[len(order) :]].argsort(kind="stable")])
+
+
+def sorted_primitives(model: Model, leaf: int) -> list[list[np.ndarray]]:
+    """For each part, the rows (k, 3) uint32 of its three kinds of primitive, in the order of the leaves."""
+    found = []
+    for part, (vertices, edges, triangles) in zip(model.parts, _sort_whole_parts(model, leaf), strict=True):
+        own = [vertices.corners, edges.corners, triangles.corners]
+        if isinstance(part, DeformableBody) and (lineage := part.lineage):
+            own = [
+                _with_copies(vertices.order, lineage.vertex_origins).repeat(3).reshape(-1, 3),
+                lineage.edges.take(_with_copies(edges.order, lineage.edge_origins), axis=0)[:, [0, 1, 1]],
+                part.triangles.take(triangles.order, axis=0),
+            ]
+        found.append([corners.astype(np.uint32) + part.first for corners in own])
+    return found
+
+
+@lru_cache(256)
+def _tree_over(count: int) -> np.ndarray:
+    """The nodes of a tree over so many primitives."""
+    if (leaves := -(-count // LEAF)) <= 1:
+        return np.array([[0, count, 1]] * leaves, np.uint32).reshape(-1, 3)
+    left = int(_left_leaves(leaves))
+    root, *shifts = np.array([[0, count, 2 * leaves - 1], [0, 0, 1], [left * LEAF, 0, 2 * left]], np.uint32)
+    return np.concatenate(
+        [[root], _tree_over(left * LEAF) + shifts[0], _tree_over(count - left * LEAF) + shifts[1]]
+    )
 
 
 def build_bvh(model: Model) -> Bvh:
-    sets = [rows for part in model.parts for rows in primitives_of(part)]
-    items, sizes = np.concatenate(sets), np.array([len(rows) for rows in sets])
-    order, nodes, roots = split_into_trees(model.start[items].mean(axis=1), sizes, LEAF)
+    sets = [rows for part in sorted_primitives(model, LEAF) for rows in part]
+    trees = [_tree_over(len(rows)) for rows in sets]
+    items, nodes = np.concatenate(sets), np.concatenate(trees)
+    sizes, counts = np.array([[len(rows) for rows in sets], [len(tree) for tree in trees]], np.uint32)
+    firsts, roots = (np.cumsum(each, dtype=np.uint32) - each for each in (sizes, counts))
+    nodes[:, FIRST] += firsts.repeat(counts)
+    nodes[:, SKIP] += roots.repeat(counts)
     return Bvh(
-        items=items[order].astype(np.uint32),
+        items=items,
         nodes=nodes,
-        roots=roots.reshape(-1, 3).astype(np.int32),
+        roots=np.where(sizes > 0, roots.astype(np.int32), -1).reshape(-1, 3),
         boxes=allocate((len(nodes), SIDES)),
         item_boxes=allocate((len(items), SIDES)),
         row_boxes=allocate((model.particle_count, SIDES)),

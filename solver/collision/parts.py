@@ -18,7 +18,7 @@ from drapelab.solver.collision.box_nodes import (
     overlapping_leaves,
     refit_inner_nodes,
 )
-from drapelab.solver.collision.bvh import split_into_trees
+from drapelab.solver.collision.bvh import leaf_order
 from drapelab.solver.collision.paths import Paths
 from drapelab.solver.collision.surface_properties import vertices_suffice
 from drapelab.solver.model.colliders import Span
@@ -68,7 +68,7 @@ class PartTree(NamedTuple):
     def rebuild(self, x: np.ndarray) -> None:
         """Group the parts by where they are now, in place."""
         parts, nodes, made = self.parts, self.nodes, 0
-        self.order[:] = split_into_trees(x[parts["stop"] - 1, :3], np.array([len(parts)]), WIDE)[0]
+        self.order[:] = leaf_order(x[parts["stop"] - 1, :3], np.array([len(parts)]), WIDE)
         parts["place"][self.order] = np.arange(len(parts))
         filters = np.column_stack([parts["layers"], parts["mask"]])[self.order]
         while made < len(nodes):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drapelab.solver.collision.box_nodes import WIDE, Box, Node, nodes_over
-from drapelab.solver.collision.bvh import primitives_of, split_into_trees
+from drapelab.solver.collision.bvh import sorted_primitives
 from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.model.model import Model
 from drapelab.solver.simd.algebra import Vec, maximum, vec, vec_at
@@ -50,9 +50,8 @@ class WideBvh(NamedTuple):
 
     @staticmethod
     def of(model: Model) -> "WideBvh":
-        sets = [rows for kind in zip(*map(primitives_of, model.parts), strict=True) for rows in kind]
+        sets = [rows for kind in zip(*sorted_primitives(model, WIDE), strict=True) for rows in kind]
         items, sizes, parts = np.concatenate(sets), np.array([len(rows) for rows in sets]), len(model.parts)
-        items = items[split_into_trees(model.start[items].mean(axis=1), sizes, WIDE)[0]]
         counts = -(-sizes // WIDE)
         owners, leaves = np.repeat(np.arange(len(sets)), counts), Leaf.zeros(counts.sum())
         skipped = WIDE * (np.arange(len(leaves)) - (np.cumsum(counts) - counts)[owners])
@@ -65,7 +64,7 @@ class WideBvh(NamedTuple):
         picks = np.minimum(np.arange(WIDE), leaves["count"][:, None] - 1)
         picks += ((np.cumsum(sizes) - sizes)[owners] + skipped)[:, None]
         rows = allocate((corners.sum(), WIDE), np.uint32)
-        rows[:] = items[picks].transpose(0, 2, 1)[np.arange(3) < corners[:, None]]
+        rows[:] = items.take(picks, axis=0).transpose(0, 2, 1)[np.arange(3) < corners[:, None]]
         nodes, roots = nodes_over(counts)
         first_leaves = np.searchsorted(corners, np.arange(1, 5))
         lowest = nodes[nodes["has_leaves"] != 0]
@@ -76,7 +75,7 @@ class WideBvh(NamedTuple):
 
     def largest_in_leaves(self, values: np.ndarray) -> np.ndarray:
         """(leaves,) the largest of some values (n,) over each leaf's rows."""
-        return np.maximum.reduceat(values[self.rows].max(axis=1), self.leaves["first_corner"])
+        return np.maximum.reduceat(values.take(self.rows.ravel()), WIDE * self.leaves["first_corner"])
 
 
 def local_corner(bvh: WideBvh, corner: int, left: Real) -> tuple[Vec, Vec]:

@@ -4,14 +4,12 @@ import numpy as np
 
 from drapelab.solver.diagnostics.forces import LatestMaterials
 from drapelab.solver.methods.multipliers import ElementMultipliers
-from drapelab.solver.model.bodies import DeformableBody
+from drapelab.solver.model.bodies import HAND, DeformableBody
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.rigid import RigidBody
 from drapelab.solver.model.state import History, RowMap, State
 from drapelab.solver.terms.contact.history import PairHistory
 from drapelab.solver.terms.rigid.term import Reactions
-
-_HAND = ""  # the owner's name in the key of the hand's spring
 
 
 def readings_apart_from(
@@ -21,7 +19,7 @@ def readings_apart_from(
     rows, others = np.arange(model.particle_count), model.named.keys() - {body.name}
     rows[body.rows] = -1
     if state.grab and rows[state.grab.particle] >= 0:
-        others.add(_HAND)
+        others.add(HAND)
     kept = {
         kind: history.transferred(RowMap(rows, rows, frozenset(others)))
         for kind in (ElementMultipliers, LatestMaterials, PairHistory, Reactions)

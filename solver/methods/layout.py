@@ -1,13 +1,15 @@
 """Sorts elements and vertices into groups of independent lanes, with their data interleaved."""
 
+import copy
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import cache, partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from drapelab.solver.methods.colouring import SEAM, colour_elements, colour_vertices, schedule
-from drapelab.solver.model.bodies import Batch
+from drapelab.solver.model.bodies import Batch, DeformableBody
 from drapelab.solver.model.model import Model
 from drapelab.solver.simd.memory import allocate, interleave, offsets
 
@@ -16,22 +18,28 @@ _COHERENT = 0.05  # A mesh is well numbered if an element's vertex numbers span 
 
 
 def _fill_groups(members: np.ndarray, width: int, filler: int) -> np.ndarray:
-    return np.append(members, np.full(-len(members) % width, filler)).reshape(-1, width)
+    return np.concatenate([members, np.full(-len(members) % width, filler)]).reshape(-1, width)
 
 
 def _split_by(order: np.ndarray, *keys: np.ndarray) -> list[np.ndarray]:
-    return np.split(order, np.flatnonzero(np.any([np.diff(key[order]) for key in keys], axis=0)) + 1)
+    ends = np.flatnonzero(np.any([np.diff(key[order]) for key in keys], axis=0)) + 1
+    return [order[start:stop] for start, stop in pairwise([0, *ends.tolist(), len(order)])]
 
 
-def _ranks(batch: Batch, start: np.ndarray) -> np.ndarray:
+def _rows_of(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A copy of some of a table's groups, which starts on a cache line."""
+    return table.take(rows, axis=0, out=allocate((len(rows), *table.shape[1:]), zeroed=False), mode="clip")
+
+
+def _ranks(batch: Batch) -> np.ndarray:
     """Each row's rank along the mesh: its own number in a well numbered mesh, and otherwise by position."""
-    rows = np.arange(len(start))
+    rows = np.arange(batch.corners.max() + 1)
     if np.ptp(batch.corners, axis=1).mean() < _COHERENT * np.ptp(batch.corners):
         return rows
-    own = slice(batch.corners.min(), batch.corners.max() + 1)
-    rows[own.start + start[own, np.ptp(start[own], axis=0).argmax()].argsort(kind="stable")] = rows[
-        own
-    ].copy()
+    own, points = rows[batch.corners.min() :].copy(), batch.shape.points
+    along = np.zeros(len(own))
+    along[batch.corners - own[0]] = points[batch.shape.corners, np.ptp(points, axis=0).argmax()]
+    rows[own[along.argsort(kind="stable")]] = own
     return rows
 
 
@@ -41,22 +49,96 @@ class ElementGroups:
     Spare lanes repeat an element of their group, and write the same result again.
     """
 
-    def __init__(self, batch: Batch, model: Model, width: int, threads: int) -> None:
+    def __init__(self, batch: Batch, width: int, threads: int) -> None:
         self.colours = colour_elements(batch.corners)
-        owners, tiles = schedule(batch.corners, self.colours, _ranks(batch, model.start), threads).T
+        owners, tiles = schedule(batch.corners, self.colours, _ranks(batch), threads).T
         keys = self.colours, tiles * (owners != SEAM), owners
         classes = _split_by(np.lexsort(keys), *keys)
         self.elements = np.concatenate([_fill_groups(members, width, members[-1]) for members in classes])
-        ends = np.searchsorted(owners[self.elements[:, 0]], np.arange(threads + 1)).tolist()
-        # Threads take the patches in parallel, and then one of them takes the seam.
-        self.patches = [slice(*span) for span in pairwise(ends) if span[0] < span[1]]
-        self.seam = slice(ends[-1], len(self.elements))
+        # Each thread's patch starts at one of these groups, and the seam at the last.
+        self._starts = np.searchsorted(owners[self.elements[:, 0]], np.arange(threads + 1))
         self.corners = offsets(interleave(batch.corners, self.elements))
         self.data = self.table([1 / batch.size, *batch.rest_columns()])
+        self._made_from = batch.corners, batch.size
+
+    @staticmethod
+    def of(batch: Batch, width: int, threads: int) -> "ElementGroups":
+        """A tear only parts elements, so the colours and the schedule of the whole batch still hold."""
+        groups = batch.memo.get(
+            "groups", lambda: ElementGroups(batch.whole or batch, width, threads), (width, threads)
+        )
+        corners, size = groups._made_from
+        if corners is batch.corners and size is batch.size:
+            return groups
+        groups = copy.copy(groups)
+        if batch.kept is not None:
+            groups._keep(batch.kept)
+        elif size is not batch.size:
+            groups.data = _rows_of(groups.data, np.arange(len(groups.data)))
+        if size is not batch.size:
+            groups.data[:, 0] = 1 / batch.size.take(groups.elements)
+        groups.corners = offsets(interleave(batch.corners, groups.elements))
+        return groups
+
+    def _keep(self, kept: np.ndarray) -> None:
+        """Renumber the elements. The lane of a lost one becomes spare, and a group of lost ones goes."""
+        numbers = np.full(len(self.colours), -1)
+        numbers[kept] = np.arange(len(kept))
+        elements, data = numbers.take(self.elements), self.data
+        group, lane = np.divmod(np.flatnonzero(elements < 0), elements.shape[1])
+        repeated = elements[group].argmax(axis=1)
+        elements[group, lane] = elements[group, repeated]
+        left = np.flatnonzero(elements[:, 0] >= 0)
+        self.colours, self.elements, self.data = (
+            self.colours[kept],
+            elements.take(left, axis=0),
+            _rows_of(data, left),
+        )
+        self._starts = np.searchsorted(left, self._starts)
+        group, lane, repeated = (each[elements[group, 0] >= 0] for each in (group, lane, repeated))
+        self.data[np.searchsorted(left, group), :, lane] = data[group, :, repeated]
+
+    @property
+    def patches(self) -> list[slice]:
+        """Threads take the patches in parallel, and then one of them takes the seam."""
+        return [slice(*span) for span in pairwise(self._starts.tolist()) if span[0] < span[1]]
+
+    @property
+    def seam(self) -> slice:
+        return slice(int(self._starts[-1]), len(self.elements))
 
     def table(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         """Interleave arrays that have a number for each element."""
         return interleave(np.column_stack(columns), self.elements)
+
+
+def _stable_order(keys: np.ndarray) -> np.ndarray:
+    """A stable argsort of integers that are not negative, in a fraction of the time."""
+    bits = len(keys).bit_length()
+    if keys.max(initial=0) >= 1 << (63 - bits):
+        return np.argsort(keys, kind="stable")
+    return np.sort(keys.astype(np.int64) << bits | np.arange(len(keys))) & ((1 << bits) - 1)
+
+
+def _vertex_colours(bodies: Sequence[DeformableBody]) -> list[np.ndarray]:
+    """Each body's colours. The copy of a vertex shares no element with it, so it takes the same colour."""
+    wholes = [body.lineage.whole if body.lineage else body for body in bodies]
+    if missing := [whole for whole in wholes if not whole.memo.has("colours")]:
+        firsts = list(accumulate((len(whole.start) for whole in missing), initial=0))
+        element_sets = [
+            batch.corners + (first - whole.first)
+            for whole, first in zip(missing, firsts, strict=False)
+            for batch in whole.batches
+        ]
+        for whole, own in zip(
+            missing, np.split(colour_vertices(element_sets, firsts[-1]), firsts[1:-1]), strict=True
+        ):
+            whole.memo.keep("colours", own)
+    colours = [whole.memo.get("colours", partial(np.zeros, 0)) for whole in wholes]
+    return [
+        own[body.lineage.vertex_origins] if body.lineage else own
+        for body, own in zip(bodies, colours, strict=True)
+    ]
 
 
 class VertexGroups:
@@ -68,11 +150,11 @@ class VertexGroups:
     def __init__(self, model: Model, width: int) -> None:
         element_sets = [batch.corners for body in model.bodies for batch in body.batches]
         element_sets = element_sets or [np.zeros((0, 2), np.int32)]
-        self.colours = colour_vertices(element_sets, model.particle_count)
+        self.colours = model.spread(_vertex_colours(model.bodies), kind=int)
         all_corners = np.concatenate([corners.ravel() for corners in element_sets])
         valence = np.bincount(all_corners, minlength=model.particle_count)
-        owner = model.spread([np.full(len(body.start), index) for index, body in enumerate(model.bodies)])
-        order = np.lexsort((valence, owner, self.colours))
+        owner = model.spread(range(len(model.bodies)), kind=int)
+        order = _stable_order((self.colours * len(model.bodies) + owner) * (valence.max() + 1) + valence)
         order = order[valence[order] > 0]
         classes = [
             _fill_groups(members, width, model.spare_row) for members in _split_by(order, self.colours)
@@ -111,33 +193,41 @@ class Adjacency(NamedTuple):
         return Adjacency(spans, self.others, self.entries, self.data)
 
 
-def _distinct(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Remove repeated slots from a table, so that a regular mesh's fits in the cache.
+@cache
+def _mixers(count: int) -> np.ndarray:
+    """Random odd factors, by which a sum of integers becomes a digest of them."""
+    return np.random.default_rng(count).integers(2**62, size=count) | 1
 
-    Returns the indices too.
 
-    Slots that differ only by rounding count as one.
+def _rest_table(orders: Sequence[Sequence[int]], batch: Batch) -> np.ndarray:
+    """(elements, orders, 1 + rest) the bits of a digest, and the rest data with the corners in each order.
+
+    Data that differ only by rounding have one digest.
     """
-    digests, mixers = (
-        np.zeros(len(table), np.int64),
-        np.random.default_rng(0).integers(2**62, size=table.shape[1:]),
-    )
+    rest = np.stack([np.column_stack([batch.size, *batch.rest_columns(order)]) for order in orders], axis=1)
     # Rest data may be zero but for rounding, so it is measured against the largest of it, or a small angle.
-    scales = np.abs(table[:, 0]).max(), max(table[:, 1:].max(initial=0), -table[:, 1:].min(initial=0), 1e-3)
-    for field, mixer in enumerate(mixers):
-        digests += np.rint(table[:, field] * (_ALIKE / scales[field > 0])).astype(np.int64) @ mixer
+    scale = max(rest[..., 1:].max(initial=0), -rest[..., 1:].min(initial=0), 1e-3)
+    digests = np.zeros(rest.shape[:2], np.int64)
+    for field, mixer in enumerate(_mixers(100)[: rest.shape[2] - 1], 1):
+        digests += np.rint(rest[..., field] * (_ALIKE / scale)).astype(np.int64) * mixer
+    rest[..., 0] = digests.view(np.float64)
+    return rest
+
+
+def _distinct(digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Leave out repeated slots, so that a regular mesh's table fits in the cache.
+
+    Returns the slots that are left, and each slot's index among those.
+    """
     _, firsts, entries = np.unique(digests, return_index=True, return_inverse=True)
     order = firsts.argsort()  # In the order of first use, an irregular mesh still reads straight through.
-    distinct = allocate((len(firsts), *table.shape[1:]))
-    np.take(table, firsts[order], axis=0, out=distinct, mode="clip")
-    return order.argsort()[entries].astype(np.int32).reshape(-1, 1), distinct
+    return firsts[order], order.argsort()[entries].astype(np.int32).reshape(-1, 1)
 
 
 def _slots(place: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Each group's span of slots, and (slots, width) the index into `place` that each lane has, or −1."""
-    visits = np.argsort(place, kind="stable").astype(np.int32)
-    visits = visits[place[visits] >= 0]
-    place = place[visits]
+    visits = _stable_order(place + 1)[np.count_nonzero(place < 0) :]
+    place = place.take(visits)
     counts = np.bincount(place, minlength=-(-(place[-1] + 1) // width) * width)
     slots = counts.reshape(-1, width).max(axis=1)
     ends = np.cumsum(slots)
@@ -145,25 +235,29 @@ def _slots(place: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     firsts = (np.repeat(ends - slots, width) - np.cumsum(counts) + counts) * width + np.arange(
         len(counts)
     ) % width
-    picks = np.full(ends[-1] * width, -1, np.int32)
+    picks = np.full(ends[-1] * width, -1)
     picks[firsts[place] + np.arange(len(place)) * width] = visits
     spans = np.column_stack([np.arange(len(slots)), ends - slots, ends])[slots > 0]
     return np.ascontiguousarray(spans, np.int32), picks.reshape(-1, width)
 
 
 def adjacency_of(batch: Batch, corner: int, groups: VertexGroups) -> Adjacency:
-    orders = [order for target, order in batch.kind.symmetries if target == corner]
-    place = np.concatenate(
-        [groups.place[batch.corners[:, order[corner]]] for order in orders], dtype=np.int32
+    orders, count = [order for target, order in batch.kind.symmetries if target == corner], len(batch.corners)
+    spans, picks = _slots(
+        groups.place.take(batch.corners.T[[order[corner] for order in orders]].ravel()), groups.width
     )
-    spans, picks = _slots(place, groups.width)
     spare = picks < 0
-    picks = np.where(spare, picks.max(axis=1, keepdims=True), picks)
-    others = np.concatenate([batch.corners[:, np.delete(order, corner)] for order in orders])
-    others = offsets(interleave(others, picks))
-    table = interleave(
-        np.concatenate([np.column_stack([batch.size, *batch.rest_columns(order)]) for order in orders]),
-        picks,
-    )
-    table[:, 0][spare] = 0
-    return Adjacency(spans, others, *_distinct(table))
+    picks = np.where(spare, np.ascontiguousarray(picks.T).max(axis=0)[:, None], picks)
+    # The picks count order by order, and the tables below go element by element.
+    in_order = picks // count
+    elements = picks - in_order * count
+    picks = elements * len(orders) + in_order
+    columns = [other for order in orders for place, other in enumerate(order) if place != corner]
+    others = offsets(interleave(batch.corners.take(columns, axis=1).reshape(count * len(orders), -1), picks))
+    rest = batch.per_element(("rest", corner), partial(_rest_table, orders)).reshape(count * len(orders), -1)
+    sizes = np.where(spare, 0, batch.size.take(elements))
+    digests = rest[:, 0].view(np.int64)[picks] + np.rint(sizes * (_ALIKE / batch.size.max())).astype(np.int64)
+    firsts, entries = _distinct(digests @ _mixers(groups.width))
+    data = interleave(rest, picks[firsts])
+    data[:, 0] = sizes[firsts]
+    return Adjacency(spans, others, entries, data)

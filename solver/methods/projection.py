@@ -108,18 +108,16 @@ class ProjectionMethod(Method):
             step.iterates.record(program)
         self.finish(program, step)
 
-    def _groups_of(self, batch: Batch, model: Model) -> ElementGroups:
+    def _groups_of(self, batch: Batch) -> ElementGroups:
         if batch not in self._groups:
-            self._groups[batch] = ElementGroups(
-                batch, model, self.width, self.team.members if self.team else 1
-            )
+            self._groups[batch] = ElementGroups.of(batch, self.width, self.team.members if self.team else 1)
         return self._groups[batch]
 
     def _record_sweeps(self, program: Program, step: Substep, batches: Batches) -> list[Program]:
         """The sweeps over some batches: for a substep's first iteration, and for its later ones if any."""
         parts, state = [program.part() for _ in range(min(step.plan.budget.iterations, 2))], step.state
         for batch, material in batches:
-            groups = self._groups_of(batch, step.model)
+            groups = self._groups_of(batch)
             for constraints, kernel, columns, numbers in self.sweeps(batch, material, step):
                 shape = len(groups.corners), constraint_count(batch, constraints), self.width
                 saved = SavedTable(allocate(shape), groups.elements, len(batch.corners))
@@ -143,10 +141,14 @@ class ProjectionMethod(Method):
         yield replace(self._multipliers, by_batch=cast(dict, copies))
 
     def colour_classes(self, model: Model, body: DeformableBody) -> tuple[np.ndarray, np.ndarray]:
-        return body.batches[0].corners, self._groups_of(body.batches[0], model).colours
+        return body.batches[0].corners, self._groups_of(body.batches[0]).colours
 
 
 def constraint_count(batch: Batch, constraints: ConstraintSet) -> int:
     """How many constraints each element of a batch has in a set."""
-    sample = [Vec.of(point) for point in batch.shape.points[batch.shape.corners[0]]]
-    return len(constraints.evaluate(sample, sample, batch.kind.rest(sample)))
+
+    def count() -> int:
+        sample = [Vec.of(point) for point in batch.shape.points[batch.shape.corners[0]]]
+        return len(constraints.evaluate(sample, sample, batch.kind.rest(sample)))
+
+    return batch.memo.get(("constraints", constraints.kind, constraints.part), count, constraints)

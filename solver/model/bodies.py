@@ -10,13 +10,16 @@ import numpy as np
 from drapelab.solver.elements import Element
 from drapelab.solver.model.layers import Layered
 from drapelab.solver.model.materials import Material
+from drapelab.solver.model.memo import Memo
 from drapelab.solver.model.parameters import Vector
 from drapelab.solver.simd.algebra import Vec
 from drapelab.solver.simd.values import Real, Reals
 
 PADDING = 8  # Each body's rows are padded to a multiple of this, the largest number of lanes.
 MERGED = "*"  # In a batch's key, this takes the place of the body's name if it has the elements of several.
+HAND = ""  # This takes its place in the key of the spring by which the hand holds a vertex.
 _CHUNK = 1 << 14  # Numpy evaluates a formula on this many elements at a time, to keep its temporaries small.
+_REMEMBERED = 1 << 17  # A larger batch keeps no numbers for each element until it has torn.
 
 BatchKey = tuple[str, int]  # A body's name and a batch's number there, which outlive a rebuilt model.
 
@@ -58,9 +61,21 @@ class Batch:
     members: Mapping[BatchKey, slice] = field(default_factory=dict)  # the batches merged into this one
     # Gives `size` from the body's pinned vertices (V,), for bending elements, whose pins can form a clamp.
     size_with_pins: Callable[[np.ndarray], np.ndarray] | None = None
+    whole: "Batch | None" = None  # after a tear, the batch that it was before any
+    kept: np.ndarray | None = None  # (n,) each element's index in `whole`, or None if it has lost none
+    memo: Memo = field(default_factory=Memo)
 
     def __post_init__(self) -> None:
         make_read_only(*vars(self).values(), *self.shape)
+
+    def per_element(
+        self, name: object, compute: Callable[["Batch"], np.ndarray], tag: object = None
+    ) -> np.ndarray:
+        """(n, ...) numbers that depend only on each element's material shape, and on the `tag`."""
+        if self.whole is None and len(self.corners) > _REMEMBERED:
+            return compute(self)
+        make_read_only(values := self.memo.get(name, lambda: compute(self.whole or self), tag))
+        return values if self.kept is None else values.take(self.kept, axis=0)
 
     def points(self, positions: np.ndarray) -> list[Vec]:
         """For each corner, its position in every element."""
@@ -68,13 +83,13 @@ class Batch:
 
     def material_points(self) -> list[Vec]:
         """For each corner, its position in every element's material shape."""
-        return [Vec.of(self.shape.points[indices]) for indices in self.shape.corners.T]
+        return [Vec.of(self.shape.points.take(indices, axis=0)) for indices in self.shape.corners.T]
 
     def part(self, elements: slice) -> "Batch":
         shape = self.shape._replace(corners=self.shape.corners[elements])
         grain = None if self.grain is None else self.grain[elements]
-        return replace(
-            self, corners=self.corners[elements], shape=shape, size=self.size[elements], grain=grain
+        return Batch(
+            self.kind, self.corners[elements], shape, self.size[elements], self.moduli, grain, self.key
         )
 
     def in_chunks(self, compute: Callable[["Batch"], Sequence[Real | np.ndarray]]) -> list[np.ndarray]:
@@ -94,6 +109,15 @@ class Batch:
 
 
 Batches = Sequence[tuple[Batch, Material]]
+
+
+class Lineage(NamedTuple):
+    """How a torn cloth descends from the whole one. The whole one's vertices and edges come first."""
+
+    whole: "DeformableBody"
+    vertex_origins: np.ndarray  # (V,) the vertex of the whole cloth that each one is, or is a copy of
+    edges: np.ndarray  # (E, 2) the edges, in the order of `edge_origins`
+    edge_origins: np.ndarray  # (E,) the edge of the whole cloth that each one is, or is a copy of
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,9 +149,11 @@ class DeformableBody:
     inflate: float | None = None  # the volume to hold, over `rest_volume`
     tethers: bool = False
     first: int = 0  # its first row of the state
+    lineage: Lineage | None = None  # after a tear, unless it had to be built anew
+    memo: Memo = field(default_factory=Memo)
 
     def __post_init__(self) -> None:
-        make_read_only(*vars(self).values(), *self.follows.values())
+        make_read_only(*vars(self).values(), *self.follows.values(), *(self.lineage or ()))
 
     @property
     def is_balloon(self) -> bool:
@@ -136,12 +162,13 @@ class DeformableBody:
     @cached_property
     def size(self) -> float:
         """The diagonal of its bounding box at the start, m."""
-        return float(np.linalg.norm(np.ptp(self.start, axis=0)))
+        return self.memo.get("size", lambda: float(np.linalg.norm(np.ptp(self.start, axis=0))))
 
     @cached_property
     def spacing(self) -> float:
         """The rest length of a typical edge, m."""
-        return float(np.median(self.rest_lengths))
+        whole = self.lineage.whole if self.lineage else self
+        return self.memo.get("spacing", lambda: float(np.median(whole.rest_lengths)))
 
     @cached_property
     def longest_edge(self) -> float:
@@ -162,8 +189,11 @@ class DeformableBody:
 
     def at_row(self, first: int) -> "DeformableBody":
         """This body, with its elements renumbered to the rows of the state from `first` on."""
+        shift = first - self.first
+        if not shift and all(batch.key[0] == self.name for batch in self.batches):
+            return self
         batches = tuple(
-            replace(batch, corners=batch.corners + first if first else batch.corners, key=(self.name, index))
+            replace(batch, corners=batch.corners + shift if shift else batch.corners, key=(self.name, index))
             for index, batch in enumerate(self.batches)
         )
         return replace(self, batches=batches, first=first)

@@ -4,6 +4,7 @@ A body's vertices collide with a shape's signed distance field. Its edges and fa
 core features, so that a corner or a thin part cannot slip between the vertices. A mesh has only features.
 """
 
+from functools import lru_cache
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -61,6 +62,13 @@ def _ring(radius: float, height: float, thickness: float) -> CoreFeatures:
     return CoreFeatures(points, np.full(_SIDES, thickness), np.column_stack([index, np.roll(index, -1)]))
 
 
+@lru_cache(4096)
+def _axes(rotation: Vector) -> np.ndarray:
+    axes = rotation_matrix(rotation).T
+    axes.flags.writeable = False
+    return axes
+
+
 class Collider(Moving, Layered):
     """A shape with a distance field is a core, given by its half extents, grown by a convex radius."""
 
@@ -76,7 +84,7 @@ class Collider(Moving, Layered):
     @property
     def axes(self) -> np.ndarray:
         """The shape's x, y and z in the world at the start, as rows."""
-        return rotation_matrix(self.rotation).T
+        return _axes(self.rotation)
 
     @property
     def core(self) -> tuple[float, float, float]:

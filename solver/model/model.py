@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from drapelab.solver.model.bodies import PADDING, DeformableBody, make_read_only
 from drapelab.solver.model.colliders import Collider, Span
 from drapelab.solver.model.joints import Joint, JointEnd
+from drapelab.solver.model.memo import Memo
 from drapelab.solver.model.parameters import Vector
 from drapelab.solver.model.rigid import ROTATION, RigidBody
 from drapelab.solver.model.rigid_shapes import RigidShape
@@ -27,6 +28,7 @@ class ColliderRows:
     rows: slice
     edges: np.ndarray  # (E, 2), numbered from its first row
     triangles: np.ndarray  # (T, 3), numbered from its first row
+    memo: Memo = field(default_factory=Memo)
 
     @staticmethod
     def of(collider: Collider, first: int) -> "ColliderRows":
@@ -43,6 +45,11 @@ class ColliderRows:
         """(rows, 3) m: the positions of a collider's rows in its start pose."""
         local = np.vstack([np.zeros(3), np.eye(3), collider.core_features().points])
         return local @ collider.axes + collider.position
+
+    def start(self, collider: Collider) -> np.ndarray:
+        """The same as `points`, but kept until the collider's settings change."""
+        make_read_only(points := self.memo.get("start", lambda: self.points(collider), collider))
+        return points
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +77,8 @@ class Model:
         world: World,
     ) -> "Model":
         """Give everything its rows of the state."""
-        placed: list[DeformableBody] = []
         rows: list[ColliderRows] = []
         count = 0
-        for body in bodies:
-            placed.append(body.at_row(count))
-            count = placed[-1].padded_rows.stop
         for collider in colliders.values():
             rows.append(ColliderRows.of(collider, count))
             count = rows[-1].rows.stop
@@ -84,8 +87,26 @@ class Model:
             RigidBody(name, shape, hand + PADDING + index * (ROTATION + 1))
             for index, (name, shape) in enumerate(rigids.items())
         )
-        return Model(
-            tuple(placed), tuple(colliders.values()), tuple(colliders), tuple(rows), hand, moving, world
+        empty = Model((), tuple(colliders.values()), tuple(colliders), tuple(rows), hand, moving, world)
+        return empty.with_bodies(bodies)
+
+    def with_bodies(self, bodies: Sequence[DeformableBody]) -> "Model":
+        """This model with other deformable bodies, and with everything else moved to the rows after them."""
+        placed, count = [], 0
+        for body in bodies:
+            placed.append(body.at_row(count))
+            count = placed[-1].padded_rows.stop
+        shift = count - self.body_rows.stop
+        rows = (
+            replace(own, rows=slice(own.first + shift, own.rows.stop + shift)) for own in self.collider_rows
+        )
+        rigids = (replace(rigid, first=rigid.first + shift) for rigid in self.rigids)
+        return replace(
+            self,
+            bodies=tuple(placed),
+            collider_rows=tuple(rows),
+            hand_row=self.hand_row + shift,
+            rigids=tuple(rigids),
         )
 
     def clamped_at(self, pinned: np.ndarray) -> "Model":
@@ -150,7 +171,7 @@ class Model:
         for rigid in self.rigids:
             rigid.place(start, rigid.start, rigid.shape.axes)
         for own, collider in zip(self.collider_rows, self.colliders, strict=True):
-            start[own.rows] = own.points(collider)
+            start[own.rows] = own.start(collider)
         ends, vertices = self.span_ends().T
         start[ends] = start[vertices]
         make_read_only(start)

@@ -72,6 +72,8 @@ class Moving(Parameters):
 
         An `extra_turn` (3, 3) about its own position comes before the spin.
         """
+        if not self.moves and extra_turn is None:
+            return np.eye(4)[None].repeat(len(times), axis=0)
         turn = rotation_matrix(self._interpolated("rotation", times)) @ rotation_matrix(self.rotation).T
         turn = turn if extra_turn is None else extra_turn @ turn
         matrices = np.tile(np.eye(4), (len(times), 1, 1))

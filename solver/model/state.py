@@ -32,7 +32,7 @@ class RowMap(NamedTuple):
 
     def gather(self, values: np.ndarray, default: np.ndarray) -> np.ndarray:
         """Renumber an array with an item for each old row. A new row gets the `default`."""
-        return np.vstack([values, default])[self.old]
+        return np.concatenate([values, default[None]]).take(self.old, axis=0)
 
 
 class History:
@@ -108,6 +108,11 @@ class State:
     turns: Mapping[str, np.ndarray] = field(default_factory=dict)
     intersecting: Crossings | None = None  # It is None if the next step must find out.
     history: dict[type[History], History] = field(default_factory=dict)
+
+    @staticmethod
+    def blank(rows: int, colliders: int) -> "State":
+        x, v, before = (allocate((rows, 4)) for _ in range(3))
+        return State(x, v, before, np.zeros(rows, bool), np.zeros((colliders, 3)))
 
     def recall(self, kind: type[Kept]) -> Kept | None:
         """The history of this kind that the latest frame left, if any."""

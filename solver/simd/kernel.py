@@ -25,16 +25,35 @@ from drapelab.solver.simd.arrays import BYTE, Array
 from drapelab.solver.simd.cache import Function, cache_for
 from drapelab.solver.simd.calls import Intrinsic
 from drapelab.solver.simd.control import current_builder
-from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table
+from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table, address_of
 from drapelab.solver.simd.scalar import emit_call, float_bits, pack_scalar
 from drapelab.solver.simd.values import DOUBLE, WORD, Index, ScalarTrace, Trace
 
 Kernel = Callable[..., None]
 Signature = tuple  # It has a tag, and then what the compiled code may assume about the argument.
 Argument = TypeVar("Argument")
+# By an argument's id and a width: the argument, which keeps that id its own, its words and its signature.
+Packed = dict[tuple[int, int | None], tuple[object, list[int], Signature]]
+
+_FLOAT64, _INT32, _UINT32 = map(np.dtype, (np.float64, np.int32, np.uint32))
+_SCALAR = -1  # In place of a width, it marks the argument of a scalar kernel.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _ScalarTypes:
+    """A scalar kernel's argument types. Numba's own are slow to find and to hash, so each is found once."""
+
+    types: numba.types.BaseTuple
+
 
 _pending: dict[str, tuple[Kernel, Signature, int]] = {}
+_scalar_signatures: dict[tuple, Signature] = {}
 _procedural: set[Callable[..., object]] = set()
+
+
+@cache
+def _is_scalar(kernel: Kernel) -> bool:
+    return is_jitted(kernel)
 
 
 def procedural(kernel: Function) -> Function:
@@ -57,33 +76,74 @@ def with_arrays(kind: type[Argument], *fields: object) -> Argument:
     return kind(*fields)
 
 
-def pack(value: object, width: int | None, words: list[int]) -> Signature:
+@cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
+def pack(value: object, width: int | None, words: list[int], known: Packed) -> Signature:
     """Append the run-time part of an argument to `words`, and return the rest. A procedure has no width."""
-    if value is None or isinstance(value, bool | str | type):
-        return ("constant", value)
     if isinstance(value, float):
         words.append(float_bits(value))
         return ("float",)
-    if isinstance(value, int) and not width:
-        words.append(value)
-        return ("integer",)
+    if earlier := known.get((id(value), width)):
+        words += earlier[1]
+        return earlier[2]
+    first, signature = len(words), Signature()
     if isinstance(value, np.ndarray):
-        words += [value.ctypes.data, len(value)]
-        return _array_signature(value, width)
-    if isinstance(value, tuple):
+        signature = _array_signature(value, width)
+        words += address_of(value), len(value)
+    elif isinstance(value, tuple):
         tag = ("record", type(value)) if hasattr(value, "_fields") else ("tuple",)
-        return (*tag, *(pack(item, width, words) for item in value))
-    if dataclasses.is_dataclass(value):
-        items = (getattr(value, field.name) for field in dataclasses.fields(value))
-        return ("record", type(value), *(pack(item, width, words) for item in items))
-    raise TypeError(f"A kernel cannot take {value!r}.")
+        signature = (*tag, *[pack(item, width, words, known) for item in value])
+    elif value is None or isinstance(value, (bool, str, type)):
+        signature = ("constant", value)
+    elif isinstance(value, int) and not width:
+        words.append(value)
+        signature = ("integer",)
+    elif dataclasses.is_dataclass(value):
+        items = [pack(getattr(value, name), width, words, known) for name in _field_names(type(value))]
+        signature = ("record", type(value), *items)
+    else:
+        raise TypeError(f"A kernel cannot take {value!r}.")
+    known[id(value), width] = value, words[first:], signature
+    return signature
 
 
-def pack_call(kernel: Kernel, arguments: tuple[object, ...], width: int, words: list[int]) -> Signature:
-    if not is_jitted(kernel):
-        return pack(arguments, None if kernel in _procedural else width, words)
-    pack_scalar(arguments, words)
-    return ("scalar", numba.typeof(arguments))
+@cache
+def _scalar_signature(types: numba.types.BaseTuple) -> Signature:
+    return "scalar", _ScalarTypes(types)
+
+
+def _pack_scalar(value: object, words: list[int], known: Packed) -> object:
+    """Append a scalar kernel's argument to `words`, and return all that its numba type depends on."""
+    if earlier := known.get((id(value), _SCALAR)):
+        words += earlier[1]
+        return earlier[2]
+    first, kind = len(words), Signature()
+    if isinstance(value, tuple):
+        kind = (type(value), *[_pack_scalar(item, words, known) for item in value])
+    elif isinstance(value, np.ndarray) and (flags := value.flags).c_contiguous:
+        words += address_of(value), *value.shape
+        kind = (type(value), value.dtype, value.ndim, flags.writeable)
+    else:
+        pack_scalar(value, words)
+        return type(value)
+    known[id(value), _SCALAR] = value, words[first:], kind
+    return kind
+
+
+def pack_call(
+    kernel: Kernel, arguments: tuple[object, ...], width: int, words: list[int], known: Packed
+) -> Signature:
+    """The calls of a substep share most of their arguments, and `known` lets each be packed only once."""
+    if not _is_scalar(kernel):
+        lanes = None if kernel in _procedural else width
+        return ("tuple", *[pack(argument, lanes, words, known) for argument in arguments])
+    kind = tuple([_pack_scalar(argument, words, known) for argument in arguments])
+    if (signature := _scalar_signatures.get(kind)) is None:
+        signature = _scalar_signatures[kind] = _scalar_signature(numba.typeof(arguments))
+    return signature
 
 
 def _array_signature(array: np.ndarray, width: int | None) -> Signature:
@@ -91,11 +151,11 @@ def _array_signature(array: np.ndarray, width: int | None) -> Signature:
         if not width:
             return "array", array.dtype, *array.shape[1:]
         in_lanes = array.shape[2:] == (width,)
-        if array.dtype == np.float64 and (in_lanes or array.shape[1:] == (4,)):
+        if array.dtype == _FLOAT64 and (in_lanes or array.shape[1:] == (4,)):
             return "table" if in_lanes else "rows", array.shape[1]
-        if array.dtype == np.int32 and (in_lanes or array.ndim == 2):
+        if array.dtype == _INT32 and (in_lanes or array.ndim == 2):
             return "index table" if in_lanes else "integers", array.shape[1]
-        if array.dtype == np.uint32 and in_lanes:
+        if array.dtype == _UINT32 and in_lanes:
             return "offset table", array.shape[1]
     layout = f"{array.dtype} {array.shape} {array.strides}"
     raise TypeError(f"Not a C-contiguous array of rows or lanes: {layout}.")
@@ -132,7 +192,7 @@ def _write_body(_: object, name: numba.types.Literal, words: numba.types.Type) -
     def generate(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: list[ir.Value]) -> None:
         loads = (builder.load(builder.gep(arguments[1], [WORD(i)])) for i in range(1 << 16))
         if signature[0] == "scalar":
-            emit_call(context, builder, kernel, signature[1], loads)
+            emit_call(context, builder, kernel, signature[1].types, loads)
         else:
             current_builder.set(builder)
             trace = ScalarTrace(builder) if kernel in _procedural else Trace(builder, width)
@@ -143,7 +203,7 @@ def _write_body(_: object, name: numba.types.Literal, words: numba.types.Type) -
 
 def width_of(kernel: Kernel, width: int) -> int:
     """The width to compile a kernel for, in a program of this width."""
-    return 1 if is_jitted(kernel) or kernel in _procedural else width
+    return 1 if _is_scalar(kernel) or kernel in _procedural else width
 
 
 def _classes(signature: Signature, tag: str) -> Iterator[type]:

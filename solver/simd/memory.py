@@ -3,6 +3,7 @@
 A kernel works on one group at a time: as many items (elements or vertices) as there are lanes.
 """
 
+import ctypes
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,28 +17,40 @@ from drapelab.solver.simd.scalar import scalar
 from drapelab.solver.simd.values import DOUBLE, WORD, Index, Real, Reals, Trace, loop
 
 CACHE_LINE = 64  # bytes
+_GROUPS_AT_ONCE = 2048  # A table is filled this many groups at a time, to keep its temporaries small.
+
+
+def address_of(array: np.ndarray) -> int:
+    """Where a C-contiguous array's data starts."""
+    if array.flags.writeable and array.size and array.dtype.names is None:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    return array.ctypes.data  # This works for any array, and takes three times as long.
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float64, zeroed: bool = True) -> np.ndarray:
     """Make an array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
+    start = -address_of(raw) % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def interleave(columns: np.ndarray, picks: np.ndarray) -> np.ndarray:
     """The table (groups, fields, width) whose lanes hold the rows `picks` (groups, width) of `columns`."""
     groups, width = picks.shape
-    table = allocate((groups, columns.shape[1], width), columns.dtype)
-    for field in range(columns.shape[1]):
-        table[:, field] = columns[picks, field]
+    table = allocate((groups, columns.shape[1], width), columns.dtype, zeroed=False)
+    columns = np.ascontiguousarray(columns)
+    for first in range(0, groups, _GROUPS_AT_ONCE):
+        own = slice(first, first + _GROUPS_AT_ONCE)
+        table[own] = columns.take(picks[own], axis=0).transpose(0, 2, 1)
     return table
 
 
 def in_groups(count: int, width: int) -> np.ndarray:
     """(groups, width) the numbers of `count` items in order. Spare lanes repeat item 0."""
-    return np.pad(np.arange(count), (0, -count % width)).reshape(-1, width)
+    items = np.arange(count + -count % width)
+    items[count:] = 0
+    return items.reshape(-1, width)
 
 
 class SavedTable(NamedTuple):

@@ -1,6 +1,7 @@
 """A recorded list of kernel calls that replays in compiled code, with no Python in between."""
 
 import math
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,7 +17,7 @@ from drapelab.solver.simd.calls import (
     SAME_TASK,
     Call,
 )
-from drapelab.solver.simd.kernel import Kernel, compile_kernel, describe, pack_call, width_of
+from drapelab.solver.simd.kernel import Kernel, Packed, compile_kernel, describe, pack_call, width_of
 from drapelab.solver.simd.team import Schedule, ThreadTeam, run_serially
 
 
@@ -31,17 +32,20 @@ class Program:
         self._on_kernel = on_kernel
         self._calls: list[tuple[int, int, bool, int]] = []
         self._alive: list[object] = []
+        self._packed: Packed = {}
         self._schedule: Schedule | None = None
 
     def bind(self, kernel: Kernel, *arguments: object) -> Call:
         """Prepare a call without listing it. The kernel is compiled if these kinds of argument are new."""
         words: list[int] = []
-        signature = pack_call(kernel, arguments, self.width, words)
+        signature = pack_call(kernel, arguments, self.width, words, self._packed)
         if self._on_kernel:
             self._on_kernel(describe(kernel, signature))
-        packed = np.array(words, np.int64)
+        packed = array("q", words)
         self._alive.append((arguments, packed))
-        return compile_kernel(kernel, signature, width_of(kernel, self.width)).address, packed.ctypes.data
+        return compile_kernel(kernel, signature, width_of(kernel, self.width)).address, packed.buffer_info()[
+            0
+        ]
 
     def add(self, kernel: Kernel, *arguments: object, is_contact: bool = False) -> None:
         """Append a call. The time of contact calls is reported as the frame's contact time."""
@@ -50,7 +54,9 @@ class Program:
 
     def part(self) -> "Program":
         """Make an empty program with the same settings, to record once and `extend` this one with."""
-        return Program(self.width, self._on_kernel, self.threads)
+        part = Program(self.width, self._on_kernel, self.threads)
+        part._packed = self._packed
+        return part
 
     def extend(self, other: "Program") -> None:
         self._calls += other._calls

@@ -3,7 +3,7 @@
 import numpy as np
 
 from drapelab.solver.elements.attachment import Attachment
-from drapelab.solver.model.bodies import Batch, Batches, MaterialShape
+from drapelab.solver.model.bodies import HAND, Batch, Batches, MaterialShape
 from drapelab.solver.model.joints import Joint, JointEnd, JointSettings
 from drapelab.solver.model.materials import Cord
 from drapelab.solver.model.model import Model
@@ -39,9 +39,7 @@ def grab_batches(model: Model, state: State, h: float) -> Batches:
     material = Cord.model_construct(stretch=stiffness, damping=min(1 / GRAB_FREQUENCY, affordable))
     corners = np.array([[grab.particle, model.hand_row]], np.int32)
     shape = MaterialShape(np.zeros((1, 3)), np.zeros_like(corners))
-    batch = Batch(
-        Attachment, corners, shape, np.ones(1), lambda cord: (cord.stretch,), key=("", grab.particle)
-    )
+    batch = Batch(Attachment, corners, shape, np.ones(1), lambda cord: (cord.stretch,), key=(HAND, 0))
     return [(batch, material)]
 
 

@@ -46,8 +46,8 @@ def place_colliders(model: Model, state: State) -> None:
         if isinstance(collider, Span):
             continue
         (matrix,) = _transforms(model, state, leader, np.array([state.time]), state.offsets[leader])
-        points = own.points(collider) @ matrix[:3, :3].T + matrix[:3, 3]
-        if not np.allclose(state.x[own.rows, :3], points, rtol=_MISPLACED, atol=_MISPLACED):
+        points = own.start(collider) @ matrix[:3, :3].T + matrix[:3, 3]
+        if not (np.abs(state.x[own.rows, :3] - points) <= _MISPLACED * (1 + np.abs(points))).all():
             state.x[own.rows, :3] = state.before[own.rows, :3] = points
             state.intersecting = None
 

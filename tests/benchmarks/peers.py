@@ -19,6 +19,7 @@ import release
 import scaling
 import settling
 import startup
+import tearing
 import window_cost
 from measuring import HEADINGS, ROW
 
@@ -27,6 +28,7 @@ PARTS = {
     "settling": settling,
     "scaling": scaling,
     "crowds": crowds,
+    "tearing": tearing,
     "startup": startup,
     "window": window_cost,
     "gpu": on_gpu,

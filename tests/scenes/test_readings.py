@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from drapelab.scenes.runtime.run import Run
+from drapelab.solver.diagnostics.forces import tensions_in
 from support import FLOOR, G, cloth, every_method, pins, rigid, rope, simulate
 
 WEIGHT = [{"vertices": [4], "mass": 0.2}]
@@ -66,3 +68,27 @@ def test_a_hand_that_has_just_taken_hold_does_not_pull_yet(method, name, vertex)
         simulation.step()
         assert simulation.grab_force[0] > 0
         simulation.release()
+
+
+@every_method
+def test_the_hand_pulls_as_before_when_another_body_comes_goes_or_is_cut(method):
+    simulation = at_rest(method)
+    sheet = simulation.body("sheet")
+    sheet.grab(5, sheet.positions[5] + [0, 0.2, 0])
+    simulation.step(3)
+    force = simulation.grab_force
+    for edit in (
+        lambda: simulation.add("cloth", resolution=3, position=[9, 1, 0]),
+        lambda: simulation.body("patch").cut([3, 0, 0], [1, 0, 0]),
+        lambda: simulation.remove("body"),
+    ):
+        edit()
+        assert_array_equal(simulation.grab_force, force)
+
+
+def test_a_run_without_a_simulation_keeps_the_materials_of_its_latest_step():
+    run = Run(at_rest("vbd")._guard.run.scene, {"solver.method": "vbd"})
+    run.step()
+    tensions = tensions_in(run.engine.model.named["body"], run.engine.state)
+    run.change({"body.material.stretch": 100})
+    assert_array_equal(tensions_in(run.engine.model.named["body"], run.engine.state), tensions)

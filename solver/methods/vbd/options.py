@@ -1,12 +1,13 @@
 """VBD's options, and how it has contacts and joints stabilised."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Literal, cast
 
 import numpy as np
 from pydantic import Field
 
 from drapelab.solver.methods.vbd.blocks import levenberg
+from drapelab.solver.model.bodies import Batch
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.parameters import Parameters, quantity, switch
 from drapelab.solver.model.plan import Plan
@@ -71,16 +72,20 @@ class VBDOptions(Parameters):
         return self.rigid_modes and self.contact != "penalty"
 
 
+def _traces(moduli: tuple[float, ...], batch: Batch) -> np.ndarray:
+    """(elements,) tr K at rest, for a size of one."""
+    constraints = batch.kind.constraints(batch.material_points(), batch.rest(), moduli)
+    return sum((c.modulus * (g @ g) for c in constraints for g in c.gradients), np.zeros(len(batch.size)))
+
+
 def stiffness_ratios(model: Model, h: float) -> np.ndarray:
     """(n,) tr K over m/h², at a typical vertex of each row's body. Other rows have zero."""
     ratios = []
     for body in model.bodies:
         trace = 0.0
         for batch in body.batches:
-            constraints = batch.kind.constraints(
-                batch.material_points(), batch.rest(), batch.moduli(body.material)
-            )
-            trace += sum(np.sum(batch.size * c.modulus * (g @ g)) for c in constraints for g in c.gradients)
+            moduli = batch.moduli(body.material)
+            trace += np.sum(batch.size * batch.per_element("traces", partial(_traces, moduli), moduli))
         ratios.append(trace * h**2 / body.mass.sum())
     return model.spread(ratios)
 

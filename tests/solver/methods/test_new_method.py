@@ -42,7 +42,7 @@ class JacobiXPBD(Method):
         x, corrections = step.state.x[step.model.lane_rows], allocate(step.state.x.shape)
         self.predict(program, step)
         for batch, material in step.batches:
-            groups = ElementGroups(batch, step.model, self.width, threads=1)
+            groups = ElementGroups(batch, self.width, threads=1)
             tables = batch.kind, batch.moduli(material), groups.corners, groups.data
             program.add(add_corrections, *tables, x, corrections, 1 / step.h**2)
         program.add(apply_corrections, x, corrections)
