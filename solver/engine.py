@@ -22,9 +22,10 @@ from drapelab.solver.model.model import Model
 from drapelab.solver.model.plan import Plan
 from drapelab.solver.model.rigid import ROTATION, RigidBody
 from drapelab.solver.model.state import Change, GrabState, History, Readable, State
-from drapelab.solver.simd.kernel import native_width
+from drapelab.solver.simd.kernel import Variant, native_width
 from drapelab.solver.simd.memory import allocate
 from drapelab.solver.simd.program import Program, ProgramFactory
+from drapelab.solver.simd.survey import Survey
 from drapelab.solver.simd.team import MAX_THREADS, ThreadTeam, usable_cores
 from drapelab.solver.terms import TERMS
 from drapelab.solver.terms.base import Term, TermContext
@@ -117,6 +118,12 @@ class Engine:
             self._methods[self.plan.method] = SOLVERS[self.plan.method](self.width, self.team)
         return self._methods[self.plan.method]
 
+    def succeed(self, earlier: "Engine") -> None:
+        """After a tear, take over what the earlier engine was told, and what it learnt of its threads."""
+        self.on_progress, self._keeps_targets = earlier.on_progress, earlier._keeps_targets
+        if self.team and earlier.team and self.team.members == earlier.team.members:
+            self.team = earlier.team
+
     def fetch(self) -> None:
         """Bring the state's arrays up to date, for whatever holds views of them."""
         _ = self.state
@@ -130,6 +137,14 @@ class Engine:
     def prepare(self) -> Substep:
         """Record the substep for the current settings, if need be, and compile any kernel that is new."""
         return self._record().step
+
+    def kernels_needed(self) -> set[Variant]:
+        """The kernels for stepping and for `contact_points`, as far as is known without compiling any."""
+        twin = Engine(self.model, self.host_state.copy(), self.plan, self.width, self.new_program.threads)
+        twin.new_program = survey = Survey(self.width, self.new_program.threads)
+        twin.keep_targets(self._keeps_targets)
+        twin.contact_points()
+        return survey.variants
 
     def _record(self) -> _RecordedSubstep:
         if self._recorded is None:

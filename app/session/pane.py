@@ -11,7 +11,13 @@ import numpy as np
 
 from drapelab.app.session.commands import Handle
 from drapelab.app.session.readings import STRIDE, Readings, due, grab_force
-from drapelab.app.view.appearance import Appearance, RenderMesh, appearance_key, appearances_of
+from drapelab.app.view.appearance import (
+    Appearance,
+    RenderMesh,
+    appearance_key,
+    appearances_of,
+    load_normals_kernel,
+)
 from drapelab.app.view.drawing import draw_bodies, needs_rows
 from drapelab.app.view.environment import Environment
 from drapelab.app.view.frame_view import AnalysisResult, FrameView
@@ -73,6 +79,7 @@ class Pane:
         try:
             if (step := engine.prepare()) is not self._prepared:
                 engine.contact_points()
+                load_normals_kernel()
         finally:
             engine.new_program.on_kernel = None
         self._compiled_start, self._prepared = self.run.built.first_state, step
@@ -155,7 +162,7 @@ class Pane:
             frame=state.frame,
             time=state.time,
             step_ms=self._step_ms,
-            strain=engine.edge_strain(),
+            strain=engine.edge_strain() if is_compiled or frame else engine.strain.measure_slowly(state.x),
             contacts=frame.contacts if frame else len(contacts),
             contact_ms=self._contact_ms,
             remark=" ".join(dict.fromkeys(remarks)).strip(),

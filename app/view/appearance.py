@@ -53,10 +53,21 @@ def _sum_normals(points: np.ndarray, triangles: np.ndarray, normals: np.ndarray)
             normals[c, axis] += part
 
 
+def load_normals_kernel() -> None:
+    """Compiles what makes `vertex_normals` fast. Until then numpy does the same sums, to the same bits."""
+    _sum_normals(np.zeros((1, 3)), np.zeros((1, 3), np.int64), np.zeros((1, 3)))
+
+
 def vertex_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """Returns (n, 3) unit normals, weighted by the areas of the triangles around each vertex."""
+    points, triangles = np.require(points, float, ("C", "W")), np.require(triangles, np.int64, ("C", "W"))
     normals = np.zeros(points.shape)
-    _sum_normals(np.require(points, float, ("C", "W")), np.require(triangles, np.int64, ("C", "W")), normals)
+    if _sum_normals.signatures:  # type: ignore[attr-defined]
+        _sum_normals(points, triangles, normals)
+    else:
+        a, b, c = points[triangles.T]
+        for axis, parts in enumerate(np.cross(b - a, c - a).T):
+            normals[:, axis] = np.bincount(triangles.ravel(), parts.repeat(3), len(points))
     return _unit(normals)
 
 

@@ -7,21 +7,24 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 from drapelab.app.editing.editor import Editor
 from drapelab.app.errors import AbandonedError, UsageError
 from drapelab.app.export.job import ExportJob, ExportRequest
 from drapelab.app.session import commands
 from drapelab.app.session.comparison import Comparison, PublishedFrame
-from drapelab.scenes.runtime.run import Run
-from drapelab.scenes.schema.scene import Scene, data_of
-from drapelab.solver.methods import METHODS, SOLVERS
+from drapelab.app.session.compiling import CompileProgress
+from drapelab.app.session.warming import warm_up
+from drapelab.app.window.collector import CompilerHeap
+from drapelab.scenes.schema.scene import data_of
+from drapelab.solver.methods import SOLVERS
 
 _CATCH_UP = 0.05  # s of lost time that may be made up; beyond that the scene just runs slow
 _LONG_FRAME = 2.0  # s after which an ordinary frame shows its progress
 _SPEED_WINDOW = 45  # frames over which the real-time factor is taken
 _WARM_UP_VERTICES = 50_000  # a larger model is not worth building for methods that may never be used
+_GIVING_WAY = 0.02  # s between two looks at whether the warm-up may go on
 _FRESH_STARTS = commands.Load | commands.UseMethods  # after which the speed so far means nothing
 # These commands wait for a slow frame to finish. Any other abandons it.
 _WAITS_FOR_FRAME = (
@@ -29,6 +32,14 @@ _WAITS_FOR_FRAME = (
 )
 
 Value = TypeVar("Value")
+
+
+class Work(NamedTuple):
+    """What the worker is busy with."""
+
+    words: str
+    since: float  # s on the monotonic clock
+    share: float | None = None  # done, from 0 to 1, if that is known
 
 
 class _ClosingError(Exception):
@@ -44,8 +55,9 @@ class Worker:
     def __init__(self, comparison: Comparison) -> None:
         self.published: PublishedFrame | None = None
         self.speed: float | None = None  # simulated time over wall time
-        # What it is busy with, and since when.
-        self.work: tuple[str, float] | None = "Starting the compiler", time.monotonic()
+        self.work: Work | None = Work("Starting the compiler", time.monotonic(), 0.0)
+        self._compiling: CompileProgress | None = None  # while the worker waits for kernels
+        self._heap = CompilerHeap()
         self.failure: BaseException | None = None
         self.job: ExportJob | None = None  # the latest export
         self._comparison, self._editor = comparison, Editor(comparison)
@@ -92,6 +104,7 @@ class Worker:
             warmer.join()
         if self.job:
             self.job.close()
+        self._heap.thaw()
         self._comparison.close()
 
     def _report_failure_of(self, work: Callable[[], None]) -> None:
@@ -113,7 +126,7 @@ class Worker:
             batch = self._take(block=comparison.paused)
             self._taken += len(batch)
             if batch:
-                self.work = "Working", time.monotonic()
+                self.work = Work("Working", time.monotonic())
                 for command in batch:
                     self._apply(command)
                 self._prepare()
@@ -121,7 +134,7 @@ class Worker:
             if not comparison.paused and time.monotonic() >= due:
                 self._is_routine = not self._is_solving
                 comparison.step()
-                self._is_routine = False
+                self._is_routine, self._compiling = False, None
                 if comparison.paused or not self._is_solving:  # a slow method's progress stays up
                     self.work = None
                 recent.append(time.monotonic())
@@ -158,22 +171,35 @@ class Worker:
         if self.published is None or self.published.build != self._comparison.build:
             self.published = self._comparison.publish()  # something to look at while the kernels compile
         self._comparison.prepare()
-        self.work = None
+        self.work = self._compiling = None
 
     def _report(self, method: str, kernel: str) -> None:
         self._stop_if_closing(kernel)
-        since = self.work[1] if self.work else time.monotonic()
-        self.work = f"Compiling {method.upper()} for this processor: {kernel}", since
+        self._heap.freeze()
+        self._compiling = self._compiling or CompileProgress()
+        since = self.work.since if self.work else time.monotonic()
+        share = self._compiling.share(pane.run.engine for pane in self._comparison.panes)
+        self.work = Work(f"Compiling {method.upper()} for this processor: {kernel}", since, share)
 
     def _report_progress(self, share: float) -> None:
         if self._closing or self._urgent > self._taken:
             raise AbandonedError
-        since = self.work[1] if self.work else time.monotonic() + (_LONG_FRAME if self._is_routine else 0.0)
-        self.work = f"Solving {'this frame' if self._is_routine else 'to convergence'}: {share:.0%}", since
+        since = (
+            self.work.since if self.work else time.monotonic() + (_LONG_FRAME if self._is_routine else 0.0)
+        )
+        words = f"Solving {'this frame' if self._is_routine else 'to convergence'}: {share:.0%}"
+        self.work = Work(words, since, share)
 
     def _stop_if_closing(self, kernel: str) -> None:
         if self._closing:
             raise _ClosingError
+
+    def _give_way(self, kernel: str) -> None:
+        """Numba compiles one kernel at a time, so the warm-up waits while the panes need any."""
+        while self._compiling and not (self._closing or self.failure):
+            time.sleep(_GIVING_WAY)
+        self._stop_if_closing(kernel)
+        self._heap.freeze()
 
     def _warm_up(self) -> None:
         """Once a scene is moving, compiles its grab and its other methods, so that they start at once."""
@@ -181,17 +207,9 @@ class Worker:
         if build == self._comparison.build or self._comparison.paused or (warmer and warmer.is_alive()):
             return
         if run.built.model.particle_count <= _WARM_UP_VERTICES:
-            work = partial(self._compile_all, run.scene, run.engine.plan.method)
+            work = partial(
+                warm_up, run.scene, [pane.method for pane in self._comparison.panes], self._give_way
+            )
             warmer = threading.Thread(target=self._report_failure_of, args=(work,), name="drapelab-warm-up")
             warmer.start()
         self._warmed = self._comparison.build, warmer
-
-    def _compile_all(self, scene: Scene, current: str) -> None:
-        run = Run(scene, {"solver.device": "cpu"})
-        run.engine.new_program.on_kernel = self._stop_if_closing
-        row = run.built.model.all_bodies[0].first
-        run.engine.set_pinned(row, False)
-        run.engine.grab(row, run.engine.state.x[row, :3])
-        for method in sorted(METHODS, key=lambda name: name != current):
-            run.change({"solver.method": method})
-            run.engine.prepare()

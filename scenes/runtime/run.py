@@ -151,7 +151,9 @@ class Run:
         built = with_tears(self.built, torn, data_of(self.scene), source_of(self.scene))
         state = State.blank(built.model.particle_count, len(built.model.colliders))
         transfer_state(self.engine.model, self.engine.state, built.model, state, ancestors)
+        earlier = self.engine
         self._go_on(self.scene, built, state)
+        self.engine.succeed(earlier)
         for name in (name for name, mesh in torn.items() if mesh.section == "rope"):
             rows = self.built.model.named[name].rows
             self.engine.set_pinned(np.arange(rows.start + counts[name], rows.stop), False)

@@ -16,6 +16,11 @@ class Strain(NamedTuple):
     largest: float
     mean: float
 
+    @staticmethod
+    def of(strains: np.ndarray) -> "Strain":
+        with np.errstate(over="ignore"):
+            return Strain(float(strains.max()), float(strains.sum()) / len(strains))
+
 
 class EdgeStrain:
     """Measures the strain of all the deformable bodies' edges, in the order of the bodies."""
@@ -38,9 +43,13 @@ class EdgeStrain:
         return self._strains.ravel()[: len(self.edges)]
 
     def measure(self, x: np.ndarray) -> Strain:
-        strains = self.of_edges(x) if len(self.edges) else np.zeros(1)
-        with np.errstate(over="ignore"):
-            return Strain(float(strains.max()), float(strains.sum()) / len(strains))
+        return Strain.of(self.of_edges(x)) if len(self.edges) else Strain(0.0, 0.0)
+
+    def measure_slowly(self, x: np.ndarray) -> Strain:
+        """The same to rounding, with no kernel to wait for."""
+        lengths = np.linalg.norm(x[self.edges[:, 1], :3] - x[self.edges[:, 0], :3], axis=1)
+        strains = np.abs(lengths * self._per_length.ravel()[: len(lengths)] - 1)
+        return Strain.of(strains) if len(strains) else Strain(0.0, 0.0)
 
     def at_particles(self, x: np.ndarray) -> np.ndarray:
         """(n,) the mean strain of the edges at each row."""

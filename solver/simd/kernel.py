@@ -31,11 +31,13 @@ from drapelab.solver.simd.values import DOUBLE, WORD, Index, ScalarTrace, Trace
 
 Kernel = Callable[..., None]
 Signature = tuple  # It has a tag, and then what the compiled code may assume about the argument.
+Variant = tuple[Kernel, Signature, int]  # A kernel is compiled once for each signature and width.
 Argument = TypeVar("Argument")
 # By an argument's id and a width: the argument, which keeps that id its own, its words and its signature.
 Packed = dict[tuple[int, int | None], tuple[object, list[int], Signature]]
 
 _FLOAT64, _INT32, _UINT32 = map(np.dtype, (np.float64, np.int32, np.uint32))
+_BYTES_A_UNIT = 250  # Numba compiles this much code in the time that one kernel over lanes takes.
 _SCALAR = -1  # In place of a width, it marks the argument of a scalar kernel.
 
 
@@ -46,8 +48,10 @@ class _ScalarTypes:
     types: numba.types.BaseTuple
 
 
-_pending: dict[str, tuple[Kernel, Signature, int]] = {}
+_pending: dict[str, Variant] = {}
 _scalar_signatures: dict[tuple, Signature] = {}
+_compiled: list[str] = []  # the kernels that the disk cache did not have
+_ready: set[Variant] = set()
 _procedural: set[Callable[..., object]] = set()
 
 
@@ -214,10 +218,38 @@ def _classes(signature: Signature, tag: str) -> Iterator[type]:
             yield from _classes(part, tag)
 
 
+@cache
 def describe(kernel: Kernel, signature: Signature) -> str:
     """Name a kernel for a progress message, such as "project (Hinge)"."""
     kinds = (f" ({kind.__name__})" for kind in _classes(signature, "constant"))
     return kernel.__name__.strip("_").replace("_", " ") + "".join(kinds)
+
+
+def is_ready(variant: Variant) -> bool:
+    """Whether this process has compiled or loaded a kernel."""
+    return variant in _ready
+
+
+def compiled_count() -> int:
+    """How many kernels this process has had to compile, because the disk cache did not have them."""
+    return len(_compiled)
+
+
+def _code_size(function: Kernel, seen: set[object]) -> int:
+    """The bytes of code in a scalar function, and in all that it calls."""
+    seen.add(function)
+    plain = function.py_func  # type: ignore[attr-defined]
+    named = (plain.__globals__.get(name) for name in plain.__code__.co_names)
+    callees = (each for each in named if is_jitted(each) and each not in seen)
+    return len(plain.__code__.co_code) + sum(_code_size(callee, seen) for callee in callees)
+
+
+@cache
+def compile_cost(kernel: Kernel) -> float:
+    """About how long a kernel takes to compile, against one that is traced over lanes."""
+    if _is_scalar(kernel):
+        return 1 + _code_size(kernel, set()) / _BYTES_A_UNIT
+    return 3.0 if kernel in _procedural else 1.0
 
 
 def _is_ours(kernel: Kernel, signature: Signature) -> bool:
@@ -241,4 +273,7 @@ def compile_kernel(kernel: Kernel, signature: Signature, width: int) -> CFunc:
     if _is_ours(kernel, signature):
         function._cache = cache_for(entry)
     function.compile()
+    _ready.add((kernel, signature, width))
+    if not function.cache_hits:
+        _compiled.append(name)
     return function

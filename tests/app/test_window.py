@@ -1,14 +1,18 @@
 """End to end: the window plays, compares and draws."""
 
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
+from imgui_bundle import imgui
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drapelab import Simulation, load_scene
+from drapelab.app.session import compiling
 from drapelab.app.view.colours import from_hex
 from drapelab.app.view.drawing import VIEWS
+from drapelab.app.window.gui import toolbar
 from drapelab.solver.methods import METHODS
 from drapelab.solver.simd import program
 from hanging_sheet import CORNER, SIDE, hanging, in_pane, red, red_around
@@ -61,6 +65,34 @@ def test_the_window_draws_and_says_what_is_compiling(user, monkeypatch):
         finish.set()
     user.settle()
     assert user.frame_views[0].method == "vbd"
+
+
+def test_the_compiler_has_a_bar_that_fills(user, monkeypatch):
+    """The kernels are loaded already, so each one passes for new until the recording has asked for it."""
+    compile_kernel, asked, shares, finish = program.compile_kernel, set(), [], threading.Event()
+
+    def slowly(*variant):
+        asked.add(variant)
+        if (work := user.app.worker.work) and work.words.startswith("Compiling"):
+            shares.append(work.share)
+            assert work.share < 0.5 or finish.wait(60)
+        return compile_kernel(*variant)
+
+    monkeypatch.setattr(program, "compile_kernel", slowly)
+    monkeypatch.setattr(compiling, "compiled_count", asked.__len__)
+    monkeypatch.setattr(compiling, "is_ready", asked.__contains__)
+    monkeypatch.setattr(toolbar, "_PATIENCE", -1)
+    try:
+        user.tap("_3")
+        user.until(lambda: shares and shares[-1] >= 0.5)
+        with mock.patch.object(imgui, "progress_bar", wraps=imgui.progress_bar) as bar:
+            user.look()
+        assert bar.call_args.args[0] == shares[-1] < 1
+    finally:
+        finish.set()
+    user.settle()
+    assert shares == sorted(shares)
+    assert (shares[0], len(set(shares)) > 5, shares[-1] > 0.85) == (0, True, True)
 
 
 def test_comparing_puts_every_method_under_one_grab(user):

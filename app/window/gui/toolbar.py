@@ -14,11 +14,13 @@ from drapelab.app.view import colours
 from drapelab.app.view.camera import Rect
 from drapelab.app.view.drawing import VIEWS
 from drapelab.app.window.gui.widgets import Widgets, capitalised, tooltip
+from drapelab.app.window.worker import Work
 from drapelab.app.window.workspace import TOOLS, Workspace
 from drapelab.solver.methods import METHODS, SOLVERS
 
 HEIGHT = 82
 _FULL_WIDTH = 900  # in less room, the views go into a menu
+_BAR_WIDTH = 520  # The progress bar is wider than the words around it, so that it stays in its place.
 _PATIENCE = 0.3  # s of work before it is mentioned
 _HINT = "Drag a body to pull it, or the background to look around.   1, 2, 3 switch the method.   C compares."
 _COMPARING = "Drag a body, and every pane follows.   Click a pane to change its method.   C goes back to one."
@@ -184,22 +186,22 @@ def hint_for(workspace: Workspace) -> str:
     return hint if workspace.show_hint and workspace.show_panels and not has_legend else ""
 
 
-def draw_message(
-    area: Rect, work: tuple[str, float] | None, notice: str = "", message: str = "", hint: str = ""
-) -> None:
+def draw_message(area: Rect, work: Work | None, notice: str = "", message: str = "", hint: str = "") -> None:
     """Draws the most pressing of these: the work under way, a notice, a message or a hint."""
-    working = work is not None and time.monotonic() - work[1] > _PATIENCE
+    working = work is not None and time.monotonic() - work.since > _PATIENCE
     if not (working or notice or message or hint):
         return
     at = area.x + area.width / 2, area.y + area.height - px(HEIGHT + 4)
     with floating("message", at, (0.5, 1), opacity=0.92 if working or notice or message else 0.0):
         room = max(area.width - px(60), px(100))
         if work and working:
-            text(f"{work[0]} ...", wrap=room)
-            if work[0].startswith("Compiling"):
-                note = "This happens once, for up to half a minute. The result is kept for next time."
+            text(f"{work.words} ...", wrap=room)
+            if work.share is not None:
+                imgui.progress_bar(work.share, (min(px(_BAR_WIDTH), room), px(8)), "")
+            if work.words.startswith("Compiling"):
+                note = "This happens once, and the result is kept. You can look around meanwhile."
                 text(note, colours.FAINT, wrap=room)
-            elif work[0].startswith("Solving"):
+            elif work.words.startswith("Solving"):
                 text("Esc, or any change, stops it.", colours.FAINT, wrap=room)
         else:
             colour = colours.WARNING if notice else colours.TEXT if message else colours.FAINT

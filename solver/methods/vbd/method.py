@@ -60,8 +60,9 @@ class VBD(Method):
         self._guess = SavedTable(history, layout.rows[:, 0], step.model.particle_count)
 
         self.predict(program, step)
+        # The rest of the recording depends on these, so they are found even in a survey of the kernels.
         components = (
-            free_components(step, program.part()) if options.has_rigid_modes else np.zeros(0, np.int32)
+            free_components(step, Program(self.width)) if options.has_rigid_modes else np.zeros(0, np.int32)
         )
         rigid_modes, falls = RigidModes(program, step, layout, components), self._falls(program, step, layout)
 
