@@ -1,6 +1,7 @@
 """Tears and cuts cloth and ropes by splitting vertices (Müller et al. 2006, Section 5)."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -74,24 +75,24 @@ def tear(mesh: Mesh, edges: np.ndarray, x: np.ndarray, limit: float) -> Mesh | N
     vertices, cells = mesh.cells.take(corners), mesh.cells[corners // mesh.cells.shape[1]]
     arms = mesh.local[cells].mean(axis=1) - mesh.local[vertices]
     starts, stops = (np.searchsorted(vertices, edges[tried], side).tolist() for side in _SIDES)
+    neighbours, size = cells.ravel().tolist(), cells.shape[1]
     detach, splits = np.zeros(mesh.cells.shape, bool), 0
     touched: set[int] = set()
     for edge, ends, *spans in zip(tried.tolist(), edges[tried].tolist(), starts, stops, strict=True):
         if not touched.isdisjoint(ends):
             continue
-        fans = [slice(*span) for span in zip(*spans, strict=True)]
-        rings = [set(cells[fan].ravel().tolist()) for fan in fans]
+        fans = list(map(slice, *spans))
+        rings = [set(neighbours[size * fan.start : size * fan.stop]) for fan in fans]
         # A vertex with more edges than triangles is on a border. It is tried first, so that cracks propagate.
         on_border = [len(ring) - 1 > fan.stop - fan.start for ring, fan in zip(rings, fans, strict=True)]
         for end in (1, 0) if on_border[1] > on_border[0] else (0, 1):
             if mesh.section == "rope":  # only this segment detaches, however sharp the bend
-                ahead = (np.sort(cells[fans[end]]) == ends).all(axis=1)
+                ahead = [sorted(link) == ends for link in cells[fans[end]].tolist()]
             else:
-                along = arms[fans[end]] @ rest[edge]
-                ahead = along < 0 if end else along > 0
-            if 0 < np.count_nonzero(ahead) < len(ahead):
-                detach.ravel()[corners[fans[end]][ahead]], splits = True, splits + 1
-                touched |= rings[end]
+                ahead = [along < 0 if end else along > 0 for along in (arms[fans[end]] @ rest[edge]).tolist()]
+            if any(ahead) and not all(ahead):
+                detach.put(list(compress(corners[fans[end]].tolist(), ahead)), True)
+                touched, splits = touched | rings[end], splits + 1
                 break
         if splits == _MAX_SPLITS:
             break

@@ -156,7 +156,8 @@ class Run:
         self.engine.succeed(earlier)
         for name in (name for name, mesh in torn.items() if mesh.section == "rope"):
             rows = self.built.model.named[name].rows
-            self.engine.set_pinned(np.arange(rows.start + counts[name], rows.stop), False)
+            if state.pinned[ends := np.arange(rows.start + counts[name], rows.stop)].any():
+                self.engine.set_pinned(ends, False)
 
     def _plan(self) -> Plan:
         solver, written = data_of(self.scene).solver, data_of(self.written).solver

@@ -109,15 +109,19 @@ class ElementGroups:
 
     def table(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         """Interleave arrays that have a number for each element."""
-        return interleave(np.column_stack(columns), self.elements)
+        table = allocate((len(self.elements), len(columns), self.elements.shape[1]), zeroed=False)
+        for field, column in enumerate(columns):
+            table[:, field] = column[self.elements]
+        return table
 
 
 def _stable_order(keys: np.ndarray) -> np.ndarray:
     """A stable argsort of integers that are not negative, in a fraction of the time."""
     bits = len(keys).bit_length()
-    if keys.max(initial=0) >= 1 << (63 - bits):
+    if (needed := bits + int(keys.max(initial=0)).bit_length()) > 63:
         return np.argsort(keys, kind="stable")
-    return np.sort(keys.astype(np.int64) << bits | np.arange(len(keys))) & ((1 << bits) - 1)
+    kind = np.int32 if needed < 32 else np.int64
+    return np.sort(keys.astype(kind) << bits | np.arange(len(keys), dtype=kind)) & ((1 << bits) - 1)
 
 
 def _vertex_colours(bodies: Sequence[DeformableBody]) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -62,17 +63,11 @@ class PBD(ProjectionMethod):
         plan, moduli = step.plan, batch.moduli(material)
         root = 1 / plan.budget.iterations if plan.options_as(PBDOptions).iteration_correction else 1.0
 
-        def compute(part: Batch) -> list[Real]:
-            x, rest = part.material_points(), part.rest()
-            mobilities = part.kind.mobilities(x, list(step.state.x[part.corners, 3].T), rest, moduli)
-            fractions = []
-            for mobility, constraint in zip(mobilities, part.kind.constraints(x, rest, moduli), strict=True):
-                odds = mobility * part.size * constraint.modulus * plan.written_budget.h**2  # k/(1 − k)
-                fractions.append(-np.expm1(-root * np.log1p(odds)))
-            return [*fractions, *mobilities]
-
-        columns = batch.in_chunks(compute)
-        tables = columns[: len(columns) // 2], columns[len(columns) // 2 :]
+        at_rest = batch.per_element("mobilities", partial(_unit_mobilities, moduli), moduli)
+        w = np.ascontiguousarray(step.state.x[:, 3]).take(batch.corners)
+        mobilities = np.einsum("nkc,nc->kn", at_rest[..., 1:], w)
+        odds = mobilities * at_rest[..., 0].T * (batch.size * plan.written_budget.h**2)  # k/(1 − k)
+        tables = list(odds / (1 + odds) if root == 1 else -np.expm1(-root * np.log1p(odds))), list(mobilities)
         return [Sweep(ConstraintSet(batch.kind, "elastic", moduli), _project, tables)]
 
     def remark(self, step: Substep) -> str:
@@ -87,6 +82,21 @@ class PBD(ProjectionMethod):
             return f"{words}, so the material may drift."
         times, way = (ratio, "stiff") if ratio > 1 else (1 / ratio, "soft")
         return f"{words}, so it is about {float(f'{times:.2g}'):g}× too {way}."
+
+
+def _unit_mobilities(moduli: tuple[float, ...], batch: Batch) -> np.ndarray:
+    """(elements, constraints, 1 + corners) a constraint's modulus, and its W for a unit w at each corner."""
+    corners = batch.corners.shape[1]
+
+    def compute(part: Batch) -> list[np.ndarray]:
+        x, rest = part.material_points(), part.rest()
+        each = part.kind.mobilities(x, list(np.eye(corners)[..., None]), rest, moduli)
+        table = np.empty((len(part.corners), len(each), 1 + corners))
+        for index, constraint in enumerate(part.kind.constraints(x, rest, moduli)):
+            table[:, index, 0], table[:, index, 1:] = constraint.modulus, np.transpose(each[index])
+        return [table]
+
+    return batch.in_chunks(compute)[0]
 
 
 def damping_fractions(step: Substep) -> Iterator[tuple[DeformableBody, float]]:

@@ -52,7 +52,11 @@ class CoreFeatures(NamedTuple):
 
 
 def _segment(half_length: float, radius: float) -> CoreFeatures:
-    return CoreFeatures(np.outer([-1, 1], [0, half_length, 0]), np.full(2, radius), np.array([[0, 1]]))
+    return CoreFeatures(
+        np.array([[0, -half_length, 0], [0, half_length, 0]], float),
+        np.array([radius, radius], float),
+        np.array([[0, 1]]),
+    )
 
 
 def _ring(radius: float, height: float, thickness: float) -> CoreFeatures:
@@ -108,6 +112,14 @@ class Collider(Moving, Layered):
         return CoreFeatures(np.zeros((0, 3)), np.zeros(0), np.zeros((0, 2), int))
 
 
+@lru_cache(256)
+def _axes_about(normal: Vector) -> np.ndarray:
+    up = np.array(normal) / np.linalg.norm(normal)
+    side = np.cross(up, [0, 0, 1] if abs(up[2]) < 0.9 else [1, 0, 0])
+    side /= np.linalg.norm(side)
+    return np.array([side, up, np.cross(side, up)])
+
+
 class Plane(Collider):
     shape: Literal["plane"] = "plane"
     normal: Vector = (0.0, 1.0, 0.0)
@@ -121,10 +133,7 @@ class Plane(Collider):
 
     @property
     def axes(self) -> np.ndarray:
-        up = np.array(self.normal) / np.linalg.norm(self.normal)
-        side = np.cross(up, [0, 0, 1] if abs(up[2]) < 0.9 else [1, 0, 0])
-        side /= np.linalg.norm(side)
-        return np.array([side, up, np.cross(side, up)]) @ super().axes
+        return _axes_about(self.normal) @ super().axes
 
     @property
     def depth(self) -> float:

@@ -10,9 +10,9 @@ lanes. A `@scalar` one is numba's, which is the easiest to write and takes ten t
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numba
 import numpy as np
@@ -36,7 +36,6 @@ Argument = TypeVar("Argument")
 # By an argument's id and a width: the argument, which keeps that id its own, its words and its signature.
 Packed = dict[tuple[int, int | None], tuple[object, list[int], Signature]]
 
-_FLOAT64, _INT32, _UINT32 = map(np.dtype, (np.float64, np.int32, np.uint32))
 _BYTES_A_UNIT = 250  # Numba compiles this much code in the time that one kernel over lanes takes.
 _SCALAR = -1  # In place of a width, it marks the argument of a scalar kernel.
 
@@ -90,26 +89,25 @@ def pack(value: object, width: int | None, words: list[int], known: Packed) -> S
     if isinstance(value, float):
         words.append(float_bits(value))
         return ("float",)
+    if isinstance(value, np.ndarray):
+        words += address_of(value), len(value)
+        return _array_signature(value, width)
+    if value is None or isinstance(value, (bool, str, type)):
+        return ("constant", value)
+    if isinstance(value, int) and not width:
+        words.append(value)
+        return ("integer",)
     if earlier := known.get((id(value), width)):
         words += earlier[1]
         return earlier[2]
-    first, signature = len(words), Signature()
-    if isinstance(value, np.ndarray):
-        signature = _array_signature(value, width)
-        words += address_of(value), len(value)
-    elif isinstance(value, tuple):
-        tag = ("record", type(value)) if hasattr(value, "_fields") else ("tuple",)
-        signature = (*tag, *[pack(item, width, words, known) for item in value])
-    elif value is None or isinstance(value, (bool, str, type)):
-        signature = ("constant", value)
-    elif isinstance(value, int) and not width:
-        words.append(value)
-        signature = ("integer",)
+    first, items = len(words), cast(Iterable[object], value)
+    if isinstance(value, tuple):
+        tag: Signature = ("record", type(value)) if hasattr(value, "_fields") else ("tuple",)
     elif dataclasses.is_dataclass(value):
-        items = [pack(getattr(value, name), width, words, known) for name in _field_names(type(value))]
-        signature = ("record", type(value), *items)
+        tag, items = ("record", type(value)), [getattr(value, name) for name in _field_names(type(value))]
     else:
         raise TypeError(f"A kernel cannot take {value!r}.")
+    signature = (*tag, *[pack(item, width, words, known) for item in items])
     known[id(value), width] = value, words[first:], signature
     return signature
 
@@ -121,18 +119,17 @@ def _scalar_signature(types: numba.types.BaseTuple) -> Signature:
 
 def _pack_scalar(value: object, words: list[int], known: Packed) -> object:
     """Append a scalar kernel's argument to `words`, and return all that its numba type depends on."""
+    if isinstance(value, np.ndarray) and (flags := value.flags).c_contiguous:
+        words += address_of(value), *value.shape
+        return value.dtype, value.ndim, flags.writeable, type(value)
+    if not isinstance(value, tuple):
+        pack_scalar(value, words)
+        return type(value)
     if earlier := known.get((id(value), _SCALAR)):
         words += earlier[1]
         return earlier[2]
-    first, kind = len(words), Signature()
-    if isinstance(value, tuple):
-        kind = (type(value), *[_pack_scalar(item, words, known) for item in value])
-    elif isinstance(value, np.ndarray) and (flags := value.flags).c_contiguous:
-        words += address_of(value), *value.shape
-        kind = (type(value), value.dtype, value.ndim, flags.writeable)
-    else:
-        pack_scalar(value, words)
-        return type(value)
+    first = len(words)
+    kind = (type(value), *[_pack_scalar(item, words, known) for item in value])
     known[id(value), _SCALAR] = value, words[first:], kind
     return kind
 
@@ -150,17 +147,22 @@ def pack_call(
     return signature
 
 
+@cache
+def _layout_signature(dtype: np.dtype, item: tuple[int, ...], width: int | None) -> Signature | None:
+    """For a C-contiguous array whose items have this shape."""
+    if not width:
+        return "array", dtype, *item
+    in_lanes = item[1:] == (width,)
+    if dtype == np.float64 and (in_lanes or item == (4,)):
+        return "table" if in_lanes else "rows", item[0]
+    if dtype == np.int32 and (in_lanes or len(item) == 1):
+        return "index table" if in_lanes else "integers", item[0]
+    return ("offset table", item[0]) if dtype == np.uint32 and in_lanes else None
+
+
 def _array_signature(array: np.ndarray, width: int | None) -> Signature:
-    if array.flags.c_contiguous:
-        if not width:
-            return "array", array.dtype, *array.shape[1:]
-        in_lanes = array.shape[2:] == (width,)
-        if array.dtype == _FLOAT64 and (in_lanes or array.shape[1:] == (4,)):
-            return "table" if in_lanes else "rows", array.shape[1]
-        if array.dtype == _INT32 and (in_lanes or array.ndim == 2):
-            return "index table" if in_lanes else "integers", array.shape[1]
-        if array.dtype == _UINT32 and in_lanes:
-            return "offset table", array.shape[1]
+    if array.flags.c_contiguous and (signature := _layout_signature(array.dtype, array.shape[1:], width)):
+        return signature
     layout = f"{array.dtype} {array.shape} {array.strides}"
     raise TypeError(f"Not a C-contiguous array of rows or lanes: {layout}.")
 

@@ -17,14 +17,16 @@ from drapelab.solver.simd.scalar import scalar
 from drapelab.solver.simd.values import DOUBLE, WORD, Index, Real, Reals, Trace, loop
 
 CACHE_LINE = 64  # bytes
+_HEADER, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
 _GROUPS_AT_ONCE = 2048  # A table is filled this many groups at a time, to keep its temporaries small.
 
 
 def address_of(array: np.ndarray) -> int:
-    """Where a C-contiguous array's data starts."""
-    if array.flags.writeable and array.size and array.dtype.names is None:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-    return array.ctypes.data  # This works for any array, and takes three times as long.
+    """The same as `array.ctypes.data`, in a fifth of the time.
+
+    In numpy's C ABI, the pointer to the data is the first field after the object's header.
+    """
+    return _word_at(id(array) + _HEADER).value
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float64, zeroed: bool = True) -> np.ndarray:
@@ -32,7 +34,7 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float64, zeroed: bool
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
     start = -address_of(raw) % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, start)
 
 
 def interleave(columns: np.ndarray, picks: np.ndarray) -> np.ndarray:

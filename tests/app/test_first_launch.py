@@ -50,12 +50,13 @@ def test_normals_are_the_same_before_their_kernel_is_compiled(monkeypatch):
 
 
 @every_method
-def test_a_survey_lists_the_kernels_of_a_recording_and_compiles_none(method, variants):
+def test_a_survey_lists_the_kernels_of_a_recording_before_they_are_compiled(method, variants):
     engine = Run(load_scene("tear"), {"solver.method": method}).engine
     needed = engine.kernels_needed()
-    assert not variants
+    compiled = set(variants)
+    assert {kernel.__name__ for kernel, _, _ in compiled} <= {"_label_components"}  # VBD reads its result.
     engine.contact_points()
-    assert set(variants) <= needed
+    assert set(variants) <= needed | compiled
     assert len(needed) <= 1.2 * len(set(variants))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drapelab.solver.simd.algebra import atan2, maximum, select, sqrt
-from drapelab.solver.simd.memory import allocate, interleave
+from drapelab.solver.simd.memory import address_of, allocate, interleave
 from drapelab.solver.simd.program import Program
 
 every_width = pytest.mark.parametrize("width", [1, 4, 8])
@@ -42,6 +42,12 @@ def test_gather_compute_scatter(width):
     program.add(apply_formula, picks, rows, 0.25)
     program.run()
     assert rows == pytest.approx(expected, rel=1e-14)
+
+
+def test_an_address_is_the_one_that_numpy_gives():
+    rows = allocate((5, 4))
+    for array in (rows, rows[2:], rows[:0], np.zeros(3, "i4, f8"), np.broadcast_to(rows[1], (2, 4))):
+        assert address_of(array) == array.ctypes.data
 
 
 def test_a_program_replays_its_parts_as_often_as_asked():
