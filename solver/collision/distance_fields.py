@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.solver.model.colliders import Collider
+from drapelab.solver.model.colliders import Collider, Plane
 from drapelab.solver.model.model import FRAME_ROWS, Model
-from drapelab.solver.simd.algebra import Vec, combine
+from drapelab.solver.simd.algebra import Vec, combine, maximum
 from drapelab.solver.simd.values import Real, Reals
 
 
@@ -59,6 +59,12 @@ class DistanceField(NamedTuple):
         distance, normal = self.shape.distance(self.now.local(point), self.core)
         return distance - self.convex_radius - radius, combine(normal, self.now.axes)
 
+    def least_gap(self, point: Vec, radius: Real) -> Real:
+        """A lower bound on the gap that needs no square root, from the box around the collider's core."""
+        local = self.now.local(point)
+        x, y, z = (abs(coordinate) - half for coordinate, half in zip(local, self.core, strict=True))
+        return (local.y if self.shape is Plane else maximum(x, maximum(y, z))) - self.convex_radius - radius
+
     def _displacement(self, local: Vec) -> Vec:
         turns = (now - before for now, before in zip(self.now.axes, self.before.axes, strict=True))
         return self.now.origin - self.before.origin + combine(local, turns)
@@ -69,7 +75,10 @@ class DistanceField(NamedTuple):
 
     def carried(self, earlier: Vec) -> Vec:
         """Where a point would be now if it had moved with the collider since the start of the substep."""
-        return earlier + self._displacement(self.before.local(earlier))
+        # The matrix does not depend on the point, so a kernel computes it once.
+        turns = [now - before for now, before in zip(self.now.axes, self.before.axes, strict=True)]
+        columns = [combine(column, turns) for column in zip(*self.before.axes, strict=True)]
+        return earlier + (self.now.origin - self.before.origin) + combine(earlier - self.before.origin, columns)
 
 
 class BoundingBalls(NamedTuple):

@@ -1,7 +1,7 @@
 """A recorded list of kernel calls that replays in compiled code, with no Python in between."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -93,15 +93,18 @@ class Program:
         ends = [span.start + count * part // parts * unit for part in range(parts + 1)]
         return [slice(start, stop) for start, stop in pairwise(ends) if stop > start]
 
+    def tasks_over(self, span: slice, unit: int = 1) -> Iterator[tuple["Program", slice]]:
+        """Append a parallel loop over a span. The caller fills in the program that is yielded for each part."""
+        tasks = [(self.part(), share) for share in self.split(span, unit)]
+        yield from tasks
+        self.in_parallel([task for task, _ in tasks])
+
     def add_over(
         self, span: slice, call: Callable[[slice], tuple], unit: int = 1, is_contact: bool = False
     ) -> None:
-        """Append a parallel loop over a span. `call` gives the kernel and its arguments for any part."""
-        tasks = []
-        for share in self.split(span, unit):
-            tasks.append(self.part())
-            tasks[-1].add(*call(share), is_contact=is_contact)
-        self.in_parallel(tasks)
+        """Append a parallel loop of one call, whose kernel and arguments `call` gives for any part."""
+        for task, share in self.tasks_over(span, unit):
+            task.add(*call(share), is_contact=is_contact)
 
     def __len__(self) -> int:
         return len(self._calls)

@@ -3,6 +3,7 @@
 A vertex's block is nine numbers: its force, and the lower triangle of its 3×3 Hessian.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from drapelab.solver.model.state import State
 from drapelab.solver.simd.algebra import ZERO, Sym, Vec
 from drapelab.solver.simd.kernel import with_arrays
 from drapelab.solver.simd.memory import IndexTable, Rows, Table, allocate
+from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.scalar import shared
 from drapelab.solver.simd.values import Index, Reals
 
@@ -91,6 +93,16 @@ class BlockLayout:
     def table(self, fields: int) -> np.ndarray:
         """Make a table of zeros with a lane for each vertex."""
         return allocate((len(self.rows), fields, self.rows.shape[2]))
+
+    def tasks(self, program: Program) -> Iterator[tuple[Program, slice]]:
+        """Append a parallel loop over all groups. Each thread gets the share of each colour that it sweeps."""
+        if program.threads == 1:
+            yield program, slice(0, len(self.rows))
+            return
+        tasks = [program.part() for _ in range(program.threads)]
+        for groups in self.colours:
+            yield from zip(tasks, program.split(groups), strict=False)
+        program.in_parallel(tasks)
 
     def vertices(self, groups: slice = slice(None)) -> Vertices:
         tables = (table[groups] for table in (self.rows, self.inertia, self.stiffness, self.touched))

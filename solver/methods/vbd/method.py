@@ -66,16 +66,9 @@ class VBD(Method):
         rigid_modes, falls = RigidModes(program, step, layout, components), self._falls(program, step, layout)
 
         def on_vertices(kernel: Callable[..., None], *numbers: object) -> None:
-            def call(own: slice) -> tuple:
-                return (
-                    kernel,
-                    layout.vertices(own),
-                    history[own],
-                    falls if isinstance(falls, Vec) else falls[own],
-                    *numbers,
-                )
-
-            program.add_over(slice(0, len(history)), call)
+            for task, own in layout.tasks(program):
+                own_falls = falls if isinstance(falls, Vec) else falls[own]
+                task.add(kernel, layout.vertices(own), history[own], own_falls, *numbers)
 
         on_vertices(guess.guess, 1 / step.h**2)
         self._iterate(program, step, layout, rigid_modes.correction)

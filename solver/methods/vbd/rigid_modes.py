@@ -33,6 +33,8 @@ _TOLERANCE = 0.02 * STANDARD_GRAVITY  # m/s²: a step that starts with less unba
 _REGULARISATION = 1e-10
 # A step turns a body by about this many radians at most, and moves it this share of its size.
 _LARGEST_STEP = 0.01
+_RUN = 32  # groups of vertices
+_SUMS = 29  # A component's inertia and its moment, and then its `_rigid_system`.
 
 
 @procedural
@@ -88,10 +90,10 @@ class RigidModes:
         lanes = np.full(ends[-1] * width, step.model.spare_row)
         lanes[np.arange(len(free)) + np.repeat(starts * width - firsts, counts)] = free
         rows = interleave(np.arange(len(x), dtype=np.int32)[:, None], lanes.reshape(-1, width))
-        spans = np.column_stack([starts, ends, free[firsts]]).astype(np.int32)
+        runs, run_starts = _runs(starts, ends, free[firsts])
         targets, *sums = (allocate(x.shape) for _ in range(4))
         external = with_arrays(ExternalBlocks, *sums)
-        program.add(copy_rows, x, targets)
+        program.add_over(step.model.body_rows, lambda own: (copy_rows, x[own], targets[own]), width)
         one_step = program.part()
         for term in step.terms:
             term.add_external_blocks(one_step, layout, external, components)
@@ -99,8 +101,12 @@ class RigidModes:
         if has_contacts and (is_stiff := _in_stiff_solid(step))[free].any():
             self._supported = allocate(x.shape)
             self._supported[:, 1] = is_stiff
-        contacts = (external, self._supported) if has_contacts else (None, None)
-        one_step.add(_rigid_step, spans, rows, x, targets, *contacts, pending, 1 / step.h**2)
+        totals, twists = allocate((len(runs), _SUMS, width)), allocate((len(starts), 10, width))
+        given = rows, x, targets, external if has_contacts else None, 1 / step.h**2
+        one_step.add_over(slice(0, len(runs)), lambda own: (_sum_runs, runs[own], totals[own], *given))
+        solve = totals, x, pending, 1 / step.h**2
+        one_step.add_over(slice(0, len(starts)), lambda own: (_solve_twists, run_starts[own], twists[own], *solve))
+        one_step.add_over(slice(0, len(runs)), lambda own: (_move_runs, runs[own], twists, rows, x, self._supported))
         is_sheet = [len(body.triangles) > 0 and not body.closed for body in step.model.bodies]
         steps = _MAX_STEPS
         if step.model.spread(is_sheet, kind=bool)[free].all():
@@ -125,6 +131,19 @@ def _in_stiff_solid(step: Substep) -> np.ndarray:
         return np.zeros(step.model.particle_count, bool)
     is_stiff = stiffness_ratios(step.model, step.h) > DAMPING_ONSET * step.plan.budget.iterations
     return is_stiff & step.model.spread(is_solid, kind=bool)
+
+
+def _runs(starts: np.ndarray, ends: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cut each component's groups into runs that threads share. Their sums are the same however many do.
+
+    A run is its first group, its end, a row to turn about, and its component. The second array has each
+    component's first run, the one after its last, and that row.
+    """
+    counts = -(-(ends - starts) // _RUN)
+    stops, owners = np.cumsum(counts), np.repeat(np.arange(len(counts)), counts)
+    firsts = starts[owners] + _RUN * (np.arange(len(owners)) - (stops - counts)[owners])
+    runs = np.column_stack([firsts, np.minimum(firsts + _RUN, ends[owners]), pivots[owners], owners])
+    return runs.astype(np.int32), np.column_stack([stops - counts, stops, pivots]).astype(np.int32)
 
 
 @procedural
@@ -167,20 +186,12 @@ def _twist(totals: Reals, inertia: Real, gyration_radius: Real) -> tuple[Vec, Ve
     return Vec(*twist[:3]), Vec(*twist[3:])
 
 
-def _rigid_step(
-    spans: Integers,
-    rows: IndexTable,
-    x: Rows,
-    targets: Rows,
-    external: ExternalBlocks | None,
-    supported: Rows | None,
-    pending: Rows,
-    per_h_squared: Real,
+def _sum_runs(
+    runs: Integers, totals: Table, rows: IndexTable, x: Rows, targets: Rows, external: ExternalBlocks | None, per_h_squared: Real
 ) -> None:
-    """Move each component by its Newton step. A span is its first group, its end, and a row to turn about."""
-    for component in spans.groups():
-        first, stop, pivot_row = spans[component]
-        pivot, sums = Vec.of(x[[pivot_row] * x.trace.width]), Sums(x.trace, [0.0] * 29)
+    for run in runs.groups():
+        first, stop, pivot_row, _ = runs[run]
+        pivot, sums = Vec.of(x[[pivot_row] * x.trace.width]), Sums(x.trace, [0.0] * _SUMS)
         for group in loop(stop, first):
             (own,) = rows[group]
             *position, w = x[own]
@@ -191,13 +202,30 @@ def _rigid_step(
                 force = force + contact_force.where(w > 0, ZERO)
                 hessian = (hessian + contact_hessian).where(w > 0, hessian)
             sums.add([inertia, inertia * (arm @ arm), *_rigid_system(arm, force, hessian)])
+        totals[run] = sums.values
+
+
+def _solve_twists(spans: Integers, twists: Table, runs: Table, x: Rows, pending: Rows, per_h_squared: Real) -> None:
+    """Each component's Newton step: a shift, a turn, the pivot of that, and whether it touches anything."""
+    for component in spans.groups():
+        (first, stop, pivot_row), sums = spans[component], Sums(runs.trace, [0.0] * _SUMS)
+        for run in loop(stop, first):
+            sums.add(runs[run])
         inertia, moment, *totals = sums.across_lanes()
         force, torque = Vec(*totals[:3]), Vec(*totals[3:6])
         squared_distance = ((force @ force) / inertia + (torque @ torque) / moment) / inertia
         with if_any(squared_distance * per_h_squared * per_h_squared > _TOLERANCE**2):
-            pending[[x.trace.index(0)] * x.trace.width] = [1.0] * 4
+            pending[[runs.trace.index(0)] * runs.trace.width] = [1.0] * 4
         touches = Sym(*totals[6:12]).trace() > 3.000001 * inertia  # Contacts have added to the Hessian.
         shift, turn = _twist(totals, inertia, sqrt(moment / inertia))
+        twists[component] = *shift, *turn, *Vec.of(x[[pivot_row] * x.trace.width]), select(touches, 1.0, 0.0)
+
+
+def _move_runs(runs: Integers, twists: Table, rows: IndexTable, x: Rows, supported: Rows | None) -> None:
+    for run in runs.groups():
+        first, stop, _, component = runs[run]
+        *twist, touches = twists[component]
+        shift, turn, pivot = Vec(*twist[:3]), Vec(*twist[3:6]), Vec(*twist[6:])
         for group in loop(stop, first):
             (own,) = rows[group]
             *position, w = x[own]
@@ -206,4 +234,4 @@ def _rigid_step(
             x[own] = *(Vec(*position) + move.where(w > 0, ZERO)), w
             if supported is not None:
                 is_stiff = supported[own][1]
-                supported[own] = select(touches, is_stiff, 0.0), is_stiff, 0.0, 0.0
+                supported[own] = touches * is_stiff, is_stiff, 0.0, 0.0

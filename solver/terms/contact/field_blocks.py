@@ -10,7 +10,7 @@ from drapelab.solver.collision.distance_fields import DistanceField
 from drapelab.solver.model.world import STANDARD_GRAVITY
 from drapelab.solver.simd.algebra import ZERO, Sym, Vec, maximum, minimum, select
 from drapelab.solver.simd.memory import Table
-from drapelab.solver.simd.values import Index, Real, if_any
+from drapelab.solver.simd.values import Index, Real, Truth, if_any
 from drapelab.solver.terms.contact.fields import FieldCollider, field_contact
 from drapelab.solver.terms.contact_law import (
     ContactPoint,
@@ -43,6 +43,12 @@ class FieldBlocks(NamedTuple):
             (self.h * 0.5, self.settings.alpha) if self.settings.model == "augmented" else (self.h, 0.0)
         )
         return field_contact(field, self.collider.sqrt_friction, *positions, surface, *stabilisation)
+
+    def may_press(self, field: DistanceField, group: Index, step: Real | None = None) -> Truth:
+        """A cheap test that rules out most far vertices. `step`, m, is how far each might yet move."""
+        gap = field.least_gap(self.vertices.position(group), self.collider.thickest)
+        is_near = gap < (0.0 if step is None else step)
+        return is_near if self.multipliers is None else is_near | (self.multipliers[group][0] > 0)
 
     def stiffness(self, group: Index) -> Real:
         """The contact's spring, N/m, which is in proportion to the vertex's mass."""
@@ -79,33 +85,42 @@ def _hard_block(at: ContactPoint, pressing: Real, force: Vec, hessian: Sym) -> t
 
 
 def add_field_blocks(against: FieldBlocks, blocks: Table) -> None:
-    field, vertices, model = against.collider.field(), against.vertices, against.settings.model
-    for group in vertices.rows.groups():
-        (at, bias), (force, hessian) = against.contact(field, group), split_block(blocks[group])
-        pressing, stiffness = _hard_normal_force(at, force, hessian), against.stiffness(group)
-        if model == "penalty":
-            # In a deep overlap, the spring pushes no harder than lifts the vertex at the depenetration speed.
-            spring = stiffness * (bias - at.gap)
-            pressing = select(bias > 0, minimum(spring, pressing), spring)
-            reaction = penalty_reaction(at, pressing, against.settings.creep)
-        elif model == "augmented":
-            reaction = against.augmented(at, group, stiffness)
-            pressing = reaction.normal_force
-        if model == "hard" and against.multipliers is not None:
-            against.multipliers[group] = [0.0] * 4
-        with if_any(pressed := pressing > 0):
-            if model == "hard":
-                friction_force, new_hessian = _hard_block(at, pressing, force, hessian)
-                new_force = force + at.normal * pressing + friction_force
-                if against.multipliers is not None:
-                    # On the whole body, only inertia resists the closing of the gap.
-                    whole = minimum(pressing, -(force @ at.normal) - at.gap * vertices.inertia[group][3])
-                    against.multipliers[group] = maximum(whole, 0.0), *friction_force.where(pressed, ZERO)
-            else:
-                added_force, added_hessian = reaction_block(at.normal, reaction, stiffness)
-                new_force, new_hessian = force + added_force, hessian + added_hessian
-            blocks[group] = *new_force.where(pressed, force), *new_hessian.where(pressed, hessian)
-            vertices.touched[group] = [select(pressed, TOUCHED, vertices.touched[group][0])]
+    field = against.collider.field()
+    for group in against.vertices.rows.groups():
+        # The Hessian is at least m/h², which bounds the step that hard contact looks ahead by.
+        force, inertia = split_block(blocks[group])[0], against.vertices.inertia[group][3]
+        step = select(inertia > 0, (abs(force.x) + abs(force.y) + abs(force.z)) / inertia, 0.0)
+        with if_any(against.may_press(field, group, step if against.settings.model == "hard" else None)):
+            _add_block(against, field, group, blocks)
+
+
+def _add_block(against: FieldBlocks, field: DistanceField, group: Index, blocks: Table) -> None:
+    vertices, model = against.vertices, against.settings.model
+    (at, bias), (force, hessian) = against.contact(field, group), split_block(blocks[group])
+    pressing, stiffness = _hard_normal_force(at, force, hessian), against.stiffness(group)
+    if model == "penalty":
+        # In a deep overlap, the spring pushes no harder than lifts the vertex at the depenetration speed.
+        spring = stiffness * (bias - at.gap)
+        pressing = select(bias > 0, minimum(spring, pressing), spring)
+        reaction = penalty_reaction(at, pressing, against.settings.creep)
+    elif model == "augmented":
+        reaction = against.augmented(at, group, stiffness)
+        pressing = reaction.normal_force
+    if model == "hard" and against.multipliers is not None:
+        against.multipliers[group] = [0.0] * 4
+    with if_any(pressed := pressing > 0):
+        if model == "hard":
+            friction_force, new_hessian = _hard_block(at, pressing, force, hessian)
+            new_force = force + at.normal * pressing + friction_force
+            if against.multipliers is not None:
+                # On the whole body, only inertia resists the closing of the gap.
+                whole = minimum(pressing, -(force @ at.normal) - at.gap * vertices.inertia[group][3])
+                against.multipliers[group] = maximum(whole, 0.0), *friction_force.where(pressed, ZERO)
+        else:
+            added_force, added_hessian = reaction_block(at.normal, reaction, stiffness)
+            new_force, new_hessian = force + added_force, hessian + added_hessian
+        blocks[group] = *new_force.where(pressed, force), *new_hessian.where(pressed, hessian)
+        vertices.touched[group] = [select(pressed, TOUCHED, vertices.touched[group][0])]
 
 
 def _hard_stiffness(against: FieldBlocks, group: Index) -> Real:
@@ -126,14 +141,15 @@ def add_external_field_blocks(against: FieldBlocks, external: ExternalBlocks) ->
     """
     field, model = against.collider.field(), against.settings.model
     for group in against.vertices.rows.groups():
-        (at, _), stiffness = against.contact(field, group), against.stiffness(group)
-        if model == "hard":
-            against.update_multipliers(at, group, _hard_stiffness(against, group))
-            stiffness = _hard_stiffness(against, group)
-        reaction = against.augmented(at, group, stiffness)
-        with if_any(pressed := reaction.normal_force > 0):
-            block = reaction_block(at.normal, reaction, select(pressed, stiffness, 0.0))
-            external.add(against.vertices.rows[group][0], *block)
+        with if_any(against.may_press(field, group)):
+            (at, _), stiffness = against.contact(field, group), against.stiffness(group)
+            if model == "hard":
+                against.update_multipliers(at, group, _hard_stiffness(against, group))
+                stiffness = _hard_stiffness(against, group)
+            reaction = against.augmented(at, group, stiffness)
+            with if_any(pressed := reaction.normal_force > 0):
+                block = reaction_block(at.normal, reaction, select(pressed, stiffness, 0.0))
+                external.add(against.vertices.rows[group][0], *block)
 
 
 def warm_start_fields(multipliers: Table, kept: Real) -> None:
@@ -146,4 +162,5 @@ def warm_start_fields(multipliers: Table, kept: Real) -> None:
 def update_field_multipliers(against: FieldBlocks) -> None:
     field = against.collider.field()
     for group in against.vertices.rows.groups():
-        against.update_multipliers(against.contact(field, group)[0], group, against.stiffness(group))
+        with if_any(against.may_press(field, group)):
+            against.update_multipliers(against.contact(field, group)[0], group, against.stiffness(group))

@@ -38,6 +38,7 @@ class FieldCollider:
     convex_radius: Real
     sqrt_friction: Real
     restitution: Real
+    thickest: Real  # m: the largest half thickness of any vertex
 
     def field(self) -> DistanceField:
         now, before = (
@@ -70,31 +71,33 @@ def project_fields(
     field = collider.field()
     for group in x.groups():
         rows = x.consecutive(group)
-        (*position, w), earlier, surface = x[rows], Vec.of(before[rows]), collider.surface[rows]
-        at, _ = field_contact(field, collider.sqrt_friction, Vec(*position), earlier, surface, h)
-        normal, *tangential = totals[group]
-        with if_any((at.gap < 0) | (normal > 0)):
-            so_far = select(is_later > 0, normal, 0.0), Vec(*tangential).where(is_later > 0, ZERO)
-            correction, normal, friction = _correction(at, *so_far)
-            totals[group] = normal, *friction
-            x[rows] = *(Vec(*position) + correction.where(w > 0, ZERO)), w
+        (*position, w), (normal, *tangential) = x[rows], totals[group]
+        with if_any((field.least_gap(Vec(*position), collider.thickest) < 0) | (normal > 0)):
+            given = Vec(*position), Vec.of(before[rows]), collider.surface[rows]
+            at, _ = field_contact(field, collider.sqrt_friction, *given, h)
+            with if_any((at.gap < 0) | (normal > 0)):
+                so_far = select(is_later > 0, normal, 0.0), Vec(*tangential).where(is_later > 0, ZERO)
+                correction, normal, friction = _correction(at, *so_far)
+                totals[group] = normal, *friction
+                x[rows] = *(Vec(*position) + correction.where(w > 0, ZERO)), w
 
 
-def sweep_fields(collider: FieldCollider, depth: Real, x: Rows, before: Rows) -> None:
+def sweep_fields(collider: FieldCollider, depth: Real, thinnest: Real, x: Rows, before: Rows) -> None:
     """CCD by sphere tracing: stop a fast vertex at the tangent plane where its path enters the collider.
 
-    `depth` is how far inside a vertex may get, m, and still be pushed out on its own side.
+    `depth` is how far inside a vertex may get, m, and still be pushed out on its own side. `thinnest` is the
+    least half thickness of any vertex.
     """
     field = collider.field()
     for group in x.groups():
         rows = x.consecutive(group)
-        (*position, w), (radius, sqrt_friction, _, _) = x[rows], collider.surface[rows]
-        end, stride = Vec(*position), SWEEP_STRIDE * (depth + maximum(radius, 0.0))
-        start = field.carried(Vec.of(before[rows]))
-        path = end - start
-        distance = path.length()
-        with if_any(fast := (distance > stride) & (w > 0)):
-            marched = Sums(x.trace, [0.0])
+        *position, w = x[rows]
+        end, start = Vec(*position), field.carried(Vec.of(before[rows]))
+        path, least_stride = end - start, SWEEP_STRIDE * (depth + thinnest)
+        with if_any((path @ path > least_stride * least_stride) & (w > 0)):
+            (radius, sqrt_friction, _, _), distance = collider.surface[rows], path.length()
+            stride = SWEEP_STRIDE * (depth + maximum(radius, thinnest))
+            fast, marched = (distance > stride) & (w > 0), Sums(x.trace, [0.0])
             for _ in loop(x.trace.index(SWEEP_MARCH)):
                 (so_far,) = marched.values
                 gap, normal = field.gap(start + path * (so_far / distance), radius)

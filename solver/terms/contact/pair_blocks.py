@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drapelab.solver.simd.algebra import maximum, minimum, select, vec
-from drapelab.solver.simd.control import span, when
+from drapelab.solver.simd.control import Variable, forever, span, when
 from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Records
 from drapelab.solver.terms.contact.pairs import PairContact, contact_point
@@ -29,9 +29,10 @@ class PairBlocks(NamedTuple):
 
     contacts: Records[PairContact]
     used: np.ndarray  # (1,) how many contacts there are
-    corners: np.ndarray  # (4·capacity,) uint32, each 4·contact + corner
-    starts: np.ndarray  # (colours + 3,) uint32 each colour's first entry in `corners`
-    places: np.ndarray  # as in `BlockLayout`
+    # A corner is 4·contact + its place. Those of each colour, and of each thread within it, make a list.
+    heads: np.ndarray  # (lists + 1,) int32 each list's first corner, or −1; the last has those with no block
+    following: np.ndarray  # (4·capacity,) int32 the next corner in the same list, or −1
+    places: np.ndarray  # (n, 3) uint32 each row's group within its colour, its lane, and its list
     is_augmented: bool
     stiffness: float  # as in `BlockContact`
     creep: float
@@ -45,30 +46,27 @@ def _reaction(pairs: PairBlocks, contact: PairContact, x: np.ndarray) -> Reactio
 
 
 @procedural
-def sort_corners(pairs: PairBlocks) -> None:
-    """A counting sort by colour. An extra colour at the end takes the corners that need no block."""
-    contacts, starts, extra = pairs.contacts, pairs.starts, pairs.starts.shape[0] - 3
-    for colour in span(0, extra + 3):
-        starts[colour] = 0
-    for counting in (True, False):
-        for index in span(0, pairs.used[0]):
-            for corner, (row, weight) in enumerate(
-                zip(contacts[index].rows, contacts[index].weights, strict=True)
-            ):
-                colour = select(weight == 0, extra, minimum(pairs.places[row, 2], extra))
-                if not counting:
-                    pairs.corners[starts[colour + 1]] = 4 * index + corner
-                starts[colour + 1 + counting] += 1
-        for colour in span(2, extra + 3 if counting else 0):
-            starts[colour] += starts[colour - 1]
+def list_corners(pairs: PairBlocks) -> None:
+    heads, used, idle = pairs.heads, pairs.used[0], pairs.heads.shape[0] - 1
+    for number in span(0, idle):
+        heads[number] = -1
+    for done in span(0, used):
+        contact = pairs.contacts[index := used - 1 - done]
+        for corner, (row, weight) in enumerate(zip(contact.rows, contact.weights, strict=True)):
+            number = select(weight == 0, idle, pairs.places[row, 2])
+            pairs.following[4 * index + corner], heads[number] = heads[number], 4 * index + corner
 
 
 @procedural
 def add_pair_blocks(
-    pairs: PairBlocks, colour: int, x: np.ndarray, blocks: np.ndarray, touched: np.ndarray
+    pairs: PairBlocks, number: int, x: np.ndarray, blocks: np.ndarray, touched: np.ndarray
 ) -> None:
-    for slot in span(pairs.starts[colour], pairs.starts[colour + 1]):
-        contact, corner = pairs.contacts[pairs.corners[slot] >> 2], pairs.corners[slot] & 3
+    """Add the corners of one list to their vertices' blocks."""
+    entry = Variable(pairs.heads[number])
+    for stop_if in forever():
+        stop_if(entry.value < 0)
+        contact, corner = pairs.contacts[entry.value >> 2], entry.value & 3
+        entry.value = pairs.following[entry.value]
         reaction = _reaction(pairs, contact, x)
         force, hessian = reaction_block(vec(contact.normal), reaction, pairs.stiffness * contact.mass)
         group, lane, _ = pairs.places[contact.rows[corner]]
@@ -97,8 +95,8 @@ def add_external_pair_blocks(
 
 
 @procedural
-def update_pair_forces(pairs: PairBlocks, x: np.ndarray) -> None:
-    """Store each contact's forces after a sweep. For augmented contact, this is the dual update."""
-    for index in span(0, pairs.used[0]):
+def update_pair_forces(pairs: PairBlocks, x: np.ndarray, share: int, shares: int) -> None:
+    """Store the forces of one share of the contacts after a sweep. For augmented contact, it is the dual update."""
+    for index in span(pairs.used[0] * share // shares, pairs.used[0] * (share + 1) // shares):
         contact = pairs.contacts[index]
         contact.normal_force, contact.friction_force[:], _ = _reaction(pairs, contact, x)

@@ -1,7 +1,9 @@
 """The contact term: deformable bodies against colliders, against each other and against themselves."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from drapelab.solver.collision.intersections import IntersectionTest, describe_i
 from drapelab.solver.collision.parts import has_pairs
 from drapelab.solver.model.state import Crossings, History
 from drapelab.solver.simd.kernel import with_arrays
-from drapelab.solver.simd.memory import SavedTable, allocate, copy_rows, interleave
+from drapelab.solver.simd.memory import Rows, SavedTable, allocate, copy_rows, interleave
 from drapelab.solver.simd.program import Program
 from drapelab.solver.simd.records import Records
 from drapelab.solver.terms.base import Potential, Term, TermContext
@@ -44,6 +46,7 @@ class Contact(Term):
         self._multipliers: dict[int, SavedTable] = {}
         self._hard_forces: dict[int, np.ndarray] = {}  # For each collider, the forces of the latest sweep.
         self._sorted_pairs: pair_blocks.PairBlocks | None = None
+        self._corner_lists: dict[int, int] = {}  # The number of each list in those, by its first group.
         self.has_pairs, self._finds_pairs = self._needs_pairs(), False
         self._crossings, self._nudge = state.intersecting or Crossings(), np.zeros(4)
         if self.has_pairs:
@@ -77,7 +80,17 @@ class Contact(Term):
         collider, rows = self.model.colliders[index], self.model.collider_rows[index].rows
         arrays = self.state.x[rows], self.state.before[rows], self._surfaces[index]
         numbers = collider.core, collider.convex_radius, collider.friction**0.5, collider.restitution
-        return with_arrays(fields.FieldCollider, type(collider), *arrays, *numbers)
+        return with_arrays(fields.FieldCollider, type(collider), *arrays, *numbers, max(self._half_thicknesses))
+
+    @cached_property
+    def _half_thicknesses(self) -> set[float]:
+        return {body.material.thickness / 2 for body in self.model.bodies}
+
+    def _fields_over_rows(self, program: Program) -> Iterator[tuple[Program, slice, int, fields.FieldCollider]]:
+        """A parallel loop over the rows, in which each task takes the colliders in turn, by index."""
+        for task, rows in program.tasks_over(self.model.body_rows, program.width):
+            for index, collider in self._colliders.items():
+                yield task, rows, index, replace(collider, surface=cast(Rows, self._surfaces[index][rows]))
 
     def _first_crossings(self) -> Crossings:
         """If a tiny nudge parts some that touch exactly, it is kept for `begin_frame` to apply."""
@@ -132,20 +145,31 @@ class Contact(Term):
             self._detector.begin_frame(self.state)
 
     def _project_fields(self, program: Program, is_first: bool) -> None:
-        for index, collider in self._colliders.items():
+        width = program.width
+        for task, rows, index, collider in self._fields_over_rows(program):
             if index not in self._totals:
-                self._totals[index] = allocate((len(self._x) // program.width, 4, program.width))
-            given = collider, self._totals[index], self._x, self._before, self.h, float(not is_first)
-            program.add(fields.project_fields, *given, is_contact=True)
+                self._totals[index] = allocate((len(self._x) // width, 4, width))
+            totals = self._totals[index][rows.start // width : rows.stop // width]
+            given = collider, totals, self._x[rows], self._before[rows], self.h, float(not is_first)
+            task.add(fields.project_fields, *given, is_contact=True)
 
     def project(self, program: Program, is_first: bool) -> None:
-        """Fields come last, so that no pair pushes a vertex into a collider."""
-        if self.has_pairs:
-            if is_first:
-                self._project_fields(program, is_first)  # Pairs are then sought where the vertices end up.
-                self._find_pairs(program)
-            program.add(pairs.project_contacts, *self._contacts[:2], self.state.x, self.h, is_contact=True)
-        self._project_fields(program, is_first and not self.has_pairs)
+        """Fields come first, so that pairs are sought where the vertices end up.
+
+        They come again after any pairs, so that none pushes a vertex into a collider.
+        """
+        if is_first or not self.has_pairs:
+            self._project_fields(program, is_first)
+        if not self.has_pairs:
+            return
+        both = program.part()
+        both.add(pairs.project_contacts, *self._contacts[:2], self.state.x, self.h, is_contact=True)
+        self._project_fields(both, is_first=False)
+        if is_first:
+            self._find_pairs(program)
+            program.when(self._contacts.used, both)
+        else:
+            program.extend(both)
 
     def _field_blocks(self, index: int, layout: BlockLayout, groups: slice) -> field_blocks.FieldBlocks:
         settings, multipliers = self.context.tuning.block_contact, None
@@ -162,17 +186,22 @@ class Contact(Term):
     def _pair_blocks(self, layout: BlockLayout) -> pair_blocks.PairBlocks:
         if self._sorted_pairs is None:
             model, stiffness, creep, *_ = self.context.tuning.block_contact
-            lists = (
-                np.zeros(size, np.uint32) for size in (4 * len(self._contacts.now), len(layout.colours) + 3)
-            )
-            given = *self._contacts[:2], *lists, layout.places, model != "penalty", stiffness, creep
+            program, places = self.context.new_program(), layout.places.copy()
+            shares = [share for groups in layout.colours for share in program.split(groups)]
+            self._corner_lists = {share.start: number for number, share in enumerate(shares)}
+            places[:, 2] = len(shares)
+            for number, share in enumerate(shares):
+                places[layout.rows[share], 2] = number
+            places[self.model.spare_row, 2] = len(shares)
+            lists = (np.zeros(size, np.int32) for size in (len(shares) + 1, 4 * len(self._contacts.now)))
+            given = *self._contacts[:2], *lists, places, model != "penalty", stiffness, creep
             self._sorted_pairs = pair_blocks.PairBlocks._make(given)
         return self._sorted_pairs
 
     def linearise(self, program: Program, layout: BlockLayout, is_first: bool) -> None:
         if is_first and self.has_pairs:
             self._find_pairs(program)
-            program.add(pair_blocks.sort_corners, self._pair_blocks(layout), is_contact=True)
+            program.add(pair_blocks.list_corners, self._pair_blocks(layout), is_contact=True)
         if is_first and self.context.tuning.block_contact.model == "augmented":
             for index in self._colliders:
                 multipliers = self._field_blocks(index, layout, slice(None)).multipliers
@@ -182,16 +211,14 @@ class Contact(Term):
     def add_blocks(self, program: Program, layout: BlockLayout, colour: int, table: np.ndarray) -> None:
         """Fields come last, so that hard contact sees the whole load on a vertex."""
         groups = layout.colours[colour]
-        if self.has_pairs:
-            given = self._pair_blocks(layout), colour, self.state.x, table, layout.touched[groups]
-            program.add(pair_blocks.add_pair_blocks, *given, is_contact=True)
-        for index in self._colliders:
-            program.add(
-                field_blocks.add_field_blocks,
-                self._field_blocks(index, layout, groups),
-                table,
-                is_contact=True,
-            )
+        for task, share in program.tasks_over(groups):
+            if self.has_pairs:
+                given = self._pair_blocks(layout), self._corner_lists[share.start], self.state.x, table
+                task.add(pair_blocks.add_pair_blocks, *given, layout.touched[groups], is_contact=True)
+            own = table[share.start - groups.start : share.stop - groups.start]
+            for index in self._colliders:
+                against = self._field_blocks(index, layout, share)
+                task.add(field_blocks.add_field_blocks, against, own, is_contact=True)
 
     def add_external_blocks(
         self, program: Program, layout: BlockLayout, external: ExternalBlocks, components: np.ndarray
@@ -200,20 +227,21 @@ class Contact(Term):
         if self.has_pairs:
             given = self._pair_blocks(layout), self.state.x, tuple(external), components
             program.add(pair_blocks.add_external_pair_blocks, *given, is_contact=True)
-        for index in self._colliders:
-            if self.context.tuning.block_contact.model == "hard":
-                self._hard_forces[index] = layout.table(4)
-            against = self._field_blocks(index, layout, slice(None))
-            program.add(field_blocks.add_external_field_blocks, against, external, is_contact=True)
+        if self.context.tuning.block_contact.model == "hard":
+            self._hard_forces = {index: layout.table(4) for index in self._colliders}
+        for task, groups in layout.tasks(program):
+            for index in self._colliders:
+                against = self._field_blocks(index, layout, groups)
+                task.add(field_blocks.add_external_field_blocks, against, external, is_contact=True)
 
     def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
-        if self.has_pairs:
-            program.add(
-                pair_blocks.update_pair_forces, self._pair_blocks(layout), self.state.x, is_contact=True
-            )
-        for index in self._multipliers:
-            against = self._field_blocks(index, layout, slice(None))
-            program.add(field_blocks.update_field_multipliers, against, is_contact=True)
+        for task, share in program.tasks_over(slice(0, program.threads if self.has_pairs else 0)):
+            given = self._pair_blocks(layout), self.state.x, share.start, program.threads
+            task.add(pair_blocks.update_pair_forces, *given, is_contact=True)
+        for task, groups in layout.tasks(program):
+            for index in self._multipliers:
+                against = self._field_blocks(index, layout, groups)
+                task.add(field_blocks.update_field_multipliers, against, is_contact=True)
 
     def potentials(self, free: np.ndarray, h: float) -> Iterator[Potential]:
         """Only fields have an energy. Pairs are kept apart by CCD alone."""
@@ -230,9 +258,9 @@ class Contact(Term):
     def limit_motion(self, program: Program) -> None:
         """CCD against the fields, and then between surfaces, which has the last word."""
         finest = min((body.spacing for body in self.model.bodies), default=0.0)
-        for index, collider in self._colliders.items():
-            depth = min(self.model.colliders[index].depth, finest)
-            program.add(fields.sweep_fields, collider, depth, self._x, self._before, is_contact=True)
+        for task, rows, index, collider in self._fields_over_rows(program):
+            numbers = min(self.model.colliders[index].depth, finest), min(self._half_thicknesses)
+            task.add(fields.sweep_fields, collider, *numbers, self._x[rows], self._before[rows], is_contact=True)
         if self.has_pairs:
             self._detector.prevent_crossings(program, self.state, self.h, SEPARATION_SPEED * self.h)
         if self._bounces and self._colliders:
