@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from drapelab.solver.collision.box_nodes import WIDE, Box
-from drapelab.solver.collision.pairs import as_quad, closest_weights, separation
+from drapelab.solver.collision.pairs import Quad, as_quad, separation, vertex_triangle_weights
 from drapelab.solver.collision.wide_bvh import ROUNDING, WideBvh, local_corner, origin_of, primitive_boxes
-from drapelab.solver.simd.algebra import Vec, combine, maximum, minimum, select, sqrt
-from drapelab.solver.simd.arrays import differs, lanes, local
+from drapelab.solver.simd.algebra import Vec, clamp, combine, maximum, minimum, select, sqrt
+from drapelab.solver.simd.arrays import broadcast, differs, lanes, local
 from drapelab.solver.simd.control import Variable, bits_of, set_bits, when
 from drapelab.solver.simd.values import Real
 
@@ -38,7 +38,17 @@ class LeafItems:
         return bits_of(own.overlaps(box)) & (1 << leaf.count) - 1
 
     def at(self, item: int, time: int) -> list[Vec]:
-        return [Vec(*(axis[item] for axis in corner)) for corner in self.points[time]]
+        return [Vec(*(broadcast(axis[item], lanes(axis)) for axis in corner)) for corner in self.points[time]]
+
+
+def _axis_between_edges(p: Quad) -> Vec:
+    """Nearly the line between the closest points of two edges, from three steps of coordinate descent."""
+    u, v, offset = p[1] - p[0], p[3] - p[2], p[0] - p[2]
+    per_uu, dual = 1 / (u @ u), v * (1 / (v @ v))
+    start, slope = dual @ offset, dual @ u
+    t = clamp(start + 0.5 * slope, 0.0, 1.0)
+    s = clamp(t * (u @ v * per_uu) - u @ offset * per_uu, 0.0, 1.0)
+    return offset + u * s - v * clamp(start + s * slope, 0.0, 1.0)
 
 
 def near_pairs(
@@ -64,7 +74,7 @@ def near_pairs(
         used, is_same = (1 << other.count) - 1, index == items.index.value
         for item in set_bits(wanted):
             first, last = (as_quad([*items.at(item, time), *theirs[time]]) for time in (0, 1))
-            axis = combine(closest_weights(edges, first), first)
+            axis = _axis_between_edges(first) if edges else combine(vertex_triangle_weights(first), first)
             now, end, squared = separation(edges, first, axis), separation(edges, last, axis), axis @ axis
             # The axis has no unit length yet. Where it is zero or NaN, the two count as touching.
             least = minimum(now, end)

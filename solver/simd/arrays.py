@@ -124,6 +124,12 @@ def lanes(numbers: np.ndarray) -> Real:
     return trace.real(builder.load(array.typed(trace.vector), align=array.dtype.itemsize))
 
 
+def broadcast(value: Real, like: Real) -> Real:
+    """Put a scalar in every lane, with the width and the precision of some other lanes."""
+    trace = cast(Lanes, like).trace
+    return trace.real(trace.emit(value))
+
+
 def single(value: Real) -> Real:
     """Round lanes to single precision. Whatever is computed from them is in single precision too."""
     trace = replace(cast(Lanes, value).trace, element=SINGLE)
