@@ -18,6 +18,7 @@ from drapelab.solver.simd.records import Bits, Int32, Record, Records
 from drapelab.solver.simd.values import Real, Truth
 
 WIDE = 16  # The number of children of a node, and of primitives in a leaf.
+ALL_LANES = 2**WIDE - 1
 EMPTY = -1e30  # A box with this for its sides overlaps nothing.
 _ROUNDING = 1e-6  # Single precision moves a side by less than this share of its coordinate.
 _DEPTH = 8  # No tree is deeper: that would take 16⁸ leaves.

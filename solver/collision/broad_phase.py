@@ -1,21 +1,26 @@
 """The broad phase: a search of the BVHs for the pairs that could touch on the predicted paths.
 
-Only the pairs of dirty leaves are searched for again, and the rest of each list is kept. Parts that are far
+Only the pairs with a dirty primitive are searched for again, and the rest of each list is kept. Parts that are far
 from all others are not searched at all.
 """
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.solver.collision.box_nodes import Box, overlapping_leaves, refit_inner_nodes
+from drapelab.solver.collision.box_nodes import ALL_LANES, Box, overlapping_leaves, refit_inner_nodes
 from drapelab.solver.collision.bvh import EDGES, TRIANGLES
 from drapelab.solver.collision.candidates import (
     FIRST_HAS_FACES,
     SECOND_HAS_FACES,
     CandidateLists,
     Chunk,
+    is_outdated,
+    over_chunks,
+    pair_key,
     selected_groups,
     set_distances,
 )
@@ -26,15 +31,16 @@ from drapelab.solver.collision.parts import PartTree, list_partners
 from drapelab.solver.collision.paths import CANDIDATES_FULL, LANES, Paths
 from drapelab.solver.collision.surface_properties import SPECULATIVE, SurfacePoint
 from drapelab.solver.collision.wide_bvh import Leaf, WideBvh, pack_leaf
-from drapelab.solver.simd.algebra import floor, maximum, minimum, select, vec_at
+from drapelab.solver.simd.algebra import floor, maximum, minimum, select, sqrt, vec_at
 from drapelab.solver.simd.arrays import local
-from drapelab.solver.simd.control import Variable, block, count_bits, forever, set_bits, span, when
+from drapelab.solver.simd.control import Variable, as_real, block, count_bits, forever, set_bits, span, when
 from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Records
 from drapelab.solver.simd.values import Real
 
 _LONGEST_WINDOW = 2000.0  # substeps
-_LAST_LEAVES = 2**63 - 1
+_REPAIRS = 0.2  # A window's length is adjusted until its repairs cost this share of its first search.
+_LAST_KEY = 2**63 - 1
 _SINKING = 0.3  # Edges and faces keep only this share of their half thickness from a collider with a field.
 # Two primitives of one body keep at most this share of their distance in its filter pose.
 _FILTER_SHARE = 0.7
@@ -65,11 +71,11 @@ def plan_search(paths: Paths, chunks: Records[Chunk]) -> None:
         window.is_new = is_new = has_ended | (cost.value > 2 * first_cost)
         window.has_escaped, window.searches = 0, select(is_new, 1, window.searches + 1)
         with when(is_new):
-            # Only a calm window grows, because a long one lists many pairs that never meet.
-            growth = select(has_ended & (10 * cost.value <= 11 * first_cost), 2.0, 0.8)
-
+            # The cost of repairs grows steeply with a window's length. A long one also lists more pairs.
+            repairs = (as_real(cost.value - first_cost) + 1e-9) / (as_real(first_cost) + 1)
+            growth = minimum(sqrt(sqrt(_REPAIRS / repairs)), 2.0)
             window.left = window.length = minimum(
-                floor(growth * (window.length - window.left)) + 2, _LONGEST_WINDOW
+                floor(growth * (window.length - window.left)) + 1, _LONGEST_WINDOW
             )
             for index in span(0, chunks.shape[0]):
                 chunks[index].count = chunks[index].cost = 0
@@ -84,14 +90,19 @@ def refit_leaves(bvh: WideBvh, tree: PartTree, paths: Paths, start: int, stop: i
         part = tree.parts[bvh.leaves[node.first].part]
         for lane in span(0, select(part.is_active, node.count, 0)):
             leaf, has_changed = bvh.leaves[node.first + lane], Variable(part.is_stale)
-            for corner in span(leaf.first_corner, select(part.is_stale, 0, leaf.stop_corner)):
-                for row in bvh.rows[corner]:
-                    has_changed.value |= paths.changed[row]
-            bvh.dirty[node.first + lane] = has_changed.value
-            dirty.value |= has_changed.value * (1 << lane)
+            corners = leaf.first_corner, select(part.is_stale, 0, leaf.stop_corner)
+            for corner in span(*corners):
+                has_changed.value |= reduce(or_, (paths.changed[row] for row in bvh.rows[corner]))
+            bvh.dirty[node.first + lane] = 0
+            with when(has_changed.value):
+                dirty_lanes = Variable(select(part.is_stale, ALL_LANES, 0))
+                for corner in span(*corners):
+                    for item, row in enumerate(bvh.rows[corner]):
+                        dirty_lanes.value |= select(paths.changed[row], 1 << item, 0)
+                bvh.dirty[node.first + lane] = dirty_lanes.value
+                dirty.value |= 1 << lane
+                pack_leaf(bvh, leaf, paths, left, dirty_lanes.value).store(node, lane, left)
         node.dirty = dirty.value
-        for lane in set_bits(dirty.value):
-            pack_leaf(bvh, bvh.leaves[node.first + lane], paths, left).store(node, lane, left)
 
 
 @procedural
@@ -141,27 +152,24 @@ class _ListWriter:
         return self._count.value == self._capacity
 
     def keep_old_pairs(self, until: int) -> None:
-        """Copy the old pairs of clean leaves, as far as the leaves `until`."""
+        """Copy the old pairs that have no dirty primitive, as far as the key `until`."""
         dirty = self._surfaces.bvh.dirty
         for stop_if in forever():
             stop_if((self._read.value == self._old_count) | self.is_full)
             pair = self._old[self._read.value]
-            stop_if((leaves := pair.leaves) >= until)
+            stop_if((key := pair.key) >= until)
             self._new[self._count.value] = pair
-            self._count.value += ~(dirty[leaves >> 32] | dirty[leaves & 2**32 - 1])
+            self._count.value += ~is_outdated(key, dirty)
             self._read.value += 1
 
     def add(
-        self, rows: list[int], leaves: int, clearance: Real, separations: tuple[Real, Real], left: Real
+        self, rows: list[int], key: int, clearance: Real, separations: tuple[Real, Real], left: Real
     ) -> None:
         """Describe a pair from its separations now and at the end of the window, and list it if it is near."""
         surfaces, pair, (now, end) = self._surfaces, self._new[self._count.value], separations
         a, b = surfaces.points[rows[0]], surfaces.points[rows[3]]
-        pair.rows[:], pair.leaves, pair.faces = (
-            rows,
-            leaves,
-            select(a.has_faces, FIRST_HAS_FACES, 0) | select(b.has_faces, SECOND_HAS_FACES, 0),
-        )
+        pair.rows[:], pair.key = rows, key
+        pair.faces = select(a.has_faces, FIRST_HAS_FACES, 0) | select(b.has_faces, SECOND_HAS_FACES, 0)
         set_distances(pair, a.radius + b.radius, clearance)
         # This allows for storing both in single precision.
         pair.separation, pair.rate = end - 2e-7 * (abs(now) + abs(end)), (end - now) * (1 / left)
@@ -185,7 +193,7 @@ class _ListWriter:
 
     def finish(self, edges: bool) -> None:
         chunk = self._chunk
-        self.keep_old_pairs(_LAST_LEAVES)
+        self.keep_old_pairs(_LAST_KEY)
         self._filter_self_contact(edges)
         chunk.first, chunk.spare, chunk.count = chunk.spare, chunk.first, self._count.value
 
@@ -195,10 +203,10 @@ def _first_point(surfaces: Surfaces, part: int) -> SurfacePoint:
     return surfaces.points[surfaces.tree.parts[part].first]
 
 
-@procedural
-def search_chunk(edges: bool, surfaces: Surfaces, paths: Paths, lists: CandidateLists, number: int) -> None:
+@over_chunks
+def search_chunk(edges: bool, lists: CandidateLists, chunk: Chunk, paths: Paths, surfaces: Surfaces) -> None:
     """Bring one chunk's list up to date: its vertices against triangles, or its `edges` against edges."""
-    bvh, chunk, window, left = surfaces.bvh, lists.chunks[number], paths.window[0], paths.window[0].left
+    bvh, window, left = surfaces.bvh, paths.window[0], paths.window[0].left
     writer, items, cost = (
         _ListWriter(surfaces, lists, chunk),
         LeafItems(edges, bvh, left),
@@ -214,15 +222,15 @@ def search_chunk(edges: bool, surfaces: Surfaces, paths: Paths, lists: Candidate
             is_crossed = has_crossed(surfaces.exemptions, leaf.part, partner)
             root = bvh.roots[partner, EDGES if edges else TRIANGLES]
             for node, lane in overlapping_leaves(
-                bvh.nodes, root, box_of_leaf(bvh, own, left), left, ~bvh.dirty[own]
+                bvh.nodes, root, box_of_leaf(bvh, own, left), left, bvh.dirty[own] == 0
             ):
                 other = node.first + lane
                 # Two edges are found from the earlier of their leaves.
                 with when(other >= own):
-                    writer.keep_old_pairs(leaves := own << 32 | other)
-                    near = items.overlapping(own, Box.of_child(node, lane, left))
+                    near = items.to_test(own, other, Box.of_child(node, lane, left))
                     cost.value += count_bits(near)
-                    for rows, separations in near_pairs(items, near, other, reach):
+                    for places, rows, separations in near_pairs(items, near, other, reach):
+                        writer.keep_old_pairs(key := pair_key(own, other, *places))
                         give_up_if(writer.is_full)
                         with block() as skip_if:
                             with when(is_crossed, likely=False):
@@ -232,8 +240,10 @@ def search_chunk(edges: bool, surfaces: Surfaces, paths: Paths, lists: Candidate
                                         surfaces.exemptions, rows[:split], leaf.part, rows[split:], partner
                                     )
                                 )
-                            writer.add(rows, leaves, clearance, separations, left)
-    writer.finish(edges)
+                            writer.add(rows, key, clearance, separations, left)
+    # If nothing dirty is near the chunk, any outdated pair in its list is far apart, and does no harm.
+    with when(cost.value != chunk.cost):
+        writer.finish(edges)
     chunk.cost = cost.value
     with when(writer.is_full):
         window.fault = CANDIDATES_FULL

@@ -6,6 +6,7 @@ result depends on the number of chunks, or on when a list was made.
 """
 
 from collections.abc import Callable, Iterator
+from functools import wraps
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.collision.surface_properties import SPECULATIVE
 from drapelab.solver.simd.algebra import maximum, minimum, select
 from drapelab.solver.simd.control import Variable, span
+from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Bits, Float32, Record, Records
 from drapelab.solver.simd.values import Real, Truth
 
@@ -22,7 +24,7 @@ FIRST_HAS_FACES, SECOND_HAS_FACES = 1, 1 << LANES
 
 class Candidate(Record):
     rows: Annotated[np.ndarray, "4u4"]
-    leaves: int  # its own leaf times 2³², plus the other
+    key: int  # as `pair_key` makes it
     separation: Float32  # m at the end of the window, if all four rows keep to their predicted paths
     rate: Float32  # m by which that separation grows in each substep
     clearance: Float32  # m that contact keeps between the two
@@ -56,6 +58,30 @@ class CandidateLists(NamedTuple):
     pairs: Records[Candidate]
     selection: np.ndarray  # uint32 scratch for indices into a chunk's list
     partners: np.ndarray  # int32 scratch for the partners of a part
+
+
+ChunkKernel = Callable[..., None]
+
+
+def over_chunks(function: ChunkKernel) -> ChunkKernel:
+    """Make a kernel for a range of chunks, of a function that takes `edges`, `lists` and a chunk first."""
+
+    @wraps(function)
+    def kernel(edges: bool, lists: CandidateLists, numbers: tuple[int, int], *arguments: object) -> None:
+        for number in span(*numbers):
+            function(edges, lists, lists.chunks[number], *arguments)
+
+    return procedural(kernel)
+
+
+def pair_key(leaf: int, other: int, item: int, lane: int) -> int:
+    """The place in the order of the lists of the pair between an item of a leaf and a lane of another."""
+    return leaf << 36 | other << 8 | item << 4 | lane
+
+
+def is_outdated(key: int, dirty: np.ndarray) -> Truth:
+    """Whether either primitive of a pair is dirty, as `WideBvh.dirty` has it."""
+    return (dirty[key >> 36] >> (key >> 4 & 15) | dirty[key >> 8 & 2**28 - 1] >> (key & 15)) & 1 != 0
 
 
 def set_distances(pair: Candidate, radius: Real, clearance: Real) -> None:

@@ -14,7 +14,9 @@ import numpy as np
 from drapelab.solver.collision.candidates import (
     Candidate,
     CandidateLists,
+    Chunk,
     least_distance,
+    over_chunks,
     select_pairs,
     selected_groups,
 )
@@ -60,28 +62,31 @@ def _limits(pair: Candidate, distance: Real) -> tuple[Real, Real]:
     return share * accept, accept
 
 
-@procedural
+@over_chunks
 def find_violations(
     edges: bool,
-    paths: Paths,
     lists: CandidateLists,
-    number: int,
+    chunk: Chunk,
+    paths: Paths,
     moved: np.ndarray,
     x: np.ndarray,
     before: np.ndarray,
 ) -> None:
     """Select a chunk's pairs that come too near. `moved` (n,) has the latest round that moved each row."""
-    chunk, left, rounds = lists.chunks[number], paths.window[0].left, paths.window[0].rounds
+    left, rounds = paths.window[0].left, paths.window[0].rounds
     pairs, selection = lists.pairs[chunk.first :], lists.selection[chunk.first_selected :]
     count, violations, distances = Variable(0), Variable(0), local(np.float64, LANES)
+
+    def may_be_near(pair: Candidate) -> Truth:
+        return least_distance(edges, pair, paths, left) <= pair.ccd_distance
+
+    def has_moved(pair: Candidate) -> Truth:
+        return reduce(maximum, (moved[row] for row in pair.rows)) >= rounds
+
     with when(rounds == 0):
-        count.value = select_pairs(
-            lists, chunk, paths, lambda pair: least_distance(edges, pair, paths, left) <= pair.ccd_distance
-        )
+        count.value = select_pairs(lists, chunk, paths, may_be_near)
     with when(rounds > 0):
-        count.value = select_pairs(
-            lists, chunk, paths, lambda pair: reduce(maximum, (moved[row] for row in pair.rows)) >= rounds
-        )
+        count.value = select_pairs(lists, chunk, paths, lambda pair: has_moved(pair) & may_be_near(pair))
     for group in selected_groups(pairs, selection, count.value):
         start, kept = gathered_quad(before, group.rows), in_lanes([pair.ccd_distance for pair in group.pairs])
         distances[:], normal, _ = (distance := closest(edges, start))

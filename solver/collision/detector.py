@@ -1,13 +1,13 @@
 """Collision detection between deformable bodies and colliders: its storage, and the calls that run it."""
 
-from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
 from drapelab.solver.collision import broad_phase, ccd
 from drapelab.solver.collision.box_nodes import WIDE
 from drapelab.solver.collision.bvh import EDGES, TRIANGLES, VERTICES
-from drapelab.solver.collision.candidates import Candidate, CandidateLists, Chunk
+from drapelab.solver.collision.candidates import Candidate, CandidateLists, Chunk, ChunkKernel
 from drapelab.solver.collision.exemptions import Exemptions
 from drapelab.solver.collision.impact_zones import ImpactZones
 from drapelab.solver.collision.parts import PartTree, find_active_parts, parts_of
@@ -33,7 +33,9 @@ MAX_CANDIDATES = 500_000, 100
 # The first lists allow for at most this many primitives, and for fewer in parts without self-collision.
 _FIRST_PRIMITIVES = 100_000, 10_000
 _REGROUP_FRAMES = 30  # The tree over the parts is rebuilt every so many frames.
-_CHUNKS_A_THREAD = 2  # Of each kind. With more than one, a thread can help another whose cloth is crumpled.
+_CHUNK_LEAVES = 24  # A chunk has at least about this many leaves over edges.
+_MAX_CHUNKS = 32  # Each kind of primitive has at most this many.
+_TASKS_A_THREAD = 2  # With more than one, a thread can help another whose cloth is crumpled.
 
 
 def _shares(start: int, stop: int, count: int) -> np.ndarray:
@@ -58,7 +60,8 @@ class Detector:
         self._capacities = np.zeros((2, 0), int)  # of each chunk's candidates, and of its contacts
         self.lists = CandidateLists(Chunk.zeros(0), Candidate.zeros(0), np.zeros(0), np.zeros(0))
 
-    def _make_lists(self, parts: np.ndarray, per_kind: int) -> CandidateLists:
+    def _make_lists(self, parts: np.ndarray) -> CandidateLists:
+        per_kind = int(np.clip(np.diff(self.bvh.first_leaves)[EDGES] // _CHUNK_LEAVES, 1, _MAX_CHUNKS))
         chunks, firsts, leaves = Chunk.aligned(2 * per_kind), self.bvh.first_leaves, self.bvh.leaves
         bounds = np.array([_shares(firsts[kind], firsts[kind + 1], per_kind) for kind in (VERTICES, EDGES)])
         chunks["first_leaf"][:], chunks["stop_leaf"][:] = bounds[:, :-1].ravel(), bounds[:, 1:].ravel()
@@ -83,7 +86,7 @@ class Detector:
             chunks, self.lists.pairs if is_same else Candidate.zeros(2 * candidates.sum()), *scratch
         )
 
-    def start(self, model: Model, x: np.ndarray, threads: int) -> None:
+    def start(self, model: Model, x: np.ndarray) -> None:
         """Empty the lists of candidates, and take up the model's current thicknesses, friction and filters."""
         points, parts, bvh = surface_points(model), parts_of(model), self.bvh
         margins = margins_of(points)
@@ -94,7 +97,7 @@ class Detector:
         self.paths.window[:], self.paths.end[:, 3] = 0, np.inf  # A row in no primitive may go anywhere.
         vertices = bvh.rows[: bvh.first_leaves[EDGES]]
         self.paths.end[vertices, 3] = points["slack"][vertices]
-        self.lists = self._make_lists(parts, 1 if threads == 1 else _CHUNKS_A_THREAD * threads)
+        self.lists = self._make_lists(parts)
         exemptions = Exemptions.of(Crossings(), len(points))
         self.surfaces = broad_phase.Surfaces(
             bvh, PartTree.of(parts, x), exemptions, points, self._filter_pose
@@ -108,13 +111,15 @@ class Detector:
         if state.frame % _REGROUP_FRAMES == 0 and len(self.surfaces.tree.parts) > WIDE:
             self.surfaces.tree.rebuild(state.x)
 
-    def add_over_chunks(self, program: Program, call: Callable[[bool, int], tuple]) -> None:
-        """Append a parallel loop. `call` gives a kernel and its arguments, from a chunk's kind and number."""
+    def add_over_chunks(self, program: Program, kernel: ChunkKernel, *arguments: object) -> None:
+        """Append a parallel loop of a kernel that `over_chunks` has made, with its arguments after `paths`."""
         per_kind, tasks = len(self.lists.chunks) // 2, []
-        for place in range(per_kind):
+        count = 1 if program.threads == 1 else min(_TASKS_A_THREAD * program.threads, per_kind)
+        for start, stop in pairwise(_shares(0, per_kind, count).tolist()):
             tasks.append(program.part())
             for edges in (False, True):
-                tasks[-1].add(*call(edges, place + edges * per_kind), is_contact=True)
+                numbers = start + edges * per_kind, stop + edges * per_kind
+                tasks[-1].add(kernel, edges, self.lists, numbers, self.paths, *arguments, is_contact=True)
         program.in_parallel(tasks)
 
     def _refit(self, program: Program) -> None:
@@ -151,8 +156,7 @@ class Detector:
         program.add(broad_phase.plan_search, paths, self.lists.chunks, is_contact=True)
         over_rows(search, renew_paths, paths, *positions, state.v, h)
         self._refit(search)
-        given = self.surfaces, paths, self.lists
-        self.add_over_chunks(search, lambda edges, number: (broad_phase.search_chunk, edges, *given, number))
+        self.add_over_chunks(search, broad_phase.search_chunk, self.surfaces)
         program.when(paths.window["needs_search"], search)
 
     def prevent_crossings(self, program: Program, state: State, h: float, extra: float) -> None:
@@ -163,9 +167,7 @@ class Detector:
             (self._moved, state.x, state.before),
         )
         self.update(one_round, state, h)
-        self.add_over_chunks(
-            one_round, lambda edges, number: (ccd.find_violations, edges, *given, number, *rows)
-        )
+        self.add_over_chunks(one_round, ccd.find_violations, *rows)
         one_round.add(
             ccd.resolve_violations, *given, self.surfaces.points, self._zones, *rows, extra, is_contact=True
         )

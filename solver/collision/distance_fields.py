@@ -78,7 +78,9 @@ class DistanceField(NamedTuple):
         # The matrix does not depend on the point, so a kernel computes it once.
         turns = [now - before for now, before in zip(self.now.axes, self.before.axes, strict=True)]
         columns = [combine(column, turns) for column in zip(*self.before.axes, strict=True)]
-        return earlier + (self.now.origin - self.before.origin) + combine(earlier - self.before.origin, columns)
+        return (
+            earlier + (self.now.origin - self.before.origin) + combine(earlier - self.before.origin, columns)
+        )
 
 
 class BoundingBalls(NamedTuple):

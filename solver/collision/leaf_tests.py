@@ -26,8 +26,11 @@ class LeafItems:
         self.points = local(np.float32, 2, self.corners, 3, WIDE)  # now, and at the end of the window
         self._boxes = local(np.float32, 2, 6, WIDE)
 
-    def overlapping(self, index: int, box: Box) -> int:
-        """Unpack a leaf if it is not the current one. Returns a bit for each item that may meet a box."""
+    def to_test(self, index: int, other: int, box: Box) -> int:
+        """A bit for each item of a leaf that may make a new pair with another leaf, which has this box.
+
+        The first leaf is unpacked, unless it already is.
+        """
         leaf = self.bvh.leaves[index]
         with when(index != self.index.value):
             self.index.value, self._boxes[:] = index, primitive_boxes(self.bvh, leaf, self.left, leaf.margin)
@@ -35,7 +38,9 @@ class LeafItems:
                 now, end = local_corner(self.bvh, leaf.first_corner + corner, self.left)
                 self.points[0, corner], self.points[1, corner] = now, end
         own = Box(*([lanes(side) for side in sides] for sides in self._boxes))
-        return bits_of(own.overlaps(box)) & (1 << leaf.count) - 1
+        dirty, their_dirty_box = self.bvh.dirty, Box(*map(list, self.bvh.leaves[other].dirty_box))
+        near_dirty = select(dirty[other] != 0, bits_of(own.overlaps(their_dirty_box)), 0)
+        return (bits_of(own.overlaps(box)) & dirty[index] | near_dirty) & (1 << leaf.count) - 1
 
     def at(self, item: int, time: int) -> list[Vec]:
         return [Vec(*(broadcast(axis[item], lanes(axis)) for axis in corner)) for corner in self.points[time]]
@@ -53,10 +58,10 @@ def _axis_between_edges(p: Quad) -> Vec:
 
 def near_pairs(
     items: LeafItems, wanted: int, index: int, reach: Real
-) -> Iterator[tuple[list[int], tuple[Real, Real]]]:
+) -> Iterator[tuple[tuple[int, int], list[int], tuple[Real, Real]]]:
     """Loop over the pairs of the `wanted` items and of a leaf's primitives that may come within reach, m.
 
-    It yields a pair's rows, and its separations now and at the end of the window. Primitives that share a
+    It yields a dirty pair's item and lane, its rows, and its separations now and at the end of the window. Primitives that share a
     vertex are left out, and within one leaf an item pairs only with later ones.
     """
     bvh, edges, left = items.bvh, items.edges, items.left
@@ -72,6 +77,7 @@ def near_pairs(
         rounding = ROUNDING * (own.extent + other.extent + farthest)
         reach = reach + own.radius + other.radius + rounding
         used, is_same = (1 << other.count) - 1, index == items.index.value
+        our_dirty, their_dirty = bvh.dirty[items.index.value], bvh.dirty[index]
         for item in set_bits(wanted):
             first, last = (as_quad([*items.at(item, time), *theirs[time]]) for time in (0, 1))
             axis = _axis_between_edges(first) if edges else combine(vertex_triangle_weights(first), first)
@@ -83,10 +89,11 @@ def near_pairs(
                 for others in their_rows:
                     is_near &= differs(others, rows[item])
             hits = bits_of(is_near) & used & select(is_same, -2 << item, -1)
+            hits &= select(our_dirty >> item & 1 != 0, -1, their_dirty)
             with when(hits != 0):
                 per_length = 1 / sqrt(squared + 1e-36)
                 for time, value in enumerate((now * per_length, end * per_length)):
                     results[time] = select(squared > 1e-30, value, 0.0) - rounding
                 for lane in set_bits(hits):
                     rows = [each[item] for each in our_rows] + [each[lane] for each in their_rows]
-                    yield rows, (results[0, lane], results[1, lane])
+                    yield (item, lane), rows, (results[0, lane], results[1, lane])

@@ -1,21 +1,21 @@
 """Wide bounding volume hierarchies (BVHs) over the vertices, the edges and the triangles of each part.
 
 A tree's shape comes from the start pose and never changes. A leaf has a lane for each of its primitives, and
-keeps a copy of their predicted paths in single precision, relative to its own first vertex. A leaf is dirty
-if the latest refit changed it.
+keeps a copy of their predicted paths in single precision, relative to its own first vertex. A primitive is dirty
+if one of its rows has a new path in the latest refit.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from drapelab.solver.collision.box_nodes import WIDE, Box, Node, nodes_over
+from drapelab.solver.collision.box_nodes import ALL_LANES, EMPTY, WIDE, Box, Node, nodes_over
 from drapelab.solver.collision.bvh import primitives_of, split_into_trees
 from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.model.model import Model
-from drapelab.solver.simd.algebra import Vec, maximum, vec, vec_at
+from drapelab.solver.simd.algebra import Vec, maximum, select, vec, vec_at
 from drapelab.solver.simd.arrays import gather, lanes, largest
-from drapelab.solver.simd.control import Variable, span
+from drapelab.solver.simd.control import Variable, lanes_of_bits, span, when
 from drapelab.solver.simd.memory import allocate
 from drapelab.solver.simd.records import Int32, Record, Records, Triple
 from drapelab.solver.simd.values import Real
@@ -26,6 +26,7 @@ ROUNDING = 3e-6  # Single precision adds less than this share of the largest coo
 class Leaf(Record):
     origin_end: Triple  # m: the path of its first vertex at the end of the window
     origin_step: Triple  # m along that path in each substep
+    dirty_box: Annotated[np.ndarray, "(2,6)f8"]  # the `Box` around its dirty primitives
     extent: float  # m: the largest coordinate relative to that path
     margin: float  # m by which its box is grown
     radius: float  # m: the largest of its points' radii
@@ -42,7 +43,7 @@ class WideBvh(NamedTuple):
     leaves: Records[Leaf]
     rows: np.ndarray  # (corners, WIDE) uint32 the row at one corner of each of a leaf's primitives
     packed: np.ndarray  # (corners, 2, 3, WIDE) float32 m: those rows' `end` and `step`, less the origin's
-    dirty: np.ndarray  # (leaves,) bool
+    dirty: np.ndarray  # (leaves,) uint16 a bit for each dirty lane
     nodes: Records[Node]
     roots: np.ndarray  # (parts, 3) the root for each kind of primitive; −1 where a part has none
     first_leaves: np.ndarray  # (4,) where the leaves of each kind begin, and where the last end
@@ -70,7 +71,7 @@ class WideBvh(NamedTuple):
         first_leaves = np.searchsorted(corners, np.arange(1, 5))
         lowest = nodes[nodes["has_leaves"] != 0]
         leaves["parent"][:] = np.repeat(np.arange(len(lowest)), lowest["count"])
-        scratch = allocate((len(rows), 2, 3, WIDE), np.float32), np.zeros(len(leaves), bool)
+        scratch = allocate((len(rows), 2, 3, WIDE), np.float32), np.zeros(len(leaves), np.uint16)
         firsts = first_leaves, np.searchsorted(lowest["first"], first_leaves)
         return WideBvh(leaves, rows, *scratch, nodes, roots.reshape(3, parts).T.copy(), *firsts)
 
@@ -113,8 +114,8 @@ def primitive_boxes(bvh: WideBvh, leaf: Leaf, left: Real, margin: Real) -> Box:
     return _placed(_local_boxes(bvh, leaf, left), leaf, left, margin)
 
 
-def pack_leaf(bvh: WideBvh, leaf: Leaf, paths: Paths, left: Real) -> Box:
-    """Copy the paths of a leaf's rows into it, and return its box."""
+def pack_leaf(bvh: WideBvh, leaf: Leaf, paths: Paths, left: Real, dirty: int) -> Box:
+    """Copy the paths of a leaf's rows into it, and return its box. `dirty` has a bit for each lane."""
     first = bvh.rows[leaf.first_corner, 0]
     leaf.origin_end[:], leaf.origin_step[:] = origins = vec_at(paths.end, first), vec_at(paths.step, first)
     for corner in span(leaf.first_corner, leaf.stop_corner):
@@ -128,4 +129,9 @@ def pack_leaf(bvh: WideBvh, leaf: Leaf, paths: Paths, left: Real) -> Box:
     for side in (*boxes.now[1:], *boxes.end):
         extent = maximum(extent, side)
     leaf.extent = largest(extent)
-    return _placed(boxes.united(), leaf, left, leaf.margin)
+    leaf.dirty_box[:] = whole = _placed(boxes.united(), leaf, left, leaf.margin)
+    with when(dirty != ALL_LANES):
+        is_dirty = lanes_of_bits(dirty, WIDE)
+        own = Box(*([select(is_dirty, side, EMPTY) for side in sides] for sides in boxes))
+        leaf.dirty_box[:] = _placed(own.united(), leaf, left, leaf.margin)
+    return whole

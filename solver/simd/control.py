@@ -13,7 +13,18 @@ from typing import Generic, TypeVar, cast
 from llvmlite import ir
 from numba.core import cgutils
 
-from drapelab.solver.simd.values import WORD, Index, Lanes, Mask, ScalarTrace, Truth, as_word, lane_bits
+from drapelab.solver.simd.values import (
+    WORD,
+    Index,
+    Lanes,
+    Mask,
+    Real,
+    ScalarTrace,
+    Trace,
+    Truth,
+    as_word,
+    lane_bits,
+)
 
 Value = TypeVar("Value")
 Exit = Callable[[Truth], None]  # It leaves a block or a loop if the condition holds.
@@ -27,6 +38,11 @@ def scalar_trace() -> ScalarTrace:
 
 def _integer(word: ir.Value) -> int:
     return cast(int, Index(scalar_trace(), word))
+
+
+def as_real(integer: int) -> Real:
+    trace = scalar_trace()
+    return trace.real(trace.emit(integer))
 
 
 def _flag(condition: Truth) -> ir.Value:
@@ -114,6 +130,15 @@ def span(start: int, stop: int, step: int = 1) -> Iterator[int]:
 def bits_of(condition: Truth) -> int:
     """An integer with one bit for each lane in which the condition holds."""
     return _integer(current_builder.get().zext(lane_bits(condition), WORD))
+
+
+def lanes_of_bits(bits: int, width: int) -> Truth:
+    """The inverse of `bits_of`."""
+    builder = current_builder.get()
+    narrow = builder.trunc(as_word(builder, bits), ir.IntType(width))
+    return cast(
+        Truth, Mask(Trace(builder, width), builder.bitcast(narrow, ir.VectorType(ir.IntType(1), width)))
+    )
 
 
 def count_bits(bits: int) -> int:

@@ -105,8 +105,12 @@ class RigidModes:
         given = rows, x, targets, external if has_contacts else None, 1 / step.h**2
         one_step.add_over(slice(0, len(runs)), lambda own: (_sum_runs, runs[own], totals[own], *given))
         solve = totals, x, pending, 1 / step.h**2
-        one_step.add_over(slice(0, len(starts)), lambda own: (_solve_twists, run_starts[own], twists[own], *solve))
-        one_step.add_over(slice(0, len(runs)), lambda own: (_move_runs, runs[own], twists, rows, x, self._supported))
+        one_step.add_over(
+            slice(0, len(starts)), lambda own: (_solve_twists, run_starts[own], twists[own], *solve)
+        )
+        one_step.add_over(
+            slice(0, len(runs)), lambda own: (_move_runs, runs[own], twists, rows, x, self._supported)
+        )
         is_sheet = [len(body.triangles) > 0 and not body.closed for body in step.model.bodies]
         steps = _MAX_STEPS
         if step.model.spread(is_sheet, kind=bool)[free].all():
@@ -187,7 +191,13 @@ def _twist(totals: Reals, inertia: Real, gyration_radius: Real) -> tuple[Vec, Ve
 
 
 def _sum_runs(
-    runs: Integers, totals: Table, rows: IndexTable, x: Rows, targets: Rows, external: ExternalBlocks | None, per_h_squared: Real
+    runs: Integers,
+    totals: Table,
+    rows: IndexTable,
+    x: Rows,
+    targets: Rows,
+    external: ExternalBlocks | None,
+    per_h_squared: Real,
 ) -> None:
     for run in runs.groups():
         first, stop, pivot_row, _ = runs[run]
@@ -205,7 +215,9 @@ def _sum_runs(
         totals[run] = sums.values
 
 
-def _solve_twists(spans: Integers, twists: Table, runs: Table, x: Rows, pending: Rows, per_h_squared: Real) -> None:
+def _solve_twists(
+    spans: Integers, twists: Table, runs: Table, x: Rows, pending: Rows, per_h_squared: Real
+) -> None:
     """Each component's Newton step: a shift, a turn, the pivot of that, and whether it touches anything."""
     for component in spans.groups():
         (first, stop, pivot_row), sums = spans[component], Sums(runs.trace, [0.0] * _SUMS)

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from drapelab.solver.collision.candidates import Candidate, CandidateLists, Chunk
+from drapelab.solver.collision.candidates import Candidate, CandidateLists, Chunk, over_chunks
 from drapelab.solver.collision.narrow_phase import Touch, touching_pairs
 from drapelab.solver.collision.pairs import apply_impulse, inverse_mass, quad
 from drapelab.solver.collision.paths import CONTACTS_FULL, Paths
@@ -161,18 +161,18 @@ def _describe(
         )
 
 
-@procedural
+@over_chunks
 def find_contacts(
     edges: bool,
-    paths: Paths,
     lists: CandidateLists,
-    number: int,
+    chunk: Chunk,
+    paths: Paths,
     points: Records[SurfacePoint],
     contacts: PairContacts,
     motion: Motion,
 ) -> None:
     """Run the narrow phase on a chunk's candidates, and make a contact of each one that touches."""
-    chunk, count = lists.chunks[number], Variable(0)
+    count = Variable(0)
     found, capacity = contacts.found[chunk.first_contact :], chunk.contact_capacity
     with block() as give_up_if:
         for pair, touch in touching_pairs(edges, lists, chunk, paths, motion.x, motion.before):

@@ -51,7 +51,7 @@ class Contact(Term):
         self._crossings, self._nudge = state.intersecting or Crossings(), np.zeros(4)
         if self.has_pairs:
             self._detector = context.cached(Detector)
-            self._detector.start(model, state.x, context.new_program().threads)
+            self._detector.start(model, state.x)
             self._test = IntersectionTest(model, self._detector, 1 / context.budget.fps, context.new_program)
             if state.intersecting is None:
                 self._crossings = self._first_crossings()
@@ -80,13 +80,17 @@ class Contact(Term):
         collider, rows = self.model.colliders[index], self.model.collider_rows[index].rows
         arrays = self.state.x[rows], self.state.before[rows], self._surfaces[index]
         numbers = collider.core, collider.convex_radius, collider.friction**0.5, collider.restitution
-        return with_arrays(fields.FieldCollider, type(collider), *arrays, *numbers, max(self._half_thicknesses))
+        return with_arrays(
+            fields.FieldCollider, type(collider), *arrays, *numbers, max(self._half_thicknesses)
+        )
 
     @cached_property
     def _half_thicknesses(self) -> set[float]:
         return {body.material.thickness / 2 for body in self.model.bodies}
 
-    def _fields_over_rows(self, program: Program) -> Iterator[tuple[Program, slice, int, fields.FieldCollider]]:
+    def _fields_over_rows(
+        self, program: Program
+    ) -> Iterator[tuple[Program, slice, int, fields.FieldCollider]]:
         """A parallel loop over the rows, in which each task takes the colliders in turn, by index."""
         for task, rows in program.tasks_over(self.model.body_rows, program.width):
             for index, collider in self._colliders.items():
@@ -129,9 +133,8 @@ class Contact(Term):
         detector.update(program, state, self.h)
         threshold, tuning = self.model.restitution_threshold(self.h), self.context.tuning.pairs()
         motion = pairs.Motion(state.x, state.before, state.v, self.h, threshold, tuning)
-        lists, rest = (detector.paths, detector.lists), (detector.surfaces.points, self._contacts, motion)
         detector.add_over_chunks(
-            program, lambda edges, number: (pairs.find_contacts, edges, *lists, number, *rest)
+            program, pairs.find_contacts, detector.surfaces.points, self._contacts, motion
         )
         program.add(
             pairs.collect_contacts, self._contacts, detector.lists.chunks, state.x, tuning, is_contact=True
@@ -260,7 +263,9 @@ class Contact(Term):
         finest = min((body.spacing for body in self.model.bodies), default=0.0)
         for task, rows, index, collider in self._fields_over_rows(program):
             numbers = min(self.model.colliders[index].depth, finest), min(self._half_thicknesses)
-            task.add(fields.sweep_fields, collider, *numbers, self._x[rows], self._before[rows], is_contact=True)
+            task.add(
+                fields.sweep_fields, collider, *numbers, self._x[rows], self._before[rows], is_contact=True
+            )
         if self.has_pairs:
             self._detector.prevent_crossings(program, self.state, self.h, SEPARATION_SPEED * self.h)
         if self._bounces and self._colliders:
