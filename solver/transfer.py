@@ -6,6 +6,7 @@ import numpy as np
 
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import Crossings, RowMap, State
+from drapelab.solver.terms.kinematics import keep_poses
 
 
 def _indices(wanted: tuple[str, ...], among: tuple[str, ...]) -> np.ndarray:
@@ -67,6 +68,8 @@ def transfer_state(
     state.goals = was.goals[np.searchsorted(was.steered, rows.old[state.steered])]
     state.goal_axes = {int(rows.new[row]): axes for row, axes in was.goal_axes.items() if rows.new[row] >= 0}
     state.turns = {name: turn for name, turn in was.turns.items() if name in new.collider_names}
+    state.detours = {name: detour for name, detour in was.detours.items() if name in new.collider_names}
+    keep_poses(old, was, new, state)
     if was.grab and rows.new[was.grab.particle] >= 0:
         state.grab = was.grab._replace(particle=int(rows.new[was.grab.particle]))
     else:

@@ -56,6 +56,11 @@ def _filters(data: SceneData) -> list[object]:
     return [(body.self_collision, body.bits) for body in data.bodies.values()]
 
 
+def _constraints(data: SceneData) -> list[object]:
+    """The keys that outdate the warm starts of joints and of rigid bodies' contacts."""
+    return [data.collider, data.joint, *((rigid.mass, rigid.bits) for rigid in data.rigid)]
+
+
 class Checkpoint(NamedTuple):
     """All that it takes to go back to a frame of a run."""
 
@@ -164,11 +169,12 @@ class Run:
         """Go on with a scene of the same geometry. If it is refused, nothing changes."""
         data, earlier = data_of(scene), data_of(self.scene)
         model = with_settings(self.built.model, self.built.meshes, data, source_of(scene))
-        keep_poses(self.built.model, model, state := self.engine.state)
+        state = self.engine.state
+        keep_poses(self.built.model, state, model, state)
         self.built, self.scene = replace(self.built, model=model), scene
         if _filters(data) != _filters(earlier):
             state.intersecting = None
-        if (data.collider, data.joint) != (earlier.collider, earlier.joint):
+        if _constraints(data) != _constraints(earlier):
             state.forget("constraints")
         for rigid, shape in zip(model.rigids, earlier.rigid, strict=True):
             state.v[rigid.first + ROTATION] *= (rigid.shape.mass / shape.mass) ** 0.5  # This keeps its spin.

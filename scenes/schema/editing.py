@@ -58,7 +58,7 @@ def _entries_without(scene: Scene, name: str) -> dict[str, list[TomlTable]]:
 def without_entry(scene: Scene, name: str) -> Scene:
     """Returns the scene without an entry, and without the joints and spans that are attached to it.
 
-    Whatever followed it stays where the scene places it.
+    Whatever followed it no longer moves.
     """
     return with_raw(scene, raw_of(scene) | _entries_without(scene, name))
 

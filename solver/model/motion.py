@@ -1,7 +1,7 @@
 """How a collider moves by itself: keyframes, a steady velocity and a steady spin."""
 
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from drapelab.solver.model.parameters import Name, Parameters, Vector, rotation_matrix, switch
 
 _STILL = (0.0, 0.0, 0.0)
+_ARRIVED = 1e-9  # s: a keyframe that is no further ahead than this has been reached
 
 
 class Keyframe(Parameters):
@@ -30,6 +31,19 @@ def _rotations(vectors: np.ndarray) -> np.ndarray:
     """(k, 3, 3) rotations about each vector by its length, from Rodrigues's formula."""
     angle, skew = np.linalg.norm(vectors, axis=1)[:, None, None], np.cross(np.eye(3), vectors[:, None])
     return np.eye(3) + np.sinc(angle / np.pi) * skew + 0.5 * np.sinc(angle / (2 * np.pi)) ** 2 * skew @ skew
+
+
+class Detour(NamedTuple):
+    """A collider's way back to its path after its keyframes have changed. It shrinks evenly to nothing."""
+
+    start: float  # s
+    end: float  # s
+    shift: np.ndarray  # (3,) m off the path at the start
+    turn: np.ndarray  # (3,) the rotation vector off the path at the start
+
+    def shares(self, times: np.ndarray) -> np.ndarray:
+        """(k, 1) the share that is left at each time."""
+        return np.interp(times, (self.start, self.end), (1, 0))[:, None]
 
 
 class Moving(Parameters):
@@ -63,20 +77,34 @@ class Moving(Parameters):
             times = knots[-1] - np.abs(times % (2 * knots[-1]) - knots[-1])
         return np.column_stack([np.interp(times, knots, axis) for axis in zip(*values, strict=True)])
 
+    def next_arrival(self, time: float) -> float:
+        """The time of the next keyframe, s. After the last one, it allows as long as the last leg took."""
+        knots = np.array([0.0, *(keyframe.time for keyframe in self.keyframes)])
+        if self.repeat:
+            period = 2 * knots[-1]
+            knots = time - time % period + np.concatenate([knots, period - knots[-2::-1], period + knots[1:]])
+        ahead = knots[knots > time + _ARRIVED]
+        return float(ahead[0] if len(ahead) else time + knots[-1] - knots[-2])
+
     def spun(self, time: float) -> np.ndarray:
         """(3, 3) the rotation that its angular velocity has made by a time."""
         return _rotations(np.outer([time], self.angular_velocity))[0]
 
-    def displacements(self, times: np.ndarray, extra_turn: np.ndarray | None = None) -> np.ndarray:
+    def displacements(
+        self, times: np.ndarray, extra_turn: np.ndarray | None = None, detour: Detour | None = None
+    ) -> np.ndarray:
         """(k, 4, 4) the transforms from the start pose to the pose at each of the times.
 
-        An `extra_turn` (3, 3) about its own position comes before the spin.
+        About its own position it is turned by its keyframes, a `detour`, an `extra_turn` (3, 3) and its spin,
+        in that order.
         """
         turn = rotation_matrix(self._interpolated("rotation", times)) @ rotation_matrix(self.rotation).T
+        positions = self._interpolated("position", times) + np.outer(times, self.velocity)
+        if detour:
+            shares = detour.shares(times)
+            turn, positions = _rotations(shares * detour.turn) @ turn, positions + shares * detour.shift
         turn = turn if extra_turn is None else extra_turn @ turn
         matrices = np.tile(np.eye(4), (len(times), 1, 1))
         matrices[:, :3, :3] = turn = _rotations(np.outer(times, self.angular_velocity)) @ turn
-        matrices[:, :3, 3] = (
-            self._interpolated("position", times) + np.outer(times, self.velocity) - turn @ self.position
-        )
+        matrices[:, :3, 3] = positions - turn @ self.position
         return matrices

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
+from drapelab.solver.model.motion import Detour
 from drapelab.solver.simd.memory import allocate
 
 # What can outdate a history: a body is moved by hand, a joint or a collider is edited, or the method changes.
@@ -104,8 +105,9 @@ class State:
     goals: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # m: where it moves each of them to
     # The axes (3, 3) that Python turns each steered rigid body to, by row. It is replaced, never written to.
     goal_axes: Mapping[int, np.ndarray] = field(default_factory=dict)
-    # The rotation (3, 3) that keeps each collider's pose continuous where its spin has been changed, by name.
-    turns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # These two and `offsets` keep a collider's pose continuous where its motion has been changed, by name.
+    turns: Mapping[str, np.ndarray] = field(default_factory=dict)  # (3, 3) rotations
+    detours: Mapping[str, Detour] = field(default_factory=dict)
     intersecting: Crossings | None = None  # It is None if the next step must find out.
     history: dict[type[History], History] = field(default_factory=dict)
 

@@ -1,9 +1,13 @@
 """Moves what no force moves: the colliders, the pins that follow them, and the pins that Python steers."""
 
+from collections.abc import Mapping
+from typing import TypeVar
+
 import numpy as np
 
-from drapelab.solver.model.colliders import Span
+from drapelab.solver.model.colliders import Collider, Span
 from drapelab.solver.model.model import Model
+from drapelab.solver.model.motion import Detour, Moving
 from drapelab.solver.model.rigid import rotation_between
 from drapelab.solver.model.state import State
 from drapelab.solver.simd.program import Program
@@ -12,26 +16,85 @@ from drapelab.solver.terms.base import Term, TermContext
 from drapelab.solver.terms.grab import collider_drag
 
 _MISPLACED = 1e-9  # The tolerance on a collider's pose, m, and as much again for each metre from the origin.
+_ROUND_OFF = 1e-12  # Two transforms that differ by no more than this are the same.
+
+Value = TypeVar("Value")
 
 
-def _transforms(
-    model: Model, state: State, leader: int, times: np.ndarray, offsets: np.ndarray
-) -> np.ndarray:
-    """(k, 4, 4) from a collider's start pose to its pose at each time, with what the user has dragged it."""
-    matrices = model.colliders[leader].displacements(times, state.turns.get(model.collider_names[leader]))
+def _transforms(model: Model, state: State, index: int, times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """(k, 4, 4) from a collider's start pose to its pose at each time, by its own motion and `offsets`."""
+    name = model.collider_names[index]
+    matrices = model.colliders[index].displacements(times, state.turns.get(name), state.detours.get(name))
     matrices[:, :3, 3] += offsets
     return matrices
 
 
-def keep_poses(old: Model, new: Model, state: State) -> None:
-    """Let each collider whose velocity or spin has changed go on from where it is, rather than jump."""
-    for index, (name, was, now) in enumerate(
-        zip(new.collider_names, old.colliders, new.colliders, strict=True)
-    ):
-        state.offsets[index] += np.subtract(was.velocity, now.velocity) * state.time
-        if was.angular_velocity != now.angular_velocity:
-            turn = now.spun(state.time).T @ was.spun(state.time) @ state.turns.get(name, np.eye(3))
-            state.turns = {**state.turns, name: turn}
+def _own_transform(model: Model, state: State, index: int) -> np.ndarray:
+    return _transforms(model, state, index, np.array([state.time]), state.offsets[index])[0]
+
+
+def _transform(model: Model, state: State, index: int) -> np.ndarray:
+    """(4, 4) from a collider's start pose to its pose now, with the motion of any that it follows."""
+    own, leader = _own_transform(model, state, index), model.leaders[index]
+    return own if leader == index else _own_transform(model, state, leader) @ own
+
+
+def _motion(model: Model, index: int) -> list[object]:
+    """The keys that decide where a collider is: its own, and those of the one that it follows."""
+    colliders = model.colliders[index], model.colliders[model.leaders[index]]
+    return [getattr(collider, key) for collider in colliders for key in Moving.model_fields]
+
+
+def _wanted_transform(was: Collider, now: Collider, transform: np.ndarray) -> np.ndarray:
+    """(4, 4) from the new start pose to the present pose, or to a position or rotation that is new."""
+    origin = (transform @ (*was.position, 1))[:3] if was.position == now.position else np.array(now.position)
+    wanted = transform.copy() if was.rotation == now.rotation else np.eye(4)
+    wanted[:3, 3] = origin - wanted[:3, :3] @ now.position
+    return wanted
+
+
+def _without(by_name: Mapping[str, Value], name: str) -> dict[str, Value]:
+    return {key: value for key, value in by_name.items() if key != name}
+
+
+def _adjust(model: Model, state: State, index: int, was: Collider, wanted: np.ndarray) -> None:
+    """Set a collider's offset, turn and detour, so that its transform is now the `wanted` one."""
+    now, name = model.colliders[index], model.collider_names[index]
+    is_placed = (was.position, was.rotation) != (now.position, now.rotation)
+    has_new_path = bool(now.keyframes) and (
+        is_placed or (was.keyframes, was.repeat) != (now.keyframes, now.repeat)
+    )
+    if has_new_path or not now.keyframes:
+        state.offsets[index] = 0
+        state.turns, state.detours = _without(state.turns, name), _without(state.detours, name)
+    if (leader := model.leaders[index]) != index:
+        wanted = np.linalg.inv(_own_transform(model, state, leader)) @ wanted
+    own, spun = _own_transform(model, state, index), now.spun(state.time)
+    if (has_new_path and is_placed) or np.allclose(own, wanted, rtol=0, atol=_ROUND_OFF):
+        return
+    shift = ((wanted - own) @ (*now.position, 1))[:3]
+    turn = spun.T @ wanted[:3, :3] @ own[:3, :3].T @ spun
+    if has_new_path:
+        detour = Detour(state.time, now.next_arrival(state.time), shift, rotation_between(np.eye(3), turn.T))
+        state.detours = {**state.detours, name: detour}
+    else:
+        state.offsets[index] += shift
+        state.turns = {**state.turns, name: turn @ state.turns.get(name, np.eye(3))}
+
+
+def keep_poses(old: Model, was: State, new: Model, state: State) -> None:
+    """Let each collider whose motion has changed go on from where it is, rather than jump.
+
+    It does jump to a new `position` or `rotation`. With new keyframes, it is on its path by the next of them.
+    `was` and `state` may be the same.
+    """
+    numbers, changed = {name: index for index, name in enumerate(old.collider_names)}, []
+    for index, name in enumerate(new.collider_names):
+        if name in numbers and _motion(old, numbers[name]) != _motion(new, index):
+            earlier, transform = old.colliders[numbers[name]], _transform(old, was, numbers[name])
+            changed.append((index, earlier, _wanted_transform(earlier, new.colliders[index], transform)))
+    for each in sorted(changed, key=lambda each: new.leaders[each[0]] != each[0]):  # Leaders go first.
+        _adjust(new, state, *each)
 
 
 def place_colliders(model: Model, state: State) -> None:
@@ -42,10 +105,10 @@ def place_colliders(model: Model, state: State) -> None:
     if state.intersecting is None:
         ends, vertices = model.span_ends().T
         state.x[ends, :3] = state.before[ends, :3] = state.x[vertices, :3]
-    for own, collider, leader in zip(model.collider_rows, model.colliders, model.leaders, strict=True):
+    for index, (own, collider) in enumerate(zip(model.collider_rows, model.colliders, strict=True)):
         if isinstance(collider, Span):
             continue
-        (matrix,) = _transforms(model, state, leader, np.array([state.time]), state.offsets[leader])
+        matrix = _transform(model, state, index)
         points = own.points(collider) @ matrix[:3, :3].T + matrix[:3, 3]
         if not np.allclose(state.x[own.rows, :3], points, rtol=_MISPLACED, atol=_MISPLACED):
             state.x[own.rows, :3] = state.before[own.rows, :3] = points

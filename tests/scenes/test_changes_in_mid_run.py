@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.spatial.transform import Rotation
 
-from support import after, cloth, engine_of, every_method, pins, rigid, rope, simulate, soft
+from support import FLOOR, after, cloth, engine_of, every_method, pins, rigid, rope, simulate, soft
 
 CLAMPED = {
     "cloth": (
@@ -93,3 +93,80 @@ def test_a_finger_that_is_moved_and_turned_turns_the_block_that_it_presses(metho
         turned, _ = Rotation.align_vectors(body.positions - body.positions.mean(axis=0), start)
     assert turned.as_rotvec(degrees=True) == pytest.approx([0, 60, 0], abs=2)
     assert finger.angular_velocity == pytest.approx([0, 0, 0], abs=1e-6)
+
+
+def pose_rows(simulation, name="box"):
+    """(4, 3) a collider's origin and the tips of its axes."""
+    model = engine_of(simulation).model
+    return (
+        engine_of(simulation)
+        .state.x[model.collider_rows[model.collider_names.index(name)].rows][:4, :3]
+        .copy()
+    )
+
+
+BOX = {"shape": "box", "name": "box", "position": [5, 0, 0], "rotation": [10, 0, 0]}
+FOLLOWER = {"shape": "sphere", "name": "follower", "position": [9, 0, 0], "follow": "box"}
+EARLY = [{"time": 0.1, "position": [6, 0, 0], "rotation": [0, 90, 0]}]
+LATE = [{"time": 0.3, "position": [5, 2, 0], "rotation": [40, 0, 30]}]
+
+
+@every_method
+@pytest.mark.parametrize(
+    ("keys", "key", "value"),
+    [
+        ({}, "keyframes", LATE),
+        ({}, "keyframes", EARLY),
+        ({"keyframes": EARLY}, "repeat", True),
+        ({"keyframes": EARLY, "repeat": True, "angular_velocity": [1, 0, 2]}, "keyframes", LATE),
+    ],
+)
+def test_a_collider_with_new_keyframes_goes_on_from_where_it_is_and_meets_the_next(method, keys, key, value):
+    changed = simulate(method, cloth(2), colliders=[BOX | keys, FOLLOWER], budget=(2, 1))
+    written = simulate(method, cloth(2), colliders=[BOX | keys | {key: value}, FOLLOWER], budget=(2, 1))
+    changed.step(9)
+    before = pose_rows(changed), pose_rows(changed, "follower")
+    changed.set(f"box.{key}", value)
+    assert np.allclose(before, (pose_rows(changed), pose_rows(changed, "follower")))
+    changed.step()
+    before = pose_rows(changed)
+    changed.add("cloth", resolution=2, position=[-9, 0, 0], mask=[])  # This rebuilds the model.
+    assert pose_rows(changed) == pytest.approx(before)
+    changed.step(8)
+    written.step(18)
+    for name in ("box", "follower"):
+        assert pose_rows(changed, name) == pytest.approx(pose_rows(written, name))
+
+
+def test_a_collider_stays_where_it_is_when_it_loses_its_keyframes_or_its_leader():
+    simulation = simulate("xpbd", cloth(2), colliders=[BOX | {"keyframes": LATE}, FOLLOWER])
+    simulation.step(9)
+    box, follower = pose_rows(simulation), pose_rows(simulation, "follower")
+    simulation.set("box.keyframes", None)
+    simulation.step(2)
+    assert pose_rows(simulation) == pytest.approx(box)
+    simulation.remove("box")
+    simulation.step(2)
+    assert pose_rows(simulation, "follower") == pytest.approx(follower)
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_collider_that_has_moved_jumps_to_the_very_pose_that_it_is_given(stops):
+    motion = {"velocity": [1, 0, 0], "angular_velocity": [0, 1, 1]}
+    simulation = simulate("xpbd", cloth(2), colliders=[BOX | motion, FOLLOWER])
+    simulation.step(20)
+    follower = pose_rows(simulation, "follower")
+    for key in motion if stops else ():
+        simulation.set(f"box.{key}", [0, 0, 0])
+    simulation.set("box.position", [7, 0, 0])
+    simulation.set("box.rotation", [0, 0, 0])
+    assert pose_rows(simulation) == pytest.approx(np.vstack([np.zeros(3), np.eye(3)]) + np.array([7, 0, 0]))
+    assert pose_rows(simulation, "follower") == pytest.approx(follower)
+
+
+@every_method
+def test_a_box_that_is_made_lighter_does_not_hop(method):
+    simulation = simulate(method, rigid("box", size=0.1, position=[0, 0.05, 0]), colliders=[FLOOR])
+    simulation.step(10)
+    simulation.set("body.mass", 0.01)
+    assert np.abs(after(1, simulation).velocities).max() < 0.01
