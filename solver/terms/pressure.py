@@ -18,6 +18,8 @@ from drapelab.solver.terms.vertex_blocks import BlockLayout
 
 PUMP_RATE = 2.0  # Volumes a second. Reaching a new target in one substep would burst a balloon.
 _LINEAR, _MAX_STEPS = 0.01, 4  # One linearised step corrects up to this share of the volume well.
+# A balloon loses gas only where contact leaves it short of its target by more than this share of its volume.
+_MAX_SHORTFALL = 0.25
 _PRESSURE, _TARGET = range(2)
 
 
@@ -27,6 +29,15 @@ class Pressures(History):
 
     def transferred(self, rows: RowMap) -> "Pressures":
         return Pressures({name: value for name, value in self.by_name.items() if name in rows.unchanged})
+
+
+@dataclass(frozen=True)
+class TargetVolumes(History):
+    """The gas that has been pumped so far. Without it, a balloon starts from the volume that it has."""
+
+    by_name: dict[str, float]  # m³
+
+    outdated_by = ("teleport",)
 
 
 def pressure_in(body: DeformableBody, state: State) -> float:
@@ -47,11 +58,12 @@ class Pressure(Term):
     def __init__(self, context: TermContext) -> None:
         super().__init__(context)
         self.loads = allocate(self.state.x.shape)
+        targets = self.state.recall(TargetVolumes) or TargetVolumes({})
         self._balloons = {
             body: _Balloon(
                 np.array(body.triangles[:, :: 1 if body.rest_volume > 0 else -1], np.uint32),
                 np.zeros((len(body.start), 3)),
-                np.array([pressure_in(body, self.state), 0.0]),
+                np.array([pressure_in(body, self.state), targets.by_name.get(body.name, 0.0)]),
             )
             for body in self.model.bodies
             if body.is_balloon
@@ -85,6 +97,7 @@ class Pressure(Term):
 
     def end_frame(self) -> Iterator[History]:
         yield Pressures({body.name: float(each.gas[_PRESSURE]) for body, each in self._balloons.items()})
+        yield TargetVolumes({body.name: float(each.gas[_TARGET]) for body, each in self._balloons.items()})
 
     def constrained_rows(self) -> np.ndarray:
         return np.flatnonzero(self.model.spread([body.is_balloon for body in self.model.bodies]))
@@ -109,10 +122,18 @@ def _volume(balloon: _Balloon, x: np.ndarray) -> float:
 def _set_target(
     balloon: _Balloon, before: np.ndarray, wanted: float, at_rest: float, h: float, warm_start: float
 ) -> None:
-    """Aim at the `wanted` volume, or as near to it as the pump gets in one substep."""
+    """Aim at the `wanted` volume, or as near to it as the pump gets in one substep.
+
+    The pump goes on from its last target. Were it to go on from the volume that contact has left, any load
+    that squeezes faster than it pumps would flatten the balloon.
+    """
     volume = _volume(balloon, before)
-    most = PUMP_RATE * h * max(volume, at_rest)
-    balloon.gas[_TARGET] = min(max(wanted, volume - most), volume + most)
+    scale = max(volume, at_rest)
+    held, most = (
+        min(max(balloon.gas[_TARGET], volume), volume + _MAX_SHORTFALL * scale),
+        PUMP_RATE * h * scale,
+    )
+    balloon.gas[_TARGET] = min(max(wanted, held - most), held + most)
     balloon.gas[_PRESSURE] *= warm_start
 
 

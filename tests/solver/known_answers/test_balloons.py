@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from drapelab.scenes.mesh import generators, topology
 from drapelab.solver.model.bodies import volume_of
 from support import (
+    FLOOR,
     WEIGHTLESS,
     after,
     cloth,
@@ -16,6 +17,7 @@ from support import (
     every_method,
     quick,
     residual_speed,
+    rigid,
     simulate,
 )
 
@@ -106,3 +108,13 @@ def test_a_burst_balloon_loses_its_lift(method):
     assert after(30, sim).velocities[:, 1].mean() == pytest.approx(1)
     sim.body("body").cut([0, 0, 0], [1, 0, 0])
     assert after(30, sim).velocities[:, 1].mean() == pytest.approx(1 - 9.81 / 2, rel=1e-6)
+
+
+@every_method
+def test_a_balloon_keeps_its_gas_under_a_heavy_plate(method):
+    ball = cloth(3, shape="sphere", radius=0.15, position=[0, 0.152, 0], inflate=1, material="rubber")
+    plate = rigid("box", name="plate", size=[0.5, 0.05, 0.5], position=[0, 0.33, 0], mass=10)
+    simulation = simulate(method, ball, plate, colliders=[FLOOR])
+    body = simulation.body("body")
+    start = volume_of(body.positions, body.triangles)
+    assert min(volume_of(after(2, simulation).positions, body.triangles) for _ in range(10)) > 0.9 * start
