@@ -58,7 +58,7 @@ def _sample(field: DistanceField, points: np.ndarray) -> tuple[np.ndarray, np.nd
     return np.asarray(gaps), np.column_stack([np.broadcast_to(part, len(points)) for part in normals])
 
 
-def _reach_depth(field: DistanceField, corners: np.ndarray, depths: np.ndarray) -> np.ndarray:
+def reach_depth(field: DistanceField, corners: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """(k,) whether any point of each triangle (k, 3, 3) is more than its depth, m, inside the collider.
 
     It is branch and bound: a convex shape's distance is nowhere less than on its tangent plane at a piece's
@@ -97,7 +97,7 @@ def _straddles(body: DeformableBody, field: DistanceField, depth: float, x: np.n
     corners = corners[~(is_pinned & (gaps < 0))[corners].any(axis=1) & ~is_pinned[corners].all(axis=1)]
     cosines = np.einsum("kcx,kcx->kc", normals[corners], normals[np.roll(corners, 1, axis=1)])
     corners = corners[cosines.min(axis=1) < _DIVERGING]
-    deep = np.unique(corners[_reach_depth(field, points[corners], np.full(len(corners), _MIDDLE * depth))])
+    deep = np.unique(corners[reach_depth(field, points[corners], np.full(len(corners), _MIDDLE * depth))])
     pushes = normals[deep[:: len(deep) // _MAX_NORMALS + 1]]
     return bool(np.any(pushes @ pushes.T < _OPPOSED))
 
@@ -124,5 +124,5 @@ def snagged(
     for index in met if len(long) else ():
         meets = met[index][bodies]
         depths = np.minimum(_SNAGGED_DEPTH * lengths[meets], _MIDDLE * model.colliders[index].depth)
-        cuts = _reach_depth(_field(model, index, x), corners[meets], depths)
+        cuts = reach_depth(_field(model, index, x), corners[meets], depths)
         yield from ((body, index) for body in np.unique(bodies[meets][cuts]).tolist())

@@ -119,7 +119,7 @@ def _evaluate_friction(
 
 
 @scalar
-def _evaluate_group(
+def evaluate_group(
     rows: Records[ConstraintRow], first: int, is_contact: bool, x: np.ndarray, h: float, is_settled: bool
 ) -> None:
     """Set a group's trial forces and stiffnesses.
@@ -196,7 +196,7 @@ def add_vertex_blocks(
                     continue
                 _evaluate_friction(system.all, first, x, h, pressing)
             else:
-                _evaluate_group(system.all, first, is_contact, x, h, True)
+                evaluate_group(system.all, first, is_contact, x, h, True)
             touched[group, 0, lane] = maximum(
                 touched[group, 0, lane], TOUCHED_BY_RIGID if is_contact else TOUCHED
             )
@@ -222,7 +222,7 @@ def add_external_blocks(
         is_contact = first >= system.counts[0].joints
         joins_vertices = not is_contact and leader.used_slots == 2
         if max(ends) >= 0 and not (joins_vertices and ends[0] == ends[1]):
-            _evaluate_group(system.all, first, is_contact, system.x, system.h, True)
+            evaluate_group(system.all, first, is_contact, system.x, system.h, True)
             for row in system.all[first : first + leader.group_size]:
                 for slot in range(row.used_slots):
                     if components[row.particles[slot]] >= 0:
@@ -240,9 +240,18 @@ def add_external_blocks(
 def _add_rigid_block(
     system: Constraints, lists: Incidence, entry: int, matrix: np.ndarray, is_settled: bool
 ) -> None:
+    """Add a body's constraints to its block.
+
+    A contact that the last step left out and then closed has a trial force far above its true one. So its
+    multiplier bounds its friction, or a box would stumble on each seam of a mesh.
+    """
     while entry >= 0:
         (first, slot), entry = divmod(entry, SLOTS), lists.following[entry]
-        _evaluate_group(system.all, first, first >= system.counts[0].joints, system.x, system.h, is_settled)
+        leader, is_contact = system.all[first], first >= system.counts[0].joints
+        was_open = is_contact and is_settled and leader.trial_stiffness == 0
+        evaluate_group(system.all, first, is_contact, system.x, system.h, is_settled)
+        if was_open and leader.trial_force > leader.force:
+            _evaluate_friction(system.all, first, system.x, system.h, leader.force)
         for row in system.all[first : first + system.all[first].group_size]:
             a, b = vec_at(row.jacobian, slot), vec_at(row.jacobian, slot + 1)
             gradient = a.x, a.y, a.z, b.x, b.y, b.z
@@ -301,11 +310,34 @@ def solve_rigids(
 
 
 @scalar
+def follow_meshes(
+    system: Constraints,
+    lists: Incidence,
+    rigids: Records[PosedShape],
+    matrix: np.ndarray,
+    components: np.ndarray,
+) -> None:
+    """Solve the rigid bodies that act on a free mesh, between that mesh's steps as a whole.
+
+    If they stayed where they were guessed, they would hold it back, and both would seem heavier.
+    """
+    for index, rigid in enumerate(rigids):
+        head = lists.heads[len(lists.heads) - len(rigids) + index]
+        entry, acts = head, False
+        while entry >= 0 and not acts:
+            row, is_joint = system.all[entry // SLOTS], entry // SLOTS < system.counts[0].joints
+            is_free = max(components[row.particles[0]], components[row.particles[row.used_slots - 1]]) >= 0
+            entry, acts = lists.following[entry], is_free and (is_joint or row.force > 0)
+        if acts:
+            _solve_rigid(system, lists, rigid, head, matrix, False)
+
+
+@scalar
 def update_multipliers(system: Constraints) -> None:
     first = 0
     while first < system.counts[0].total:
         size = system.all[first].group_size
-        _evaluate_group(system.all, first, first >= system.counts[0].joints, system.x, system.h, True)
+        evaluate_group(system.all, first, first >= system.counts[0].joints, system.x, system.h, True)
         for row in system.all[first : first + size]:
             row.force = row.trial_force
         first += size

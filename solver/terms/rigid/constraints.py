@@ -256,12 +256,21 @@ def finish_contact(
 
 @inlined
 def note_slips(system: Constraints) -> None:
-    """Keep the slip of each contact that sticks, for the next substep to undo."""
+    """Keep the slip of each contact that sticks, for the next substep to undo.
+
+    A projection loads a light vertex only by way of that slip, which is then a spring. So a contact that
+    slides on one keeps as much as its friction force needs. If it began afresh, a heavy body would creep.
+    """
     for first in range(system.counts[0].joints, system.counts[0].total, 3):
         normal, a, b = system.all[first], system.all[first + 1], system.all[first + 2]
-        sticks = is_sticking(Vec(a.force, b.force, 0.0), normal.friction, normal.force)
-        a.slop = value(a, system.x) + a.bias if sticks else 0.0
-        b.slop = value(b, system.x) + b.bias if sticks else 0.0
+        slip, force = (
+            Vec(value(a, system.x) + a.bias, value(b, system.x) + b.bias, 0.0),
+            Vec(a.force, b.force, 0.0),
+        )
+        kept = 1.0 if is_sticking(force, normal.friction, normal.force) else 0.0
+        if not (kept or normal.is_stiff or system.tuning.warm_start) and normal.force > 0:
+            kept = minimum(force.length() * system.h**2 / (minimum(a.mass, b.mass) * slip.length()), 1.0)
+        a.slop, b.slop = slip.x * kept, slip.y * kept
 
 
 @inlined

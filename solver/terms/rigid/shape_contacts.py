@@ -16,22 +16,26 @@ from drapelab.solver.collision.posed_shapes import (
     PosedShapes,
     collides,
     rotation_reach,
+    to_local,
     world_point,
 )
 from drapelab.solver.collision.shape_queries import core_distance, sweep_edge
-from drapelab.solver.model.colliders import Box, Plane, Sphere
-from drapelab.solver.simd.algebra import Vec, vec, vec_at
+from drapelab.solver.model.colliders import Box, Cylinder, Plane, Sphere, Torus
+from drapelab.solver.simd.algebra import ZERO, Vec, vec, vec_at
 from drapelab.solver.simd.scalar import inlined, scalar
 from drapelab.solver.terms.rigid.constraints import (
     Constraints,
     add_contact_side,
     begin_contact,
     combine_keys,
+    find_warm_start,
     finish_contact,
 )
 
-PLANE, SPHERE, BOX = (FIELD_KINDS.index(shape) for shape in (Plane, Sphere, Box))
+PLANE, SPHERE, BOX, CYLINDER, TORUS = map(FIELD_KINDS.index, (Plane, Sphere, Box, Cylinder, Torus))
 MARGIN = 0.03  # What passes within this share of a body's depth is a speculative contact.
+_DEEP = 0.25  # A new overlap is deep beyond this share of the thinner shape's depth.
+_WHOLE_PAIR = 1 << 20  # In a contact's key, it takes the place of a feature's number.
 _SWEEP_AXIS = Vec(0.72, 0.6, 0.348712)  # It is askew, so that both a stack and a row spread out along it.
 
 
@@ -118,6 +122,52 @@ def _face_manifold(
 
 
 @scalar
+def _support(shape: PosedShape, direction: Vec) -> float:
+    """How far a shape reaches from its origin along a unit direction, m."""
+    extents = to_local(shape.before, direction).times(vec(shape.core))
+    is_round = shape.kind in (CYLINDER, TORUS)
+    across = Vec(extents.x, 0.0, extents.z).length() if is_round else abs(extents.x) + abs(extents.z)
+    return across + abs(extents.y) + shape.convex_radius
+
+
+@inlined
+def _candidate_axis(a: PosedShape, b: PosedShape, apart: Vec, index: int) -> Vec:
+    """One of 16 axes that may separate two shapes: their own, the cross products, and one away from b's y."""
+    if index < 6:
+        return vec_at((a if index < 3 else b).before, 1 + index % 3)
+    if index < 15:
+        return vec_at(a.before, index // 3 - 1).cross(vec_at(b.before, 1 + index % 3))
+    return apart - vec_at(b.before, 2) * (apart @ vec_at(b.before, 2))
+
+
+@scalar
+def _part_deep_overlap(system: Constraints, a: PosedShape, b: PosedShape, first: int) -> None:
+    """If the pair's contacts, from `first` on, find a deep new overlap, replace them by its shortest way out.
+
+    Each feature is pushed to its own nearest surface, so in a deep overlap they disagree, and would wedge the
+    bodies or fling them. The one contact is a push between the centres, which turns neither. It stays
+    until they are apart.
+    """
+    counts, deepest = system.counts[0], 0.0
+    for row in range(first, counts.total, 3):
+        deepest = max(deepest, system.all[row].slop)
+    key = combine_keys(combine_keys(a.key, b.key), _WHOLE_PAIR)
+    if deepest == 0 or (deepest < _DEEP * min(a.depth, b.depth) and find_warm_start(system, key) < 0):
+        return
+    apart, gap, normal = vec_at(a.before, 0) - vec_at(b.before, 0), -np.inf, ZERO
+    for index in range(16):
+        axis = _candidate_axis(a, b, apart, index)
+        if axis @ axis > 1e-12:
+            out = axis.unit() if axis @ apart >= 0 else -axis.unit()
+            own = out @ apart - _support(a, out) - _support(b, out)
+            if own > gap:
+                gap, normal = own, out
+    counts.total = first
+    add_shape_contact(system, key, a, ZERO, b, ZERO, normal, gap)
+    system.all[first].friction = 0.0
+
+
+@scalar
 def _collide(system: Constraints, shapes: PosedShapes, a: PosedShape, b: PosedShape) -> None:
     """The narrow phase for two shapes."""
     margin = MARGIN * min(a.depth, b.depth) + rotation_reach(a) + rotation_reach(b)
@@ -130,10 +180,13 @@ def _collide(system: Constraints, shapes: PosedShapes, a: PosedShape, b: PosedSh
             _face_manifold(system, shapes.polygons, a, b, normal, source, margin)
             if system.counts[0].total > count:
                 return
+    first = system.counts[0].total
     if a.kind == SPHERE or b.kind != SPHERE:
         _features_against_field(system, shapes.features, a, b, margin)
     if a.kind != SPHERE:
         _features_against_field(system, shapes.features, b, a, margin)
+    if a.kind != SPHERE and b.kind != SPHERE and b.kind != PLANE:
+        _part_deep_overlap(system, a, b, first)
 
 
 @inlined

@@ -26,6 +26,7 @@ from drapelab.solver.terms.rigid.constraints import (
 )
 from drapelab.solver.terms.rigid.crossings import crossing_storage, hold_back_rigids, prevent_rigid_crossings
 from drapelab.solver.terms.rigid.integration import predict_rigids
+from drapelab.solver.terms.rigid.islands import Island, shift_islands
 from drapelab.solver.terms.rigid.joint_tables import joint_tables
 from drapelab.solver.terms.rigid.mass_transfer import (
     Transfer,
@@ -36,6 +37,7 @@ from drapelab.solver.terms.rigid.mass_transfer import (
 )
 from drapelab.solver.terms.rigid.shape_contacts import collide_shapes
 from drapelab.solver.terms.rigid.surface_contacts import collide_meshes, collision_meshes, meshes_met
+from drapelab.solver.terms.rigid.watch import RigidWatch
 from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
 
 # There is room at first for this many constraint rows of contacts, and for so many more for each rigid body.
@@ -108,7 +110,8 @@ class RigidSystem(Term):
         model, state = self.model, self.state
         self._shapes = posed_shapes(model, _excluded_pairs(model))
         self._rigids = self._shapes.all[: len(model.rigids)]
-        met = meshes_met(model, set(self._shapes.excluded.tolist()))
+        met = meshes_met(model, excluded := set(self._shapes.excluded.tolist()))
+        self._watch = RigidWatch(model, state, met, excluded) if len(met) else None
         self._meshes = collision_meshes(model, state, met, context.cached(build_bvh)) if len(met) else None
         self._crossings = (
             crossing_storage(model, self._meshes) if self._meshes and met["margin"].any() else None
@@ -147,6 +150,10 @@ class RigidSystem(Term):
         storage = ConstraintRow.zeros(capacity), counts, warm_starts, buckets, following
         threshold = self.model.restitution_threshold(self.h)
         return Constraints(*storage, state.x, state.v, state.before, self.h, threshold, tuning)
+
+    def begin_frame(self) -> None:
+        if self._watch:
+            self._watch.begin_frame()
 
     def begin(self, program: Program) -> None:
         """Predict the rigid bodies' motion; the method predicts only that of the other rows."""
@@ -207,6 +214,9 @@ class RigidSystem(Term):
     def add_external_blocks(
         self, program: Program, layout: BlockLayout, external: ExternalBlocks, components: np.ndarray
     ) -> None:
+        if self.model.rigids:
+            given = self._system, self._incidence(layout), self._rigids, self._matrix, components
+            program.add(blocks.follow_meshes, *given)
         program.add(blocks.add_external_blocks, self._system, tuple(external), components)
 
     def update_multipliers(self, program: Program, layout: BlockLayout, is_last: bool) -> None:
@@ -214,6 +224,9 @@ class RigidSystem(Term):
         system, has_rigids = self._system, bool(self.model.rigids)
         if has_rigids:
             program.add(blocks.solve_rigids, system, self._incidence(layout), self._rigids, self._matrix)
+        if len(self._rigids) > 1:
+            islands = Island.zeros(len(self._rigids))
+            program.add(shift_islands, system, self._incidence(layout), self._rigids, islands, self._matrix)
         program.add(blocks.update_multipliers, system)
         if is_last:
             program.add(blocks.update_gains, system)
@@ -247,6 +260,8 @@ class RigidSystem(Term):
     def end_frame(self) -> Iterator[History]:
         joint_rows, total, warm_starts, _ = self._system.counts.item()
         yield WarmStarts(self._system.warm_starts[:warm_starts].copy())
+        if self._watch:
+            yield self._watch.end_frame()
         self._sum_reactions.run()
         if self._crossings and self._crossings.status["has_pushed"][0]:
             self._reactions += self._crossings.forces
@@ -255,6 +270,9 @@ class RigidSystem(Term):
             np.add.at(self._reactions, moved["source"], moved["force"])
         normals = self._system.all[joint_rows:total:3]
         yield Reactions(self._reactions.copy(), normals["point"][normals["force"] > 0])
+
+    def remark(self) -> str:
+        return self._watch.remark() if self._watch else ""
 
     def contact_points(self) -> np.ndarray:
         kept = self.state.recall(Reactions)

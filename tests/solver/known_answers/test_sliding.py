@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drapelab.scenes.schema.presets import PRESETS
-from support import FLOOR, G, after, cloth, displacement, every_method, rope, simulate, soft
+from support import FLOOR, G, after, cloth, displacement, every_method, rigid, rope, simulate, soft
 
 BODIES = [(section, preset) for section in ("cloth", "soft", "rope") for preset in PRESETS[section]]
 every_preset = pytest.mark.parametrize(("section", "preset"), BODIES)
@@ -95,3 +95,53 @@ def test_a_block_slides_on_another_body_as_on_a_collider(method, support):
     simulation = simulate(method, block, slope)
     simulation.body("slope").pin(0)
     assert travel(simulation, 30) == pytest.approx(DOWN_THE_SLOPE / 4, rel=0.05)
+
+
+def slab(section, name, width, bottom):
+    """A square of 1 kg and 5 cm high, or else of denim, that lies level at a height."""
+    if section == "cloth":
+        return cloth(8, name=name, size=width, position=[0, bottom + 0.001, 0], material="denim")
+    keys = {"name": name, "size": [width, 0.05, width], "position": [0, bottom + 0.025, 0]}
+    if section == "rigid":
+        return rigid("box", **keys)
+    return soft(resolution=[2, 1, 2], material={"young": 1e6, "density": 20 / width**2}, **keys)
+
+
+def stacked(method, upper, lower, floor_friction):
+    """One slab at rest on another, under a gravity that has just been tilted to 3 m/s² along x."""
+    bodies = slab(upper, "body", 0.2, 0.005 if lower == "cloth" else 0.0505), slab(lower, "lower", 0.4, 0)
+    simulation = simulate(method, *bodies, colliders=[FLOOR | {"friction": floor_friction}])
+    simulation.step(10)
+    simulation.set("world.gravity", [3, -G, 0])
+    return simulation
+
+
+@every_method
+@pytest.mark.filterwarnings("ignore:Under")
+@pytest.mark.parametrize(
+    ("upper", "lower"), [("rigid", "rigid"), ("soft", "rigid"), ("rigid", "soft"), ("rigid", "cloth")]
+)
+def test_a_stack_slides_as_one_body_would(method, upper, lower):
+    # μ = √(0.5 · 0.02) = 0.1 on the floor, and 0.5 between the two.
+    assert travel(stacked(method, upper, lower, 0.02), 15) == pytest.approx((3 - 0.1 * G) / 32, rel=0.05)
+
+
+@every_method
+@pytest.mark.parametrize("mass", [1, 20])
+def test_a_box_does_not_creep_on_a_mat(method, mass):
+    simulation = stacked(method, "rigid", "cloth", 0.5)
+    simulation.set("body.mass", mass)
+    simulation.step(30)
+    assert travel(simulation, 15) < 5e-4
+
+
+@every_method
+@pytest.mark.parametrize("speed", [1.5, 1.8])
+def test_a_box_brakes_across_the_seams_of_a_mesh(method, speed):
+    grid = simulate(method, cloth(16, size=2, model="springs")).body("body")
+    floor = {"shape": "mesh", "vertices": grid.positions, "triangles": grid.triangles}
+    simulation = simulate(
+        method, rigid("box", size=[0.2, 0.1, 0.2], position=[0, 0.051, 0]), colliders=[floor]
+    )
+    after(15, simulation).velocities = [[speed, 0, 0]]
+    assert travel(simulation, 24) == pytest.approx(speed**2 / (2 * 0.5 * G), rel=0.03)
