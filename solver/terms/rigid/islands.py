@@ -2,17 +2,18 @@
 
 A body's block takes its neighbours to be fixed, so bodies that stick together or are joined hold each other
 back, as if they were heavier. But the forces between them cancel over the island, so its inertia and what
-acts on it from outside determine its translation. At the converged answer the step is zero.
+acts on it from outside determine its rigid motion. At the converged answer the step is zero.
 """
 
 from typing import Annotated
 
 import numpy as np
 
-from drapelab.solver.collision.posed_shapes import PosedShape
-from drapelab.solver.simd.algebra import store, vec, vec_at
+from drapelab.solver.collision.posed_shapes import PosedShape, to_local, to_world
+from drapelab.solver.model.rigid import ROTATION
+from drapelab.solver.simd.algebra import ZERO, Vec, store, vec, vec_at
 from drapelab.solver.simd.dense import RHS, eliminate, substitute
-from drapelab.solver.simd.records import Int32, Record, Records, Triple
+from drapelab.solver.simd.records import Int32, Record, Records
 from drapelab.solver.simd.scalar import inlined, scalar
 from drapelab.solver.terms.rigid.blocks import Incidence, evaluate_group
 from drapelab.solver.terms.rigid.constraints import ConstraintRow, Constraints
@@ -23,8 +24,8 @@ class Island(Record):
 
     parent: Int32
     size: Int32
-    force: Triple  # N, and then the step, m
-    hessian: Annotated[np.ndarray, "(3,3)f8"]  # N/m
+    force: Annotated[np.ndarray, "6f8"]  # the force and the torque, and once they are solved, the twist
+    hessian: Annotated[np.ndarray, "(6,6)f8"]  # only its upper triangle
 
 
 @inlined
@@ -70,54 +71,100 @@ def _find_islands(system: Constraints, lists: Incidence, islands: Records[Island
     return has_joined
 
 
+@scalar
+def _add_term(island: Island, linear: Vec, angular: Vec, force: float, stiffness: float) -> None:
+    """Add a scalar force and its stiffness, whose gradient for the island's twist is in two parts."""
+    gradient = linear.x, linear.y, linear.z, angular.x, angular.y, angular.z
+    for i in range(6):
+        island.force[i] += force * gradient[i]
+        for j in range(i, 6):
+            island.hessian[i, j] += stiffness * gradient[i] * gradient[j]
+
+
 @inlined
-def _add_external(island: Island, group: Records[ConstraintRow], slot: int) -> None:
-    for row in group:
-        for i in range(3):
-            island.force[i] += row.trial_force * row.jacobian[slot, i]
-            for j in range(3):
-                island.hessian[i, j] += row.trial_stiffness * row.jacobian[slot, i] * row.jacobian[slot, j]
+def _sqrt_inertia(rigid: PosedShape) -> Vec:
+    return Vec(1 / rigid.inv_sqrt_inertia[0], 1 / rigid.inv_sqrt_inertia[1], 1 / rigid.inv_sqrt_inertia[2])
+
+
+@inlined
+def _arm(rigid: PosedShape, root: PosedShape) -> Vec:
+    """An island turns about the centre of its root."""
+    return vec_at(rigid.before, 0) - vec_at(root.before, 0)
 
 
 @scalar
-def shift_islands(
+def _add_inertia(island: Island, system: Constraints, rigid: PosedShape, arm: Vec) -> None:
+    x, per_h_squared = system.x, 1 / system.h**2
+    inertia = per_h_squared / x[rigid.row, 3]
+    for i in range(3):
+        along = Vec(1.0 * (i == 0), 1.0 * (i == 1), 1.0 * (i == 2))
+        _add_term(island, along, arm.cross(along), inertia * (rigid.target[0, i] - x[rigid.row, i]), inertia)
+        about = vec_at(rigid.before, i + 1) * (1 / rigid.inv_sqrt_inertia[i])
+        lag = rigid.target[1, i] - x[rigid.row + ROTATION, i]
+        _add_term(island, ZERO, about, per_h_squared * lag, per_h_squared)
+
+
+@scalar
+def _add_constraints(
+    system: Constraints, lists: Incidence, rigids: Records[PosedShape], islands: Records[Island]
+) -> None:
+    """Add each constraint that has one free rigid body to that body's island."""
+    first = 0
+    while first < system.counts[0].total:
+        leader = system.all[first]
+        slot, other = _free_sides(system, lists, len(islands), leader)
+        if slot >= 0 and slot == other:
+            index = _rigid_at(system, lists, len(islands), leader.particles[slot])
+            rigid, root = rigids[index], _root(islands, index)
+            if islands[root].size > 1:
+                evaluate_group(system.all, first, first >= system.counts[0].joints, system.x, system.h, True)
+                for row in system.all[first : first + leader.group_size]:
+                    linear, own = vec_at(row.jacobian, slot), vec_at(row.jacobian, slot + 1)
+                    angular = to_world(rigid.before, own.times(_sqrt_inertia(rigid)))
+                    angular = angular + _arm(rigid, rigids[root]).cross(linear)
+                    _add_term(islands[root], linear, angular, row.trial_force, row.trial_stiffness)
+        first += leader.group_size
+
+
+@inlined
+def _solve_twist(island: Island, matrix: np.ndarray) -> None:
+    for i in range(6):
+        matrix[i, RHS] = island.force[i]
+        for j in range(6):
+            matrix[i, j] = island.hessian[min(i, j), max(i, j)]
+    eliminate(matrix, 6, 6)
+    substitute(matrix, 6, 6)
+    for i in range(6):
+        island.force[i] = matrix[i, RHS]
+
+
+@scalar
+def move_islands(
     system: Constraints,
     lists: Incidence,
     rigids: Records[PosedShape],
     islands: Records[Island],
     matrix: np.ndarray,
 ) -> None:
-    x, count = system.x, len(islands)
+    """Move each island of two bodies or more by its Newton step."""
     if not _find_islands(system, lists, islands):
         return
     for island in islands:
-        for i in range(3):
-            island.force[i] = island.hessian[i, 0] = island.hessian[i, 1] = island.hessian[i, 2] = 0.0
+        for i in range(6):
+            island.force[i] = 0.0
+            for j in range(6):
+                island.hessian[i, j] = 0.0
     for index, rigid in enumerate(rigids):
-        island = islands[_root(islands, index)]
-        for i in range(3 if island.size > 1 else 0):
-            inertia = 1 / (x[rigid.row, 3] * system.h**2)
-            island.force[i] += inertia * (rigid.target[0, i] - x[rigid.row, i])
-            island.hessian[i, i] += inertia
-    first = 0
-    while first < system.counts[0].total:
-        row = system.all[first]
-        slot, other = _free_sides(system, lists, count, row)
-        if slot >= 0 and slot == other:
-            island = islands[_root(islands, _rigid_at(system, lists, count, row.particles[slot]))]
-            if island.size > 1:
-                evaluate_group(system.all, first, first >= system.counts[0].joints, x, system.h, True)
-                _add_external(island, system.all[first : first + row.group_size], slot)
-        first += row.group_size
+        root = _root(islands, index)
+        if islands[root].size > 1:
+            _add_inertia(islands[root], system, rigid, _arm(rigid, rigids[root]))
+    _add_constraints(system, lists, rigids, islands)
     for index, island in enumerate(islands):
         if island.parent == index and island.size > 1:
-            for i in range(3):
-                matrix[i, RHS] = island.force[i]
-                for j in range(3):
-                    matrix[i, j] = island.hessian[i, j]
-            eliminate(matrix, 3, 3)
-            substitute(matrix, 3, 3)
-            for i in range(3):
-                island.force[i] = matrix[i, RHS]
+            _solve_twist(island, matrix)
     for index, rigid in enumerate(rigids):
-        store(x[rigid.row], vec_at(x, rigid.row) + vec(islands[_root(islands, index)].force))
+        x, root = system.x, _root(islands, index)
+        shift, turn = vec(islands[root].force), vec(islands[root].force[3:])
+        store(x[rigid.row], vec_at(x, rigid.row) + shift + turn.cross(_arm(rigid, rigids[root])))
+        own = to_local(rigid.before, turn).times(_sqrt_inertia(rigid))
+        store(x[rigid.row + ROTATION], vec_at(x, rigid.row + ROTATION) + own)

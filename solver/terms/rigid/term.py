@@ -26,7 +26,7 @@ from drapelab.solver.terms.rigid.constraints import (
 )
 from drapelab.solver.terms.rigid.crossings import crossing_storage, hold_back_rigids, prevent_rigid_crossings
 from drapelab.solver.terms.rigid.integration import predict_rigids
-from drapelab.solver.terms.rigid.islands import Island, shift_islands
+from drapelab.solver.terms.rigid.islands import Island, move_islands
 from drapelab.solver.terms.rigid.joint_tables import joint_tables
 from drapelab.solver.terms.rigid.mass_transfer import (
     Transfer,
@@ -226,7 +226,7 @@ class RigidSystem(Term):
             program.add(blocks.solve_rigids, system, self._incidence(layout), self._rigids, self._matrix)
         if len(self._rigids) > 1:
             islands = Island.zeros(len(self._rigids))
-            program.add(shift_islands, system, self._incidence(layout), self._rigids, islands, self._matrix)
+            program.add(move_islands, system, self._incidence(layout), self._rigids, islands, self._matrix)
         program.add(blocks.update_multipliers, system)
         if is_last:
             program.add(blocks.update_gains, system)

@@ -145,3 +145,14 @@ def test_a_box_brakes_across_the_seams_of_a_mesh(method, speed):
     )
     after(15, simulation).velocities = [[speed, 0, 0]]
     assert travel(simulation, 24) == pytest.approx(speed**2 / (2 * 0.5 * G), rel=0.03)
+
+
+@every_method
+def test_a_stack_of_boxes_stops_spinning_as_one_would(method):
+    boxes = slab("rigid", "body", 0.2, 0.05), slab("rigid", "lower", 0.2, 0)
+    simulation = simulate(method, *boxes, colliders=[FLOOR | {"friction": 0.005}])
+    simulation.step(10)
+    simulation.body("body").angular_velocity = simulation.body("lower").angular_velocity = [0, 3, 0]
+    # It stands on its corners, so it slows by μ g (a/√2) / (a²/6), with μ = 0.05 and a = 0.2 m.
+    slowing = 0.05 * G * 6 / (2**0.5 * 0.2)
+    assert 3 - after(10, simulation).angular_velocity[1] == pytest.approx(slowing / 6, rel=0.05)
