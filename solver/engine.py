@@ -297,8 +297,9 @@ class Engine:
     def set_pinned(self, particles: np.ndarray | int, pinned: bool) -> None:
         state = self.state
         state.pinned[particles] = pinned
-        state.v[state.pinned] = 0
-        state.v[[rigid.first + ROTATION for rigid in self.model.rigids if state.pinned[rigid.first]]] = 0
+        if pinned:
+            held = [rigid.first + ROTATION for rigid in self.model.rigids if np.any(rigid.first == particles)]
+            state.v[particles] = state.v[held] = 0
         state.stop_steering(particles)
         has_rigid = np.any(np.greater_equal(particles, self.model.lane_rows.stop))
         self.note_edit("constraints" if has_rigid else None)
@@ -325,6 +326,8 @@ class Engine:
         state.grab = grab
 
     def release(self) -> None:
-        self.state.grab = None
-        self.state.v[self.state.pinned] = self.state.v[self.model.hand_row] = 0
+        state = self.state
+        if state.grab and state.pinned[state.grab.particle]:
+            state.v[state.grab.particle] = 0
+        state.grab, state.v[self.model.hand_row] = None, 0
         self.invalidate()

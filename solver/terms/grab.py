@@ -8,7 +8,11 @@ from drapelab.solver.model.joints import Joint, JointEnd, JointSettings
 from drapelab.solver.model.materials import Cord
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import GrabState, State
+from drapelab.solver.simd.algebra import Sym, vec_at
+from drapelab.solver.simd.kernel import procedural
+from drapelab.solver.simd.program import Program
 from drapelab.solver.terms.base import Term, TermContext
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks, add_external
 
 GRAB_FREQUENCY = 40.0  # rad/s at which a whole body would bounce on the hand's spring
 GRAB_SOFTENING = 0.1  # The hand's damper may soften its spring by at most this share.
@@ -64,12 +68,36 @@ def collider_drag(model: Model, x: np.ndarray, grab: GrabState) -> np.ndarray:
     return _limited(grab.target - held_point(model, x, grab), stride)
 
 
+@procedural
+def _add_pull(
+    external: tuple[np.ndarray, ...],
+    x: np.ndarray,
+    before: np.ndarray,
+    ends: np.ndarray,
+    stiffness: float,
+    rate: float,
+) -> None:
+    """Add the force of the hand's spring and of its damper, whose `rate` is τ/h, to the held vertex's block."""
+    now, earlier = (vec_at(rows, ends[1]) - vec_at(rows, ends[0]) for rows in (x, before))
+    add_external(
+        external, ends[0], (now + (now - earlier) * rate) * stiffness, Sym.identity(1 + rate), stiffness
+    )
+
+
 class GrabSpring(Term):
     """Moves the hand, and supplies the element by which it holds a vertex."""
 
     def __init__(self, context: TermContext) -> None:
         super().__init__(context)
         self.batches = grab_batches(self.model, self.state, self.h)
+
+    def add_external_blocks(
+        self, program: Program, layout: BlockLayout, external: ExternalBlocks, components: np.ndarray
+    ) -> None:
+        for batch, cord in self.batches:
+            if components[batch.corners[0, 0]] >= 0:
+                spring = batch.corners[0], float(batch.moduli(cord)[0]), cord.damping / self.h
+                program.add(_add_pull, tuple(external), self.state.x, self.state.before, *spring)
 
     def begin_frame(self) -> None:
         """Give the hand the velocity that takes it to its target in one frame. A pin is moved directly."""

@@ -15,9 +15,8 @@ class PairTuning(NamedTuple):
     # The share of its normal force that a contact keeps; if any, it keeps friction too.
     warm_start: float = 0.0
     mass_splitting: float = 3.5  # the contacts at a vertex together get at most this many times its mass
-    anchoring: float = (
-        1.0  # the share of its leftover slip that a sticking contact undoes in the next substep
-    )
+    # The share of its leftover slip that a contact undoes in the next substep.
+    anchoring: float = 1.0
     separation_speed: float = SEPARATION_SPEED
     mass_scale: np.ndarray = np.zeros(0)  # (n,) if given, how many times heavier the method makes each row
 

@@ -47,23 +47,27 @@ def _label_components(edges: np.ndarray, labels: np.ndarray) -> None:
         labels[row] = labels[labels[row]]
 
 
+def _is_silent(term: Term) -> bool:
+    """Whether a term leaves out what it does to a body as a whole."""
+    return type(term).add_external_blocks is Term.add_external_blocks
+
+
 def _has_unknown_forces(term: Term) -> bool:
     """Whether a term acts in a block descent, but does not say what it does to a body as a whole."""
     kind = type(term)
     acts = kind.add_blocks is not Term.add_blocks or kind.update_multipliers is not Term.update_multipliers
-    is_silent = kind.add_external_blocks is Term.add_external_blocks
-    return (acts or term.loads is not None) and is_silent and not term.is_internal
+    return (acts or term.loads is not None) and _is_silent(term) and not term.is_internal
 
 
 def free_components(step: Substep, program: Program) -> np.ndarray:
-    """(n,) int32 a label for each connected mesh that is neither pinned nor grabbed, and −1 elsewhere.
+    """(n,) int32 a label for each connected mesh that no pin holds, and −1 elsewhere.
 
     It runs an empty `program`.
     """
     model, x = step.model, step.state.x
     labels = np.arange(len(x), dtype=np.int32)
     held = [np.flatnonzero(x[:, 3] == 0), np.arange(model.body_rows.stop, len(x))]
-    held += [batch.corners.ravel() for batch, _ in step.term_batches]
+    held += [batch.corners.ravel() for term in filter(_is_silent, step.terms) for batch, _ in term.batches]
     if any(map(_has_unknown_forces, step.terms)) or not model.bodies:
         return np.full_like(labels, -1)
     edges = np.concatenate([body.edges + body.first for body in model.bodies], dtype=np.int32)

@@ -17,7 +17,7 @@ from drapelab.solver.simd.algebra import ZERO, Vec, combine, maximum, minimum, s
 from drapelab.solver.simd.control import Variable, block, forever, span, when
 from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Record, Records, Triple
-from drapelab.solver.simd.values import Real
+from drapelab.solver.simd.values import Real, Reals
 from drapelab.solver.terms.contact_law import (
     ContactPoint,
     augmented_reaction,
@@ -26,6 +26,8 @@ from drapelab.solver.terms.contact_law import (
     stabilise,
 )
 from drapelab.solver.terms.tuning import PairTuning
+
+_LEVERAGE = 1.5  # A contact beside pins asks its free corners to move at most this many clearances.
 
 
 class PairContact(Record):
@@ -113,8 +115,26 @@ def _warm_start(contact: PairContact, old: PairContact, motion: Motion, max_acce
         # The force of an impact is no guide to the next substep, so it is capped.
         contact.normal_force = tuning.warm_start * minimum(old.normal_force, old.mass * max_acceleration)
         contact.friction_force[:] = vec(old.friction_force).perpendicular_to(vec(contact.normal))
-    with when((tuning.anchoring != 0) & is_sticking(vec(old.friction_force), old.friction, old.normal_force)):
-        contact.anchor[:] = vec(contact.anchor) - contact_point(old, motion.before).slip * tuning.anchoring
+    with when((tuning.anchoring != 0) & (old.normal_force > 0)):
+        # A projection loads a light vertex only by way of its leftover slip, which is then a spring. So a
+        # contact that slides keeps as much as its friction force needs, or a heavy body on cloth would creep.
+        slip, force = contact_point(old, motion.before).slip, vec(old.friction_force)
+        needed = minimum(force.length() * motion.h * motion.h / (old.mass * slip.length()), 1.0)
+        kept = select(is_sticking(force, old.friction, old.normal_force), 1.0, needed)
+        contact.anchor[:] = vec(contact.anchor) - slip * (kept * tuning.anchoring)
+
+
+def _attainable(clearance: Real, radius: Real, inverse_masses: Reals, weights: Reals) -> Real:
+    """A pair's clearance, m, which fades out where both closest points are next to pins.
+
+    Pins cannot part, so a full clearance there would lever the free corners far up.
+    """
+    free_weight = total(
+        select(w > 0, abs(weight), 0.0) for w, weight in zip(inverse_masses, weights, strict=True)
+    )
+    return select(
+        free_weight * _LEVERAGE < 1, radius + (clearance - radius) * free_weight * _LEVERAGE, clearance
+    )
 
 
 def _describe(
@@ -127,22 +147,13 @@ def _describe(
     motion: Motion,
 ) -> None:
     """Fill in all of a new contact but its mass."""
-    (time, normal, weights), rows, clearance, h, tuning = (
-        touch,
-        list(pair.rows),
-        pair.clearance,
-        motion.h,
-        motion.tuning,
-    )
+    (time, normal, weights), rows, h, tuning = touch, list(pair.rows), motion.h, motion.tuning
     a, b, at_impact = points[rows[0]], points[rows[3]], Variable(combine(weights, quad(motion.before, rows)))
     with when(time > 0, likely=False):
         at_impact.value += (combine(weights, quad(motion.x, rows)) - at_impact.value) * time
-    contact.rows[:], contact.weights[:], contact.normal[:], contact.anchor[:] = (
-        rows,
-        weights,
-        normal,
-        at_impact.value,
-    )
+    clearance = _attainable(pair.clearance, a.radius + b.radius, [motion.x[row, 3] for row in rows], weights)
+    contact.rows[:], contact.weights[:] = rows, weights
+    contact.normal[:], contact.anchor[:] = normal, at_impact.value
     contact.edges, contact.friction, contact.slop = edges, a.sqrt_friction * b.sqrt_friction, np.inf
     contact.normal_force, contact.friction_force[:], contact.rebound_speed = 0.0, ZERO, 0.0
     with when(a.radius + b.radius != 0, likely=False):
