@@ -34,7 +34,7 @@ from drapelab.solver.terms.kinematics import place_colliders
 # An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
 DIVERGENCE_LIMITS = Strain(largest=1e4, mean=20.0)
 _FURTHEST = 1e12  # m: a rigid body beyond this has blown up
-ROWS_A_THREAD = 4500  # With fewer rows for each thread, waking a worker costs more than it saves.
+ROWS_A_THREAD = 800  # With fewer rows for each thread, waking a worker costs more than it saves.
 
 
 def synchronise(model: Model, state: State) -> None:

@@ -63,7 +63,7 @@ class Box(NamedTuple):
             node.rate[side, lane] = (end - now) * (1 / left)
 
     def overlaps(self, other: "Box") -> Truth:
-        """Whether two boxes may meet. If one axis parts them at both ends of the window, it does throughout."""
+        """Whether two boxes may meet. An axis that parts them at both ends of the window always does."""
         return reduce(
             and_,
             (
@@ -78,7 +78,8 @@ def nodes_over(counts: np.ndarray) -> tuple[Records[Node], np.ndarray]:
 
     Children come before their parents, so the nodes that have leaves are the first.
     """
-    levels, roots, firsts, made = [], np.full(len(counts), -1), np.cumsum(counts) - counts, 0
+    levels: list[list[np.ndarray]] = []
+    roots, firsts, made = np.full(len(counts), -1), np.cumsum(counts) - counts, 0
     while counts.any():
         groups = -(-counts // WIDE)
         starts, owners = np.cumsum(groups) - groups, np.repeat(np.arange(len(counts)), groups)

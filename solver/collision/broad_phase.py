@@ -1,7 +1,7 @@
 """The broad phase: a search of the BVHs for the pairs that could touch on the predicted paths.
 
-Only the pairs with a dirty primitive are searched for again, and the rest of each list is kept. Parts that are far
-from all others are not searched at all.
+Only the pairs with a dirty primitive are searched for again, and the rest of each list is kept. Parts that
+are far from all others are not searched at all.
 """
 
 from collections.abc import Iterator
@@ -138,7 +138,7 @@ def _surface_clearance(a: SurfacePoint, b: SurfacePoint) -> Real:
 
 
 class _ListWriter:
-    """Writes a chunk's new list, from the pairs that a search finds and from those of the old that still hold."""
+    """Writes a chunk's new list, from the pairs that a search finds and the old ones that still hold."""
 
     def __init__(self, surfaces: Surfaces, lists: CandidateLists, chunk: Chunk) -> None:
         self._surfaces, self._chunk = surfaces, chunk
@@ -165,7 +165,7 @@ class _ListWriter:
     def add(
         self, rows: list[int], key: int, clearance: Real, separations: tuple[Real, Real], left: Real
     ) -> None:
-        """Describe a pair from its separations now and at the end of the window, and list it if it is near."""
+        """List a pair if it is near, given its separations now and at the end of the window."""
         surfaces, pair, (now, end) = self._surfaces, self._new[self._count.value], separations
         a, b = surfaces.points[rows[0]], surfaces.points[rows[3]]
         pair.rows[:], pair.key = rows, key
@@ -181,7 +181,7 @@ class _ListWriter:
         self._count.value += is_near
 
     def _filter_self_contact(self, edges: bool) -> None:
-        """Cap each clearance by the distance in the filter pose, so that a thick sheet does not repel itself."""
+        """Cap each clearance by the distance in the filter pose, or a thick sheet would repel itself."""
         distances = local(np.float64, LANES)
         for group in selected_groups(self._new, self._unfiltered, self._unfiltered_count.value):
             distances[:] = closest(edges, gathered_quad(self._surfaces.filter_pose, group.rows))[0]

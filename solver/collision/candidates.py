@@ -1,7 +1,7 @@
 """The lists of the pairs of primitives that could touch soon, which are kept from substep to substep.
 
-The leaves over vertices and over edges are divided into chunks, which threads take. Each chunk lists the pairs
-of its own leaves. Chunk after chunk, the pairs are always in the order of their leaves and lanes. So no
+The leaves over vertices and over edges are divided into chunks, which threads take. Each chunk lists the
+pairs of its own leaves. Chunk after chunk, the pairs are always in the order of their leaves and lanes. So no
 result depends on the number of chunks, or on when a list was made.
 """
 

@@ -1,7 +1,7 @@
 """The zone of rows around an intersection, within which two parts have no contact.
 
-It only takes in rows that lead steeply away from the other surface, because a layer that lies on another would
-otherwise unzip through it.
+It only takes in rows that lead steeply away from the other surface, because a layer that lies on another
+would otherwise unzip through it.
 """
 
 import numpy as np

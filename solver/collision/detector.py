@@ -87,7 +87,7 @@ class Detector:
         )
 
     def start(self, model: Model, x: np.ndarray) -> None:
-        """Empty the lists of candidates, and take up the model's current thicknesses, friction and filters."""
+        """Empty the lists, and take up the model's current thicknesses, friction and filters."""
         points, parts, bvh = surface_points(model), parts_of(model), self.bvh
         margins = margins_of(points)
         parts["margin"][:] = np.maximum.reduceat(margins, [part.first for part in model.parts])
@@ -112,7 +112,7 @@ class Detector:
             self.surfaces.tree.rebuild(state.x)
 
     def add_over_chunks(self, program: Program, kernel: ChunkKernel, *arguments: object) -> None:
-        """Append a parallel loop of a kernel that `over_chunks` has made, with its arguments after `paths`."""
+        """Append a parallel loop of a kernel that `over_chunks` has made. It takes `paths` first."""
         per_kind, tasks = len(self.lists.chunks) // 2, []
         count = 1 if program.threads == 1 else min(_TASKS_A_THREAD * program.threads, per_kind)
         for start, stop in pairwise(_shares(0, per_kind, count).tolist()):
@@ -182,7 +182,7 @@ class Detector:
         return int(self.paths.window["fault"][0])
 
     def grow(self) -> bool:
-        """Enlarge the lists that were nearly full, from the next `start` on. Returns whether that may help."""
+        """Enlarge the lists that were nearly full, from the next `start` on. Returns whether it may help."""
         chunks, most = self.lists.chunks, MAX_CANDIDATES[0] + MAX_CANDIDATES[1] * WIDE * len(self.bvh.leaves)
         if self.fault not in (CANDIDATES_FULL, CONTACTS_FULL) or chunks["count"].sum() > most:
             return False

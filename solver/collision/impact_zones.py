@@ -1,4 +1,4 @@
-"""Impact zones: sets of rows that move as one, which cannot change a distance within a set (after Provot 1997)."""
+"""Impact zones: sets of rows that move as one, and so keep their distances (after Provot 1997)."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ def find_root(parents: np.ndarray, row: int) -> int:
 
 @bridged
 def merge_zones(parents: np.ndarray, x: np.ndarray, rows: np.ndarray) -> bool:
-    """Put four rows in one zone, with a kinematic row as its root if it has one. Returns whether that is new."""
+    """Put four rows in one zone, whose root is a kinematic row if it has any. Returns whether that is new."""
     has_merged = Variable(False)
     for corner in span(1, 4):
         a, b = find_root(parents, rows[0]), find_root(parents, rows[corner])

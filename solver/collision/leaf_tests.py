@@ -61,8 +61,8 @@ def near_pairs(
 ) -> Iterator[tuple[tuple[int, int], list[int], tuple[Real, Real]]]:
     """Loop over the pairs of the `wanted` items and of a leaf's primitives that may come within reach, m.
 
-    It yields a dirty pair's item and lane, its rows, and its separations now and at the end of the window. Primitives that share a
-    vertex are left out, and within one leaf an item pairs only with later ones.
+    It yields a pair's item and lane, its rows, and its separations now and at the end of the window. Pairs
+    that share a vertex or have no dirty side are left out. Within one leaf, each pair comes once.
     """
     bvh, edges, left = items.bvh, items.edges, items.left
     own, other, results = bvh.leaves[items.index.value], bvh.leaves[index], local(np.float32, 2, WIDE)

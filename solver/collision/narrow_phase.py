@@ -53,7 +53,7 @@ def _at_ends(weights: Weights) -> tuple[Truth, Truth]:
 def _first_touch(
     edges: bool, pair: Candidate, x: np.ndarray, before: np.ndarray, touch: Variable[Touch]
 ) -> None:
-    """If the two sides have passed through each other, the normal at the time of impact tells which is which."""
+    """If the two sides have passed through each other, take the normal from the time of impact."""
     start, end = quad(before, pair.rows), quad(x, pair.rows)
     with block() as stop_if:
         # The first turn asks whether they have, and the second when they came within contact.

@@ -130,7 +130,7 @@ def pierces(start: Vec, end: Vec, a: Vec, b: Vec, c: Vec) -> Truth:
 
 
 def inverse_mass(x: np.ndarray, rows: Iterable[int], weights: Iterable[Real]) -> Real:
-    """The pair's Σ w β², 1/kg. It has a floor, because beside a pin the free corners would move without bound."""
+    """The pair's Σ w β², 1/kg. It has a floor, or beside a pin the free corners would move without bound."""
     shares = [(x[row, 3] * abs(weight), abs(weight)) for row, weight in zip(rows, weights, strict=True)]
     exact = total(share * weight for share, weight in shares)
     return maximum(exact, 0.1 * reduce(maximum, (share for share, _ in shares)))

@@ -5,7 +5,7 @@ of a scene is in proportion to their number.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from typing import Annotated, NamedTuple, cast
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from drapelab.solver.simd.arrays import lanes, local
 from drapelab.solver.simd.control import Variable, block, forever, span, when
 from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Bits, Int32, Record, Records
-from drapelab.solver.simd.values import Real
+from drapelab.solver.simd.values import Real, Truth
 
 
 class Part(Record):
@@ -44,7 +44,7 @@ class Part(Record):
     has_edges: bool  # whether it has any primitives
     self_collision: bool
     is_active: bool  # whether it has a partner in the latest search; only then is its own BVH refitted
-    is_stale: bool  # whether all of its leaves need refitting
+    is_stale: Annotated[Truth, "?"]  # whether all of its leaves need refitting
     longest_edge: float  # m, for a body
     half_thickness: float  # m, for a body
     convex_radius: float  # m, for a collider
@@ -99,7 +99,7 @@ def parts_of(model: Model) -> Records[Part]:
     return parts
 
 
-def _collide(first: Part, second: Part) -> bool:
+def _collide(first: Part, second: Part) -> Truth:
     """Whether a part has pairs of primitives with a later one. It runs in kernels and on arrays of parts."""
     meets = (first.layers & second.mask != 0) & (second.layers & first.mask != 0)
     is_other_span = (second.start_body != first.number) & (second.end_body != first.number)

@@ -80,7 +80,7 @@ def renew_paths(
         bits = bits_of(~is_kept)
         paths.changed[first:][:LANES] = [bits >> lane & 1 for lane in range(LANES)]
         with when(bits != 0):
-            # The last velocity predicts better than a half-solved step does, but the path must cover this step.
+            # The last velocity predicts better than a half-solved step, but the path must cover this step.
             earlier, step = Vec.of(gather(before, rows)), Vec.of(gather(v, rows)) * h
             moved = Vec.of(gather(x, rows)) - earlier
             deviation = (moved - step).length() * _ROUNDED_UP

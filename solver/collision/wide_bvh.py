@@ -1,8 +1,8 @@
 """Wide bounding volume hierarchies (BVHs) over the vertices, the edges and the triangles of each part.
 
 A tree's shape comes from the start pose and never changes. A leaf has a lane for each of its primitives, and
-keeps a copy of their predicted paths in single precision, relative to its own first vertex. A primitive is dirty
-if one of its rows has a new path in the latest refit.
+keeps a copy of their predicted paths in single precision, relative to its own first vertex. A primitive is
+dirty if one of its rows has a new path in the latest refit.
 """
 
 from typing import Annotated, NamedTuple

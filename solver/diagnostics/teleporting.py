@@ -27,7 +27,4 @@ def readings_apart_from(
         for kind in (ElementMultipliers, LatestMaterials, PairHistory, Reactions)
         if (history := state.history.get(kind))
     }
-    if (reactions := state.recall(Reactions)) and reactions.forces[body.rows].any():
-        # Its contact points do not say whose they are, and some may be this body's.
-        kept[Reactions] = Reactions(reactions.forces * (rows >= 0)[:, None], np.zeros((0, 3)))
     return {kind: history for kind, history in kept.items() if history}

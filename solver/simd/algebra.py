@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import add
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from drapelab.solver.simd.scalar import shared, traced, traced_vector
 from drapelab.solver.simd.values import Lanes, Mask, Real, Reals, Truth
 
 Summand = TypeVar("Summand")
+Number = TypeVar("Number", bound=Real)  # a real, or an integer in a procedural kernel
 
 TINY = 1e-100  # It keeps a division finite, and is far below any physical value or its square.
 
@@ -24,10 +25,10 @@ def total(terms: Iterable[Summand]) -> Summand:
 
 
 @traced
-def select(condition: Truth, yes: Real, no: Real) -> Real:
+def select(condition: Truth, yes: Number, no: Number) -> Number:
     """Choose between two values in each lane or array element, without a branch."""
     if isinstance(condition, Mask):
-        return condition.select(yes, no)
+        return cast(Number, condition.select(yes, no))
     if isinstance(condition, np.ndarray):
         return np.where(condition, yes, no)
     return yes if condition else no
@@ -42,13 +43,13 @@ def floor(x: Real) -> Real:
 
 
 @traced
-def maximum(a: Real, b: Real) -> Real:
+def maximum(a: Number, b: Number) -> Number:
     """The larger of the two, in one instruction; numba's max() also tests for NaN."""
     return select(a > b, a, b)
 
 
 @traced
-def minimum(a: Real, b: Real) -> Real:
+def minimum(a: Number, b: Number) -> Number:
     return select(a < b, a, b)
 
 

@@ -99,7 +99,7 @@ class Struct:
         object.__setattr__(self, "_bytes", place)
 
     def _field(self, name: str) -> Array:
-        kind, offset, *_ = (self._bytes.dtype.fields or {})[name]
+        kind, offset, *_ = cast(dict, self._bytes.dtype.fields)[name]
         return Array(current_builder.get().gep(self._bytes.pointer, [WORD(offset)]), kind.base, kind.shape)
 
     def __getattr__(self, name: str) -> object:

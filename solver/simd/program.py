@@ -94,7 +94,7 @@ class Program:
         return [slice(start, stop) for start, stop in pairwise(ends) if stop > start]
 
     def tasks_over(self, span: slice, unit: int = 1) -> Iterator[tuple["Program", slice]]:
-        """Append a parallel loop over a span. The caller fills in the program that is yielded for each part."""
+        """Append a parallel loop over a span. The caller fills in the program that each part comes with."""
         tasks = [(self.part(), share) for share in self.split(span, unit)]
         yield from tasks
         self.in_parallel([task for task, _ in tasks])

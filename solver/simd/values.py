@@ -15,7 +15,7 @@ DOUBLE, SINGLE, WORD = ir.DoubleType(), ir.FloatType(), ir.IntType(64)
 # Formulas are written, and type-checked, as if on floats. When one runs, a Real may also be a numpy array
 # with a number for each element, or Lanes; and a Truth may be an array of booleans, or a Mask.
 Real: TypeAlias = float
-Truth: TypeAlias = bool
+Truth: TypeAlias = int  # It is not bool, whose `~` is an int.
 Reals: TypeAlias = Sequence[Real]
 
 

@@ -77,7 +77,7 @@ def _add_pull(
     stiffness: float,
     rate: float,
 ) -> None:
-    """Add the force of the hand's spring and of its damper, whose `rate` is τ/h, to the held vertex's block."""
+    """Add the hand's spring and its damper, whose `rate` is τ/h, to the held vertex's block."""
     now, earlier = (vec_at(rows, ends[1]) - vec_at(rows, ends[0]) for rows in (x, before))
     add_external(
         external, ends[0], (now + (now - earlier) * rate) * stiffness, Sym.identity(1 + rate), stiffness

@@ -95,7 +95,7 @@ class BlockLayout:
         return allocate((len(self.rows), fields, self.rows.shape[2]))
 
     def tasks(self, program: Program) -> Iterator[tuple[Program, slice]]:
-        """Append a parallel loop over all groups. Each thread gets the share of each colour that it sweeps."""
+        """Append a parallel loop over all groups. A thread gets the share of each colour that it sweeps."""
         if program.threads == 1:
             yield program, slice(0, len(self.rows))
             return

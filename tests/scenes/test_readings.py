@@ -66,3 +66,29 @@ def test_a_hand_that_has_just_taken_hold_does_not_pull_yet(method, name, vertex)
         simulation.step()
         assert simulation.grab_force[0] > 0
         simulation.release()
+
+
+@every_method
+def test_a_rigid_body_takes_its_contacts_with_it_and_leaves_the_others(method):
+    balls = [rigid(name=name, radius=0.1, position=[x, 0.1, 0]) for x, name in enumerate("abc")]
+    simulation = simulate(method, *balls, colliders=[FLOOR])
+    simulation.step(5)
+    simulation.remove("a")
+    assert simulation.contacts[:, 0] == pytest.approx([1, 2], abs=1e-6)
+    simulation.body("b").positions = [[1, 1, 0]]
+    assert simulation.contacts[:, 0] == pytest.approx([2], abs=1e-6)
+
+
+@every_method
+def test_bodies_that_are_let_go_one_after_the_other_all_keep_their_speed(method):
+    balls = [rigid(name=name, radius=0.1, position=[0, 0, z]) for z, name in enumerate("ab")]
+    simulation = simulate(method, *balls, gravity=(0, 0, 0))
+    bodies = [simulation.body(name) for name in "ab"]
+    for body in bodies:
+        body.move(0, body.positions[0] + [1 / 60, 0, 0])
+    simulation.step()
+    simulation.release()
+    for body in bodies:
+        body.pin(0, False)
+    simulation.step()
+    assert [body.velocities[0, 0] for body in bodies] == pytest.approx([1, 1])

@@ -60,9 +60,7 @@ class VBD(Method):
         self._guess = SavedTable(history, layout.rows[:, 0], step.model.particle_count)
 
         self.predict(program, step)
-        components = (
-            free_components(step, program.part()) if options.has_rigid_modes else np.zeros(0, np.int32)
-        )
+        components = free_components(step) if options.has_rigid_modes else np.zeros(0, np.int32)
         rigid_modes, falls = RigidModes(program, step, layout, components), self._falls(program, step, layout)
 
         def on_vertices(kernel: Callable[..., None], *numbers: object) -> None:

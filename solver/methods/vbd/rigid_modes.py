@@ -59,11 +59,8 @@ def _has_unknown_forces(term: Term) -> bool:
     return (acts or term.loads is not None) and _is_silent(term) and not term.is_internal
 
 
-def free_components(step: Substep, program: Program) -> np.ndarray:
-    """(n,) int32 a label for each connected mesh that no pin holds, and −1 elsewhere.
-
-    It runs an empty `program`.
-    """
+def free_components(step: Substep) -> np.ndarray:
+    """(n,) int32 a label for each connected mesh that no pin holds, and −1 elsewhere."""
     model, x = step.model, step.state.x
     labels = np.arange(len(x), dtype=np.int32)
     held = [np.flatnonzero(x[:, 3] == 0), np.arange(model.body_rows.stop, len(x))]
@@ -71,6 +68,7 @@ def free_components(step: Substep, program: Program) -> np.ndarray:
     if any(map(_has_unknown_forces, step.terms)) or not model.bodies:
         return np.full_like(labels, -1)
     edges = np.concatenate([body.edges + body.first for body in model.bodies], dtype=np.int32)
+    program = Program(1)
     program.add(_label_components, edges, labels)
     program.run()
     return np.where(np.isin(labels, labels[np.concatenate(held)]), -1, labels)

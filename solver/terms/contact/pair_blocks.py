@@ -81,7 +81,7 @@ def add_pair_blocks(
 def add_external_pair_blocks(
     pairs: PairBlocks, x: np.ndarray, external: tuple[np.ndarray, ...], components: np.ndarray
 ) -> None:
-    """Contacts within one mesh cancel. Two free meshes step at once, so each takes a contact as twice as stiff."""
+    """Contacts within one mesh cancel. Two free meshes step at once, so each doubles the stiffness."""
     for index in span(0, pairs.used[0]):
         contact = pairs.contacts[index]
         first, second = components[contact.rows[0]], components[contact.rows[3]]
@@ -96,7 +96,7 @@ def add_external_pair_blocks(
 
 @procedural
 def update_pair_forces(pairs: PairBlocks, x: np.ndarray, share: int, shares: int) -> None:
-    """Store the forces of one share of the contacts after a sweep. For augmented contact, it is the dual update."""
+    """Store the forces of a share of the contacts after a sweep. For augmented ones, it is the dual step."""
     for index in span(pairs.used[0] * share // shares, pairs.used[0] * (share + 1) // shares):
         contact = pairs.contacts[index]
         contact.normal_force, contact.friction_force[:], _ = _reaction(pairs, contact, x)

@@ -27,6 +27,9 @@ from drapelab.solver.terms.contact_law import (
 )
 from drapelab.solver.terms.tuning import PairTuning
 
+# A sliding contact keeps this many times the slip that would give its friction force, because the other
+# contacts at its vertices take up most of it.
+_SHARED_SLIP = 6.0
 _LEVERAGE = 1.5  # A contact beside pins asks its free corners to move at most this many clearances.
 
 
@@ -46,7 +49,7 @@ class PairContact(Record):
 
 
 class PairContacts(NamedTuple):
-    """The current contacts. Those of the next substep are found chunk by chunk, and warm started from these."""
+    """The current contacts. The next ones are found chunk by chunk, and warm started from these."""
 
     now: Records[PairContact]  # (capacity,)
     used: np.ndarray  # (1,) int64 how many of those are in use
@@ -119,8 +122,8 @@ def _warm_start(contact: PairContact, old: PairContact, motion: Motion, max_acce
         # A projection loads a light vertex only by way of its leftover slip, which is then a spring. So a
         # contact that slides keeps as much as its friction force needs, or a heavy body on cloth would creep.
         slip, force = contact_point(old, motion.before).slip, vec(old.friction_force)
-        needed = minimum(force.length() * motion.h * motion.h / (old.mass * slip.length()), 1.0)
-        kept = select(is_sticking(force, old.friction, old.normal_force), 1.0, needed)
+        needed = _SHARED_SLIP * force.length() * motion.h * motion.h / (old.mass * slip.length())
+        kept = select(is_sticking(force, old.friction, old.normal_force), 1.0, minimum(needed, 1.0))
         contact.anchor[:] = vec(contact.anchor) - slip * (kept * tuning.anchoring)
 
 

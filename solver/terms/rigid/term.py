@@ -61,11 +61,14 @@ class Reactions(History):
 
     forces: np.ndarray  # (n, 3) N on each row of the state
     contact_points: np.ndarray  # (k, 3) m
+    contact_rows: np.ndarray  # (k, SLOTS) the rows that each of those acts on; spare slots repeat the first
 
     outdated_by = ("teleport",)
 
     def transferred(self, rows: RowMap) -> "Reactions":
-        return Reactions(rows.gather(self.forces, np.zeros(3)), self.contact_points)
+        contact_rows = rows.new[self.contact_rows]
+        kept = (contact_rows >= 0).all(axis=1)
+        return Reactions(rows.gather(self.forces, np.zeros(3)), self.contact_points[kept], contact_rows[kept])
 
 
 @dataclass(frozen=True)
@@ -269,7 +272,11 @@ class RigidSystem(Term):
             yield TransferredMasses(moved := self._transfers.all[: self._transfers.used[0]].copy())
             np.add.at(self._reactions, moved["source"], moved["force"])
         normals = self._system.all[joint_rows:total:3]
-        yield Reactions(self._reactions.copy(), normals["point"][normals["force"] > 0])
+        pressed = np.flatnonzero(normals["force"] > 0)
+        rows, is_used = normals["particles"][pressed], np.arange(SLOTS) < normals["used_slots"][pressed, None]
+        yield Reactions(
+            self._reactions.copy(), normals["point"][pressed], np.where(is_used, rows, rows[:, :1])
+        )
 
     def remark(self) -> str:
         return self._watch.remark() if self._watch else ""

@@ -14,6 +14,7 @@ from support import (
     displacement,
     engine_of,
     every_method,
+    intersection_judge,
     long_unless,
     pins,
     residual_speed,
@@ -21,6 +22,7 @@ from support import (
     simulate,
     soft,
     sticking_contact,
+    strain,
 )
 
 THIN = {"thickness": 0.01, "friction": 0.5}
@@ -251,3 +253,19 @@ def test_an_initial_intersection_is_reported_and_contact_begins_once_the_parts_a
     assert engine_of(simulation).remarks() == []
     simulation.body("body").grab(0, [0.1, 1, 0.1])
     assert after(60, simulation).positions[:, 1].max() < 0
+
+
+@every_method
+@pytest.mark.parametrize("gap", [0.001, 0.004])
+def test_sheets_that_are_pinned_closer_than_they_must_keep_hang_calmly(method, gap):
+    sides = [([-1, -1, -1], [-0.499, 1, 1]), ([0.499, -1, -1], [1, 1, 1])]
+    rim = [{"box": [low[::turn], high[::turn]]} for low, high in sides for turn in (1, -1)]
+    sheets = [
+        cloth(11 - layer, name=name, position=[0, layer * gap, 0], material="cotton", pins=rim)
+        for layer, name in enumerate(["body", "middle", "top"])
+    ]
+    simulation = simulate(method, *sheets, drag=6)
+    simulation.step(60)
+    assert residual_speed(simulation) < 0.05
+    assert strain(simulation).largest < 0.06
+    assert not intersection_judge(simulation)()

@@ -136,6 +136,32 @@ def test_a_box_does_not_creep_on_a_mat(method, mass):
 
 
 @every_method
+@pytest.mark.filterwarnings("ignore:Under")
+@pytest.mark.parametrize("resolution", [2, 5])
+def test_a_heavy_soft_block_does_not_creep_on_a_mat(method, resolution):
+    block = soft(size=[0.2, 0.1, 0.2], resolution=resolution, position=[0, 0.055, 0], material="rubber")
+    simulation = simulate(method, block, slab("cloth", "mat", 0.5, 0), colliders=[FLOOR])
+    simulation.step(20)
+    simulation.set("world.gravity", [3, -G, 0])
+    simulation.step(20)
+    assert travel(simulation, 15) < 5e-4
+
+
+@every_method
+@pytest.mark.filterwarnings("ignore:Under")
+@pytest.mark.parametrize(("section", "preset"), [("rope", "rope"), ("cloth", "denim"), ("soft", "rubber")])
+def test_the_hand_drags_a_body_with_the_force_of_its_friction(method, section, preset):
+    simulation = on_plane(method, section, {"preset": preset, "friction": 0.5})
+    body, pulls = after(5, simulation), []
+    start = body.positions[vertex := int(np.argmax(body.positions @ [1, -0.1, 0.01]))]
+    for frame in range(120):
+        body.grab(vertex, start + np.array([0.5 * frame / 60, 0, 0]))
+        simulation.step()
+        pulls.append(simulation.grab_force[0])
+    assert np.mean(pulls[60:]) == pytest.approx(0.5 * G * body.mass.sum(), rel=0.05)
+
+
+@every_method
 @pytest.mark.parametrize("speed", [1.5, 1.8])
 def test_a_box_brakes_across_the_seams_of_a_mesh(method, speed):
     grid = simulate(method, cloth(16, size=2, model="springs")).body("body")
