@@ -15,6 +15,7 @@ from pathlib import Path
 import crowds
 import on_gpu
 import races
+import real_time
 import release
 import scaling
 import settling
@@ -31,6 +32,7 @@ PARTS = {
     "window": window_cost,
     "gpu": on_gpu,
     "release": release,
+    "real-time": real_time,
 }
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 

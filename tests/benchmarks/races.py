@@ -1,19 +1,25 @@
 """The same mesh, masses and pins on both sides, on one thread, at 10 substeps of 1 iteration."""
 
+import os
+from unittest import mock
+
 import numpy as np
 from contenders import Drapelab, NewtonVBD, PypbdXPBD
 from measuring import FRAMES_IN_A_TURN, Row, apart, in_turns
 from workloads import WORKLOADS
 
+from drapelab.solver.simd.kernel import native_width
+
 EXPLODED_STRAIN = 1.0  # a mean beyond this is no simulation, though every number is finite
 DRAPE_FRAMES = 75  # its frames differ widely, so it takes their mean, from the start
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 TARGETS = {
     ("cloth 64", "xpbd", PypbdXPBD): 6,
     ("beam 40", "xpbd", PypbdXPBD): 10,
     ("cloth 64", "vbd", NewtonVBD): 15,
     ("beam 40", "vbd", NewtonVBD): 15,
-    ("drape 64", "xpbd", NewtonVBD): 30,
-    ("drape 64", "vbd", NewtonVBD): 30,
+    ("drape 64", "xpbd", NewtonVBD): 40,
+    ("drape 64", "vbd", NewtonVBD): 40,
 }
 
 
@@ -47,4 +53,9 @@ def race(workload, method, peer, turns):
 
 
 def rows(options):
-    return (apart(race, *contest, options.turns) for contest in TARGETS)
+    yield from (apart(race, *contest, options.turns) for contest in TARGETS)
+    if native_width() > 4:
+        with mock.patch.dict(os.environ, AVX2):
+            for contest in (contest for contest in TARGETS if contest[2] is PypbdXPBD):
+                row = apart(race, *contest, options.turns)
+                yield row._replace(work=f"{row.work}, four lanes")

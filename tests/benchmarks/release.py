@@ -10,16 +10,17 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
-from measuring import FRAMES_IN_A_TURN, Row
+import numpy as np
+from measuring import FRAMES_IN_A_TURN, Row, timed
 
 RELEASE = "d105f81"
 ROOT = Path(__file__).parents[2]
-SCENES = "tablecloth", "pile", "jelly", "flag", "balloons", "crates", "bridge", "basketball"
-WORK = "cloth 64", "beam 40", "drape 64", *SCENES
+SCENES = "pile", "jelly", "flag", "balloons", "crates", "bridge", "basketball"
+WORK = "cloth 64", "beam 40", *SCENES  # real_time.py has stricter targets for `tablecloth` and `drape 64`.
 SLOWEST = 1.05  # times the release
 
 
@@ -37,39 +38,63 @@ class Side:
 
 
 def serve(scenes):
-    """Start a simulation for each order that names one, and time a turn of frames for each empty order."""
+    """Start a simulation for each order that names one, and give the ms of each frame of a turn for any other.
+
+    An order for a turn is empty, or has the number of a drag and its first frame.
+    """
     import workloads
 
     import drapelab
 
     warnings.simplefilter("ignore")
     for order in map(json.loads, sys.stdin):
-        if order:
-            work, method = order
+        times = []
+        if order and isinstance(order[0], str):
+            work, method, threads, frames = order
             made = workloads.WORKLOADS.get(work)
             scene = made() if made else drapelab.load_scene(next(Path(scenes).glob(f"*-{work}.toml")))
-            simulation = drapelab.Simulation(scene, solver=method, threads=1)
-        started = time.perf_counter()
-        simulation.step(1 if order else FRAMES_IN_A_TURN)
-        print(1e3 * (time.perf_counter() - started) / FRAMES_IN_A_TURN, flush=True)
+            simulation = drapelab.Simulation(scene, solver=method, threads=threads)
+            simulation.step(frames)
+        else:
+            for frame in range(FRAMES_IN_A_TURN):
+                if order:
+                    simulation.body("sheet").grab(*workloads.violent_drag(order[0], order[1] + frame))
+                times.append(timed(simulation.step))
+        print(json.dumps(times), flush=True)
 
 
-def rows(options):
+def checkout_of_release():
     release = Path(tempfile.gettempdir(), f"drapelab-{RELEASE}")  # Its kernels stay cached there.
     if not release.exists():
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(release, filter="data")
+    return release
+
+
+@contextmanager
+def both_sides():
+    """This code, and then the release."""
+    release = checkout_of_release()
     sides = [Side(checkout, release / "scenes" / "bundled") for checkout in (ROOT, release)]
-    for work in WORK:
-        for method in ("xpbd", "vbd"):
-            for side in sides:
-                side.ask(work, method)
-            turns = [[side.ask() for side in sides] for _ in range(options.turns)]
-            ours, theirs = (sum(own) / len(own) for own in zip(*turns, strict=True))
-            yield Row(f"{method.upper()} {work}", RELEASE, ours, theirs, most=SLOWEST)
+    yield sides
     for side in sides:
         side.process.communicate()
+
+
+def take_turns(sides, orders):
+    """(2, frames) ms"""
+    return np.concatenate([[side.ask(*order) for side in sides] for order in orders], axis=1)
+
+
+def rows(options):
+    with both_sides() as sides:
+        for work in WORK:
+            for method in ("xpbd", "vbd"):
+                for side in sides:
+                    side.ask(work, method, 1, 1)
+                times = take_turns(sides, [()] * options.turns)
+                yield Row(f"{method.upper()} {work}", RELEASE, *times.mean(axis=1), most=SLOWEST)
 
 
 if __name__ == "__main__":

@@ -68,6 +68,15 @@ def five_tets(cube):
             yield [white, *(corner for corner in black if np.abs(np.subtract(corner, white)).sum() == 1)]
 
 
+def violent_drag(number, frame):
+    """The corner of `tablecloth` that one of the drags holds, and where it pulls it to in a frame.
+
+    The pointer whips about at up to 8 m/s, over the table, round it and through it.
+    """
+    time, corner = frame / FPS + number, (0, 45, 2437)[number]
+    return corner, [0.7 * np.sin(7 * time), 0.9 + 0.5 * np.sin(5 * time), 0.7 * np.cos(9 * time)]
+
+
 WORKLOADS = {
     "cloth 64": lambda: hanging_cloth(64),
     "drape 64": lambda: drape(64),
