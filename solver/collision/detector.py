@@ -27,7 +27,7 @@ from drapelab.solver.simd.program import Program
 
 # The lists start with room for this many candidates and contacts for each primitive. A full list is enlarged,
 # and its frame is run again.
-FIRST_CAPACITY = 6.0, 1.0
+FIRST_CAPACITY = 12.0, 2.0
 # Only a mesh that has blown up has more candidates than the first number, plus the second for each primitive.
 MAX_CANDIDATES = 500_000, 100
 # The first lists allow for at most this many primitives, and for fewer in parts without self-collision.

@@ -9,9 +9,11 @@ from numpy.testing import assert_array_equal
 from drapelab import Scene, Simulation
 from drapelab.scenes.mesh import generators
 from drapelab.solver import engine
+from drapelab.solver.collision import detector
 from drapelab.solver.methods import colouring
 from drapelab.solver.simd import team
 from drapelab.solver.simd.team import ThreadTeam
+from drapelab.solver.terms.contact.history import PairHistory
 from support import engine_of, every_method, pins, quick
 
 
@@ -33,7 +35,7 @@ def after(method, threads):
     sim.body("cloth").grab(1599, [0.5, 0.3, 0.5])
     for _ in range(6):
         if own := engine_of(sim).team:
-            own._rest = 0  # however busy the machine is
+            own._serial_frames = 0  # however busy the machine is
         sim.step()
     return sim
 
@@ -48,6 +50,27 @@ def test_any_number_of_threads_and_waves_gives_the_same_bits(method, monkeypatch
         assert getattr(engine_of(sim).team, "members", 1) == threads
         assert_array_equal(engine_of(sim).state.x, engine_of(plain).state.x)
         assert_array_equal(sim.body("cloth").forces, plain.body("cloth").forces)
+
+
+@every_method
+def test_a_crumpling_sheet_gives_the_same_bits_on_any_number_of_threads(method, monkeypatch):
+    def crumpled(threads):
+        sheet = {"resolution": 20, "self_collision": True, "position": [0, 0.5, 0], "rotation": [80, 0, 10]}
+        scene = Scene(
+            cloth=[sheet | {"velocity": [0, -3, 0]}],
+            collider=[{"shape": "plane", "position": [0, -0.1, 0]}],
+            solver={"substeps": 10},
+        )
+        sim = Simulation(scene, method, threads=threads)
+        sim.step(25)
+        return engine_of(sim).state
+
+    plain = crumpled(1)
+    assert len(plain.recall(PairHistory).contacts) > 50
+    monkeypatch.setattr(engine, "ROWS_A_THREAD", 100)
+    monkeypatch.setattr(detector, "_CHUNK_LEAVES", 7)
+    monkeypatch.setattr(ThreadTeam, "run", ThreadTeam._run_in_parallel)  # however busy the machine is
+    assert_array_equal(crumpled(2).x, plain.x)
 
 
 @quick

@@ -13,8 +13,9 @@ from drapelab.solver.collision.distance_fields import BoundingBalls, DistanceFie
 from drapelab.solver.model.bodies import DeformableBody
 from drapelab.solver.model.model import Model
 from drapelab.solver.simd.algebra import Vec, vec_at
+from drapelab.solver.simd.control import span
+from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.program import Program
-from drapelab.solver.simd.scalar import scalar
 
 _MIDDLE = 0.75  # A point is in a collider's middle beyond this share of its depth.
 _DIVERGING, _OPPOSED = 0.5, -0.25  # Two normals diverge, or are opposed, if their cosine is less than these.
@@ -46,9 +47,9 @@ class Edges(NamedTuple):
         return stretches
 
 
-@scalar
+@procedural
 def _measure_stretches(rows: np.ndarray, rest_lengths: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
-    for edge in range(len(rows)):
+    for edge in span(0, rows.shape[0]):
         out[edge] = (vec_at(x, rows[edge, 0]) - vec_at(x, rows[edge, 1])).length() / rest_lengths[edge]
 
 

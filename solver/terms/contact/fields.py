@@ -82,6 +82,15 @@ def project_fields(
                 x[rows] = *(Vec(*position) + correction.where(w > 0, ZERO)), w
 
 
+def flag_long_moves(x: Rows, before: Rows, length: Real, flag: Rows) -> None:
+    """Set a flag (1, 4) if any row has moved further than a length, m."""
+    for group in x.groups():
+        rows = x.consecutive(group)
+        path = Vec.of(x[rows]) - Vec.of(before[rows])
+        with if_any(path @ path > length * length):
+            flag[[x.trace.index(0)] * x.trace.width] = [1.0] * 4
+
+
 def sweep_fields(collider: FieldCollider, depth: Real, thinnest: Real, x: Rows, before: Rows) -> None:
     """CCD by sphere tracing: stop a fast vertex at the tangent plane where its path enters the collider.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -258,14 +258,28 @@ class Contact(Term):
                 )
             yield potential
 
+    def _sweep_fields(self, program: Program) -> None:
+        """The sweeps are skipped in a substep in which no collider moves, and no vertex moves far."""
+        model, state, sweeps, (flag, clear) = self.model, self.state, program.part(), allocate((2, 1, 4))
+        finest, thinnest = min(body.spacing for body in model.bodies), min(self._half_thicknesses)
+        depths = {index: min(model.colliders[index].depth, finest) for index in self._colliders}
+        stride = fields.SWEEP_STRIDE * (min(depths.values()) + thinnest)
+
+        def flag_moves(length: float, rows: slice) -> tuple:
+            return fields.flag_long_moves, state.x[rows], state.before[rows], length, flag
+
+        program.add_over(model.body_rows, partial(flag_moves, stride), program.width, is_contact=True)
+        program.add(*flag_moves(0.0, slice(model.body_rows.stop, model.hand_row)), is_contact=True)
+        for task, rows, index, collider in self._fields_over_rows(sweeps):
+            given = depths[index], thinnest, self._x[rows], self._before[rows]
+            task.add(fields.sweep_fields, collider, *given, is_contact=True)
+        sweeps.add(copy_rows, clear, flag, is_contact=True)
+        program.when(flag, sweeps)
+
     def limit_motion(self, program: Program) -> None:
         """CCD against the fields, and then between surfaces, which has the last word."""
-        finest = min((body.spacing for body in self.model.bodies), default=0.0)
-        for task, rows, index, collider in self._fields_over_rows(program):
-            numbers = min(self.model.colliders[index].depth, finest), min(self._half_thicknesses)
-            task.add(
-                fields.sweep_fields, collider, *numbers, self._x[rows], self._before[rows], is_contact=True
-            )
+        if self._colliders:
+            self._sweep_fields(program)
         if self.has_pairs:
             self._detector.prevent_crossings(program, self.state, self.h, SEPARATION_SPEED * self.h)
         if self._bounces and self._colliders:
