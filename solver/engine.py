@@ -35,7 +35,7 @@ from drapelab.solver.terms.kinematics import place_colliders
 # An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
 DIVERGENCE_LIMITS = Strain(largest=1e4, mean=20.0)
 _FURTHEST = 1e12  # m: a rigid body beyond this has blown up
-ROWS_A_THREAD = 4500  # With fewer rows for each thread, waking a worker costs more than it saves.
+ROWS_A_THREAD = 800  # With fewer rows for each thread, waking a worker costs more than it saves.
 
 
 def synchronise(model: Model, state: State) -> None:
@@ -313,8 +313,9 @@ class Engine:
     def set_pinned(self, particles: np.ndarray | int, pinned: bool) -> None:
         state = self.state
         state.pinned[particles] = pinned
-        state.v[state.pinned] = 0
-        state.v[[rigid.first + ROTATION for rigid in self.model.rigids if state.pinned[rigid.first]]] = 0
+        if pinned:
+            held = [rigid.first + ROTATION for rigid in self.model.rigids if np.any(rigid.first == particles)]
+            state.v[particles] = state.v[held] = 0
         state.stop_steering(particles)
         has_rigid = np.any(np.greater_equal(particles, self.model.lane_rows.stop))
         self.note_edit("constraints" if has_rigid else None)
@@ -341,6 +342,8 @@ class Engine:
         state.grab = grab
 
     def release(self) -> None:
-        self.state.grab = None
-        self.state.v[self.state.pinned] = self.state.v[self.model.hand_row] = 0
+        state = self.state
+        if state.grab and state.pinned[state.grab.particle]:
+            state.v[state.grab.particle] = 0
+        state.grab, state.v[self.model.hand_row] = None, 0
         self.invalidate()

@@ -18,6 +18,7 @@ from drapelab.solver.simd.records import Bits, Int32, Record, Records
 from drapelab.solver.simd.values import Real, Truth
 
 WIDE = 16  # The number of children of a node, and of primitives in a leaf.
+ALL_LANES = 2**WIDE - 1
 EMPTY = -1e30  # A box with this for its sides overlaps nothing.
 _ROUNDING = 1e-6  # Single precision moves a side by less than this share of its coordinate.
 _DEPTH = 8  # No tree is deeper: that would take 16⁸ leaves.
@@ -62,7 +63,7 @@ class Box(NamedTuple):
             node.rate[side, lane] = (end - now) * (1 / left)
 
     def overlaps(self, other: "Box") -> Truth:
-        """Whether two boxes may meet. If one axis parts them at both ends of the window, it does throughout."""
+        """Whether two boxes may meet. An axis that parts them at both ends of the window always does."""
         return reduce(
             and_,
             (
@@ -77,7 +78,8 @@ def nodes_over(counts: np.ndarray) -> tuple[Records[Node], np.ndarray]:
 
     Children come before their parents, so the nodes that have leaves are the first.
     """
-    levels, roots, firsts, made = [], np.full(len(counts), -1), np.cumsum(counts) - counts, 0
+    levels: list[list[np.ndarray]] = []
+    roots, firsts, made = np.full(len(counts), -1), np.cumsum(counts) - counts, 0
     while counts.any():
         groups = -(-counts // WIDE)
         starts, owners = np.cumsum(groups) - groups, np.repeat(np.arange(len(counts)), groups)

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from drapelab.solver.collision.box_nodes import WIDE, Box
-from drapelab.solver.collision.pairs import as_quad, closest_weights, separation
+from drapelab.solver.collision.pairs import Quad, as_quad, separation, vertex_triangle_weights
 from drapelab.solver.collision.wide_bvh import ROUNDING, WideBvh, local_corner, origin_of, primitive_boxes
-from drapelab.solver.simd.algebra import Vec, combine, maximum, minimum, select, sqrt
-from drapelab.solver.simd.arrays import differs, lanes, local
+from drapelab.solver.simd.algebra import Vec, clamp, combine, maximum, minimum, select, sqrt
+from drapelab.solver.simd.arrays import broadcast, differs, lanes, local
 from drapelab.solver.simd.control import Variable, bits_of, set_bits, when
 from drapelab.solver.simd.values import Real
 
@@ -26,8 +26,11 @@ class LeafItems:
         self.points = local(np.float32, 2, self.corners, 3, WIDE)  # now, and at the end of the window
         self._boxes = local(np.float32, 2, 6, WIDE)
 
-    def overlapping(self, index: int, box: Box) -> int:
-        """Unpack a leaf if it is not the current one. Returns a bit for each item that may meet a box."""
+    def to_test(self, index: int, other: int, box: Box) -> int:
+        """A bit for each item of a leaf that may make a new pair with another leaf, which has this box.
+
+        The first leaf is unpacked, unless it already is.
+        """
         leaf = self.bvh.leaves[index]
         with when(index != self.index.value):
             self.index.value, self._boxes[:] = index, primitive_boxes(self.bvh, leaf, self.left, leaf.margin)
@@ -35,19 +38,31 @@ class LeafItems:
                 now, end = local_corner(self.bvh, leaf.first_corner + corner, self.left)
                 self.points[0, corner], self.points[1, corner] = now, end
         own = Box(*([lanes(side) for side in sides] for sides in self._boxes))
-        return bits_of(own.overlaps(box)) & (1 << leaf.count) - 1
+        dirty, their_dirty_box = self.bvh.dirty, Box(*map(list, self.bvh.leaves[other].dirty_box))
+        near_dirty = select(dirty[other] != 0, bits_of(own.overlaps(their_dirty_box)), 0)
+        return (bits_of(own.overlaps(box)) & dirty[index] | near_dirty) & (1 << leaf.count) - 1
 
     def at(self, item: int, time: int) -> list[Vec]:
-        return [Vec(*(axis[item] for axis in corner)) for corner in self.points[time]]
+        return [Vec(*(broadcast(axis[item], lanes(axis)) for axis in corner)) for corner in self.points[time]]
+
+
+def _axis_between_edges(p: Quad) -> Vec:
+    """Nearly the line between the closest points of two edges, from three steps of coordinate descent."""
+    u, v, offset = p[1] - p[0], p[3] - p[2], p[0] - p[2]
+    per_uu, dual = 1 / (u @ u), v * (1 / (v @ v))
+    start, slope = dual @ offset, dual @ u
+    t = clamp(start + 0.5 * slope, 0.0, 1.0)
+    s = clamp(t * (u @ v * per_uu) - u @ offset * per_uu, 0.0, 1.0)
+    return offset + u * s - v * clamp(start + s * slope, 0.0, 1.0)
 
 
 def near_pairs(
     items: LeafItems, wanted: int, index: int, reach: Real
-) -> Iterator[tuple[list[int], tuple[Real, Real]]]:
+) -> Iterator[tuple[tuple[int, int], list[int], tuple[Real, Real]]]:
     """Loop over the pairs of the `wanted` items and of a leaf's primitives that may come within reach, m.
 
-    It yields a pair's rows, and its separations now and at the end of the window. Primitives that share a
-    vertex are left out, and within one leaf an item pairs only with later ones.
+    It yields a pair's item and lane, its rows, and its separations now and at the end of the window. Pairs
+    that share a vertex or have no dirty side are left out. Within one leaf, each pair comes once.
     """
     bvh, edges, left = items.bvh, items.edges, items.left
     own, other, results = bvh.leaves[items.index.value], bvh.leaves[index], local(np.float32, 2, WIDE)
@@ -62,9 +77,10 @@ def near_pairs(
         rounding = ROUNDING * (own.extent + other.extent + farthest)
         reach = reach + own.radius + other.radius + rounding
         used, is_same = (1 << other.count) - 1, index == items.index.value
+        our_dirty, their_dirty = bvh.dirty[items.index.value], bvh.dirty[index]
         for item in set_bits(wanted):
             first, last = (as_quad([*items.at(item, time), *theirs[time]]) for time in (0, 1))
-            axis = combine(closest_weights(edges, first), first)
+            axis = _axis_between_edges(first) if edges else combine(vertex_triangle_weights(first), first)
             now, end, squared = separation(edges, first, axis), separation(edges, last, axis), axis @ axis
             # The axis has no unit length yet. Where it is zero or NaN, the two count as touching.
             least = minimum(now, end)
@@ -73,10 +89,11 @@ def near_pairs(
                 for others in their_rows:
                     is_near &= differs(others, rows[item])
             hits = bits_of(is_near) & used & select(is_same, -2 << item, -1)
+            hits &= select(our_dirty >> item & 1 != 0, -1, their_dirty)
             with when(hits != 0):
                 per_length = 1 / sqrt(squared + 1e-36)
                 for time, value in enumerate((now * per_length, end * per_length)):
                     results[time] = select(squared > 1e-30, value, 0.0) - rounding
                 for lane in set_bits(hits):
                     rows = [each[item] for each in our_rows] + [each[lane] for each in their_rows]
-                    yield rows, (results[0, lane], results[1, lane])
+                    yield (item, lane), rows, (results[0, lane], results[1, lane])

@@ -120,7 +120,7 @@ def _stable_order(keys: np.ndarray) -> np.ndarray:
     bits = len(keys).bit_length()
     if (needed := bits + int(keys.max(initial=0)).bit_length()) > 63:
         return np.argsort(keys, kind="stable")
-    kind = np.int32 if needed < 32 else np.int64
+    kind: type[np.signedinteger] = np.int32 if needed < 32 else np.int64
     return np.sort(keys.astype(kind) << bits | np.arange(len(keys), dtype=kind)) & ((1 << bits) - 1)
 
 

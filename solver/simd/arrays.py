@@ -99,7 +99,7 @@ class Struct:
         object.__setattr__(self, "_bytes", place)
 
     def _field(self, name: str) -> Array:
-        kind, offset, *_ = (self._bytes.dtype.fields or {})[name]
+        kind, offset, *_ = cast(dict, self._bytes.dtype.fields)[name]
         return Array(current_builder.get().gep(self._bytes.pointer, [WORD(offset)]), kind.base, kind.shape)
 
     def __getattr__(self, name: str) -> object:
@@ -122,6 +122,12 @@ def lanes(numbers: np.ndarray) -> Real:
     array, builder = cast(Array, numbers), current_builder.get()
     trace = Trace(builder, len(array), _llvm_type(array.dtype))
     return trace.real(builder.load(array.typed(trace.vector), align=array.dtype.itemsize))
+
+
+def broadcast(value: Real, like: Real) -> Real:
+    """Put a scalar in every lane, with the width and the precision of some other lanes."""
+    trace = cast(Lanes, like).trace
+    return trace.real(trace.emit(value))
 
 
 def single(value: Real) -> Real:

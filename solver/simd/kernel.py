@@ -104,7 +104,8 @@ def pack(value: object, width: int | None, words: list[int], known: Packed) -> S
     if isinstance(value, tuple):
         tag: Signature = ("record", type(value)) if hasattr(value, "_fields") else ("tuple",)
     elif dataclasses.is_dataclass(value):
-        tag, items = ("record", type(value)), [getattr(value, name) for name in _field_names(type(value))]
+        kind: type = type(value)
+        tag, items = ("record", kind), [getattr(value, name) for name in _field_names(kind)]
     else:
         raise TypeError(f"A kernel cannot take {value!r}.")
     signature = (*tag, *[pack(item, width, words, known) for item in items])

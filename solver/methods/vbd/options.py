@@ -75,7 +75,7 @@ class VBDOptions(Parameters):
 def _traces(moduli: tuple[float, ...], batch: Batch) -> np.ndarray:
     """(elements,) tr K at rest, for a size of one."""
     constraints = batch.kind.constraints(batch.material_points(), batch.rest(), moduli)
-    return sum((c.modulus * (g @ g) for c in constraints for g in c.gradients), np.zeros(len(batch.size)))
+    return np.zeros(len(batch.size)) + sum(c.modulus * (g @ g) for c in constraints for g in c.gradients)
 
 
 def stiffness_ratios(model: Model, h: float) -> np.ndarray:
