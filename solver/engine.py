@@ -104,6 +104,7 @@ class Engine:
         self._keeps_targets, self._iterate_capacity = False, 0
         self._methods: dict[str, Method] = {}
         self._term_cache: dict[object, object] = {}
+        self._earlier_cache: dict[object, object] = {}
         self._merger = BatchMerger()
         self._recorded: _RecordedSubstep | None = None
         synchronise(model, state)
@@ -119,7 +120,9 @@ class Engine:
         return self._methods[self.plan.method]
 
     def succeed(self, earlier: "Engine") -> None:
-        """After a tear, take over what the earlier engine was told, and what it learnt of its threads."""
+        """After a tear, take over what the earlier engine was told, and what it has learnt."""
+        caches = earlier._earlier_cache | earlier._term_cache
+        self._earlier_cache = {make: each for make, each in caches.items() if hasattr(each, "inherit")}
         self.on_progress, self._keeps_targets = earlier.on_progress, earlier._keeps_targets
         if self.team and earlier.team and self.team.members == earlier.team.members:
             self.team = earlier.team
@@ -150,7 +153,8 @@ class Engine:
         if self._recorded is None:
             model, state, plan, method = self.model, self.state, self.plan, self.method
             tuning = method.tuning(model, plan)
-            context = TermContext(model, state, plan.budget, tuning, self.new_program, self._term_cache)
+            caches = self._term_cache, self._earlier_cache
+            context = TermContext(model, state, plan.budget, tuning, self.new_program, *caches)
             terms = tuple(kind(context) for kind in self.term_kinds if kind.applies(model))
             targets = allocate(state.x.shape) if self._keeps_targets else None
             batches, iterates = self._merger.body_batches(model), Iterates(state.x, self._iterate_capacity)

@@ -1,7 +1,7 @@
 """The interface between methods and terms. A method knows no term by name, and a term knows no method."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, TypeVar, cast
 
 import numpy as np
@@ -27,11 +27,18 @@ class TermContext:
     tuning: Tuning
     new_program: Callable[[], Program]  # makes an empty program, for work outside the substep
     cache: dict[object, object]
+    earlier_cache: dict[object, object] = field(default_factory=dict)  # that of the model before a tear
 
     def cached(self, make: Callable[[Model], Cached]) -> Cached:
-        """Call `make` once for as long as the meshes stay the same. An empty cache must give the same run."""
+        """Call `make` once for as long as the meshes stay the same. An empty cache must give the same run.
+
+        After a tear, a result that has a method `inherit` is given its forerunner. That is how a list keeps
+        the capacity that it has grown to, and spares the frame from being run again.
+        """
         if make not in self.cache:
-            self.cache[make] = make(self.model)
+            made = self.cache[make] = make(self.model)
+            if (earlier := self.earlier_cache.pop(make, None)) is not None and hasattr(made, "inherit"):
+                made.inherit(earlier)
         return cast(Cached, self.cache[make])
 
 

@@ -12,7 +12,7 @@ from drapelab.scenes.mesh import topology
 from drapelab.scenes.schema.scene import data_of
 from drapelab.solver.collision.bvh import LEAF, primitives_of, sorted_primitives
 from drapelab.solver.methods.layout import ElementGroups
-from support import FLOOR, cloth, every_method, pins, rope, simulate
+from support import FLOOR, cloth, engine_of, every_method, pins, rope, simulate
 
 FIN = {  # Three triangles meet at the edge from vertex 0 to vertex 1.
     "vertices": [[0, 0, 0], [0, 0, 1], [1, 0, 0.5], [0, 1, 0.5], [-1, 0, 0.5]],
@@ -83,3 +83,21 @@ def test_the_two_triangles_that_a_cut_leaves_at_a_non_manifold_edge_are_hinged()
     (body,) = sim._guard.run.built.model.bodies
     assert_array_equal(body.batches[1].corners, topology.hinges(body.triangles))
     assert len(body.batches[1].corners) == 1
+
+
+def test_what_a_term_has_cached_may_inherit_across_cuts():
+    class Capacity:
+        def __init__(self, model):
+            self.rows = 1
+
+        def inherit(self, earlier):
+            self.rows = earlier.rows
+
+    def capacity():
+        return engine_of(sim).prepare().terms[0].context.cached(Capacity)
+
+    sim = simulate("xpbd", cloth(6))
+    (first := capacity()).rows = 64
+    for normal in [1, 0, 0], [0, 0, 1]:
+        sim.body("body").cut([0, 0, 0], normal)
+    assert (capacity() is first, capacity().rows) == (False, 64)
