@@ -111,3 +111,20 @@ def test_worker_threads_run_only_while_they_are_faster(together, least, most, mo
 def test_a_count_of_threads_is_checked():
     with pytest.raises(ValueError, match="threads"):
         Simulation(scene(), threads=0)
+
+
+@every_method
+def test_any_number_of_threads_gives_the_same_bits_after_a_cut(method, monkeypatch):
+    monkeypatch.setattr(engine, "ROWS_A_THREAD", 100)
+    positions = []
+    for threads in (1, 3):
+        sim = after(method, threads)
+        own = engine_of(sim).team
+        for normal in [1, 0, 0.3], [0, 0, 1]:
+            sim.body("cloth").cut([0, 0, 0], normal)
+            if own:
+                own._serial_frames = 0
+            sim.step()
+        assert engine_of(sim).team is own
+        positions.append(sim.body("cloth").positions)
+    assert_array_equal(*positions)
