@@ -119,11 +119,13 @@ def creased(local: np.ndarray, triangles: np.ndarray, smooth: bool) -> tuple[np.
 
     Returns each new vertex's source, and the triangles.
     """
+    if smooth:
+        return np.arange(len(local)), triangles.astype(np.int64)
     a, b, c = local[triangles.T]
     faces = _unit(np.cross(b - a, c - a))
     agreement = np.einsum("tcx,tx->tc", vertex_normals(local, triangles)[triangles], faces)
     sharp = np.zeros(len(local), bool)
-    sharp[triangles[agreement < _CREASE]] = not smooth
+    sharp[triangles[agreement < _CREASE]] = True
     side = np.concatenate([faces, -faces], axis=1).argmax(axis=1)  # which of a cube's six it faces most
     keys, triangles = np.unique(triangles * 6 + sharp[triangles] * side[:, None], return_inverse=True)
     return keys // 6, triangles.reshape(-1, 3)
