@@ -36,33 +36,33 @@ class Node(Record):
     padding: Annotated[np.ndarray, "10u4"]  # It keeps each node's vectors on cache lines.
 
 
-class Box(NamedTuple):
+class MovingBox(NamedTuple):
     """A box at the start of the current substep, and at the end of the window. It may be one in each lane."""
 
     now: Sequence[Real]
     end: Sequence[Real]
 
     @staticmethod
-    def of_children(node: Node, left: Real) -> "Box":
+    def of_children(node: Node, left: Real) -> "MovingBox":
         """`left` is the number of substeps to the end of the window."""
         end = [lanes(side) for side in node.end]
-        return Box([side - lanes(rate) * left for side, rate in zip(end, node.rate, strict=True)], end)
+        return MovingBox([side - lanes(rate) * left for side, rate in zip(end, node.rate, strict=True)], end)
 
     @staticmethod
-    def of_child(node: Node, lane: int, left: Real) -> "Box":
+    def of_child(node: Node, lane: int, left: Real) -> "MovingBox":
         end = [side[lane] for side in node.end]
-        return Box([side - rate[lane] * left for side, rate in zip(end, node.rate, strict=True)], end)
+        return MovingBox([side - rate[lane] * left for side, rate in zip(end, node.rate, strict=True)], end)
 
-    def united(self) -> "Box":
+    def united(self) -> "MovingBox":
         """The box around those in all the lanes."""
-        return Box([largest(side) for side in self.now], [largest(side) for side in self.end])
+        return MovingBox([largest(side) for side in self.now], [largest(side) for side in self.end])
 
     def store(self, node: Node, lane: int, left: Real) -> None:
         for side, (now, end) in enumerate(zip(self.now, self.end, strict=True)):
             node.end[side, lane] = end + _ROUNDING * (abs(now) + abs(end))
             node.rate[side, lane] = (end - now) * (1 / left)
 
-    def overlaps(self, other: "Box") -> Truth:
+    def overlaps(self, other: "MovingBox") -> Truth:
         """Whether two boxes may meet. An axis that parts them at both ends of the window always does."""
         return reduce(
             and_,
@@ -102,13 +102,13 @@ def refit_inner_nodes(nodes: Records[Node], first: int, left: Real) -> None:
             dirty.value |= (nodes[node.first + lane].dirty != 0) * (1 << lane)
         node.dirty = dirty.value
         for lane in set_bits(dirty.value):
-            Box.of_children(nodes[node.first + lane], left).united().store(node, lane, left)
+            MovingBox.of_children(nodes[node.first + lane], left).united().store(node, lane, left)
 
 
 def overlapping_leaves(
     nodes: Records[Node],
     root: int,
-    box: Box,
+    box: MovingBox,
     left: Real,
     only_dirty: Truth = False,
     filters: tuple[int, int] | None = None,
@@ -123,7 +123,7 @@ def overlapping_leaves(
         stop_if(size.value == 0)
         size.value -= 1
         node = nodes[stack[size.value]]
-        hits = bits_of(Box.of_children(node, left).overlaps(box))
+        hits = bits_of(MovingBox.of_children(node, left).overlaps(box))
         hits &= select(only_dirty, node.dirty, (1 << node.count) - 1)
         if filters:
             hits = select((node.layers & filters[1] != 0) & (node.mask & filters[0] != 0), hits, 0)

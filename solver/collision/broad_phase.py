@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.solver.collision.box_nodes import ALL_LANES, Box, overlapping_leaves, refit_inner_nodes
+from drapelab.solver.collision.box_nodes import ALL_LANES, MovingBox, overlapping_leaves, refit_inner_nodes
 from drapelab.solver.collision.bvh import EDGES, TRIANGLES
 from drapelab.solver.collision.candidates import (
     FIRST_HAS_FACES,
@@ -124,9 +124,9 @@ def leaves_and_partners(
                 yield index, scratch[slot]
 
 
-def box_of_leaf(bvh: WideBvh, index: int, left: Real) -> Box:
+def box_of_leaf(bvh: WideBvh, index: int, left: Real) -> MovingBox:
     parent = bvh.nodes[bvh.leaves[index].parent]
-    return Box.of_child(parent, index - parent.first, left)
+    return MovingBox.of_child(parent, index - parent.first, left)
 
 
 def _surface_clearance(a: SurfacePoint, b: SurfacePoint) -> Real:
@@ -227,7 +227,7 @@ def search_chunk(edges: bool, lists: CandidateLists, chunk: Chunk, paths: Paths,
                 other = node.first + lane
                 # Two edges are found from the earlier of their leaves.
                 with when(other >= own):
-                    near = items.to_test(own, other, Box.of_child(node, lane, left))
+                    near = items.to_test(own, other, MovingBox.of_child(node, lane, left))
                     cost.value += count_bits(near)
                     for places, rows, separations in near_pairs(items, near, other, reach):
                         writer.keep_old_pairs(key := pair_key(own, other, *places))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from drapelab.solver.collision.box_nodes import WIDE, Box
+from drapelab.solver.collision.box_nodes import WIDE, MovingBox
 from drapelab.solver.collision.pairs import Quad, as_quad, separation, vertex_triangle_weights
 from drapelab.solver.collision.wide_bvh import ROUNDING, WideBvh, local_corner, origin_of, primitive_boxes
 from drapelab.solver.simd.algebra import Vec, clamp, combine, maximum, minimum, select, sqrt
@@ -26,7 +26,7 @@ class LeafItems:
         self.points = local(np.float32, 2, self.corners, 3, WIDE)  # now, and at the end of the window
         self._boxes = local(np.float32, 2, 6, WIDE)
 
-    def to_test(self, index: int, other: int, box: Box) -> int:
+    def to_test(self, index: int, other: int, box: MovingBox) -> int:
         """A bit for each item of a leaf that may make a new pair with another leaf, which has this box.
 
         The first leaf is unpacked, unless it already is.
@@ -37,8 +37,8 @@ class LeafItems:
             for corner in range(self.corners):
                 now, end = local_corner(self.bvh, leaf.first_corner + corner, self.left)
                 self.points[0, corner], self.points[1, corner] = now, end
-        own = Box(*([lanes(side) for side in sides] for sides in self._boxes))
-        dirty, their_dirty_box = self.bvh.dirty, Box(*map(list, self.bvh.leaves[other].dirty_box))
+        own = MovingBox(*([lanes(side) for side in sides] for sides in self._boxes))
+        dirty, their_dirty_box = self.bvh.dirty, MovingBox(*map(list, self.bvh.leaves[other].dirty_box))
         near_dirty = select(dirty[other] != 0, bits_of(own.overlaps(their_dirty_box)), 0)
         return (bits_of(own.overlaps(box)) & dirty[index] | near_dirty) & (1 << leaf.count) - 1
 

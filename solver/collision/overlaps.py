@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from drapelab.solver.collision.box_nodes import WIDE, Box, overlapping_leaves
+from drapelab.solver.collision.box_nodes import WIDE, MovingBox, overlapping_leaves
 from drapelab.solver.collision.broad_phase import Surfaces, box_of_leaf, leaves_and_partners
 from drapelab.solver.collision.pairs import closest, pierces, quad
 from drapelab.solver.collision.wide_bvh import Leaf, WideBvh, primitive_boxes
@@ -51,7 +51,10 @@ def _near_primitives(bvh: WideBvh, query: OverlapQuery, own: Leaf, other: Leaf) 
     for item in span(0, own.count):
         ours, box = [rows[item] for rows in our_rows], [side[item] for side in our_boxes]
         are_apart = reduce(and_, (differs(rows, row) for rows in their_rows for row in ours[:2]))
-        hits = bits_of(Box(theirs, theirs).overlaps(Box(box, box)) & are_apart) & (1 << other.count) - 1
+        hits = (
+            bits_of(MovingBox(theirs, theirs).overlaps(MovingBox(box, box)) & are_apart)
+            & (1 << other.count) - 1
+        )
         for lane in set_bits(select(query.suspect[ours[0]] | query.suspect[ours[1]], hits, 0)):
             others = [rows[lane] for rows in their_rows]
             with when(reduce(or_, (query.suspect[row] for row in others))):

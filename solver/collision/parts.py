@@ -12,7 +12,7 @@ import numpy as np
 from drapelab.solver.collision.box_nodes import (
     EMPTY,
     WIDE,
-    Box,
+    MovingBox,
     Node,
     nodes_over,
     overlapping_leaves,
@@ -128,7 +128,7 @@ def has_pairs(model: Model) -> bool:
 def _partners(tree: PartTree, part: Part, left: Real) -> Iterator[int]:
     """Loop over the other parts that collide with one, and whose boxes may meet its own."""
     box, root = (
-        Box.of_child(tree.nodes[part.place // WIDE], part.place & WIDE - 1, left),
+        MovingBox.of_child(tree.nodes[part.place // WIDE], part.place & WIDE - 1, left),
         tree.nodes.shape[0] - 1,
     )
     for node, lane in overlapping_leaves(tree.nodes, root, box, left, filters=(part.layers, part.mask)):
@@ -156,7 +156,7 @@ def list_partners(tree: PartTree, part: Part, left: Real, partners: np.ndarray) 
     return count.value
 
 
-def _box_of(part: Part, paths: Paths, left: Real) -> Box:
+def _box_of(part: Part, paths: Paths, left: Real) -> MovingBox:
     """A row is taken as one vector, of which the fourth lane is ignored."""
     extremes = local(np.float64, 4, 4)
     extremes[:] = [[EMPTY] * 4] * 4
@@ -167,7 +167,7 @@ def _box_of(part: Part, paths: Paths, left: Real) -> Box:
         so_far.value = tuple(map(maximum, so_far.value, (-now, now, -end, end)))
     extremes[:] = so_far.value
     sides = [side + part.margin for extreme in extremes for side in extreme[:3]]
-    return Box(sides[:6], sides[6:])
+    return MovingBox(sides[:6], sides[6:])
 
 
 @procedural

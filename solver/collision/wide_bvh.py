@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from drapelab.solver.collision.box_nodes import ALL_LANES, EMPTY, WIDE, Box, Node, nodes_over
+from drapelab.solver.collision.box_nodes import ALL_LANES, EMPTY, WIDE, MovingBox, Node, nodes_over
 from drapelab.solver.collision.bvh import primitives_of, split_into_trees
 from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.model.model import Model
@@ -26,7 +26,7 @@ ROUNDING = 3e-6  # Single precision adds less than this share of the largest coo
 class Leaf(Record):
     origin_end: Triple  # m: the path of its first vertex at the end of the window
     origin_step: Triple  # m along that path in each substep
-    dirty_box: Annotated[np.ndarray, "(2,6)f8"]  # the `Box` around its dirty primitives
+    dirty_box: Annotated[np.ndarray, "(2,6)f8"]  # the `MovingBox` around its dirty primitives
     extent: float  # m: the largest coordinate relative to that path
     margin: float  # m by which its box is grown
     radius: float  # m: the largest of its points' radii
@@ -90,31 +90,31 @@ def origin_of(leaf: Leaf, left: Real) -> tuple[Vec, Vec]:
     return vec(leaf.origin_end) - vec(leaf.origin_step) * left, vec(leaf.origin_end)
 
 
-def _local_boxes(bvh: WideBvh, leaf: Leaf, left: Real) -> Box:
+def _local_boxes(bvh: WideBvh, leaf: Leaf, left: Real) -> MovingBox:
     def sides(corner: int) -> tuple[Real, ...]:
         return tuple(side for point in local_corner(bvh, corner, left) for side in (*-point, *point))
 
     so_far = Variable(sides(leaf.first_corner))
     for corner in span(leaf.first_corner + 1, leaf.stop_corner):
         so_far.value = tuple(map(maximum, so_far.value, sides(corner)))
-    return Box(so_far.value[:6], so_far.value[6:])
+    return MovingBox(so_far.value[:6], so_far.value[6:])
 
 
-def _placed(box: Box, leaf: Leaf, left: Real, margin: Real) -> Box:
+def _placed(box: MovingBox, leaf: Leaf, left: Real, margin: Real) -> MovingBox:
     margin = margin + ROUNDING * leaf.extent
     now, end = (
         [side + (offset + margin) for side, offset in zip(sides, (*-origin, *origin), strict=True)]
         for sides, origin in zip(box, origin_of(leaf, left), strict=True)
     )
-    return Box(now, end)
+    return MovingBox(now, end)
 
 
-def primitive_boxes(bvh: WideBvh, leaf: Leaf, left: Real, margin: Real) -> Box:
+def primitive_boxes(bvh: WideBvh, leaf: Leaf, left: Real, margin: Real) -> MovingBox:
     """The boxes of a leaf's primitives, in lanes."""
     return _placed(_local_boxes(bvh, leaf, left), leaf, left, margin)
 
 
-def pack_leaf(bvh: WideBvh, leaf: Leaf, paths: Paths, left: Real, dirty: int) -> Box:
+def pack_leaf(bvh: WideBvh, leaf: Leaf, paths: Paths, left: Real, dirty: int) -> MovingBox:
     """Copy the paths of a leaf's rows into it, and return its box. `dirty` has a bit for each lane."""
     first = bvh.rows[leaf.first_corner, 0]
     leaf.origin_end[:], leaf.origin_step[:] = origins = vec_at(paths.end, first), vec_at(paths.step, first)
@@ -132,6 +132,6 @@ def pack_leaf(bvh: WideBvh, leaf: Leaf, paths: Paths, left: Real, dirty: int) ->
     leaf.dirty_box[:] = whole = _placed(boxes.united(), leaf, left, leaf.margin)
     with when(dirty != ALL_LANES):
         is_dirty = lanes_of_bits(dirty, WIDE)
-        own = Box(*([select(is_dirty, side, EMPTY) for side in sides] for sides in boxes))
+        own = MovingBox(*([select(is_dirty, side, EMPTY) for side in sides] for sides in boxes))
         leaf.dirty_box[:] = _placed(own.united(), leaf, left, leaf.margin)
     return whole

@@ -21,6 +21,7 @@ import scaling
 import settling
 import startup
 import window_cost
+import window_speed
 from measuring import HEADINGS, ROW
 
 PARTS = {
@@ -30,6 +31,7 @@ PARTS = {
     "crowds": crowds,
     "startup": startup,
     "window": window_cost,
+    "window-speed": window_speed,
     "gpu": on_gpu,
     "release": release,
     "real-time": real_time,
