@@ -24,6 +24,7 @@ from drapelab.solver.terms.tuning import BlockContact
 from drapelab.solver.terms.vertex_blocks import TOUCHED, ExternalBlocks, Vertices, split_block
 
 _HARD_STIFFNESS = 10.0  # Hard contact acts on a whole body as a spring of this many m/h² at each vertex.
+_LIFT = 4.0  # in g·h². With a quarter of this, a block of 1 GPa may rattle on the floor for ever.
 
 
 class FieldBlocks(NamedTuple):
@@ -127,10 +128,10 @@ def _hard_stiffness(against: FieldBlocks, group: Index) -> Real:
     """A spring, N/m, for hard contact on a body that moves as a whole.
 
     A stiffer one would lock its friction. But an unfinished sweep of a stiff body gives forces that are far
-    too large, so the spring grows with its force, which can then lift the body by only about g·h².
+    too large, so the spring grows with its force, which can then lift the body by only a few g·h².
     """
     assert against.multipliers is not None
-    lift = STANDARD_GRAVITY * against.h * against.h
+    lift = _LIFT * STANDARD_GRAVITY * against.h * against.h
     return maximum(_HARD_STIFFNESS * against.vertices.inertia[group][3], against.multipliers[group][0] / lift)
 
 
