@@ -25,6 +25,8 @@ from drapelab.solver.terms.vertex_blocks import TOUCHED, ExternalBlocks, Vertice
 
 _HARD_STIFFNESS = 10.0  # Hard contact acts on a whole body as a spring of this many m/h² at each vertex.
 _LIFT = 4.0  # in g·h². With a quarter of this, a block of 1 GPa may rattle on the floor for ever.
+_SQUEEZED = 20.0  # in g·h²: the overlap beyond which a vertex counts as squeezed
+_PIN_STIFFNESS = 1e6  # in springs of hard contact
 
 
 class FieldBlocks(NamedTuple):
@@ -135,6 +137,20 @@ def _hard_stiffness(against: FieldBlocks, group: Index) -> Real:
     return maximum(_HARD_STIFFNESS * against.vertices.inertia[group][3], against.multipliers[group][0] / lift)
 
 
+def _hold_squeezed(
+    against: FieldBlocks, at: ContactPoint, group: Index, external: ExternalBlocks
+) -> ContactPoint:
+    """A sweep leaves a deep overlap only where two colliders squeeze a vertex, which then counts as a pin.
+
+    No rigid step can close that overlap, and its force would grow without end. So it is returned as closed.
+    """
+    is_squeezed = at.gap < -_SQUEEZED * STANDARD_GRAVITY * against.h * against.h
+    with if_any(is_squeezed):
+        hold = select(is_squeezed, _PIN_STIFFNESS * _hard_stiffness(against, group), 0.0)
+        external.add(against.vertices.rows[group][0], ZERO, Sym.identity(hold))
+    return at._replace(gap=select(is_squeezed, 0.0, at.gap))
+
+
 def add_external_field_blocks(against: FieldBlocks, external: ExternalBlocks) -> None:
     """Hard contact counts as augmented here.
 
@@ -145,6 +161,7 @@ def add_external_field_blocks(against: FieldBlocks, external: ExternalBlocks) ->
         with if_any(against.may_press(field, group)):
             (at, _), stiffness = against.contact(field, group), against.stiffness(group)
             if model == "hard":
+                at = _hold_squeezed(against, at, group, external)
                 against.update_multipliers(at, group, _hard_stiffness(against, group))
                 stiffness = _hard_stiffness(against, group)
             reaction = against.augmented(at, group, stiffness)

@@ -183,3 +183,21 @@ def test_a_stack_of_boxes_stops_spinning_as_one_would(method):
     # It stands on its corners, so it slows by μ g (a/√2) / (a²/6), with μ = 0.05 and a = 0.2 m.
     slowing = 0.05 * G * 6 / (2**0.5 * 0.2)
     assert 3 - after(10, simulation).angular_velocity[1] == pytest.approx(slowing / 6, rel=0.05)
+
+
+@every_method
+@pytest.mark.parametrize("section", ["rope", "cloth"])
+def test_two_pads_that_squeeze_a_body_lift_it_as_far_as_they_rise(method, section):
+    if section == "rope":
+        body = rope([(0, 1, 0), (0, 0.7, 0)], segments=10, material={"preset": "rope", "thickness": 0.01})
+    else:
+        body = cloth(
+            8,
+            size=0.3,
+            rotation=[0, 0, 90],
+            position=[0, 0.85, 0],
+            material={"preset": "cotton", "thickness": 0.01},
+        )
+    pad = {"shape": "box", "size": [0.05, 0.1, 0.1], "velocity": [0, 0.2, 0], "friction": 1}
+    simulation = simulate(method, body, colliders=[pad | {"position": [x, 0.97, 0]} for x in (-0.029, 0.029)])
+    assert displacement(60, simulation)[:, 1].mean() == pytest.approx(0.2, rel=0.05)
