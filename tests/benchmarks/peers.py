@@ -22,6 +22,7 @@ import settling
 import startup
 import tearing
 import window_cost
+import window_speed
 from measuring import HEADINGS, ROW
 
 PARTS = {
@@ -32,6 +33,7 @@ PARTS = {
     "tearing": tearing,
     "startup": startup,
     "window": window_cost,
+    "window-speed": window_speed,
     "gpu": on_gpu,
     "release": release,
     "real-time": real_time,
