@@ -60,6 +60,10 @@ class Detector:
         self._capacities = np.zeros((2, 0), int)  # of each chunk's candidates, and of its contacts
         self.lists = CandidateLists(Chunk.zeros(0), Candidate.zeros(0), np.zeros(0), np.zeros(0))
 
+    def inherit(self, earlier: "Detector") -> None:
+        """Keep the room that the lists had grown to before a tear."""
+        self._capacities, self.lists = earlier._capacities, earlier.lists
+
     def _make_lists(self, parts: np.ndarray) -> CandidateLists:
         per_kind = int(np.clip(np.diff(self.bvh.first_leaves)[EDGES] // _CHUNK_LEAVES, 1, _MAX_CHUNKS))
         chunks, firsts, leaves = Chunk.aligned(2 * per_kind), self.bvh.first_leaves, self.bvh.leaves

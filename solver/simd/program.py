@@ -43,9 +43,8 @@ class Program:
             self._on_kernel(describe(kernel, signature))
         packed = array("q", words)
         self._alive.append((arguments, packed))
-        return compile_kernel(kernel, signature, width_of(kernel, self.width)).address, packed.buffer_info()[
-            0
-        ]
+        function = compile_kernel(kernel, signature, width_of(kernel, self.width))
+        return function.address, packed.buffer_info()[0]
 
     def add(self, kernel: Kernel, *arguments: object, is_contact: bool = False) -> None:
         """Append a call. The time of contact calls is reported as the frame's contact time."""

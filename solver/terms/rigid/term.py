@@ -91,6 +91,9 @@ class _Capacity:
     def __init__(self, model: Model) -> None:
         self.rows = FIRST_CAPACITY[0] + FIRST_CAPACITY[1] * len(model.rigids)
 
+    def inherit(self, earlier: "_Capacity") -> None:
+        self.rows = max(self.rows, earlier.rows)
+
 
 def _excluded_pairs(model: Model) -> list[int]:
     """A rigid body does not collide with what it is joined to, nor with a span that ends on it."""
