@@ -20,7 +20,7 @@ from drapelab.solver.simd.values import Real, Truth
 WIDE = 16  # The number of children of a node, and of primitives in a leaf.
 ALL_LANES = 2**WIDE - 1
 EMPTY = -1e30  # A box with this for its sides overlaps nothing.
-_ROUNDING = 1e-6  # Single precision moves a side by less than this share of its coordinate.
+WORLD_ROUNDING = 1e-6  # Single precision moves a side by less than this share of its coordinate.
 _DEPTH = 8  # No tree is deeper: that would take 16⁸ leaves.
 
 
@@ -59,7 +59,7 @@ class MovingBox(NamedTuple):
 
     def store(self, node: Node, lane: int, left: Real) -> None:
         for side, (now, end) in enumerate(zip(self.now, self.end, strict=True)):
-            node.end[side, lane] = end + _ROUNDING * (abs(now) + abs(end))
+            node.end[side, lane] = end + WORLD_ROUNDING * (abs(now) + abs(end))
             node.rate[side, lane] = (end - now) * (1 / left)
 
     def overlaps(self, other: "MovingBox") -> Truth:

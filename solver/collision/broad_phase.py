@@ -11,7 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drapelab.solver.collision.box_nodes import ALL_LANES, MovingBox, overlapping_leaves, refit_inner_nodes
+from drapelab.solver.collision.box_nodes import (
+    ALL_LANES,
+    MovingBox,
+    Node,
+    overlapping_leaves,
+    refit_inner_nodes,
+)
 from drapelab.solver.collision.bvh import EDGES, TRIANGLES
 from drapelab.solver.collision.candidates import (
     FIRST_HAS_FACES,
@@ -30,15 +36,14 @@ from drapelab.solver.collision.pairs import closest, gathered_quad
 from drapelab.solver.collision.parts import PartTree, list_partners
 from drapelab.solver.collision.paths import CANDIDATES_FULL, LANES, Paths
 from drapelab.solver.collision.surface_properties import SPECULATIVE, SurfacePoint
-from drapelab.solver.collision.wide_bvh import Leaf, WideBvh, pack_leaf
+from drapelab.solver.collision.wide_bvh import WideBvh, pack_leaf
 from drapelab.solver.simd.algebra import floor, maximum, minimum, select, sqrt, vec_at
 from drapelab.solver.simd.arrays import local
 from drapelab.solver.simd.control import Variable, as_real, block, count_bits, forever, set_bits, span, when
 from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Records
-from drapelab.solver.simd.values import Real
+from drapelab.solver.simd.values import Real, Truth
 
-_LONGEST_WINDOW = 2000.0  # substeps
 _REPAIRS = 0.2  # A window's length is adjusted until its repairs cost this share of its first search.
 _LAST_KEY = 2**63 - 1
 _SINKING = 0.3  # Edges and faces keep only this share of their half thickness from a collider with a field.
@@ -75,7 +80,7 @@ def plan_search(paths: Paths, chunks: Records[Chunk]) -> None:
             repairs = (as_real(cost.value - first_cost) + 1e-9) / (as_real(first_cost) + 1)
             growth = minimum(sqrt(sqrt(_REPAIRS / repairs)), 2.0)
             window.left = window.length = minimum(
-                floor(growth * (window.length - window.left)) + 1, _LONGEST_WINDOW
+                floor(growth * (window.length - window.left)) + 1, window.longest
             )
             for index in span(0, chunks.shape[0]):
                 chunks[index].count = chunks[index].cost = 0
@@ -90,7 +95,7 @@ def refit_leaves(bvh: WideBvh, tree: PartTree, paths: Paths, start: int, stop: i
         part = tree.parts[bvh.leaves[node.first].part]
         for lane in span(0, select(part.is_active, node.count, 0)):
             leaf, has_changed = bvh.leaves[node.first + lane], Variable(part.is_stale)
-            corners = leaf.first_corner, select(part.is_stale, 0, leaf.stop_corner)
+            corners = leaf.first_corner, select(part.is_stale, 0, leaf.stop_corner)  # A stale one skips them.
             for corner in span(*corners):
                 has_changed.value |= reduce(or_, (paths.changed[row] for row in bvh.rows[corner]))
             bvh.dirty[node.first + lane] = 0
@@ -110,18 +115,36 @@ def refit_nodes(bvh: WideBvh, paths: Paths) -> None:
     refit_inner_nodes(bvh.nodes, bvh.first_nodes[3], paths.window[0].left)
 
 
+def _may_have_new_pairs(bvh: WideBvh, node: Node, box: MovingBox, root: int, left: Real) -> Truth:
+    """Whether a lowest node, which has this box, is dirty or is near a dirty leaf of a tree."""
+    found = Variable(node.dirty != 0)
+    with when(node.dirty == 0), block() as stop_if:
+        for _ in overlapping_leaves(bvh.nodes, root, box, left, only_dirty=True):
+            found.value = True
+            stop_if(True)
+    return found.value
+
+
 def leaves_and_partners(
-    surfaces: Surfaces, start: int, stop: int, left: Real, scratch: np.ndarray
+    surfaces: Surfaces, leaves: tuple[int, int], other_kind: int, left: Real, scratch: np.ndarray
 ) -> Iterator[tuple[int, int]]:
-    """Loop over a range of leaves, and for each over the parts that its own may touch."""
-    listed, count = Variable(-1), Variable(0)
-    for index in span(start, stop):
-        part = surfaces.tree.parts[surfaces.bvh.leaves[index].part]
+    """Loop over a range of leaves, and for each over the parts that it may have new pairs with.
+
+    The parts are found once for all the leaves of a node.
+    """
+    bvh, tree, start = surfaces.bvh, surfaces.tree, Variable(leaves[0])
+    for stop_if in forever():
+        stop_if((first := start.value) >= leaves[1])
+        node, part = bvh.nodes[bvh.leaves[first].parent], tree.parts[bvh.leaves[first].part]
+        start.value = stop = minimum(node.first + node.count, leaves[1])
         with when(part.is_active):
-            with when(part.number != listed.value):
-                listed.value, count.value = part.number, list_partners(surfaces.tree, part, left, scratch)
-            for slot in span(0, count.value):
-                yield index, scratch[slot]
+            box, count = MovingBox.of_children(node, left).united(), Variable(0)
+            for slot in span(0, list_partners(tree, part, box, left, scratch)):
+                scratch[count.value] = partner = scratch[slot]
+                count.value += _may_have_new_pairs(bvh, node, box, bvh.roots[partner, other_kind], left)
+            for index in span(first, select(count.value > 0, stop, first)):
+                for slot in span(0, count.value):
+                    yield index, scratch[slot]
 
 
 def box_of_leaf(bvh: WideBvh, index: int, left: Real) -> MovingBox:
@@ -142,13 +165,13 @@ class _ListWriter:
 
     def __init__(self, surfaces: Surfaces, lists: CandidateLists, chunk: Chunk) -> None:
         self._surfaces, self._chunk = surfaces, chunk
-        self._old, self._new = lists.pairs[chunk.first :], lists.pairs[chunk.spare :]
+        self._old, self._new = lists.pairs[chunk.first :], lists.pairs[chunk.first_draft :]
         self._old_count, self._capacity = chunk.count, chunk.capacity
         self._unfiltered = lists.selection[chunk.first_selected :]
         self._read, self._count, self._unfiltered_count = Variable(0), Variable(0), Variable(0)
 
     @property
-    def is_full(self) -> bool:
+    def is_full(self) -> Truth:
         return self._count.value == self._capacity
 
     def keep_old_pairs(self, until: int) -> None:
@@ -192,10 +215,11 @@ class _ListWriter:
                 set_distances(pair, 0.0, kept)
 
     def finish(self, edges: bool) -> None:
-        chunk = self._chunk
         self.keep_old_pairs(_LAST_KEY)
         self._filter_self_contact(edges)
-        chunk.first, chunk.spare, chunk.count = chunk.spare, chunk.first, self._count.value
+        self._chunk.count = self._count.value
+        for index in span(0, self._count.value):
+            self._old[index] = self._new[index]
 
 
 def _first_point(surfaces: Surfaces, part: int) -> SurfacePoint:
@@ -207,43 +231,38 @@ def _first_point(surfaces: Surfaces, part: int) -> SurfacePoint:
 def search_chunk(edges: bool, lists: CandidateLists, chunk: Chunk, paths: Paths, surfaces: Surfaces) -> None:
     """Bring one chunk's list up to date: its vertices against triangles, or its `edges` against edges."""
     bvh, window, left = surfaces.bvh, paths.window[0], paths.window[0].left
-    writer, items, cost = (
-        _ListWriter(surfaces, lists, chunk),
-        LeafItems(edges, bvh, left),
-        Variable(chunk.cost),
+    writer, items = _ListWriter(surfaces, lists, chunk), LeafItems(edges, bvh, left)
+    tests, other_kind = Variable(0), EDGES if edges else TRIANGLES
+    leaves, scratch = (
+        (chunk.first_leaf, select(window.fault == 0, chunk.stop_leaf, 0)),
+        lists.partners[chunk.first_partner :],
     )
-    stop, scratch = select(window.fault == 0, chunk.stop_leaf, 0), lists.partners[chunk.first_partner :]
     with block() as give_up_if:
-        for own, partner in leaves_and_partners(surfaces, chunk.first_leaf, stop, left, scratch):
-            leaf: Leaf = bvh.leaves[own]
+        for own, partner in leaves_and_partners(surfaces, leaves, other_kind, left, scratch):
+            leaf = bvh.leaves[own]
             a, b = _first_point(surfaces, leaf.part), _first_point(surfaces, partner)
             clearance = _surface_clearance(a, b)
             reach = (1 + SPECULATIVE) * clearance + a.slack + b.slack
             is_crossed = has_crossed(surfaces.exemptions, leaf.part, partner)
-            root = bvh.roots[partner, EDGES if edges else TRIANGLES]
-            for node, lane in overlapping_leaves(
-                bvh.nodes, root, box_of_leaf(bvh, own, left), left, bvh.dirty[own] == 0
-            ):
+            root, box = bvh.roots[partner, other_kind], box_of_leaf(bvh, own, left)
+            for node, lane in overlapping_leaves(bvh.nodes, root, box, left, bvh.dirty[own] == 0):
                 other = node.first + lane
                 # Two edges are found from the earlier of their leaves.
                 with when(other >= own):
                     near = items.to_test(own, other, MovingBox.of_child(node, lane, left))
-                    cost.value += count_bits(near)
+                    tests.value += count_bits(near)
                     for places, rows, separations in near_pairs(items, near, other, reach):
                         writer.keep_old_pairs(key := pair_key(own, other, *places))
                         give_up_if(writer.is_full)
                         with block() as skip_if:
                             with when(is_crossed, likely=False):
                                 split = 2 if edges else 1
-                                skip_if(
-                                    is_exempt(
-                                        surfaces.exemptions, rows[:split], leaf.part, rows[split:], partner
-                                    )
-                                )
+                                sides = rows[:split], leaf.part, rows[split:], partner
+                                skip_if(is_exempt(surfaces.exemptions, *sides))
                             writer.add(rows, key, clearance, separations, left)
     # If nothing dirty is near the chunk, any outdated pair in its list is far apart, and does no harm.
-    with when(cost.value != chunk.cost):
+    with when(tests.value > 0):
         writer.finish(edges)
-    chunk.cost = cost.value
+    chunk.cost += tests.value
     with when(writer.is_full):
         window.fault = CANDIDATES_FULL

@@ -14,7 +14,7 @@ import numpy as np
 from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.collision.surface_properties import SPECULATIVE
 from drapelab.solver.simd.algebra import maximum, minimum, select
-from drapelab.solver.simd.control import Variable, span
+from drapelab.solver.simd.control import Variable, has_bit, span
 from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Bits, Float32, Record, Records
 from drapelab.solver.simd.values import Real, Truth
@@ -38,8 +38,8 @@ class Chunk(Record):
 
     first_leaf: int
     stop_leaf: int
-    first: int  # where its current list begins in `CandidateLists.pairs`
-    spare: int  # where its other list begins; a search reads the one and writes the other
+    first: int  # where its list begins in `CandidateLists.pairs`
+    first_draft: int  # where a search writes the next one, in a place that the chunks of one task share
     first_selected: int  # where its part of `CandidateLists.selection` begins
     first_partner: int  # and that of `CandidateLists.partners`
     capacity: int
@@ -81,7 +81,8 @@ def pair_key(leaf: int, other: int, item: int, lane: int) -> int:
 
 def is_outdated(key: int, dirty: np.ndarray) -> Truth:
     """Whether either primitive of a pair is dirty, as `WideBvh.dirty` has it."""
-    return (dirty[key >> 36] >> (key >> 4 & 15) | dirty[key >> 8 & 2**28 - 1] >> (key & 15)) & 1 != 0
+    leaf, other, item, lane = key >> 36, (key >> 8) & (2**28 - 1), (key >> 4) & 15, key & 15
+    return has_bit(dirty[leaf], item) | has_bit(dirty[other], lane)
 
 
 def set_distances(pair: Candidate, radius: Real, clearance: Real) -> None:

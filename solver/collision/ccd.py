@@ -89,8 +89,9 @@ def find_violations(
         count.value = select_pairs(lists, chunk, paths, lambda pair: has_moved(pair) & may_be_near(pair))
     for group in selected_groups(pairs, selection, count.value):
         start, kept = gathered_quad(before, group.rows), in_lanes([pair.ccd_distance for pair in group.pairs])
-        distances[:], normal, _ = (distance := closest(edges, start))
-        is_suspect = ~_is_clear(edges, start, gathered_quad(x, group.rows), distance[0], normal, kept) & (
+        distance, normal, _ = closest(edges, start)
+        distances[:] = distance
+        is_suspect = ~_is_clear(edges, start, gathered_quad(x, group.rows), distance, normal, kept) & (
             kept > 0
         )
         for lane in set_bits(bits_of(is_suspect) & group.used):
@@ -133,22 +134,17 @@ def resolve_violations(
     before: np.ndarray,
     extra: float,
 ) -> None:
-    """Take one round. If it moves nothing, the substep is over."""
-    window, chunks, violations, has_moved = (
-        paths.window[0],
-        lists.chunks.shape[0],
-        Variable(0),
-        Variable(False),
-    )
-    rounds = window.rounds
+    """Take one round. If it moves nothing, the substep is over, and is counted off the window."""
+    window, chunks, rounds = paths.window[0], lists.chunks.shape[0], paths.window[0].rounds
+    violations, has_moved = Variable(0), Variable(False)
     for number in span(0, chunks):
         violations.value += lists.chunks[number].violations
     with when((violations.value > 0) & (rounds == 0)):
         for row in span(0, x.shape[0]):
             zones.parents[row], moved[row] = -1, 0
     with when(rounds < _IMPULSE_ROUNDS):
-        for edges in (False, True):
-            for pair in _violations(lists, chunks // 2 * edges, chunks // 2 * (1 + edges)):
+        for edges, numbers in (False, (0, chunks // 2)), (True, (chunks // 2, chunks)):
+            for pair in _violations(lists, *numbers):
                 _push_apart(edges, pair, x, before, extra)
                 has_moved.value = True
                 for row in pair.rows:

@@ -23,15 +23,18 @@ from drapelab.solver.collision.surface_properties import margins_of, surface_poi
 from drapelab.solver.collision.wide_bvh import WideBvh
 from drapelab.solver.model.model import Model
 from drapelab.solver.model.state import Crossings, State
+from drapelab.solver.simd.memory import reserve
 from drapelab.solver.simd.program import Program
 
-# The lists start with room for this many candidates and contacts for each primitive. A full list is enlarged,
-# and its frame is run again.
-FIRST_CAPACITY = 12.0, 2.0
-# Only a mesh that has blown up has more candidates than the first number, plus the second for each primitive.
+# The lists start with room for this many candidates and contacts for each primitive, though only the part
+# in use takes up memory. A full list is enlarged, and its frame is run again.
+FIRST_CAPACITY = 16.0, 3.0
+# Only a mesh that has blown up has more candidates for a single substep than the first number, plus the second
+# for each primitive.
 MAX_CANDIDATES = 500_000, 100
 # The first lists allow for at most this many primitives, and for fewer in parts without self-collision.
 _FIRST_PRIMITIVES = 100_000, 10_000
+_LONGEST_WINDOW = 2000  # substeps
 _REGROUP_FRAMES = 30  # The tree over the parts is rebuilt every so many frames.
 _CHUNK_LEAVES = 24  # A chunk has at least about this many leaves over edges.
 _MAX_CHUNKS = 32  # Each kind of primitive has at most this many.
@@ -41,6 +44,11 @@ _TASKS_A_THREAD = 2  # With more than one, a thread can help another whose cloth
 def _shares(start: int, stop: int, count: int) -> np.ndarray:
     """(count + 1,) the bounds of equal parts of a range."""
     return start + (stop - start) * np.arange(count + 1) // count
+
+
+def _task_bounds(chunks: int, threads: int) -> np.ndarray:
+    """Where each task's chunks of one kind begin, and where the last end."""
+    return _shares(0, chunks, 1 if threads == 1 else min(_TASKS_A_THREAD * threads, chunks))
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:
@@ -58,13 +66,14 @@ class Detector:
             longest = np.linalg.norm(np.subtract(*body.filter_pose[body.edges.T]), axis=1).max()
             self._filter_pose[body.rows, :3], self._filter_pose[body.rows, 3] = body.filter_pose, longest
         self._capacities = np.zeros((2, 0), int)  # of each chunk's candidates, and of its contacts
+        self._longest_window, self._regrouped = _LONGEST_WINDOW, -1
         self.lists = CandidateLists(Chunk.zeros(0), Candidate.zeros(0), np.zeros(0), np.zeros(0))
 
     def inherit(self, earlier: "Detector") -> None:
         """Keep the room that the lists had grown to before a tear."""
         self._capacities, self.lists = earlier._capacities, earlier.lists
 
-    def _make_lists(self, parts: np.ndarray) -> CandidateLists:
+    def _make_lists(self, parts: np.ndarray, threads: int) -> CandidateLists:
         per_kind = int(np.clip(np.diff(self.bvh.first_leaves)[EDGES] // _CHUNK_LEAVES, 1, _MAX_CHUNKS))
         chunks, firsts, leaves = Chunk.aligned(2 * per_kind), self.bvh.first_leaves, self.bvh.leaves
         bounds = np.array([_shares(firsts[kind], firsts[kind + 1], per_kind) for kind in (VERTICES, EDGES)])
@@ -77,20 +86,25 @@ class Detector:
             shares = np.diff(bounds).ravel() / firsts[TRIANGLES]
             self._capacities = 16 + np.outer(FIRST_CAPACITY, primitives * shares).astype(int)
         candidates, contacts = chunks["capacity"][:], chunks["contact_capacity"][:] = self._capacities
-        chunks["first"][:], chunks["spare"][:] = _starts(2 * candidates), _starts(2 * candidates) + candidates
+        tasks = _task_bounds(per_kind, threads)
+        drafts = candidates.sum() + candidates.max() * np.arange(
+            len(tasks)
+        )  # The last is the end of them all.
+        chunks["first"][:], chunks["first_draft"][:] = (
+            _starts(candidates),
+            np.tile(np.repeat(drafts[:-1], np.diff(tasks)), 2),
+        )
         chunks["first_selected"][:], chunks["first_contact"][:] = (
             _starts(candidates + LANES),
             _starts(contacts),
         )
         room = len(parts) + WIDE  # The gap keeps two threads off one cache line.
         chunks["first_partner"][:] = room * np.arange(len(chunks))
-        scratch = np.zeros((candidates + LANES).sum(), np.uint32), np.zeros(room * len(chunks), np.int32)
-        is_same = len(self.lists.pairs) == 2 * candidates.sum()
-        return CandidateLists(
-            chunks, self.lists.pairs if is_same else Candidate.zeros(2 * candidates.sum()), *scratch
-        )
+        scratch = reserve((candidates + LANES).sum(), np.uint32), np.zeros(room * len(chunks), np.int32)
+        pairs = self.lists.pairs if len(self.lists.pairs) == drafts[-1] else Candidate.reserved(drafts[-1])
+        return CandidateLists(chunks, pairs, *scratch)
 
-    def start(self, model: Model, x: np.ndarray) -> None:
+    def start(self, model: Model, x: np.ndarray, threads: int = 1) -> None:
         """Empty the lists, and take up the model's current thicknesses, friction and filters."""
         points, parts, bvh = surface_points(model), parts_of(model), self.bvh
         margins = margins_of(points)
@@ -99,9 +113,10 @@ class Detector:
             bvh.largest_in_leaves, (margins, points["radius"])
         )
         self.paths.window[:], self.paths.end[:, 3] = 0, np.inf  # A row in no primitive may go anywhere.
+        self.paths.window["longest"][:] = self._longest_window
         vertices = bvh.rows[: bvh.first_leaves[EDGES]]
         self.paths.end[vertices, 3] = points["slack"][vertices]
-        self.lists = self._make_lists(parts)
+        self.lists = self._make_lists(parts, threads)
         exemptions = Exemptions.of(Crossings(), len(points))
         self.surfaces = broad_phase.Surfaces(
             bvh, PartTree.of(parts, x), exemptions, points, self._filter_pose
@@ -112,14 +127,19 @@ class Detector:
         self.surfaces = self.surfaces._replace(exemptions=Exemptions.of(crossings, len(self.surfaces.points)))
 
     def begin_frame(self, state: State) -> None:
-        if state.frame % _REGROUP_FRAMES == 0 and len(self.surfaces.tree.parts) > WIDE:
-            self.surfaces.tree.rebuild(state.x)
+        if state.frame % _REGROUP_FRAMES == 0 and state.frame != self._regrouped:  # It may be run again.
+            self._regrouped, self._longest_window = (
+                state.frame,
+                min(2 * self._longest_window, _LONGEST_WINDOW),
+            )
+            self.paths.window["longest"][:] = self._longest_window
+            if len(self.surfaces.tree.parts) > WIDE:
+                self.surfaces.tree.rebuild(state.x)
 
     def add_over_chunks(self, program: Program, kernel: ChunkKernel, *arguments: object) -> None:
         """Append a parallel loop of a kernel that `over_chunks` has made. It takes `paths` first."""
         per_kind, tasks = len(self.lists.chunks) // 2, []
-        count = 1 if program.threads == 1 else min(_TASKS_A_THREAD * program.threads, per_kind)
-        for start, stop in pairwise(_shares(0, per_kind, count).tolist()):
+        for start, stop in pairwise(_task_bounds(per_kind, program.threads).tolist()):
             tasks.append(program.part())
             for edges in (False, True):
                 numbers = start + edges * per_kind, stop + edges * per_kind
@@ -139,12 +159,8 @@ class Detector:
     def refit_at_rest(self, x: np.ndarray, program: Program) -> None:
         """Fit the BVHs to some positions at once, with an empty `program`. The next substep searches anew."""
         window = self.paths.window
-        self.paths.end[:, :3], self.paths.step[:], window["left"][:], window["is_new"][:] = (
-            x[:, :3],
-            0,
-            1,
-            True,
-        )
+        self.paths.end[:, :3], self.paths.step[:] = x[:, :3], 0
+        window["left"][:], window["is_new"][:] = 1, True
         self._refit(program)
         program.run()
         window["left"][:] = window["length"][:] = 0
@@ -165,16 +181,11 @@ class Detector:
 
     def prevent_crossings(self, program: Program, state: State, h: float, extra: float) -> None:
         """Append CCD, which ends a substep. A pair that it pushes back may end `extra` m further apart."""
-        one_round, given, rows = (
-            program.part(),
-            (self.paths, self.lists),
-            (self._moved, state.x, state.before),
-        )
+        one_round, rows = program.part(), (self._moved, state.x, state.before)
+        given = self.paths, self.lists, self.surfaces.points, self._zones, *rows, extra
         self.update(one_round, state, h)
         self.add_over_chunks(one_round, ccd.find_violations, *rows)
-        one_round.add(
-            ccd.resolve_violations, *given, self.surfaces.points, self._zones, *rows, extra, is_contact=True
-        )
+        one_round.add(ccd.resolve_violations, *given, is_contact=True)
         program.repeat_while(self.paths.window["needs_round"], one_round)
 
     @property
@@ -186,9 +197,20 @@ class Detector:
         return int(self.paths.window["fault"][0])
 
     def grow(self) -> bool:
-        """Enlarge the lists that were nearly full, from the next `start` on. Returns whether it may help."""
-        chunks, most = self.lists.chunks, MAX_CANDIDATES[0] + MAX_CANDIDATES[1] * WIDE * len(self.bvh.leaves)
-        if self.fault not in (CANDIDATES_FULL, CONTACTS_FULL) or chunks["count"].sum() > most:
+        """Make room for the frame that failed, from the next `start` on. Returns whether that may help."""
+        if self.fault not in (CANDIDATES_FULL, CONTACTS_FULL):
             return False
-        self._capacities[3 * np.array([chunks["count"], chunks["most_contacts"]]) > self._capacities] *= 4
-        return True
+        chunks, most = self.lists.chunks, MAX_CANDIDATES[0] + MAX_CANDIDATES[1] * WIDE * len(self.bvh.leaves)
+        count, length, kind = (
+            chunks["count"].sum(),
+            int(self.paths.window["length"][0]),
+            self.fault - CANDIDATES_FULL,
+        )
+        if self.fault == CANDIDATES_FULL and count > most / 4 and length > 1:
+            # Bodies that rush at each other make many pairs in a long window, and few in a short one.
+            self._longest_window = max(length // 4, 1)
+            return True
+        # The chunks after the first full one were skipped, so all of them grow.
+        used = chunks["most_contacts"] if kind else chunks["count"]
+        self._capacities[kind] *= np.where(2 * used > self._capacities[kind], 4, 2)
+        return count <= most

@@ -9,7 +9,7 @@ import numpy as np
 
 from drapelab.solver.model.state import Crossings
 from drapelab.solver.simd.algebra import maximum, minimum, select
-from drapelab.solver.simd.control import Variable, forever
+from drapelab.solver.simd.control import Variable, forever, has_bit
 from drapelab.solver.simd.values import Truth
 
 _NO_PAIR = 2**63 - 1
@@ -49,4 +49,4 @@ def is_exempt(
 ) -> Truth:
     """Whether two primitives of crossed parts are each in the zone that the other's part makes."""
     our_zones, their_zones = (reduce(or_, (exemptions.zones[row] for row in rows)) for rows in (ours, theirs))
-    return our_zones >> (other & 63) & their_zones >> (part & 63) & 1 != 0
+    return has_bit(our_zones, other & 63) & has_bit(their_zones, part & 63)

@@ -10,10 +10,16 @@ import numpy as np
 
 from drapelab.solver.collision.box_nodes import WIDE, MovingBox
 from drapelab.solver.collision.pairs import Quad, as_quad, separation, vertex_triangle_weights
-from drapelab.solver.collision.wide_bvh import ROUNDING, WideBvh, local_corner, origin_of, primitive_boxes
+from drapelab.solver.collision.wide_bvh import (
+    LOCAL_ROUNDING,
+    WideBvh,
+    local_corner,
+    origin_of,
+    primitive_boxes,
+)
 from drapelab.solver.simd.algebra import Vec, clamp, combine, maximum, minimum, select, sqrt
 from drapelab.solver.simd.arrays import broadcast, differs, lanes, local
-from drapelab.solver.simd.control import Variable, bits_of, set_bits, when
+from drapelab.solver.simd.control import Variable, bits_of, has_bit, set_bits, when
 from drapelab.solver.simd.values import Real
 
 
@@ -40,7 +46,7 @@ class LeafItems:
         own = MovingBox(*([lanes(side) for side in sides] for sides in self._boxes))
         dirty, their_dirty_box = self.bvh.dirty, MovingBox(*map(list, self.bvh.leaves[other].dirty_box))
         near_dirty = select(dirty[other] != 0, bits_of(own.overlaps(their_dirty_box)), 0)
-        return (bits_of(own.overlaps(box)) & dirty[index] | near_dirty) & (1 << leaf.count) - 1
+        return ((bits_of(own.overlaps(box)) & dirty[index]) | near_dirty) & ((1 << leaf.count) - 1)
 
     def at(self, item: int, time: int) -> list[Vec]:
         return [Vec(*(broadcast(axis[item], lanes(axis)) for axis in corner)) for corner in self.points[time]]
@@ -74,7 +80,7 @@ def near_pairs(
         unpacked = [local_corner(bvh, corner, left) for corner in their_corners]
         theirs = [[corner[time] + shifts[time] for corner in unpacked] for time in (0, 1)]
         farthest = maximum(*(abs(shift.x) + abs(shift.y) + abs(shift.z) for shift in shifts))
-        rounding = ROUNDING * (own.extent + other.extent + farthest)
+        rounding = LOCAL_ROUNDING * (own.extent + other.extent + farthest)
         reach = reach + own.radius + other.radius + rounding
         used, is_same = (1 << other.count) - 1, index == items.index.value
         our_dirty, their_dirty = bvh.dirty[items.index.value], bvh.dirty[index]
@@ -89,7 +95,7 @@ def near_pairs(
                 for others in their_rows:
                     is_near &= differs(others, rows[item])
             hits = bits_of(is_near) & used & select(is_same, -2 << item, -1)
-            hits &= select(our_dirty >> item & 1 != 0, -1, their_dirty)
+            hits &= select(has_bit(our_dirty, item), -1, their_dirty)
             with when(hits != 0):
                 per_length = 1 / sqrt(squared + 1e-36)
                 for time, value in enumerate((now * per_length, end * per_length)):

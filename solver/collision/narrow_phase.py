@@ -30,7 +30,7 @@ from drapelab.solver.collision.pairs import (
 from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.simd.algebra import Vec, minimum, select
 from drapelab.solver.simd.arrays import in_lanes, local
-from drapelab.solver.simd.control import Variable, bits_of, block, set_bits, span, when
+from drapelab.solver.simd.control import Variable, bits_of, block, has_bit, set_bits, span, when
 from drapelab.solver.simd.values import Real, Truth
 
 
@@ -94,7 +94,7 @@ def touching_pairs(
         if edges:
             faces = reduce(or_, (pair.faces << lane for lane, pair in enumerate(group.pairs)))
             first, second = map(bits_of, _at_ends(weights))
-            touches &= (first & faces >> LANES | second & faces) ^ -1
+            touches &= ~((first & (faces >> LANES)) | (second & faces))
         least = minimum(
             *(
                 separation(edges, as_quad(each), normal)
@@ -105,9 +105,9 @@ def touching_pairs(
         results[:] = *normal, *weights
         for lane in set_bits((touches | may_have_crossed) & group.used):
             pair, numbers = pairs[group.indices[lane]], [field[lane] for field in results]
-            time = select(touches >> lane & 1 != 0, 0.0, NEVER)
+            time = select(has_bit(touches, lane), 0.0, NEVER)
             touch = Variable(Touch(time, Vec.of(numbers), (numbers[3], numbers[4], numbers[5], numbers[6])))
-            with when(may_have_crossed >> lane & 1 != 0, likely=False):
+            with when(has_bit(may_have_crossed, lane), likely=False):
                 _first_touch(edges, pair, x, before, touch)
             with when(touch.value.time != NEVER):
                 yield pair, touch.value

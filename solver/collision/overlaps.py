@@ -64,12 +64,13 @@ def _near_primitives(bvh: WideBvh, query: OverlapQuery, own: Leaf, other: Leaf) 
 def _distance(x: np.ndarray, rows: list[int], own: Leaf, other: Leaf) -> Real:
     """It is infinite between an edge and a triangle that it does not pierce."""
     distance, (a, b, _, c, d, e) = Variable(np.inf), rows
+    # A kind of primitive is known by its number of corners.
     ours, theirs = (leaf.stop_corner - leaf.first_corner for leaf in (own, other))
     with when(ours == 1):
         distance.value = closest(False, quad(x, (a, c, d, e)))[0]
     with when(theirs == 2):
         distance.value = closest(True, quad(x, (a, b, c, d)))[0]
-    with when(ours + theirs == 5):
+    with when((ours == 2) & (theirs == 3)):
         distance.value = select(pierces(*(vec_at(x, row) for row in (a, b, c, d, e))), PIERCED, np.inf)
     return distance.value
 
@@ -85,7 +86,7 @@ def list_overlaps(
     """Add the overlaps between two kinds of primitive to count[0], and list as many as fit."""
     bvh, (own_kind, other_kind) = surfaces.bvh, kinds
     leaves = bvh.first_leaves[own_kind], bvh.first_leaves[own_kind + 1]
-    for own, partner in leaves_and_partners(surfaces, *leaves, 1.0, query.partners):
+    for own, partner in leaves_and_partners(surfaces, leaves, other_kind, 1.0, query.partners):
         for node, lane in overlapping_leaves(
             bvh.nodes, bvh.roots[partner, other_kind], box_of_leaf(bvh, own, 1.0), 1.0
         ):

@@ -61,7 +61,7 @@ class PartTree(NamedTuple):
     @staticmethod
     def of(parts: Records[Part], x: np.ndarray) -> "PartTree":
         tree = PartTree(parts, np.zeros(len(parts), np.int64), nodes_over(np.array([len(parts)]))[0])
-        tree.nodes["dirty"][:] = 1
+        tree.nodes["dirty"][:] = 1  # Every refit changes all of them.
         tree.rebuild(x)
         return tree
 
@@ -125,12 +125,9 @@ def has_pairs(model: Model) -> bool:
     return bool(parts["self_collision"].any()) or any(len(colliding_with(parts, each)) for each in seconds)
 
 
-def _partners(tree: PartTree, part: Part, left: Real) -> Iterator[int]:
-    """Loop over the other parts that collide with one, and whose boxes may meet its own."""
-    box, root = (
-        MovingBox.of_child(tree.nodes[part.place // WIDE], part.place & WIDE - 1, left),
-        tree.nodes.shape[0] - 1,
-    )
+def _partners(tree: PartTree, part: Part, box: MovingBox, left: Real) -> Iterator[int]:
+    """Loop over the other parts that collide with one, and that may meet a box."""
+    root = tree.nodes.shape[0] - 1
     for node, lane in overlapping_leaves(tree.nodes, root, box, left, filters=(part.layers, part.mask)):
         other = tree.order[node.first + lane]
         first, second = tree.parts[minimum(part.number, other)], tree.parts[maximum(part.number, other)]
@@ -138,13 +135,13 @@ def _partners(tree: PartTree, part: Part, left: Real) -> Iterator[int]:
             yield other
 
 
-def list_partners(tree: PartTree, part: Part, left: Real, partners: np.ndarray) -> int:
-    """List the parts that may touch one, and return how many. A part with self-collision is its own partner.
+def list_partners(tree: PartTree, part: Part, box: MovingBox, left: Real, partners: np.ndarray) -> int:
+    """List the parts that may touch one within a box, and return how many. Self-collision lists itself.
 
     They are in ascending order, so that the tree's does not matter.
     """
     partners[0], count = part.number, Variable(select(part.self_collision, 1, 0))
-    for other in _partners(tree, part, left):
+    for other in _partners(tree, part, box, left):
         place = Variable(count.value)
         for stop_if in forever():
             stop_if(place.value == 0)
@@ -182,6 +179,7 @@ def find_active_parts(tree: PartTree, paths: Paths) -> None:
         part = parts[index]
         part.is_stale, part.is_active = window.is_new | ~part.is_active, part.self_collision
         with when(~part.self_collision), block() as stop_if:
-            for _ in _partners(tree, part, left):
+            box = MovingBox.of_child(tree.nodes[part.place // WIDE], part.place & (WIDE - 1), left)
+            for _ in _partners(tree, part, box, left):
                 part.is_active = True
                 stop_if(True)

@@ -1,7 +1,8 @@
 """The straight path that each row is predicted to keep to, until the end of a window of substeps.
 
 The broad phase lists the pairs that could touch on those paths, so bodies that fall together cost nothing. A
-row that deviates from its path by more than its slack gets a new one.
+row that deviates from its path by more than its slack gets a new one. Throughout this package, `left` is the
+number of substeps from the start of the current one to the end of the window.
 """
 
 from typing import NamedTuple
@@ -27,8 +28,9 @@ class Window(Record):
     needs_search: int
     needs_round: int  # whether CCD has moved a row, and must test again
     has_escaped: int  # whether a row is outside its slack
-    left: float  # substeps from the start of the current one to the end of the window
+    left: float
     length: float  # substeps
+    longest: float  # substeps that the next window may have
     is_new: bool  # whether the current search begins a window
     searches: int  # in this window
     first_cost: int  # the tests in the search that began the window

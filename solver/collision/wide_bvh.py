@@ -9,7 +9,15 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from drapelab.solver.collision.box_nodes import ALL_LANES, EMPTY, WIDE, MovingBox, Node, nodes_over
+from drapelab.solver.collision.box_nodes import (
+    ALL_LANES,
+    EMPTY,
+    WIDE,
+    WORLD_ROUNDING,
+    MovingBox,
+    Node,
+    nodes_over,
+)
 from drapelab.solver.collision.bvh import sorted_primitives
 from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.model.model import Model
@@ -20,7 +28,7 @@ from drapelab.solver.simd.memory import allocate
 from drapelab.solver.simd.records import Int32, Record, Records, Triple
 from drapelab.solver.simd.values import Real
 
-ROUNDING = 3e-6  # Single precision adds less than this share of the largest coordinate to a separation.
+LOCAL_ROUNDING = 3e-6  # Single precision changes a separation by less than this share of a leaf's extent.
 
 
 class Leaf(Record):
@@ -56,7 +64,8 @@ class WideBvh(NamedTuple):
         counts = -(-sizes // WIDE)
         owners, leaves = np.repeat(np.arange(len(sets)), counts), Leaf.zeros(counts.sum())
         skipped = WIDE * (np.arange(len(leaves)) - (np.cumsum(counts) - counts)[owners])
-        corners, leaves["part"][:] = np.divmod(owners + parts, parts)
+        kinds, leaves["part"][:] = np.divmod(owners, parts)
+        corners = kinds + 1
         leaves["count"][:], leaves["stop_corner"][:] = (
             np.minimum(sizes[owners] - skipped, WIDE),
             np.cumsum(corners),
@@ -100,9 +109,12 @@ def _local_boxes(bvh: WideBvh, leaf: Leaf, left: Real) -> MovingBox:
 
 
 def _placed(box: MovingBox, leaf: Leaf, left: Real, margin: Real) -> MovingBox:
-    margin = margin + ROUNDING * leaf.extent
+    margin = margin + LOCAL_ROUNDING * leaf.extent
     now, end = (
-        [side + (offset + margin) for side, offset in zip(sides, (*-origin, *origin), strict=True)]
+        [
+            side + (offset + margin + WORLD_ROUNDING * abs(offset))
+            for side, offset in zip(sides, (*-origin, *origin), strict=True)
+        ]
         for sides, origin in zip(box, origin_of(leaf, left), strict=True)
     )
     return MovingBox(now, end)

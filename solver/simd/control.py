@@ -141,6 +141,10 @@ def lanes_of_bits(bits: int, width: int) -> Truth:
     )
 
 
+def has_bit(bits: int, place: int) -> Truth:
+    return (bits >> place) & 1 != 0
+
+
 def count_bits(bits: int) -> int:
     builder = current_builder.get()
     return _integer(builder.ctpop(as_word(builder, bits)))

@@ -5,6 +5,7 @@ A kernel works on one group at a time: as many items (elements or vertices) as t
 
 import ctypes
 import math
+import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -35,6 +36,13 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float64, zeroed: bool
     raw = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
     start = -address_of(raw) % CACHE_LINE
     return np.ndarray(shape, dtype, raw, start)
+
+
+def reserve(count: int, dtype: DTypeLike) -> np.ndarray:
+    """Make an array of zeros that takes up memory a page at a time. Numpy's own would ask for huge pages."""
+    return np.frombuffer(
+        mmap.mmap(-1, max(count, 1) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY), dtype, count
+    )
 
 
 def interleave(columns: np.ndarray, picks: np.ndarray) -> np.ndarray:

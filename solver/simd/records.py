@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Generic, Self, TypeVar, c
 
 import numpy as np
 
-from drapelab.solver.simd.memory import allocate
+from drapelab.solver.simd.memory import allocate, reserve
 
 Int32 = Annotated[int, "i4"]
 Bits = Annotated[int, "u4"]
@@ -44,6 +44,11 @@ class Record:
     @classmethod
     def zeros(cls, *shape: int) -> Records[Self]:
         return cast(Records[Self], np.zeros(shape, cls.dtype))
+
+    @classmethod
+    def reserved(cls, count: int) -> Records[Self]:
+        """Zeros that take up memory only where they are written to."""
+        return cast(Records[Self], reserve(count, cls.dtype))
 
     @classmethod
     def aligned(cls, count: int) -> Records[Self]:

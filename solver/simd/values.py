@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias, cast
 
 from llvmlite import ir
@@ -172,7 +172,11 @@ class Mask(_Traced):
         if isinstance(yes, Index | int) and isinstance(no, Index | int):
             chosen = builder.select(self.ir, as_word(builder, yes), as_word(builder, no))
             return cast(Real, Index(self.trace, chosen))
-        trace = _common_trace(Lanes(self.trace, self.ir), yes, no)
+        # The mask gives only the width. The precision is that of the values, or double for constants.
+        is_single = any(isinstance(each, Lanes) and each.trace.element is SINGLE for each in (yes, no))
+        trace = replace(
+            _common_trace(Lanes(self.trace, self.ir), yes, no), element=SINGLE if is_single else DOUBLE
+        )
         return trace.real(builder.select(self.ir, trace.emit(yes), trace.emit(no)))
 
 
@@ -224,6 +228,9 @@ class Index(_Traced):
     __lt__, __le__ = _integer_comparison("<"), _integer_comparison("<=")
     __gt__, __ge__ = _integer_comparison(">"), _integer_comparison(">=")
     __eq__, __ne__ = _integer_comparison("=="), _integer_comparison("!=")  # type: ignore[assignment]
+
+    def __invert__(self) -> Index:
+        return self ^ -1
 
 
 def loop(stop: Index, start: Index | None = None) -> Iterator[Index]:

@@ -16,6 +16,7 @@ from drapelab.solver.model.model import FRAME_ROWS
 from drapelab.solver.simd.algebra import ZERO, Vec, combine, maximum, minimum, select, total, vec, vec_at
 from drapelab.solver.simd.control import Variable, block, forever, span, when
 from drapelab.solver.simd.kernel import procedural
+from drapelab.solver.simd.memory import reserve
 from drapelab.solver.simd.records import Record, Records, Triple
 from drapelab.solver.simd.values import Real, Reals
 from drapelab.solver.terms.contact_law import (
@@ -61,16 +62,16 @@ class PairContacts(NamedTuple):
     @staticmethod
     def from_earlier(contacts: Records[PairContact], capacity: int, rows: int) -> "PairContacts":
         now, heads, following = (
-            PairContact.zeros(capacity),
+            PairContact.reserved(capacity),
             np.full(rows, -1, np.int32),
-            np.zeros(capacity, np.int32),
+            reserve(capacity, np.int32),
         )
         now[: len(contacts)], used = contacts, np.array([len(contacts)], np.int64)
         order = np.argsort(firsts := contacts["rows"][:, 0], kind="stable")
         heads[firsts[order]] = order
         following[order] = np.where(firsts[order] == np.roll(firsts[order], 1), np.roll(order, 1), -1)
         following[order[:1]] = -1
-        return PairContacts(now, used, PairContact.zeros(capacity), heads, following, np.zeros(rows))
+        return PairContacts(now, used, PairContact.reserved(capacity), heads, following, np.zeros(rows))
 
 
 class Motion(NamedTuple):

@@ -51,7 +51,7 @@ class Contact(Term):
         self._crossings, self._nudge = state.intersecting or Crossings(), np.zeros(4)
         if self.has_pairs:
             self._detector = context.cached(Detector)
-            self._detector.start(model, state.x)
+            self._detector.start(model, state.x, context.new_program().threads)
             self._test = IntersectionTest(model, self._detector, 1 / context.budget.fps, context.new_program)
             if state.intersecting is None:
                 self._crossings = self._first_crossings()

@@ -32,7 +32,7 @@ def sides(rows, edges):
     return frozenset([frozenset(rows[: 1 + edges]), frozenset(rows[1 + edges :])])
 
 
-@pytest.mark.parametrize(("distance", "speed"), [(0, 0), (1e4, 0), (0, 1e3)], ids=["near", "far", "fast"])
+@pytest.mark.parametrize(("distance", "speed"), [(0, 0), (1e6, 0), (0, 1e3)], ids=["near", "far", "fast"])
 def test_no_pair_is_missed_or_listed_twice_as_rows_wander(distance, speed):
     simulation = simulate("xpbd", cloth(9, size=0.5, self_collision=True, material={"thickness": THICKNESS}))
     engine, random = engine_of(simulation), np.random.default_rng(0)

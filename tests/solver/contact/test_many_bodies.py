@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from drapelab.solver.collision import detector, parts, surface_properties
+from drapelab.solver.engine import Engine
 from support import (
     FLOOR,
     WEIGHTLESS,
@@ -17,6 +18,7 @@ from support import (
     pins,
     rope,
     simulate,
+    soft,
 )
 
 
@@ -89,3 +91,51 @@ def test_the_pairs_of_parts_are_those_that_the_filters_allow(seed):
     }
     assert engine_of(simulation).state.intersecting.parts == wanted
     assert parts.has_pairs(model) == bool(wanted)
+
+
+def count_frame_runs(monkeypatch):
+    runs, run_frame = [], Engine._run_frame
+    monkeypatch.setattr(Engine, "_run_frame", lambda *given: runs.append(run_frame(*given)))
+    return runs
+
+
+def test_sheets_that_rush_at_each_other_are_not_taken_to_have_blown_up(monkeypatch):
+    monkeypatch.setattr(detector, "MAX_CANDIDATES", (20_000, 20))
+    far = cloth(16, name="far", size=0.3, position=[3, 3, 3], velocity=[-3, -3, -3])
+    simulation, runs = (
+        simulate("xpbd", cloth(16, size=0.3), far, gravity=WEIGHTLESS),
+        count_frame_runs(monkeypatch),
+    )
+    simulation.step(65)
+    assert len(runs) < 65 + 12
+    assert simulation.body("body").velocities[:, 1].mean() == pytest.approx(-1.5, rel=0.1)
+
+
+def test_lists_that_all_overflow_at_once_grow_in_a_few_runs(monkeypatch):
+    monkeypatch.setattr(detector, "FIRST_CAPACITY", (1, 0.1))
+    sheets = [cloth(30, name=f"sheet{layer}", position=[0, 0.002 * layer, 0]) for layer in range(3)]
+    simulation, runs = (
+        simulate("xpbd", *sheets, budget=(1, 1), gravity=WEIGHTLESS),
+        count_frame_runs(monkeypatch),
+    )
+    simulation.step()
+    assert 1 < len(runs) < 14
+
+
+@every_method
+@pytest.mark.filterwarnings("ignore:Under")
+@pytest.mark.parametrize("place", np.linspace(10.321, 19.321, 7).tolist())
+def test_blocks_that_start_in_touch_part_freely_far_from_the_origin(method, place):
+    blocks = [
+        soft(
+            name=name,
+            size=0.05,
+            resolution=1,
+            position=[place + 0.05 * index, 0, 0],
+            velocity=[index / 2, 0, 0],
+        )
+        for index, name in enumerate(["body", "leaving"])
+    ]
+    simulation = simulate(method, *blocks, gravity=WEIGHTLESS)
+    simulation.step(3)
+    assert simulation.body("leaving").velocities[:, 0].mean() == pytest.approx(0.5, rel=0.1)
