@@ -36,7 +36,7 @@ from drapelab.solver.collision.pairs import closest, gathered_quad
 from drapelab.solver.collision.parts import PartTree, list_partners
 from drapelab.solver.collision.paths import CANDIDATES_FULL, LANES, Paths
 from drapelab.solver.collision.surface_properties import SPECULATIVE, SurfacePoint
-from drapelab.solver.collision.wide_bvh import WideBvh, pack_leaf
+from drapelab.solver.collision.wide_bvh import LOCAL_ROUNDING, WideBvh, pack_leaf
 from drapelab.solver.simd.algebra import floor, maximum, minimum, select, sqrt, vec_at
 from drapelab.solver.simd.arrays import local
 from drapelab.solver.simd.control import Variable, as_real, block, count_bits, forever, set_bits, span, when
@@ -194,8 +194,8 @@ class _ListWriter:
         pair.rows[:], pair.key = rows, key
         pair.faces = select(a.has_faces, FIRST_HAS_FACES, 0) | select(b.has_faces, SECOND_HAS_FACES, 0)
         set_distances(pair, a.radius + b.radius, clearance)
-        # This allows for storing both in single precision.
-        pair.separation, pair.rate = end - 2e-7 * (abs(now) + abs(end)), (end - now) * (1 / left)
+        # This allows for `least_distance`, which works in single precision.
+        pair.separation, pair.rate = end - LOCAL_ROUNDING * (abs(now) + abs(end)), (end - now) * (1 / left)
         is_near = minimum(now, end) - a.slack - b.slack <= pair.contact_distance
         apart = vec_at(surfaces.filter_pose, rows[0]) - vec_at(surfaces.filter_pose, rows[3])
         reach = 2 * surfaces.filter_pose[rows[0], 3] + clearance / _FILTER_SHARE

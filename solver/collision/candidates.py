@@ -14,12 +14,14 @@ import numpy as np
 from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.collision.surface_properties import SPECULATIVE
 from drapelab.solver.simd.algebra import maximum, minimum, select
+from drapelab.solver.simd.arrays import local, single
 from drapelab.solver.simd.control import Variable, has_bit, span
 from drapelab.solver.simd.kernel import procedural
-from drapelab.solver.simd.records import Bits, Float32, Record, Records
+from drapelab.solver.simd.records import Float32, Record, Records
 from drapelab.solver.simd.values import Real, Truth
 
 FIRST_HAS_FACES, SECOND_HAS_FACES = 1, 1 << LANES
+_BATCH = 256
 
 
 class Candidate(Record):
@@ -30,7 +32,8 @@ class Candidate(Record):
     clearance: Float32  # m that contact keeps between the two
     contact_distance: Float32  # m within which the pair is a contact
     ccd_distance: Float32  # m that continuous collision detection keeps between the two
-    faces: Bits  # FIRST_HAS_FACES and SECOND_HAS_FACES, for whichever side's part has triangles
+    may_cross: bool  # whether the narrow phase has found that it might come within that in this substep
+    faces: Annotated[int, "u2"]  # FIRST_HAS_FACES and SECOND_HAS_FACES, for each side with triangles
 
 
 class Chunk(Record):
@@ -92,9 +95,10 @@ def set_distances(pair: Candidate, radius: Real, clearance: Real) -> None:
 
 def least_distance(edges: bool, pair: Candidate, paths: Paths, left: Real) -> Real:
     """A lower bound on a candidate's distance throughout the current substep."""
-    a, b, c, d = (paths.deviation[row] for row in pair.rows)
+    a, b, c, d = (single(paths.deviation[row]) for row in pair.rows)
     deviated = maximum(a, b) + maximum(c, d) if edges else a + maximum(b, maximum(c, d))
-    return pair.separation - pair.rate * left + minimum(pair.rate, 0.0) - deviated
+    rate = single(pair.rate)
+    return single(pair.separation) - maximum(rate * left, rate * (left - 1)) - deviated
 
 
 def select_pairs(
@@ -102,10 +106,15 @@ def select_pairs(
 ) -> int:
     """Put the indices of some of a chunk's candidates in its selection, with no branch. Returns how many."""
     pairs, selection, count = lists.pairs[chunk.first :], lists.selection[chunk.first_selected :], Variable(0)
-    for index in span(0, select(paths.window[0].fault == 0, chunk.count, 0)):
-        wanted = is_wanted(pairs[index])
-        selection[count.value] = index
-        count.value += wanted
+    size, wanted = select(paths.window[0].fault == 0, chunk.count, 0), local(bool, _BATCH)
+    # In one loop, each test's loads would wait for the address of the store before, and so for the last test.
+    for first in span(0, size, _BATCH):
+        stop = minimum(first + _BATCH, size)
+        for index in span(first, stop):
+            wanted[index - first] = is_wanted(pairs[index])
+        for index in span(first, stop):
+            selection[count.value] = index
+            count.value += wanted[index - first]
     return count.value
 
 

@@ -20,7 +20,6 @@ from drapelab.solver.collision.candidates import (
 from drapelab.solver.collision.pairs import (
     NEVER,
     Weights,
-    as_quad,
     closest,
     gathered_quad,
     quad,
@@ -29,7 +28,7 @@ from drapelab.solver.collision.pairs import (
 )
 from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.simd.algebra import Vec, minimum, select
-from drapelab.solver.simd.arrays import in_lanes, local
+from drapelab.solver.simd.arrays import in_lanes, local, single
 from drapelab.solver.simd.control import Variable, bits_of, block, has_bit, set_bits, span, when
 from drapelab.solver.simd.values import Real, Truth
 
@@ -79,14 +78,13 @@ def touching_pairs(
 ) -> Iterator[tuple[Candidate, Touch]]:
     """Loop over a chunk's candidates that touch on the straight paths from `before` to `x`."""
     left, pairs, results = paths.window[0].left, lists.pairs[chunk.first :], local(np.float64, 7, LANES)
-    count = select_pairs(
-        lists,
-        chunk,
-        paths,
-        lambda pair: (
-            (least_distance(edges, pair, paths, left) <= pair.contact_distance) & (pair.clearance > 0)
-        ),
-    )
+
+    def may_touch(pair: Candidate) -> Truth:
+        least = least_distance(edges, pair, paths, left)
+        pair.may_cross = least <= pair.ccd_distance
+        return (least <= pair.contact_distance) & (single(pair.clearance) > 0)
+
+    count = select_pairs(lists, chunk, paths, may_touch)
     for group in selected_groups(pairs, lists.selection[chunk.first_selected :], count):
         points = gathered_quad(x, group.rows)
         distance, normal, weights = closest(edges, points)
@@ -95,19 +93,18 @@ def touching_pairs(
             faces = reduce(or_, (pair.faces << lane for lane, pair in enumerate(group.pairs)))
             first, second = map(bits_of, _at_ends(weights))
             touches &= ~((first & (faces >> LANES)) | (second & faces))
-        least = minimum(
-            *(
-                separation(edges, as_quad(each), normal)
-                for each in (points, gathered_quad(before, group.rows))
+        may_have_crossed = Variable(0)
+        with when(reduce(or_, (pair.may_cross for pair in group.pairs))):
+            least = minimum(
+                *(separation(edges, each, normal) for each in (points, gathered_quad(before, group.rows)))
             )
-        )
-        may_have_crossed = bits_of(~(least > in_lanes([pair.ccd_distance for pair in group.pairs])))
+            may_have_crossed.value = bits_of(~(least > in_lanes([pair.ccd_distance for pair in group.pairs])))
         results[:] = *normal, *weights
-        for lane in set_bits((touches | may_have_crossed) & group.used):
+        for lane in set_bits((touches | may_have_crossed.value) & group.used):
             pair, numbers = pairs[group.indices[lane]], [field[lane] for field in results]
             time = select(has_bit(touches, lane), 0.0, NEVER)
             touch = Variable(Touch(time, Vec.of(numbers), (numbers[3], numbers[4], numbers[5], numbers[6])))
-            with when(has_bit(may_have_crossed, lane), likely=False):
+            with when(has_bit(may_have_crossed.value, lane), likely=False):
                 _first_touch(edges, pair, x, before, touch)
             with when(touch.value.time != NEVER):
                 yield pair, touch.value

@@ -28,6 +28,15 @@ def _llvm_type(dtype: np.dtype) -> ir.Type:
     return ir.IntType(8 * dtype.itemsize)
 
 
+def _advanced(pointer: ir.Value, offset: int) -> ir.Value:
+    builder = current_builder.get()
+    return (
+        pointer
+        if isinstance(offset, int) and not offset
+        else builder.gep(pointer, [as_word(builder, offset)])
+    )
+
+
 @dataclass(frozen=True)
 class Array:
     """A C-contiguous array. Only the length of its first axis may be unknown until run time."""
@@ -43,8 +52,8 @@ class Array:
         return (self[index] for index in range(len(self)))
 
     def _moved(self, index: int, shape: tuple) -> Array:
-        builder, stride = current_builder.get(), math.prod(self.shape[1:]) * self.dtype.itemsize
-        return Array(builder.gep(self.pointer, [as_word(builder, index * stride)]), self.dtype, shape)
+        stride = math.prod(self.shape[1:]) * self.dtype.itemsize
+        return Array(_advanced(self.pointer, index * stride), self.dtype, shape)
 
     def _view(self, key: int | slice | tuple[int, ...]) -> Array:
         if isinstance(key, slice):
@@ -100,7 +109,7 @@ class Struct:
 
     def _field(self, name: str) -> Array:
         kind, offset, *_ = cast(dict, self._bytes.dtype.fields)[name]
-        return Array(current_builder.get().gep(self._bytes.pointer, [WORD(offset)]), kind.base, kind.shape)
+        return Array(_advanced(self._bytes.pointer, offset), kind.base, kind.shape)
 
     def __getattr__(self, name: str) -> object:
         return self._field(name)[()]
@@ -131,7 +140,7 @@ def broadcast(value: Real, like: Real) -> Real:
 
 
 def single(value: Real) -> Real:
-    """Round lanes to single precision. Whatever is computed from them is in single precision too."""
+    """Round a number to single precision. Whatever is computed from it is in single precision too."""
     trace = replace(cast(Lanes, value).trace, element=SINGLE)
     return trace.real(trace.emit(value))
 

@@ -19,6 +19,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.core.base import BaseContext
 from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, is_jitted
 
 from drapelab.solver.simd.arrays import BYTE, Array
@@ -26,6 +27,7 @@ from drapelab.solver.simd.cache import Function, cache_for
 from drapelab.solver.simd.calls import Intrinsic
 from drapelab.solver.simd.control import current_builder
 from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table, address_of
+from drapelab.solver.simd.pipeline import KernelPipeline, collector_paused
 from drapelab.solver.simd.scalar import emit_call, float_bits, pack_scalar
 from drapelab.solver.simd.values import DOUBLE, WORD, Index, ScalarTrace, Trace
 
@@ -197,6 +199,7 @@ def _write_body(_: object, name: numba.types.Literal, words: numba.types.Type) -
     kernel, signature, width = _pending[name.literal_value]
 
     def generate(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: list[ir.Value]) -> None:
+        builder.function.attributes.add("noinline")  # Its wrapper would otherwise get a second copy.
         loads = (builder.load(builder.gep(arguments[1], [WORD(i)])) for i in range(1 << 16))
         if signature[0] == "scalar":
             emit_call(context, builder, kernel, signature[1].types, loads)
@@ -272,10 +275,17 @@ def compile_kernel(kernel: Kernel, signature: Signature, width: int) -> CFunc:
 
     entry.__qualname__ = entry.__name__ = name  # This gives it a symbol and a cache file of its own.
     _pending[name] = (kernel, signature, width)
-    function = CFunc(entry, ((numba.types.CPointer(numba.int64),), numba.void), locals={}, options={})
+    function = CFunc(
+        entry,
+        ((numba.types.CPointer(numba.int64),), numba.void),
+        locals={},
+        options={},
+        pipeline_class=KernelPipeline,
+    )
     if _is_ours(kernel, signature):
         function._cache = cache_for(entry)
-    function.compile()
+    with global_compiler_lock, collector_paused():
+        function.compile()
     _ready.add((kernel, signature, width))
     if not function.cache_hits:
         _compiled.append(name)

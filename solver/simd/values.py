@@ -49,9 +49,10 @@ class Trace:
             number = builder.sitofp(number, DOUBLE)
         if number.type == self.vector:
             return number
-        if isinstance(number.type, ir.VectorType):
-            return (builder.fpext if self.element == DOUBLE else builder.fptrunc)(number, self.vector)
-        return self.emit(self.splat(builder.fptrunc(number, self.element)))
+        convert = builder.fpext if self.element is DOUBLE else builder.fptrunc
+        if isinstance(number.type, ir.VectorType) or not isinstance(self.vector, ir.VectorType):
+            return convert(number, self.vector)
+        return self.emit(self.splat(convert(number, self.element)))
 
     def index(self, value: int) -> Index:
         return Index(self, WORD(value))
