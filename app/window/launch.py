@@ -1,5 +1,6 @@
 """Opens the window, or says why it cannot."""
 
+import os
 import sys
 from contextlib import closing
 from importlib.resources import files
@@ -13,6 +14,7 @@ from drapelab.app.render.context import no_opengl
 from drapelab.app.session.comparison import Comparison
 from drapelab.app.window.settings import Settings, read_settings, settings_file, write_settings
 from drapelab.app.window.worker import Worker
+from drapelab.solver.simd.team import usable_cores
 
 if TYPE_CHECKING:
     from drapelab.app.window.app import App
@@ -72,6 +74,10 @@ def create_app(comparison: Comparison, settings: Settings, scale: float | None =
 
     `scale` is pixels for each point, by default the display's.
     """
+    if (
+        usable_cores() <= 2
+    ):  # Mesa's software renderer would take both, and leave the physics two thirds of one.
+        os.environ.setdefault("LP_NUM_THREADS", "0")
     window, gl, scale = _create_window(settings.size, scale)
     worker = Worker(comparison)  # compiles while the rest of the window's code is imported
     try:

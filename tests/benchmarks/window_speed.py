@@ -7,6 +7,7 @@ import time
 from measuring import Row, apart
 
 FRAMES_TO_FALL, SECONDS = 90, 6.0
+SKIRT = 0.2, 0.55, 0.45  # m: the place that the mouse takes hold of, which faces the camera
 REAL_TIME = 0.98  # The worker never runs ahead of the clock, so this much is left for the count's rounding.
 
 
@@ -48,11 +49,12 @@ def speed(methods, drags):
     if drags:
         run_until(lambda: frame() >= FRAMES_TO_FALL)
         view, viewport = app.workspace.panes[0]
-        nearest = max(range(2400), key=lambda row: view.x[row, 2] - view.x[row, 1])
-        x, y = viewport.project(view.x[nearest] + [0, 0.03, 0])[0]
+        nearest = min(view.x, key=lambda point: math.dist(point, SKIRT))
+        x, y = viewport.project(nearest)[0]
         y = window.get_size()[1] - y
         window.dispatch_event("on_mouse_motion", x, y, 0, 0)
-        app.draw()
+        for _ in range(2):  # The controls take a turn to let go of the mouse.
+            app.draw()
         window.dispatch_event("on_mouse_press", x, y, 1, 0)
     started, first, drawn = time.monotonic(), frame(), len(pictures)
 
