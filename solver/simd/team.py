@@ -7,7 +7,6 @@ system has put to sleep holds things up only while it is in the middle of a task
 
 import os
 import threading
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -48,8 +47,8 @@ _OPEN, _DONE, _CLAIMS = 0, _LINE, 2 * _LINE
 _TURN = 2**32  # The open stage is its first row, plus this for each stage that has been opened.
 _NO_COUNTERS = np.zeros(0, np.int64)
 _OVER = -1  # As the open stage, it tells the workers to exit.
-_RETIMING = 100  # After this many parallel frames, one runs serially, to compare the times again.
-_TRUSTED = 8  # This many faster parallel frames in a row reset the back-off.
+_WORTHWHILE = 0.1  # Workers must save this share of the time that the parallel stages take.
+_TRUSTED = 8  # This many worthwhile parallel frames in a row reset the back-off.
 _LONGEST_BACK_OFF = 256  # The most serial frames before the workers are tried again.
 
 
@@ -107,8 +106,8 @@ def _read(_: object, counters: types.Type, at: types.Type) -> Intrinsic:
 
 
 @inlined
-def _claim_tasks(schedule: Schedule, counters: np.ndarray, turn: int, member: int, members: int) -> None:
-    """Claim and run a stage's tasks. Each thread starts at its own, whose data is still in its cache."""
+def _claim_tasks(schedule: Schedule, counters: np.ndarray, turn: int, member: int, members: int) -> int:
+    """Claim and run a stage's tasks, and return how many. A thread starts at its own, which it has in cache."""
     calls, tasks, stages = schedule
     first, count, done = stages[turn % _TURN, 0], stages[turn % _TURN, 1], 0
     for offset in range(count):
@@ -120,14 +119,16 @@ def _claim_tasks(schedule: Schedule, counters: np.ndarray, turn: int, member: in
             done += 1
     if done:
         _add(counters, _DONE, done)
+    return done
 
 
 @compiled
 def _lead(
     calls: np.ndarray, tasks: np.ndarray, stages: np.ndarray, counters: np.ndarray, members: int, repeats: int
-) -> float:
+) -> tuple[float, float]:
+    """Returns contact's share of the time, and the time that the workers saved over that of the stages."""
     started = switched = clock()
-    in_contact = ticks = due = turns = 0
+    in_contact = ticks = due = turns = own = working = waiting = 0
     for _ in range(repeats):
         row = 0
         while row < len(calls):
@@ -145,12 +146,16 @@ def _lead(
                 continue
             turns, due = turns + _TURN, due + stages[row, 1]
             _swap(counters, _OPEN, turns + row)
-            _claim_tasks(Schedule(calls, tasks, stages), counters, turns + row, 0, members)
+            opened = clock()
+            own += _claim_tasks(Schedule(calls, tasks, stages), counters, turns + row, 0, members)
+            finished = clock()
             while _read(counters, _DONE) < due:
                 pass
+            working, waiting = working + finished - opened, waiting + clock() - finished
             row = tasks[stages[row, 0] + stages[row, 1] - 1, 1]
     now = clock()
-    return (ticks + in_contact * (now - switched)) / (now - started + 1)
+    saved = working * (due - own) / (own + 1) - waiting  # Each task is taken to cost what this thread's did.
+    return (ticks + in_contact * (now - switched)) / (now - started + 1), saved / (working + waiting + 1)
 
 
 @compiled
@@ -167,42 +172,38 @@ def _follow(
 
 def run_serially(schedule: Schedule, repeats: int) -> float:
     """Replay a program on the calling thread, and return the share of the time that contact took."""
-    return _lead(*schedule, _NO_COUNTERS, 1, repeats)
+    return _lead(*schedule, _NO_COUNTERS, 1, repeats)[0]
 
 
 class ThreadTeam:
     """Runs frames in parallel for as long as that is faster than running them serially.
 
-    Workers spin between stages, which only pays on free cores. So now and then a frame runs serially, and if
-    that is the faster, the team backs off exponentially.
+    Workers spin between stages, which only pays on free cores. If they take few of a frame's tasks, or keep
+    the calling thread waiting, the team backs off exponentially. No frame is compared with another, since
+    their work may differ tenfold.
     """
 
     def __init__(self, members: int) -> None:
         self.members, self.is_wanted = members, True
-        self._serial_seconds = 0.0  # This is per call, in the latest serial frame.
-        self._serial_frames, self._back_off, self._streak = 1, 2, 0
+        self._serial_frames, self._back_off, self._streak = 0, 2, 0
 
     def run(self, schedule: Schedule, repeats: int) -> float:
-        if not _follow.signatures:  # type: ignore[attr-defined]  # Compile before timing.
-            _follow(*schedule, np.full(1, _OVER), 1, 0)
-        is_serial, started = self._serial_frames > 0 or not self.is_wanted, time.perf_counter()
-        share = run_serially(schedule, repeats) if is_serial else self._run_in_parallel(schedule, repeats)
-        seconds = (time.perf_counter() - started) / (repeats * len(schedule.calls))
-        if is_serial:
-            self._serial_seconds, self._serial_frames, self._streak = (
-                seconds,
-                max(self._serial_frames - 1, 0),
-                0,
-            )
-        elif seconds > self._serial_seconds:
-            self._serial_frames, self._back_off = self._back_off, min(4 * self._back_off, _LONGEST_BACK_OFF)
+        """Replay a program, and return the share of the time that contact took."""
+        if self._serial_frames > 0 or not self.is_wanted:
+            self._serial_frames = max(self._serial_frames - 1, 0)
+            return run_serially(schedule, repeats)
+        contact_share, saved = self._run_in_parallel(schedule, repeats)
+        if saved < _WORTHWHILE:
+            self._serial_frames, self._streak = self._back_off, 0
+            self._back_off = min(4 * self._back_off, _LONGEST_BACK_OFF)
         else:
             self._streak += 1
-            self._serial_frames = int(self._streak >= _RETIMING)
             self._back_off = 2 if self._streak > _TRUSTED else self._back_off
-        return share
+        return contact_share
 
-    def _run_in_parallel(self, schedule: Schedule, repeats: int) -> float:
+    def _run_in_parallel(self, schedule: Schedule, repeats: int) -> tuple[float, float]:
+        if not _follow.signatures:  # type: ignore[attr-defined]  # A worker must not wait for the compiler.
+            _follow(*schedule, np.full(1, _OVER), 1, 0)
         counters = np.zeros(_CLAIMS + _LINE * schedule.stages[:, 1].max(), np.int64)
         try:
             for member in range(1, self.members):

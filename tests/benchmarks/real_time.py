@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 
 import numba
 import numpy as np
@@ -73,6 +74,7 @@ def _share_in_stages(rows, repeats):
 
 def serial_share(method, work, turns):
     """The share of a frame's work, Python's included, that no second thread can take."""
+    warnings.simplefilter("ignore")
     parallel = []
 
     def run(_, schedule, repeats):
@@ -97,6 +99,7 @@ def serial_share(method, work, turns):
 
 def memory(method):
     """The rise of the process's peak, while a fine sheet falls and crumples."""
+    warnings.simplefilter("ignore")
     peaks = []
     for side in (8, MEMORY_SIDE):
         Simulation(drape(side), method, substeps=10 * side // 64 + 1, threads=1).step(MEMORY_FRAMES)

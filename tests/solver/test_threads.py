@@ -69,7 +69,9 @@ def test_a_crumpling_sheet_gives_the_same_bits_on_any_number_of_threads(method, 
     assert len(plain.recall(PairHistory).contacts) > 50
     monkeypatch.setattr(engine, "ROWS_A_THREAD", 100)
     monkeypatch.setattr(detector, "_CHUNK_LEAVES", 7)
-    monkeypatch.setattr(ThreadTeam, "run", ThreadTeam._run_in_parallel)  # however busy the machine is
+    monkeypatch.setattr(
+        ThreadTeam, "run", lambda *given: ThreadTeam._run_in_parallel(*given)[0]
+    )  # however busy the machine is
     assert_array_equal(crumpled(2).x, plain.x)
 
 
@@ -91,21 +93,23 @@ def test_a_schedule_keeps_the_order_at_every_vertex_and_threads_share_none(seed,
     assert np.mean(shares == colouring.SEAM) < 0.02
 
 
-@pytest.mark.parametrize(("together", "least", "most"), [(0.6, 480, 499), (3.0, 1, 6)])
-def test_worker_threads_run_only_while_they_are_faster(together, least, most, monkeypatch):
-    clock, frames, crew = [0.0], [], ThreadTeam(2)
-
-    def spend(seconds):
-        frames.append(seconds)
-        clock[0] += seconds
-
-    monkeypatch.setattr(team.time, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(crew, "_run_in_parallel", lambda *_: spend(together))
-    monkeypatch.setattr(team, "run_serially", lambda *_: spend(1.0))
-    schedule = team.Schedule.of(np.zeros((1, 4), np.int64))
+@pytest.mark.parametrize(("saved", "least", "most"), [(0.6, 500, 500), (-0.5, 1, 6)])
+def test_worker_threads_run_only_while_they_save_time(saved, least, most, monkeypatch):
+    frames, crew = [], ThreadTeam(2)
+    monkeypatch.setattr(crew, "_run_in_parallel", lambda *_: (frames.append("parallel"), saved))
+    monkeypatch.setattr(team, "run_serially", lambda *_: frames.append("serial"))
     for _ in range(500):
-        crew.run(schedule, 1)
-    assert least <= frames.count(together) <= most
+        crew.run(None, 1)
+    assert len(frames) == 500
+    assert least <= frames.count("parallel") <= most
+
+
+def test_a_worker_that_never_comes_saves_nothing(monkeypatch):
+    monkeypatch.setattr(engine, "ROWS_A_THREAD", 100)
+    monkeypatch.setattr(team.threading.Thread, "start", lambda _: None)
+    sim = Simulation(scene(), substeps=35, threads=2)
+    sim.step()
+    assert engine_of(sim).team._serial_frames == 2
 
 
 def test_a_count_of_threads_is_checked():

@@ -134,7 +134,5 @@ def test_a_program_repeats_and_skips_parallel_stages(threads):
     body.add(count_down, flags)
     body.when(flags[1:], odd)
     program.repeat_while(flags, body)
-    team = ThreadTeam(threads)
-    team._serial_frames = 0
-    program.run(1, team)
+    program.run(1, ThreadTeam(threads))
     assert totals.tolist() == [7 + 5 + 3 + 1] * 2
