@@ -1,13 +1,14 @@
 """Continuous collision detection (CCD). It ends every substep, so that no pair passes through.
 
-Each candidate's straight paths are tested, and a pair that comes too near is pushed back. If any are left
-after a few rounds of that, their vertices are merged into impact zones. Both steps conserve momentum, so a
-falling pile is not slowed. All pairs are tested before any is moved, or the result would depend on which ones
-are listed.
+Each round tests the candidates' straight paths. Those that come too near join an active set, whose pairs are
+pushed back in turn. If any are left after a few rounds, their vertices are merged into impact zones. Both
+steps conserve momentum, so a falling pile is not slowed. All pairs are tested before any is moved, or the
+result would depend on which ones are listed.
 """
 
 from collections.abc import Iterator
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,14 +37,26 @@ from drapelab.solver.collision.paths import LANES, Paths
 from drapelab.solver.collision.surface_properties import SurfacePoint
 from drapelab.solver.simd.algebra import Vec, combine, maximum, minimum, select
 from drapelab.solver.simd.arrays import in_lanes, local
-from drapelab.solver.simd.control import Variable, bits_of, set_bits, span, when
+from drapelab.solver.simd.control import Variable, bits_of, block, set_bits, span, when
 from drapelab.solver.simd.kernel import procedural
 from drapelab.solver.simd.records import Records
 from drapelab.solver.simd.values import Real, Truth
 
 _IMPULSE_ROUNDS = 12  # After this many rounds of impulses, impact zones take over.
+_SWEEPS = 8  # The most sweeps over the active set in a round. One costs far less than the round's tests.
 _EVERY_ROUND = 2**31 - 1  # As a row's latest round, it marks a row of a zone, which moves in every round.
 _NO_NEARER = 1e-3  # A pair within this share of its CCD distance may come no nearer at all.
+
+
+class ActiveSet(NamedTuple):
+    """The pairs that have come too near in this substep: vertices with triangles, and edges with edges."""
+
+    pairs: tuple[Records[Candidate], Records[Candidate]]
+    counts: np.ndarray  # (2,)
+
+    @staticmethod
+    def of(capacity: int) -> "ActiveSet":
+        return ActiveSet((Candidate.reserved(capacity), Candidate.reserved(capacity)), np.zeros(2, int))
 
 
 def _is_clear(edges: bool, start: Quad, end: Quad, distance: Real, normal: Vec, kept: Real) -> Truth:
@@ -104,9 +117,9 @@ def find_violations(
     chunk.violations = violations.value
 
 
-def _push_apart(edges: bool, pair: Candidate, x: np.ndarray, before: np.ndarray, extra: Real) -> None:
-    """Restore a pair's distance at the start of the substep, plus `extra`, up to its clearance."""
-    start, end = quad(before, pair.rows), quad(x, pair.rows)
+def _push_apart(edges: bool, pair: Candidate, x: np.ndarray, before: np.ndarray, extra: Real) -> Truth:
+    """Restore a pair's first distance, plus `extra`, up to its clearance. Returns whether that moved it."""
+    start, end, has_moved = quad(before, pair.rows), quad(x, pair.rows), Variable(False)
     distance, normal, _ = closest(edges, start)
     with when(~_is_clear(edges, start, end, distance, normal, pair.ccd_distance)):
         time, normal, weights = time_of_impact(edges, start, end, *_limits(pair, distance))
@@ -114,6 +127,25 @@ def _push_apart(edges: bool, pair: Candidate, x: np.ndarray, before: np.ndarray,
         w = inverse_mass(x, pair.rows, weights)
         with when((time != NEVER) & (lacking > 0) & (w > 0)):
             apply_impulse(x, x, pair.rows, weights, normal * (lacking / w))
+            has_moved.value = True
+    return has_moved.value
+
+
+def _sweep(
+    active: ActiveSet, moved: np.ndarray, latest: int, x: np.ndarray, before: np.ndarray, extra: Real
+) -> None:
+    """Push the active pairs apart in turn, until none needs it. Rows that move get the `latest` round."""
+    with block() as stop_if:
+        for _ in span(0, _SWEEPS):
+            has_moved = Variable(False)
+            for edges in (False, True):
+                for index in span(0, active.counts[edges]):
+                    pair = active.pairs[edges][index]
+                    with when(_push_apart(edges, pair, x, before, extra)):
+                        has_moved.value = True
+                        for row in pair.rows:
+                            moved[row] = latest
+            stop_if(~has_moved.value)
 
 
 def _violations(lists: CandidateLists, start: int, stop: int) -> Iterator[Candidate]:
@@ -129,6 +161,7 @@ def resolve_violations(
     lists: CandidateLists,
     points: Records[SurfacePoint],
     zones: ImpactZones,
+    active: ActiveSet,
     moved: np.ndarray,
     x: np.ndarray,
     before: np.ndarray,
@@ -142,13 +175,18 @@ def resolve_violations(
     with when((violations.value > 0) & (rounds == 0)):
         for row in span(0, x.shape[0]):
             zones.parents[row], moved[row] = -1, 0
-    with when(rounds < _IMPULSE_ROUNDS):
+        active.counts[:2] = 0, 0
+    with when((violations.value > 0) & (rounds < _IMPULSE_ROUNDS)):
+        has_moved.value = True
         for edges, numbers in (False, (0, chunks // 2)), (True, (chunks // 2, chunks)):
+            kept = active.pairs[edges]
             for pair in _violations(lists, *numbers):
-                _push_apart(edges, pair, x, before, extra)
-                has_moved.value = True
+                # A pair for which there is no room is found again, and in the end joins an impact zone.
+                kept[minimum(active.counts[edges], kept.shape[0] - 1)] = pair
+                active.counts[edges] = minimum(active.counts[edges] + 1, kept.shape[0])
                 for row in pair.rows:
                     moved[row] = rounds + 1
+        _sweep(active, moved, rounds + 1, x, before, extra)
     with when(rounds >= _IMPULSE_ROUNDS):
         for pair in _violations(lists, 0, chunks):
             has_moved.value |= merge_zones(zones.parents, x, pair.rows)

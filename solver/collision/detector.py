@@ -61,6 +61,7 @@ class Detector:
     def __init__(self, model: Model) -> None:
         rows, self.bvh = model.particle_count, WideBvh.of(model)
         self.paths, self._zones, self._moved = Paths.of(rows), ImpactZones.of(rows), np.zeros(rows, np.int32)
+        self._active = ccd.ActiveSet.of(WIDE * len(self.bvh.leaves))
         self._rows, self._filter_pose = model.lane_rows, np.zeros((rows, 4))
         for body in model.bodies:
             longest = np.linalg.norm(np.subtract(*body.filter_pose[body.edges.T]), axis=1).max()
@@ -182,7 +183,7 @@ class Detector:
     def prevent_crossings(self, program: Program, state: State, h: float, extra: float) -> None:
         """Append CCD, which ends a substep. A pair that it pushes back may end `extra` m further apart."""
         one_round, rows = program.part(), (self._moved, state.x, state.before)
-        given = self.paths, self.lists, self.surfaces.points, self._zones, *rows, extra
+        given = self.paths, self.lists, self.surfaces.points, self._zones, self._active, *rows, extra
         self.update(one_round, state, h)
         self.add_over_chunks(one_round, ccd.find_violations, *rows)
         one_round.add(ccd.resolve_violations, *given, is_contact=True)
