@@ -29,8 +29,8 @@ from drapelab.solver.simd.program import Program
 # The lists start with room for this many candidates and contacts for each primitive, though only the part
 # in use takes up memory. A full list is enlarged, and its frame is run again.
 FIRST_CAPACITY = 16.0, 3.0
-# Only a mesh that has blown up has more candidates for a single substep than the first number, plus the second
-# for each primitive.
+# Only a mesh that has blown up has more candidates for a single substep than the first number, plus the
+# second for each primitive.
 MAX_CANDIDATES = 500_000, 100
 # The first lists allow for at most this many primitives, and for fewer in parts without self-collision.
 _FIRST_PRIMITIVES = 100_000, 10_000

@@ -107,7 +107,7 @@ def _read(_: object, counters: types.Type, at: types.Type) -> Intrinsic:
 
 @inlined
 def _claim_tasks(schedule: Schedule, counters: np.ndarray, turn: int, member: int, members: int) -> int:
-    """Claim and run a stage's tasks, and return how many. A thread starts at its own, which it has in cache."""
+    """Claim and run a stage's tasks, and return how many. A thread starts at its own, still in cache."""
     calls, tasks, stages = schedule
     first, count, done = stages[turn % _TURN, 0], stages[turn % _TURN, 1], 0
     for offset in range(count):

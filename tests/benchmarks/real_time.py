@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from measuring import FRAMES_IN_A_TURN, Row, apart, timed
 from release import RELEASE, ROOT, both_sides, checkout_of_release, take_turns
-from workloads import WORKLOADS, drape
+from workloads import WORKLOADS, generated_drape
 
 from drapelab import Simulation, load_scene
 from drapelab.solver.simd import calls, team
@@ -102,7 +102,7 @@ def memory(method):
     warnings.simplefilter("ignore")
     peaks = []
     for side in (8, MEMORY_SIDE):
-        Simulation(drape(side), method, substeps=10 * side // 64 + 1, threads=1).step(MEMORY_FRAMES)
+        Simulation(generated_drape(side), method, substeps=20, threads=1).step(MEMORY_FRAMES)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         peaks.append(peak * (1 if sys.platform == "darwin" else 1024))
     each = (peaks[1] - peaks[0]) / 1e3 / MEMORY_SIDE**2

@@ -38,7 +38,7 @@ class Side:
 
 
 def serve(scenes):
-    """Start a simulation for each order that names one, and give the ms of each frame of a turn for any other.
+    """Start a simulation for each order that names one, and time the frames of a turn for any other, in ms.
 
     An order for a turn is empty, or has the number of a drag and its first frame.
     """

@@ -1,4 +1,4 @@
-"""How near to real time the window runs the default scene, with everything drawn, while the mouse drags it."""
+"""How near to real time the window runs the default scene, with everything drawn: dragged, and compared."""
 
 import math
 import threading

@@ -36,8 +36,17 @@ def hanging_cloth(side):
 def drape(side):
     """The same sheet, dropped from 0.6 m on a ball that lies on the floor, with self-collision."""
     vertices, triangles = _sheet(side)
+    return _dropped({"vertices": vertices, "triangles": triangles}, side)
+
+
+def generated_drape(side):
+    """The same with a generated mesh, so that no list of vertices counts in the memory."""
+    return _dropped({"size": 1, "resolution": side}, side)
+
+
+def _dropped(mesh, side):
     material = FABRIC | {"thickness": 0.3 / (side - 1), "friction": FRICTION}
-    cloth = {"vertices": vertices, "triangles": triangles, "position": [0, 0.6, 0], "material": material}
+    cloth = mesh | {"position": [0, 0.6, 0], "material": material}
     ball = {"shape": "sphere", "radius": BALL_RADIUS, "position": [0, BALL_RADIUS, 0], "friction": FRICTION}
     floor = {"shape": "plane", "friction": FRICTION}
     return _scene(cloth=[cloth | {"self_collision": True}], collider=[ball, floor])

@@ -1,0 +1,174 @@
+"""Records the calls by which vertices meet the colliders' distance fields, for each kind of method."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from drapelab.solver.collision.distance_fields import bodies_met
+from drapelab.solver.model.state import History
+from drapelab.solver.simd.kernel import with_arrays
+from drapelab.solver.simd.memory import Rows, SavedTable, allocate, copy_rows, interleave
+from drapelab.solver.simd.program import Program
+from drapelab.solver.terms.base import Potential, TermContext
+from drapelab.solver.terms.contact import field_blocks, fields
+from drapelab.solver.terms.contact.field_potential import FieldPotential
+from drapelab.solver.terms.contact.history import FieldHistory
+from drapelab.solver.terms.vertex_blocks import BlockLayout, ExternalBlocks
+
+_OUT_OF_REACH = -1e30  # m: as a vertex's half thickness, it keeps the vertex from ever meeting a collider
+
+
+class FieldCalls:
+    """The half of the contact term that works in SIMD lanes. Its public methods are the term's hooks."""
+
+    def __init__(self, context: TermContext) -> None:
+        self.context, self.model, self.state, self.h = context, context.model, context.state, context.budget.h
+        model, state = self.model, self.state
+        self._x, self._v, self._before = (rows[model.body_rows] for rows in (state.x, state.v, state.before))
+        self._half_thicknesses = {body.material.thickness / 2 for body in model.bodies}
+        self.met = bodies_met(model)
+        self._surfaces = self._surface_tables()
+        # All of these are by the collider's index.
+        self._colliders = {index: self._field_collider(index) for index in self._surfaces}
+        self._totals: dict[int, np.ndarray] = {}  # the projections' corrections so far
+        self._multipliers: dict[int, SavedTable] = {}  # those that kernels update
+        self._hard_forces: dict[int, np.ndarray] = {}  # the forces of the latest sweep
+
+    def _surface_tables(self) -> dict[int, np.ndarray]:
+        """For each collider whose field some body meets, by index: (n, 4) as in `FieldCollider.surface`."""
+        shared, bodies = allocate(self.state.x.shape), self.model.bodies
+        shared[:, 0] = _OUT_OF_REACH
+        for body in bodies:
+            material = body.material
+            shared[body.rows, :3] = material.thickness / 2, material.friction**0.5, material.restitution
+        met, counts = self.met, [body.padded_rows.stop - body.first for body in bodies]
+        by_filter: dict[tuple[int, int], np.ndarray] = {}
+        for index, meets in met.items():
+            if (bits := self.model.colliders[index].bits) not in by_filter:
+                by_filter[bits] = shared if meets.all() else shared.copy()
+                by_filter[bits][np.flatnonzero(np.repeat(~meets, counts)), 0] = _OUT_OF_REACH
+        return {index: by_filter[self.model.colliders[index].bits] for index in met}
+
+    def _field_collider(self, index: int) -> fields.FieldCollider:
+        collider, rows = self.model.colliders[index], self.model.collider_rows[index].rows
+        arrays = self.state.x[rows], self.state.before[rows], self._surfaces[index]
+        numbers = collider.core, collider.convex_radius, collider.friction**0.5, collider.restitution
+        return with_arrays(
+            fields.FieldCollider, type(collider), *arrays, *numbers, max(self._half_thicknesses)
+        )
+
+    def _fields_over_rows(
+        self, program: Program
+    ) -> Iterator[tuple[Program, slice, int, fields.FieldCollider]]:
+        """A parallel loop over the rows, in which each task takes the colliders in turn, by index."""
+        for task, rows in program.tasks_over(self.model.body_rows, program.width):
+            for index, collider in self._colliders.items():
+                yield task, rows, index, replace(collider, surface=cast(Rows, self._surfaces[index][rows]))
+
+    def _earlier_multipliers(self, index: int) -> np.ndarray:
+        kept = self.state.recall(FieldHistory)
+        saved = kept.multipliers.get(self.model.collider_names[index]) if kept else None
+        return saved.read() if saved else np.zeros((self.model.particle_count, 4))
+
+    def project(self, program: Program, is_first: bool) -> None:
+        width = program.width
+        for task, rows, index, collider in self._fields_over_rows(program):
+            if index not in self._totals:
+                self._totals[index] = allocate((len(self._x) // width, 4, width))
+            totals = self._totals[index][rows.start // width : rows.stop // width]
+            given = collider, totals, self._x[rows], self._before[rows], self.h, float(not is_first)
+            task.add(fields.project_fields, *given, is_contact=True)
+
+    def _field_blocks(self, index: int, layout: BlockLayout, groups: slice) -> field_blocks.FieldBlocks:
+        settings, multipliers = self.context.tuning.block_contact, None
+        if settings.model == "augmented":
+            if index not in self._multipliers:
+                table = interleave(self._earlier_multipliers(index), layout.rows[:, 0])
+                self._multipliers[index] = SavedTable(table, layout.rows[:, 0], self.model.particle_count)
+            multipliers = self._multipliers[index].table[groups]
+        elif index in self._hard_forces:
+            multipliers = self._hard_forces[index][groups]
+        given = self._colliders[index], layout.vertices(groups), multipliers, settings, self.h
+        return with_arrays(field_blocks.FieldBlocks, *given)
+
+    def warm_start(self, program: Program, layout: BlockLayout) -> None:
+        settings = self.context.tuning.block_contact
+        for index in self._colliders if settings.model == "augmented" else ():
+            multipliers = self._field_blocks(index, layout, slice(None)).multipliers
+            program.add(field_blocks.warm_start_fields, multipliers, settings.warm_start, is_contact=True)
+
+    def add_blocks(self, task: Program, layout: BlockLayout, groups: slice, table: np.ndarray) -> None:
+        """`table` has the blocks of just these groups."""
+        for index in self._colliders:
+            against = self._field_blocks(index, layout, groups)
+            task.add(field_blocks.add_field_blocks, against, table, is_contact=True)
+
+    def add_external_blocks(self, program: Program, layout: BlockLayout, external: ExternalBlocks) -> None:
+        """It is recorded before `add_blocks`, which then keeps the forces of hard contact."""
+        if self.context.tuning.block_contact.model == "hard":
+            self._hard_forces = {index: layout.table(4) for index in self._colliders}
+        for task, groups in layout.tasks(program):
+            for index in self._colliders:
+                against = self._field_blocks(index, layout, groups)
+                task.add(field_blocks.add_external_field_blocks, against, external, is_contact=True)
+
+    def update_multipliers(self, program: Program, layout: BlockLayout) -> None:
+        for task, groups in layout.tasks(program):
+            for index in self._multipliers:
+                against = self._field_blocks(index, layout, groups)
+                task.add(field_blocks.update_field_multipliers, against, is_contact=True)
+
+    def potentials(self, free: np.ndarray, h: float) -> Iterator[Potential]:
+        for index, surface in self._surfaces.items():
+            rows = self.model.collider_rows[index].rows
+            potential = FieldPotential(self.model.colliders[index], rows, surface, self.state, free, h)
+            if np.isfinite(h):
+                potential.multipliers[:] = self._earlier_multipliers(index)[free]
+                self._multipliers[index] = SavedTable(
+                    potential.multipliers[..., None], free[:, None], len(surface)
+                )
+            yield potential
+
+    def limit_motion(self, program: Program) -> None:
+        """The sweeps are skipped in a substep in which no collider moves, and no vertex moves far."""
+        if not self._colliders:
+            return
+        model, state, sweeps, (flag, clear) = self.model, self.state, program.part(), allocate((2, 1, 4))
+        finest, thinnest = min(body.spacing for body in model.bodies), min(self._half_thicknesses)
+        depths = {index: min(model.colliders[index].depth, finest) for index in self._colliders}
+        stride = fields.SWEEP_STRIDE * (min(depths.values()) + thinnest)
+
+        def flag_moves(length: float, rows: slice) -> tuple:
+            return fields.flag_long_moves, state.x[rows], state.before[rows], length, flag
+
+        program.add_over(model.body_rows, partial(flag_moves, stride), program.width, is_contact=True)
+        program.add(*flag_moves(0.0, slice(model.body_rows.stop, model.hand_row)), is_contact=True)
+        for task, rows, index, collider in self._fields_over_rows(sweeps):
+            given = depths[index], thinnest, self._x[rows], self._before[rows]
+            task.add(fields.sweep_fields, collider, *given, is_contact=True)
+        sweeps.add(copy_rows, clear, flag, is_contact=True)
+        program.when(flag, sweeps)
+        if model.has_restitution:
+            self._earlier_v = allocate(self._v.shape)
+            program.add(copy_rows, self._v, self._earlier_v, is_contact=True)
+
+    def bounce(self, program: Program) -> None:
+        for collider in self._colliders.values():
+            given = self._x, self._earlier_v, self._v, self.model.restitution_threshold(self.h), 1 / self.h
+            program.add(fields.bounce_fields, collider, *given, is_contact=True)
+
+    def end_frame(self) -> Iterator[History]:
+        if self._multipliers:
+            names = self.model.collider_names
+            yield FieldHistory({names[index]: live.copy() for index, live in self._multipliers.items()})
+
+    def touching_rows(self) -> np.ndarray:
+        program = self.context.new_program()
+        touching = allocate((len(self._x) // program.width, 1, program.width))
+        for collider in self._colliders.values():
+            program.add(fields.find_touching, collider, self._x, touching)
+        program.run()
+        return np.flatnonzero(touching)
