@@ -31,7 +31,7 @@ def run(folder, preamble=""):
 
 def test_damaged_files_are_compiled_again_and_replaced(tmp_path):
     assert run(tmp_path) == "[0 1 2] 7.0"
-    for pattern, keep in ("*first_fit*.nbi", 0), ("*copy_rows*.nbc", 100), ("*replay*.nbc", 0):
+    for pattern, keep in ("*first_fit*.nbi", 0), ("*copy_rows*.nbc", 100), ("*_lead*.nbc", 0):
         (file,) = tmp_path.rglob(pattern)
         file.write_bytes(file.read_bytes()[:keep])
     assert run(tmp_path) == "[0 1 2] 7.0"
