@@ -27,7 +27,7 @@ from drapelab.solver.simd.cache import Function, cache_for
 from drapelab.solver.simd.calls import Intrinsic
 from drapelab.solver.simd.control import current_builder
 from drapelab.solver.simd.memory import IndexTable, Integers, Rows, Table, address_of
-from drapelab.solver.simd.pipeline import KernelPipeline, collector_paused
+from drapelab.solver.simd.pipeline import KernelPipeline, ProceduralPipeline, collector_paused
 from drapelab.solver.simd.scalar import emit_call, float_bits, pack_scalar
 from drapelab.solver.simd.values import DOUBLE, WORD, Index, ScalarTrace, Trace
 
@@ -275,12 +275,13 @@ def compile_kernel(kernel: Kernel, signature: Signature, width: int) -> CFunc:
 
     entry.__qualname__ = entry.__name__ = name  # This gives it a symbol and a cache file of its own.
     _pending[name] = (kernel, signature, width)
+    pipeline = ProceduralPipeline if kernel in _procedural else KernelPipeline
     function = CFunc(
         entry,
         ((numba.types.CPointer(numba.int64),), numba.void),
         locals={},
         options={},
-        pipeline_class=KernelPipeline,
+        pipeline_class=pipeline,
     )
     if _is_ours(kernel, signature):
         function._cache = cache_for(entry)
