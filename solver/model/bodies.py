@@ -19,7 +19,7 @@ PADDING = 8  # Each body's rows are padded to a multiple of this, the largest nu
 MERGED = "*"  # In a batch's key, this takes the place of the body's name if it has the elements of several.
 HAND = ""  # This takes its place in the key of the spring by which the hand holds a vertex.
 _CHUNK = 1 << 14  # Numpy evaluates a formula on this many elements at a time, to keep its temporaries small.
-_REMEMBERED = 1 << 17  # A larger batch keeps no numbers for each element until it has torn.
+_REMEMBERED = 1 << 15  # A larger batch keeps no numbers for each element until it has torn.
 
 BatchKey = tuple[str, int]  # A body's name and a batch's number there, which outlive a rebuilt model.
 

@@ -1,10 +1,7 @@
 """A thousand small cloths that never touch, against one cloth with as many vertices."""
 
-import resource
-import sys
-
 import numpy as np
-from measuring import Row, apart, timed
+from measuring import Row, apart, peak_bytes, timed
 from workloads import FABRIC
 
 from drapelab import Scene, Simulation
@@ -23,22 +20,18 @@ def small_cloths(count):
     return [hanging(SIDE, name=f"cloth{index}", position=place) for index, place in enumerate(places)]
 
 
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-
-
 def cost(method, is_crowd):
     """The seconds to the end of the first frame, the ms of a frame, and the rise of the peak memory in MB."""
     Simulation(Scene(cloth=small_cloths(9)), method).step(2)  # This loads the kernels.
     cloths = small_cloths(COUNT) if is_crowd else [hanging(round(SIDE * COUNT**0.5))]
-    before, made = peak_megabytes(), []
+    before, made = peak_bytes(), []
 
     def start():
         made.append(Simulation(Scene(cloth=cloths), method, threads=1))
         made[0].step()
 
     seconds = timed(start) / 1e3
-    return seconds, np.median([timed(made[0].step) for _ in range(20)]), peak_megabytes() - before
+    return seconds, np.median([timed(made[0].step) for _ in range(20)]), (peak_bytes() - before) / 1e6
 
 
 def rows(_):

@@ -1,8 +1,12 @@
 """What the parts of the benchmark share: a row of its table, and timing two sides in turns."""
 
 import multiprocessing
+import re
+import resource
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 FRAMES_IN_A_TURN = 5  # short turns, so that a busy moment slows both sides
@@ -42,6 +46,13 @@ def apart(function, *arguments):
     """In a new process: pypbd has one global world, and a peak of memory never falls."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
+
+
+def peak_bytes():
+    """This process's peak memory. On Linux, `ru_maxrss` would start from the parent's."""
+    if sys.platform == "linux":
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def timed(action):

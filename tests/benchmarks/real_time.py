@@ -1,7 +1,6 @@
 """The default scene and a drape against the first release: on one thread and two, dragged, and from cold."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -10,7 +9,7 @@ import warnings
 
 import numba
 import numpy as np
-from measuring import FRAMES_IN_A_TURN, Row, apart, timed
+from measuring import FRAMES_IN_A_TURN, Row, apart, peak_bytes, timed
 from release import RELEASE, ROOT, both_sides, checkout_of_release, take_turns
 from workloads import WORKLOADS, generated_drape
 
@@ -45,13 +44,15 @@ def dragged(sides, method, turns):
 
 
 def cold_start(method):
+    """The best of three, since one start is too long for the two sides to share a busy moment."""
+
     def seconds(checkout):
         with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | {"PYTHONPATH": str(checkout / ".pkg"), "NUMBA_CACHE_DIR": cache}
             command = [sys.executable, "-c", FIRST_FRAME, method]
             return timed(lambda: subprocess.run(command, env=environment, check=True)) / 1e3
 
-    both = map(seconds, (ROOT, checkout_of_release()))
+    both = np.min([[seconds(each) for each in (ROOT, checkout_of_release())] for _ in range(3)], axis=0)
     return Row(f"{method.upper()} tablecloth, from cold", RELEASE, *both, least=3, unit="s")
 
 
@@ -103,8 +104,7 @@ def memory(method):
     peaks = []
     for side in (8, MEMORY_SIDE):
         Simulation(generated_drape(side), method, substeps=20, threads=1).step(MEMORY_FRAMES)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        peaks.append(peak * (1 if sys.platform == "darwin" else 1024))
+        peaks.append(peak_bytes())
     each = (peaks[1] - peaks[0]) / 1e3 / MEMORY_SIDE**2
     return Row(
         f"{method.upper()} drape {MEMORY_SIDE}, a vertex",

@@ -1,13 +1,11 @@
 """Drapelab against itself: on two threads, on a finer mesh, on busy cores, and its memory."""
 
 import multiprocessing
-import resource
-import sys
 import time
 
 import numpy as np
 from contenders import Drapelab
-from measuring import Row, apart, in_turns
+from measuring import Row, apart, in_turns, peak_bytes
 from workloads import FABRIC, drape, hanging_cloth
 
 from drapelab import Scene, Simulation
@@ -61,9 +59,7 @@ def memory(method):
     for side in (8, MILLION_SIDE):
         cloth = {"resolution": side, "pins": [{"vertices": [0, side - 1]}], "material": FABRIC}
         Simulation(Scene(cloth=[cloth], solver={"substeps": 1, "fps": 600}), method).step(2)
-        peaks.append(
-            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        )
+        peaks.append(peak_bytes())
     each = (peaks[1] - peaks[0]) / 1e3 / MILLION_SIDE**2
     return Row(
         f"{method.upper()} memory, 1e6 vertices", "the limit", each, KILOBYTES_A_VERTEX, most=1, unit="kB"
