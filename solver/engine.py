@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Protocol
@@ -24,6 +24,7 @@ from drapelab.solver.model.rigid import ROTATION, RigidBody
 from drapelab.solver.model.state import Change, GrabState, History, Readable, State
 from drapelab.solver.simd.kernel import Variant, native_width
 from drapelab.solver.simd.memory import allocate
+from drapelab.solver.simd.precompile import claim_first_launch, compile_in_background
 from drapelab.solver.simd.program import Program, ProgramFactory
 from drapelab.solver.simd.survey import Survey
 from drapelab.solver.simd.team import MAX_THREADS, ThreadTeam, usable_cores
@@ -35,6 +36,7 @@ from drapelab.solver.terms.kinematics import place_colliders
 # An exploded mesh is often still finite. One that is merely under-solved stretches far only at its pins.
 DIVERGENCE_LIMITS = Strain(largest=1e4, mean=20.0)
 _FURTHEST = 1e12  # m: a rigid body beyond this has blown up
+_SURVEYED_ROWS = 50_000  # With more, listing the kernels takes longer than a second core saves.
 ROWS_A_THREAD = 800  # With fewer rows for each thread, waking a worker costs more than it saves.
 
 
@@ -141,16 +143,22 @@ class Engine:
         """Record the substep for the current settings, if need be, and compile any kernel that is new."""
         return self._record().step
 
-    def kernels_needed(self) -> set[Variant]:
+    def kernels_needed(self) -> Set[Variant]:
         """The kernels for stepping and for `contact_points`, as far as is known without compiling any."""
         twin = Engine(self.model, self.host_state.copy(), self.plan, self.width, self.new_program.threads)
         twin.new_program = survey = Survey(self.width, self.new_program.threads)
         twin.keep_targets(self._keeps_targets)
         twin.contact_points()
-        return survey.variants
+        return survey.variants.keys()
 
     def _record(self) -> _RecordedSubstep:
         if self._recorded is None:
+            if (
+                self.model.particle_count < _SURVEYED_ROWS
+                and not isinstance(self.new_program, Survey)
+                and claim_first_launch()
+            ):
+                compile_in_background(self.kernels_needed())
             model, state, plan, method = self.model, self.state, self.plan, self.method
             tuning = method.tuning(model, plan)
             caches = self._term_cache, self._earlier_cache

@@ -17,7 +17,7 @@ class _DryProgram(Program):
 
     def bind(self, kernel: Kernel, *arguments: object) -> Call:
         signature = pack_call(kernel, arguments, self.width, [], {})
-        self._survey.variants.add((kernel, signature, width_of(kernel, self.width)))
+        self._survey.variants[kernel, signature, width_of(kernel, self.width)] = None
         return 0, 0
 
     def part(self) -> Program:
@@ -31,7 +31,7 @@ class _DryProgram(Program):
 class Survey(ProgramFactory):
     """Its programs do nothing. So it can be wrong about a kernel that another one's result calls for."""
 
-    variants: set[Variant] = field(default_factory=set)
+    variants: dict[Variant, None] = field(default_factory=dict)  # The keys are in the order of first use.
 
     def __call__(self) -> Program:
         return _DryProgram(self)

@@ -67,3 +67,21 @@ def test_after_the_warm_up_no_grab_needs_a_new_kernel(variants):
         engine.grab(row, np.zeros(3))
         engine.prepare()
     assert set(variants) == warmed
+
+
+BACKGROUND = """
+from types import SimpleNamespace
+from drapelab import Scene, Simulation
+from drapelab.solver.simd import kernel, precompile
+precompile.atexit = SimpleNamespace(register=lambda _, process: process.wait())  # It finishes first.
+precompile.usable_cores = lambda: 2
+Simulation(Scene(rope=[{"points": [[0, 0, 0], [1, 0, 0]]}])).step()
+print(kernel.compiled_count(), precompile.claim_first_launch())
+"""
+
+
+def test_a_second_process_compiles_the_kernels_of_the_first_launch(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", BACKGROUND], env=environment, capture_output=True)
+    # The one kernel that a recording does not have is that which checks the frame's strain.
+    assert (done.stdout.split(), done.stderr) == ([b"1", b"False"], b"")
