@@ -88,17 +88,12 @@ class Detector:
             self._capacities = 16 + np.outer(FIRST_CAPACITY, primitives * shares).astype(int)
         candidates, contacts = chunks["capacity"][:], chunks["contact_capacity"][:] = self._capacities
         tasks = _task_bounds(per_kind, threads)
-        drafts = candidates.sum() + candidates.max() * np.arange(
-            len(tasks)
-        )  # The last is the end of them all.
-        chunks["first"][:], chunks["first_draft"][:] = (
-            _starts(candidates),
-            np.tile(np.repeat(drafts[:-1], np.diff(tasks)), 2),
-        )
-        chunks["first_selected"][:], chunks["first_contact"][:] = (
-            _starts(candidates + LANES),
-            _starts(contacts),
-        )
+        # Each task's draft follows the chunks' lists. The last entry is the end of them all.
+        drafts = candidates.sum() + candidates.max() * np.arange(len(tasks))
+        chunks["first"][:] = _starts(candidates)
+        chunks["first_draft"][:] = np.tile(np.repeat(drafts[:-1], np.diff(tasks)), 2)
+        chunks["first_selected"][:] = _starts(candidates + LANES)
+        chunks["first_contact"][:] = _starts(contacts)
         room = len(parts) + WIDE  # The gap keeps two threads off one cache line.
         chunks["first_partner"][:] = room * np.arange(len(chunks))
         scratch = reserve((candidates + LANES).sum(), np.uint32), np.zeros(room * len(chunks), np.int32)
@@ -129,10 +124,8 @@ class Detector:
 
     def begin_frame(self, state: State) -> None:
         if state.frame % _REGROUP_FRAMES == 0 and state.frame != self._regrouped:  # It may be run again.
-            self._regrouped, self._longest_window = (
-                state.frame,
-                min(2 * self._longest_window, _LONGEST_WINDOW),
-            )
+            self._regrouped = state.frame
+            self._longest_window = min(2 * self._longest_window, _LONGEST_WINDOW)
             self.paths.window["longest"][:] = self._longest_window
             if len(self.surfaces.tree.parts) > WIDE:
                 self.surfaces.tree.rebuild(state.x)
@@ -202,16 +195,12 @@ class Detector:
         if self.fault not in (CANDIDATES_FULL, CONTACTS_FULL):
             return False
         chunks, most = self.lists.chunks, MAX_CANDIDATES[0] + MAX_CANDIDATES[1] * WIDE * len(self.bvh.leaves)
-        count, length, kind = (
-            chunks["count"].sum(),
-            int(self.paths.window["length"][0]),
-            self.fault - CANDIDATES_FULL,
-        )
+        count, length = chunks["count"].sum(), int(self.paths.window["length"][0])
         if self.fault == CANDIDATES_FULL and count > most / 4 and length > 1:
             # Bodies that rush at each other make many pairs in a long window, and few in a short one.
             self._longest_window = max(length // 4, 1)
             return True
         # The chunks after the first full one were skipped, so all of them grow.
-        used = chunks["most_contacts"] if kind else chunks["count"]
+        kind, used = (0, chunks["count"]) if self.fault == CANDIDATES_FULL else (1, chunks["most_contacts"])
         self._capacities[kind] *= np.where(2 * used > self._capacities[kind], 4, 2)
         return count <= most

@@ -77,13 +77,9 @@ def vertex_triangle_weights(p: Quad) -> Weights:
     return 1.0, s + t - 1, -s, -t
 
 
-def closest_weights(edges: bool, p: Quad) -> Weights:
-    return edge_edge_weights(p) if edges else vertex_triangle_weights(p)
-
-
 def closest(edges: bool, p: Quad) -> tuple[Real, Vec, Weights]:
     """The distance between the two primitives, the unit normal towards the first, and the weights."""
-    weights = closest_weights(edges, p)
+    weights = edge_edge_weights(p) if edges else vertex_triangle_weights(p)
     gap = combine(weights, p)
     length = gap.length()
     return length, gap * (1 / length), weights

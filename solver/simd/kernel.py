@@ -258,7 +258,7 @@ def compile_cost(kernel: Kernel) -> float:
     return 3.0 if kernel in _procedural else 1.0
 
 
-def _is_ours(kernel: Kernel, signature: Signature) -> bool:
+def is_ours(kernel: Kernel, signature: Signature) -> bool:
     """Whether the cache's hash of the solver's sources covers all of this code."""
     code = [kernel, *_classes(signature, "constant"), *_classes(signature, "record")]
     return all(part.__module__.startswith("drapelab.solver.") for part in code)
@@ -283,7 +283,7 @@ def compile_kernel(kernel: Kernel, signature: Signature, width: int) -> CFunc:
         options={},
         pipeline_class=pipeline,
     )
-    if _is_ours(kernel, signature):
+    if is_ours(kernel, signature):
         function._cache = cache_for(entry)
     with global_compiler_lock, collector_paused():
         function.compile()

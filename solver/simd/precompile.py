@@ -13,30 +13,24 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 
 from drapelab.solver.simd.cache import cache_folder
-from drapelab.solver.simd.kernel import Variant, compile_kernel
+from drapelab.solver.simd.kernel import Variant, compile_kernel, is_ours
 from drapelab.solver.simd.team import usable_cores
 
 
-@cache
-def _first_claims() -> list[bool]:
-    """One item if this process is the first to use the cache and has a core to spare, and otherwise none."""
-    with suppress(OSError):
-        (cache_folder() / "used").touch(exist_ok=False)
-        return [True] * (usable_cores() > 1 and not getattr(sys, "frozen", False))
-    return []
-
-
 def claim_first_launch() -> bool:
-    """True at most once for each cache."""
-    return bool(_first_claims()) and _first_claims().pop()
+    """True at most once for each cache, and only with a core to spare."""
+    try:
+        (cache_folder() / "used").touch(exist_ok=False)
+    except OSError:
+        return False
+    return usable_cores() > 1 and not getattr(sys, "frozen", False)
 
 
 def compile_in_background(variants: Iterable[Variant]) -> None:
     """Start the second process on kernels in the order that they will be needed. It ends with this one."""
-    ours = (variant for variant in variants if variant[0].__module__.startswith("drapelab.solver."))
+    ours = (variant for variant in variants if is_ours(*variant[:2]))
     named = [(f"{kernel.__module__}:{kernel.__qualname__}", *rest) for kernel, *rest in ours]
     places = {"PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_CACHE_DIR": str(cache_folder().parent)}
     with suppress(OSError), tempfile.TemporaryFile() as file:

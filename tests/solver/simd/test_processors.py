@@ -23,7 +23,7 @@ cases, inspect = json.loads(sys.argv[1])
 made, compile_kernel = [], program.compile_kernel
 program.compile_kernel = lambda *given: made.append(compile_kernel(*given)) or made[-1]
 if inspect:
-    kernel._is_ours = lambda *_: False  # a kernel from the cache has no assembly
+    kernel.is_ours = lambda *_: False  # a kernel from the cache has no assembly
 ends = []
 for method, scene in cases.items():
     sim = drapelab.Simulation(drapelab.Scene(**scene), method)
